@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.18)
+project(gpuleak VERSION 0.1.0 LANGUAGES C)
+
+option(GPULEAK_TESTS "Build the tests and their fixtures" OFF)
+option(GPULEAK_WERROR "Treat compiler warnings as errors" OFF)
+set(GPULEAK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE GPULEAK_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral)
+if(GPULEAK_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(GPULEAK_SANITIZE)
+    add_compile_options(-fsanitize=${GPULEAK_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${GPULEAK_SANITIZE})
+endif()
+include_directories(src include)
+
+# Everything gpuleak needs at run time sits in one folder, which is also the Python package, so
+# each part finds the others beside itself in a build tree, a prefix or a wheel.
+set(GPULEAK_HOME ${PROJECT_BINARY_DIR}/python/gpuleak)
+
+include(cmake/Dependencies.cmake)
+
+foreach(part base options ledger stack journal runs hooks preload holders python judge gate report
+             cli)
+    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
+        add_subdirectory(src/${part})
+    endif()
+endforeach()
+
+include(cmake/Install.cmake OPTIONAL)
+
+if(GPULEAK_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

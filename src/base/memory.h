@@ -1,0 +1,29 @@
+// Allocation for the command, which stops with a message when memory runs out. Code that lives in
+// a user's process must not use it.
+#pragma once
+
+#include <stddef.h>
+
+// Zeroed.
+void *memory_new(size_t count, size_t size);
+
+// Never NULL. Also cJSON's allocator, once memory_guard_json has run.
+void *memory_resize(void *block, size_t size);
+void memory_guard_json(void);
+
+char *memory_copy_text(const char *text);
+__attribute__((format(printf, 1, 2))) char *memory_format(const char *format, ...);
+
+// A growing array, empty when zeroed. Free `items` when done.
+#define ARRAY(type)   \
+    struct {          \
+        type *items;  \
+        size_t count; \
+    }
+
+// Appends a zeroed item and yields a pointer to it, valid until the next append.
+#define ARRAY_APPEND(array)                                                                 \
+    ((array).items = memory_make_room((array).items, (array).count, sizeof *(array).items), \
+     &(array).items[(array).count++])
+
+void *memory_make_room(void *items, size_t count, size_t size);

@@ -1,0 +1,5 @@
+#pragma once
+
+// Writes "gpuleak: MESSAGE" to stderr as one capped line, with control characters spelled out.
+// It uses neither the heap nor stdio's buffers, keeps errno, and raises no SIGPIPE.
+__attribute__((format(printf, 1, 2))) void warn_user(const char *format, ...);

@@ -1,0 +1,38 @@
+// A lock-free, growing hash table from an address to what was allocated there.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    uint64_t size;
+    uint32_t run;
+    uint32_t site;
+} table_value;
+
+enum { TABLE_LEVELS = 32 };
+
+// Empty when zeroed, so a table with static storage needs no set-up.
+typedef struct {
+    _Atomic(void *) levels[TABLE_LEVELS];
+} table;
+
+// Keys lie in [1, 2^62). The caller owns a key from before its insert until its remove returns:
+// no two threads insert or remove the same key at once, and a present key is not inserted again.
+// Finds and scans may run at any time. Memory comes from mmap, never from malloc.
+
+// False when the table could not grow.
+bool table_insert(table *map, uint64_t key, table_value value);
+
+// False when the key is absent.
+bool table_remove(table *map, uint64_t key, table_value *value);
+bool table_find(const table *map, uint64_t key, table_value *value);
+
+// Visits exactly once, with its own value, every entry that is present throughout the scan.
+// Entries that come or go meanwhile may be missed, but are never seen torn. `visit` may remove.
+void table_scan(const table *map, void (*visit)(uint64_t key, table_value value, void *context),
+                void *context);
+
+// Empties the table and returns its memory. No other thread may be using it, as after fork.
+void table_clear(table *map);

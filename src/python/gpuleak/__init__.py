@@ -1,0 +1,1 @@
+"""Find the memory that outlives a run of a sweep, and what holds it."""
