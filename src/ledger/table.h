@@ -25,12 +25,13 @@ typedef struct {
 // False when the table could not grow.
 bool table_insert(table *map, uint64_t key, table_value value);
 
-// False when the key is absent.
+// False when the key is absent, and `value` is then left alone. `value` may be NULL.
 bool table_remove(table *map, uint64_t key, table_value *value);
 bool table_find(const table *map, uint64_t key, table_value *value);
 
 // Visits exactly once, with its own value, every entry that is present throughout the scan.
-// Entries that come or go meanwhile may be missed, but are never seen torn. `visit` may remove.
+// Entries that come or go meanwhile may be missed, but are never seen torn; a key that goes and
+// comes back may be seen once for each life. `visit` may remove.
 void table_scan(const table *map, void (*visit)(uint64_t key, table_value value, void *context),
                 void *context);
 
