@@ -1,0 +1,38 @@
+import os
+import sys
+
+import pytest
+
+from support.gpu import has_gpu
+from support.paths import PYTHON_FOLDER
+from support.pythons import VERSIONS, find_python
+from support.sweep import Sweep
+
+sys.path.insert(0, str(PYTHON_FOLDER))
+
+
+def pytest_sessionstart():
+    if os.environ.get("GPULEAK_REQUIRE_GPU") == "1" and not has_gpu():
+        raise pytest.UsageError("GPULEAK_REQUIRE_GPU=1, but the CUDA driver finds no GPU.")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not has_gpu():
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    """Runs programs in tmp_path. See support/sweep.py."""
+    runner = Sweep(tmp_path)
+    yield runner
+    runner.close()
+
+
+@pytest.fixture(params=VERSIONS)
+def python(request):
+    """Repeats a test with the path of each supported interpreter, which may have no packages."""
+    return find_python(request.param) or pytest.skip(
+        f"Python {request.param} was not found; name it in GPULEAK_TEST_PYTHONS"
+    )
