@@ -7,6 +7,7 @@ from support.gpu import has_gpu
 from support.paths import PYTHON_FOLDER
 from support.pythons import VERSIONS, find_python
 from support.sweep import Sweep
+from support.wandb_server import WandbServer
 
 sys.path.insert(0, str(PYTHON_FOLDER))
 
@@ -36,3 +37,13 @@ def python(request):
     return find_python(request.param) or pytest.skip(
         f"Python {request.param} was not found; name it in GPULEAK_TEST_PYTHONS"
     )
+
+
+@pytest.fixture
+def wandb_server(sweep, tmp_path_factory, monkeypatch):
+    """A stand-in for wandb's server that `sweep`'s programs use. See support/wandb_server.py."""
+    for name in [name for name in os.environ if name.startswith("WANDB_")]:
+        monkeypatch.delenv(name)
+    with WandbServer(tmp_path_factory.mktemp("wandb")) as server:
+        sweep.env.update(server.environment)
+        yield server
