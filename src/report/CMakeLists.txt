@@ -1,5 +1,5 @@
 # The page's files are compiled in, so that the command needs nothing beside it to write a report.
-set(page_files page.html)
+set(page_files page.html page.css elements.js chart.js findings.js runs.js page.js)
 list(TRANSFORM page_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/page/)
 add_custom_command(
     OUTPUT page.c

@@ -64,7 +64,7 @@ static int write_counts(const cJSON *findings, FILE *out) {
             lost += verdicts[i].lost;
             if (json_get(finding, "suppressed"))
                 suppressed++;
-            else
+            else if (json_flag(finding, "gates") || !describe_is(finding, "verdict", "kept"))
                 count++;
         }
         if (count)
@@ -97,7 +97,10 @@ char *describe_headline(const cJSON *report) {
     FILE *out = phrase_begin(&words);
     const cJSON *findings = json_get(report, "findings");
     int runs = cJSON_GetArraySize(json_get(report, "runs"));
-    fprintf(out, "%d run%s", runs, describe_plural(runs));
+    if (runs == 0)
+        fputs("no runs", out);
+    else
+        fprintf(out, "%d run%s", runs, describe_plural(runs));
     if (write_counts(findings, out) == 0 && describe_is(report, "result", "pass"))
         fputs(", no leaks", out);
     fputc('.', out);

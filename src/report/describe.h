@@ -37,7 +37,7 @@ char *describe_amount(const cJSON *finding);
 // Why a suppression does or does not cover the finding. "" if none names it.
 char *describe_suppression(const cJSON *finding);
 
-// "Run lr-0.1 ran out of memory on GPU 0 (16 GiB), asking for 2 GiB"
+// "GPU 0 (16 GiB) had no room for 2 GiB in run warm-sweep-6"
 char *describe_out_of_memory(const cJSON *report, const cJSON *event);
 
 // Whether the step continues an expression, as ".optimizer" and "[*]" do.
