@@ -44,6 +44,7 @@ enum {
 
 // Bytes 0 to 6 are the tags, zero for a free slot. Byte 7 is the count of invariant 4.
 typedef _Atomic uint64_t control_word;
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "vacate finds a tag by its address");
 
 #define TAG_ONES UINT64_C(0x0001010101010101)
 #define TAG_HIGH_BITS (TAG_ONES * 0x80)
@@ -62,7 +63,6 @@ typedef struct {
 typedef struct {
     control_word *controls; // followed by the slots
     size_t groups;
-    unsigned number;
 } level;
 
 // Where an entry lies.
@@ -89,16 +89,20 @@ static inline unsigned count_levels(const table *map) {
 // `number` is below a result of count_levels, which did the ordering.
 static inline level level_at(const table *map, unsigned number) {
     return (level){atomic_load_explicit(&map->levels[number], memory_order_relaxed),
-                   (size_t)FIRST_LEVEL_GROUPS << number, number};
+                   (size_t)FIRST_LEVEL_GROUPS << number};
 }
 
 static inline slot *slot_at(level in, size_t group, unsigned lane) {
     return (slot *)(in.controls + in.groups) + group * GROUP_SLOTS + lane;
 }
 
+static inline uint64_t hash_key(uint64_t key) {
+    return hash_word(HASH_SEED, key);
+}
+
 // Double hashing. The stride is odd, so the probes of one level are distinct groups.
 static inline size_t group_of(level in, uint64_t hash, unsigned probe) {
-    return (hash + (in.number + probe) * (hash >> 28 | 1)) & (in.groups - 1);
+    return (hash + probe * (hash >> 28 | 1)) & (in.groups - 1);
 }
 
 static inline uint64_t tag_of(uint64_t hash) {
@@ -121,6 +125,14 @@ static inline unsigned first_lane(uint64_t lanes) {
     return (unsigned)__builtin_ctzll(lanes) / 8;
 }
 
+// Fetching a group's first slots along with its control word saves waiting for each in turn.
+// Unless it is inlined first, GCC finds that this has no effect and drops the call.
+__attribute__((always_inline)) static inline void prefetch_slots(level in, size_t group) {
+    __builtin_prefetch(slot_at(in, group, 0));
+    __builtin_prefetch(slot_at(in, group, 2));
+    __builtin_prefetch(slot_at(in, group, 4));
+}
+
 // The key in the slot, with its value, or 0 if no one entry was there throughout (invariant 3).
 static inline uint64_t slot_read(const slot *from, table_value *value) {
     // Acquire: pairs with the last store of slot_fill, so the fields are at least that entry's.
@@ -135,10 +147,20 @@ static inline uint64_t slot_read(const slot *from, table_value *value) {
     return whole && sequence % 2 == 1 ? key : 0;
 }
 
+// Sets `*value` only if so.
+static inline bool slot_holds(const slot *at, uint64_t key, table_value *value) {
+    table_value held;
+    if (slot_read(at, &held) != key || key == 0)
+        return false;
+    if (value)
+        *value = held;
+    return true;
+}
+
 static inline void slot_fill(slot *to, uint64_t key, table_value value) {
     uint64_t sequence = atomic_load_explicit(&to->sequence, memory_order_relaxed);
     assert(sequence % 2 == 0);
-    // Release: each pairs with its load in slot_read, and follows the store of slot_empty.
+    // Release: each pairs with its load in slot_read, and follows the stores of vacate.
     atomic_store_explicit(&to->key, key, memory_order_release);
     atomic_store_explicit(&to->size, value.size, memory_order_release);
     atomic_store_explicit(&to->run, value.run, memory_order_release);
@@ -147,10 +169,16 @@ static inline void slot_fill(slot *to, uint64_t key, table_value value) {
     atomic_store_explicit(&to->sequence, sequence + 1, memory_order_release);
 }
 
-static inline void slot_empty(slot *at) {
+// Ends the entry, and with it the ownership of its slot.
+static inline void vacate(level in, size_t group, unsigned lane) {
+    slot *at = slot_at(in, group, lane);
     uint64_t sequence = atomic_load_explicit(&at->sequence, memory_order_relaxed);
     assert(sequence % 2 == 1);
     atomic_store_explicit(&at->sequence, sequence + 1, memory_order_relaxed);
+    // Only the owner changes a tag that is set, so a store will do. C leaves atomics of mixed sizes
+    // to the processor: x86-64 and AArch64 both order a byte's store with a word's swap.
+    // Release: pairs with the acquire in try_insert, and hands over the emptied slot.
+    atomic_store_explicit((_Atomic uint8_t *)&in.controls[group] + lane, 0, memory_order_release);
 }
 
 // Adds `change` to the count of each group that an entry at `probe` has passed (invariant 4).
@@ -170,11 +198,12 @@ static void count_passed(level in, uint64_t hash, unsigned probe, uint64_t chang
 static inline bool try_insert(level in, uint64_t hash, unsigned probe, uint64_t key,
                               table_value value) {
     size_t group = group_of(in, hash, probe);
+    prefetch_slots(in, group);
     control_word *word = &in.controls[group];
     uint64_t control = atomic_load_explicit(word, memory_order_relaxed);
     for (uint64_t vacant; (vacant = lanes_tagged(control, 0));) {
         unsigned lane = first_lane(vacant);
-        // Acquire: pairs with the release in table_remove, so the last owner is done with the slot.
+        // Acquire: pairs with the release in vacate, so the last owner is done with the slot.
         if (atomic_compare_exchange_weak_explicit(word, &control,
                                                   control | tag_of(hash) << (8 * lane),
                                                   memory_order_acquire, memory_order_relaxed)) {
@@ -240,7 +269,7 @@ __attribute__((noinline)) static bool insert_anywhere(table *map, uint64_t hash,
 
 bool table_insert(table *map, uint64_t key, table_value value) {
     assert(key != 0);
-    uint64_t hash = hash_word(HASH_SEED, key);
+    uint64_t hash = hash_key(key);
     unsigned levels = count_levels(map);
     if (levels > 0 && try_insert(level_at(map, levels - 1), hash, 0, key, value))
         return true;
@@ -248,21 +277,18 @@ bool table_insert(table *map, uint64_t key, table_value value) {
 }
 
 // The largest level comes first, since inserts prefer it.
-__attribute__((always_inline)) static inline bool
-search(const table *map, uint64_t hash, uint64_t key, place *found, table_value *value) {
-    for (unsigned number = key == 0 ? 0 : count_levels(map); number-- > 0;) {
+static bool search(const table *map, uint64_t hash, uint64_t key, place *found,
+                   table_value *value) {
+    for (unsigned number = count_levels(map); number-- > 0;) {
         level in = level_at(map, number);
         for (unsigned probe = 0; probe < MAX_PROBES; probe++) {
             size_t group = group_of(in, hash, probe);
             uint64_t control = atomic_load_explicit(&in.controls[group], memory_order_relaxed);
             for (uint64_t lanes = lanes_tagged(control, tag_of(hash)); lanes; lanes &= lanes - 1) {
-                table_value candidate;
-                if (slot_read(slot_at(in, group, first_lane(lanes)), &candidate) != key)
-                    continue;
-                *found = (place){in, probe, group, first_lane(lanes)};
-                if (value)
-                    *value = candidate;
-                return true;
+                if (slot_holds(slot_at(in, group, first_lane(lanes)), key, value)) {
+                    *found = (place){in, probe, group, first_lane(lanes)};
+                    return true;
+                }
             }
             if (control < ONE_PASSED)
                 break;
@@ -271,23 +297,36 @@ search(const table *map, uint64_t hash, uint64_t key, place *found, table_value 
     return false;
 }
 
-bool table_remove(table *map, uint64_t key, table_value *value) {
-    uint64_t hash = hash_word(HASH_SEED, key);
+__attribute__((noinline)) static bool remove_anywhere(table *map, uint64_t hash, uint64_t key,
+                                                      table_value *value) {
     place at;
     if (!search(map, hash, key, &at, value))
         return false;
-    slot_empty(slot_at(at.level, at.group, at.lane));
-    // Release: pairs with the acquire in try_insert, and hands over the emptied slot.
-    atomic_fetch_and_explicit(&at.level.controls[at.group], ~(UINT64_C(0xff) << (8 * at.lane)),
-                              memory_order_release);
-    if (at.probe > 0)
-        count_passed(at.level, hash, at.probe, -ONE_PASSED);
+    vacate(at.level, at.group, at.lane);
+    count_passed(at.level, hash, at.probe, -ONE_PASSED);
+    return true;
+}
+
+// As in table_insert, the usual case is settled by the first probe of the largest level.
+bool table_remove(table *map, uint64_t key, table_value *value) {
+    uint64_t hash = hash_key(key);
+    unsigned levels = count_levels(map);
+    if (levels == 0)
+        return false;
+    level in = level_at(map, levels - 1);
+    size_t group = group_of(in, hash, 0);
+    prefetch_slots(in, group);
+    uint64_t control = atomic_load_explicit(&in.controls[group], memory_order_relaxed);
+    uint64_t lanes = lanes_tagged(control, tag_of(hash));
+    if (lanes == 0 || !slot_holds(slot_at(in, group, first_lane(lanes)), key, value))
+        return remove_anywhere(map, hash, key, value);
+    vacate(in, group, first_lane(lanes));
     return true;
 }
 
 bool table_find(const table *map, uint64_t key, table_value *value) {
     place at;
-    return search(map, hash_word(HASH_SEED, key), key, &at, value);
+    return search(map, hash_key(key), key, &at, value);
 }
 
 void table_scan(const table *map, void (*visit)(uint64_t key, table_value value, void *context),
