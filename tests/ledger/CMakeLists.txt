@@ -1,0 +1,14 @@
+find_package(Threads REQUIRED)
+
+gpuleak_unit_test(test_table)
+target_link_options(test_table PRIVATE -Wl,--wrap=mmap,--wrap=munmap)
+gpuleak_unit_test(test_table_threads Threads::Threads)
+gpuleak_unit_test(test_table_suspended Threads::Threads)
+
+foreach(test test_table test_table_threads)
+    target_sources(${test} PRIVATE ${PROJECT_SOURCE_DIR}/src/ledger/table.c)
+endforeach()
+# The table asserts its invariants, whatever the build type.
+foreach(test test_table test_table_threads test_table_suspended)
+    target_compile_options(${test} PRIVATE -UNDEBUG)
+endforeach()
