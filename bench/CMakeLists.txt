@@ -1,0 +1,26 @@
+# A project of its own, so that building gpuleak needs none of the peers:
+#     cmake -S bench -B build/bench && cmake --build build/bench
+cmake_minimum_required(VERSION 3.18)
+project(gpuleak_bench LANGUAGES C)
+
+option(GPULEAK_WERROR "Treat compiler warnings as errors" OFF)
+
+# As in gpuleak's own build, so that what is timed is what is shipped.
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow $<$<BOOL:${GPULEAK_WERROR}>:-Werror>)
+include_directories(../src)
+
+find_package(Threads REQUIRED)
+# Static, so that the program can be carried to a larger machine.
+foreach(part memb cds common)
+    find_library(URCU_${part} liburcu-${part}.a REQUIRED)
+    list(APPEND urcu ${URCU_${part}})
+endforeach()
+
+add_executable(table table.c table_mutex.c table_urcu.c ../src/ledger/table.c)
+target_link_libraries(table PRIVATE ${urcu} Threads::Threads)
