@@ -1,6 +1,6 @@
-add_library(base STATIC size.c text.c warn.c)
+add_library(base STATIC environment.c process.c size.c text.c warn.c)
 target_include_directories(base PUBLIC ..)
 
 # Helpers over cJSON, for the command alone: the preload must not link it.
-add_library(base_json STATIC json.c memory.c)
+add_library(base_json STATIC index_map.c json.c memory.c)
 target_link_libraries(base_json PUBLIC base PkgConfig::CJSON)

@@ -26,4 +26,9 @@ __attribute__((format(printf, 1, 2))) char *memory_format(const char *format, ..
     ((array).items = memory_make_room((array).items, (array).count, sizeof *(array).items), \
      &(array).items[(array).count++])
 
+// Loops with `item` pointing at each item. The body must not append to the array.
+#define ARRAY_EACH(item, array)                            \
+    for (__typeof__(&*(array).items) item = (array).items; \
+         item && item < (array).items + (array).count; item++)
+
 void *memory_make_room(void *items, size_t count, size_t size);

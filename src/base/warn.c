@@ -22,7 +22,15 @@ static void write_without_sigpipe(const char *line, size_t length) {
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
+static bool muted;
+
+void warn_mute(bool mute) {
+    muted = mute;
+}
+
 void warn_user(const char *format, ...) {
+    if (muted)
+        return;
     int saved_errno = errno;
     char message[1024];
     va_list arguments;
