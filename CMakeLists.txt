@@ -32,7 +32,7 @@ set(GPULEAK_HOME ${PROJECT_BINARY_DIR}/python/gpuleak)
 
 include(cmake/Dependencies.cmake)
 
-foreach(part base options ledger stack journal runs hooks preload holders python judge gate report
+foreach(part base options support ledger stack journal runs hooks preload bridge holders python judge gate report
              cli)
     if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
         add_subdirectory(src/${part})

@@ -1,0 +1,179 @@
+#include "bridge/bridge.h"
+
+#define METHOD(name) static PyObject *name(PyObject *module __attribute__((unused)), PyObject *args)
+#define TAKING(...)                           \
+    if (!PyArg_ParseTuple(args, __VA_ARGS__)) \
+    return NULL
+
+// For calls that may wait for the report command.
+#define WITHOUT_GIL(call)                            \
+    do {                                             \
+        PyThreadState *thread = PyEval_SaveThread(); \
+        call;                                        \
+        PyEval_RestoreThread(thread);                \
+    } while (0)
+
+METHOD(load_libraries) {
+    TAKING("");
+    library->libraries_load();
+    Py_RETURN_NONE;
+}
+
+METHOD(begin) {
+    uint32_t run = 0;
+    TAKING("");
+    WITHOUT_GIL(run = library->runs_begin());
+    return PyLong_FromUnsignedLong(run);
+}
+
+METHOD(label) {
+    unsigned run = 0;
+    const char *name = NULL;
+    const char *record = NULL;
+    TAKING("Izs", &run, &name, &record);
+    library->runs_relabel(run, name, record);
+    Py_RETURN_NONE;
+}
+
+METHOD(end) {
+    unsigned run = 0;
+    int failed = 0;
+    int soft = 0;
+    TAKING("Ipp", &run, &failed, &soft);
+    WITHOUT_GIL(library->runs_end(run, failed, soft));
+    Py_RETURN_NONE;
+}
+
+METHOD(join) {
+    unsigned run = 0;
+    TAKING("I", &run);
+    library->runs_join(run);
+    Py_RETURN_NONE;
+}
+
+METHOD(open_here) {
+    TAKING("");
+    return PyLong_FromUnsignedLong(library->runs_open_here(true));
+}
+
+METHOD(carried_bytes) {
+    unsigned run = 0;
+    TAKING("I", &run);
+    return PyLong_FromLongLong(library->runs_carried_bytes(run));
+}
+
+METHOD(note) {
+    const char *record = NULL;
+    TAKING("s", &record);
+    library->runs_note(record);
+    Py_RETURN_NONE;
+}
+
+METHOD(add_blind_spot) {
+    const char *text = NULL;
+    int unjudged = 0;
+    int warn = 0;
+    TAKING("spp", &text, &unjudged, &warn);
+    (warn ? library->blind_spot_warn : library->blind_spot)(unjudged ? UNJUDGED : STILL_JUDGED,
+                                                            "%s", text);
+    Py_RETURN_NONE;
+}
+
+METHOD(search_due) {
+    int at_exit = 0;
+    TAKING("p", &at_exit);
+    return PyBool_FromLong(library->searches_due(at_exit));
+}
+
+METHOD(blocks) {
+    int everything = 0;
+    size_t count = 0;
+    TAKING("p", &everything);
+    live_block *list = library->searches_list_blocks(everything, &count);
+    PyObject *packed = PyBytes_FromStringAndSize((char *)list, (Py_ssize_t)(count * sizeof *list));
+    free(list);
+    return packed;
+}
+
+METHOD(tensor_bytes) {
+    int device = 0;
+    TAKING("i", &device);
+    return PyLong_FromLongLong(library->devices_tensor_bytes(device));
+}
+
+METHOD(defer_out_of_memory) {
+    TAKING("");
+    library->devices_defer_to_agent();
+    Py_RETURN_NONE;
+}
+
+METHOD(take_out_of_memory) {
+    TAKING("");
+    return PyBool_FromLong(library->devices_take_unexplained_failure());
+}
+
+METHOD(report_out_of_memory) {
+    TAKING("");
+    WITHOUT_GIL(library->command_report("out-of-memory"));
+    Py_RETURN_NONE;
+}
+
+METHOD(declare_pool) {
+    const char *path_part = NULL;
+    const char *text = NULL;
+    TAKING("sz", &path_part, &text);
+    return library->pools_declare(path_part, text) ? Py_NewRef(Py_None) : PyErr_NoMemory();
+}
+
+METHOD(array_allocated) {
+    unsigned long long address = 0;
+    unsigned long long size = 0;
+    site_kind kind = {.memory = MEMORY_DEVICE, .role = ROLE_ARRAY};
+    TAKING("KKi", &address, &size, &kind.device);
+    if (address)
+        library->record_allocation(LAYER_TENSORS, address, size, kind);
+    else if (size)
+        library->record_out_of_memory(size, kind, (device_space){0});
+    Py_RETURN_NONE;
+}
+
+static PyObject *remove_from(ledger_layer layer, PyObject *args) {
+    unsigned long long address = 0;
+    table_value allocation;
+    TAKING("K", &address);
+    return PyBool_FromLong(library->ledger_remove(layer, address, &allocation));
+}
+
+METHOD(array_freed) {
+    return remove_from(LAYER_TENSORS, args);
+}
+
+METHOD(block_released) {
+    return remove_from(LAYER_BLOCKS, args);
+}
+
+#define ROW(name) \
+    { #name, name, METH_VARARGS, NULL }
+
+PyMethodDef bridge_methods[] = {
+    ROW(load_libraries),
+    ROW(begin),
+    ROW(label),
+    ROW(end),
+    ROW(join),
+    ROW(open_here),
+    ROW(carried_bytes),
+    ROW(note),
+    ROW(add_blind_spot),
+    ROW(search_due),
+    ROW(blocks),
+    ROW(tensor_bytes),
+    ROW(defer_out_of_memory),
+    ROW(take_out_of_memory),
+    ROW(report_out_of_memory),
+    ROW(declare_pool),
+    ROW(array_allocated),
+    ROW(array_freed),
+    ROW(block_released),
+    {NULL, NULL, 0, NULL},
+};

@@ -1,0 +1,117 @@
+// The built-in `sitecustomize`: makes `_gpuleak`, runs _boot.py, and hands over to the real one.
+#include "bridge/bridge.h"
+
+const library_functions *library;
+
+static bool interpreter_is_watched;
+
+// Registered before any of the program's handlers, so it runs after them, while modules are whole.
+static PyObject *at_exit(PyObject *bridge, PyObject *unused) {
+    (void)unused;
+    PyObject *finish = PyDict_GetItemString(PyModule_GetDict(bridge), "finish");
+    PyObject *result = finish ? PyObject_CallNoArgs(finish) : NULL;
+    Py_XDECREF(result);
+    PyErr_Clear();
+    library->runs_finish(PySys_GetObject("last_value") != NULL);
+    library->capture_stop_python();
+    Py_RETURN_NONE;
+}
+
+static bool register_at_exit(PyObject *bridge) {
+    static PyMethodDef definition = {"gpuleak_at_exit", at_exit, METH_NOARGS, NULL};
+    PyObject *atexit = PyImport_ImportModule("atexit");
+    PyObject *result =
+        atexit ? PyObject_CallMethod(atexit, "register", "N", PyCFunction_New(&definition, bridge))
+               : NULL;
+    Py_XDECREF(atexit);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static bool add_settings(PyObject *bridge) {
+    const options *given = &library->settings->given;
+    const char *function = given->text[OPTION_RUN_FUNCTION];
+    PyObject *name = PyUnicode_DecodeFSDefault(function ? function : "");
+    PyObject *summary = library->options_switch(given, OPTION_WANDB_SUMMARY) ? Py_True : Py_False;
+    bool added = name && PyModule_AddObjectRef(bridge, "run_function", name) == 0 &&
+                 PyModule_AddObjectRef(bridge, "wandb_summary", summary) == 0;
+    Py_XDECREF(name);
+    return added;
+}
+
+static void read_python_frames(void) {
+    const python_reader *reader = python_reader_start();
+    if (reader)
+        library->capture_start_python(reader, (const void *)PyEval_EvalCode);
+    else
+        library->blind_spot(STILL_JUDGED,
+                            "Stacks have no Python frames, as this gpuleak does not know the "
+                            "layout of Python %.7s. Update gpuleak.",
+                            Py_GetVersion());
+}
+
+static bool make_bridge(void) {
+    PyObject *bridge = PyImport_AddModule("_gpuleak");
+    if (!bridge || PyModule_AddFunctions(bridge, bridge_methods) != 0 ||
+        PyModule_AddFunctions(bridge, run_function_methods) != 0 || !add_settings(bridge) ||
+        !register_at_exit(bridge))
+        return false;
+    read_python_frames(); // Only now is it certain that reading will stop in time.
+    return true;
+}
+
+// Runs _boot.py in a namespace of its own, and returns that.
+static PyObject *run_boot_file(void) {
+    PyObject *path = PyUnicode_DecodeFSDefault(library->settings_home_file("_boot.py").text);
+    PyObject *machinery = path ? PyImport_ImportModule("_frozen_importlib_external") : NULL;
+    PyObject *loader =
+        machinery ? PyObject_CallMethod(machinery, "SourceFileLoader", "sO", "boot", path) : NULL;
+    PyObject *code = loader ? PyObject_CallMethod(loader, "get_code", "s", "boot") : NULL;
+    PyObject *names = code ? Py_BuildValue("{sssOsO}", "__name__", "gpuleak._boot", "__file__",
+                                           path, "__builtins__", PyEval_GetBuiltins())
+                           : NULL;
+    PyObject *result = names ? PyEval_EvalCode(code, names, names) : NULL;
+    if (!result)
+        Py_CLEAR(names);
+    Py_XDECREF(result);
+    Py_XDECREF(code);
+    Py_XDECREF(loader);
+    Py_XDECREF(machinery);
+    Py_XDECREF(path);
+    return names;
+}
+
+static bool call_boot(PyObject *boot, const char *function) {
+    PyObject *result = PyObject_CallNoArgs(PyDict_GetItemString(boot, function));
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static int run_sitecustomize(PyObject *module) {
+    (void)module;
+    PyObject *boot = run_boot_file();
+    // A subinterpreter, or an explicit import, comes here again and gets only the real module.
+    bool first_time = !interpreter_is_watched;
+    interpreter_is_watched = true;
+    if (!boot || (first_time && !(make_bridge() && call_boot(boot, "start")))) {
+        PyErr_Clear();
+        library->blind_spot_warn(UNJUDGED,
+                                 "The Python agent in %s did not start. Install gpuleak "
+                                 "again.",
+                                 library->settings_home_file("").text);
+    }
+    bool handed_over = !boot || call_boot(boot, "run_real_sitecustomize");
+    Py_XDECREF(boot);
+    return handed_over ? 0 : -1;
+}
+
+EXPORTED void *gpuleak_bridge_start(const library_functions *functions) {
+    static PyModuleDef_Slot slots[3] = {{Py_mod_exec, (void *)run_sitecustomize}};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "sitecustomize",
+                                     .m_slots = slots};
+    // Py_mod_multiple_interpreters, set to "with their own GIL too". Older releases reject it.
+    if (strtol(Py_GetVersion() + 2, NULL, 10) >= 12)
+        slots[1] = (PyModuleDef_Slot){3, (void *)2};
+    library = functions;
+    return PyModuleDef_Init(&definition);
+}

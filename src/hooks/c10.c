@@ -1,0 +1,121 @@
+// Hooks on PyTorch, which calls these functions across its libraries for every tensor. They go by
+// exact mangled name: a release with another signature is simply not hooked, and the check against
+// torch.cuda.memory_allocated() then leaves the sweep unjudged.
+//
+// The real functions may throw, so no hook holds anything across them.
+#include <stdlib.h>
+
+#include "base/warn.h"
+#include "hooks/driver.h"
+#include "runs/runs.h"
+#include "stack/backward.h"
+#include "stack/capture.h"
+#include "stack/workspace.h"
+#include "support/loaded.h"
+#include "support/settings.h"
+
+#define ALLOC_CPU "_ZN3c109alloc_cpuEm"
+#define FREE_CPU "_ZN3c108free_cpuEPv"
+#define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+#define REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+#define EXECUTE                                                                                \
+    "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_" \
+    "EEbbbS7_"
+#define EXECUTE_WITH_FLAG EXECUTE "b"
+
+// c10::Device, which is passed in one register.
+typedef struct {
+    int8_t type;
+    int8_t index;
+} c10_device;
+enum { C10_CUDA = 1 };
+
+// Engine::execute's result, object and up to seven arguments, each of which takes one word.
+#define EXECUTE_WORDS \
+    void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i
+
+EXPORTED void *alloc_cpu(size_t size) __asm__(ALLOC_CPU);
+EXPORTED void free_cpu(void *address) __asm__(FREE_CPU);
+EXPORTED void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
+                           c10_device device) __asm__(REPORT_USAGE);
+EXPORTED void report_failure(int64_t size, size_t allocated, size_t reserved,
+                             c10_device device) __asm__(REPORT_FAILURE);
+EXPORTED void *execute(EXECUTE_WORDS) __asm__(EXECUTE);
+EXPORTED void *execute_with_flag(EXECUTE_WORDS) __asm__(EXECUTE_WITH_FLAG);
+
+static void *find_real(_Atomic(void *) *known, const char *name) {
+    void *real = atomic_load_explicit(known, memory_order_relaxed);
+    if (real)
+        return real;
+    real = loaded_find_function(name).address;
+    if (!real) { // Without us, the loader would have refused to run this caller.
+        warn_user("the program calls %s, which none of its libraries defines", name);
+        abort();
+    }
+    atomic_store_explicit(known, real, memory_order_relaxed);
+    return real;
+}
+
+#define REAL(hook, name)                             \
+    __extension__({                                  \
+        static _Atomic(void *) known;                \
+        (__typeof__(hook) *)find_real(&known, name); \
+    })
+
+void *alloc_cpu(size_t size) {
+    void *address = REAL(alloc_cpu, ALLOC_CPU)(size);
+    record_allocation(LAYER_TENSORS, (uintptr_t)address, size,
+                      (site_kind){.memory = MEMORY_CPU, .role = ROLE_TENSOR});
+    return address;
+}
+
+void free_cpu(void *address) {
+    table_value allocation;
+    ledger_remove(LAYER_TENSORS, (uintptr_t)address, &allocation);
+    REAL(free_cpu, FREE_CPU)(address);
+}
+
+static memory_role role_of(uint64_t size) {
+    return workspace_is_asking(size) ? ROLE_WORKSPACE : ROLE_TENSOR;
+}
+
+// PyTorch calls this with its allocator locked, so the address cannot be given out again before
+// the free is recorded.
+void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
+                  c10_device device) {
+    table_value allocation;
+    if (device.type == C10_CUDA && size < 0)
+        ledger_remove(LAYER_TENSORS, (uintptr_t)address, &allocation);
+    if (device.type == C10_CUDA && size > 0)
+        record_allocation(LAYER_TENSORS, (uintptr_t)address, (uint64_t)size,
+                          (site_kind){MEMORY_DEVICE, role_of((uint64_t)size), device.index, NULL});
+    REAL(report_usage, REPORT_USAGE)(address, size, allocated, reserved, device);
+}
+
+// Called once the allocator has emptied its cache and tried again, just before it throws.
+void report_failure(int64_t size, size_t allocated, size_t reserved, c10_device device) {
+    if (device.type == C10_CUDA)
+        record_out_of_memory((uint64_t)size,
+                             (site_kind){MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL},
+                             driver_space(device.index));
+    REAL(report_failure, REPORT_FAILURE)(size, allocated, reserved, device);
+}
+
+static void *run_backward(__typeof__(execute) *real, EXECUTE_WORDS) {
+    const site *caller = settings_watching() && ledger_has_seen(MEMORY_DEVICE)
+                             ? capture_site((site_kind){.role = ROLE_TENSOR}, false, 0)
+                             : NULL;
+    if (caller)
+        backward_enter((backward_caller){.run = runs_owner(), .site = caller->id});
+    void *result = real(a, b, c, d, e, f, g, h, i);
+    backward_leave();
+    return result;
+}
+
+void *execute(EXECUTE_WORDS) {
+    return run_backward(REAL(execute, EXECUTE), a, b, c, d, e, f, g, h, i);
+}
+
+void *execute_with_flag(EXECUTE_WORDS) {
+    return run_backward(REAL(execute_with_flag, EXECUTE_WITH_FLAG), a, b, c, d, e, f, g, h, i);
+}

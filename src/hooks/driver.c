@@ -1,0 +1,98 @@
+#include "hooks/driver.h"
+
+#include <stdlib.h>
+
+#include "support/loaded.h"
+
+// Calls the driver's own function, or yields an error if it has none of that name.
+#define ASK(name, ...)                                                                  \
+    __extension__({                                                                     \
+        static _Atomic(__typeof__(name) *) known;                                       \
+        __typeof__(name) *function = known;                                             \
+        if (!function)                                                                  \
+            known = function = (__typeof__(name) *)loaded_find_function(#name).address; \
+        function ? function(__VA_ARGS__) : CUDA_ERROR_NOT_FOUND;                        \
+    })
+
+static atomic_bool exiting;
+
+CUcontext driver_context(void) {
+    CUcontext context = NULL;
+    return ASK(cuCtxGetCurrent, &context) == CUDA_SUCCESS ? context : NULL;
+}
+
+int driver_device(void) {
+    CUdevice device = 0;
+    return ASK(cuCtxGetDevice, &device) == CUDA_SUCCESS ? device : 0;
+}
+
+static bool has_several_devices(void) {
+    static atomic_int known_count;
+    int count = known_count;
+    if (count == 0 && ASK(cuDeviceGetCount, &count) == CUDA_SUCCESS)
+        known_count = count;
+    return count > 1;
+}
+
+site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool) {
+    // No context: these blocks outlive it.
+    site_kind kind = {MEMORY_DEVICE, ROLE_STREAM_BLOCK, driver_device(), NULL};
+    unsigned type = 0;
+    int device = -1;
+    // The plural call succeeds even for an address that is not mapped yet, as under graph capture.
+    CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                       CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    if (address && (from_pool || has_several_devices()))
+        ASK(cuPointerGetAttributes, 2, questions, (void *[]){&type, &device}, address);
+    if (type == CU_MEMORYTYPE_HOST)
+        kind.memory = MEMORY_PINNED;
+    else if (type == CU_MEMORYTYPE_DEVICE && device >= 0)
+        kind.device = device;
+    return kind;
+}
+
+device_space driver_space(int device) {
+    size_t free_bytes = 0;
+    size_t total = 0;
+    if (driver_device() != device || ASK(cuMemGetInfo_v2, &free_bytes, &total) != CUDA_SUCCESS)
+        return (device_space){0};
+    return (device_space){.total = (int64_t)total, .free = (int64_t)free_bytes};
+}
+
+CUcontext driver_primary_context(CUdevice device) {
+    unsigned flags = 0;
+    int active = 0;
+    CUcontext context = NULL;
+    // The program holds a reference to an active context, so taking and dropping one more is idle.
+    if (ASK(cuDevicePrimaryCtxGetState, device, &flags, &active) == CUDA_SUCCESS && active &&
+        ASK(cuDevicePrimaryCtxRetain, &context, device) == CUDA_SUCCESS)
+        ASK(cuDevicePrimaryCtxRelease_v2, device);
+    return context;
+}
+
+static void note_exit(void) {
+    exiting = true;
+}
+
+bool driver_is_exiting(void) {
+    return exiting;
+}
+
+CUresult driver_record(CUresult result, ledger_layer layer, uint64_t key, uint64_t size,
+                       site_kind kind) {
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && kind.memory == MEMORY_DEVICE)
+        record_out_of_memory(size, kind, driver_space(kind.device));
+    if (result != CUDA_SUCCESS)
+        return result;
+
+    // The driver has given this key out again, so its last owner was freed in a way we do not see.
+    table_value stale;
+    ledger_remove(layer, key, &stale);
+    record_allocation(layer, key, size, kind);
+    if (kind.device >= 0 && kind.device < MOST_DEVICES && devices_is_new(kind.device)) {
+        // Registered after the CUDA runtime's own handler, so it runs before that one.
+        atexit(note_exit);
+        devices_record_space(kind.device, driver_space(kind.device));
+    }
+    return result;
+}

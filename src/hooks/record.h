@@ -1,0 +1,13 @@
+// What every hook does once the real call has succeeded or failed.
+#pragma once
+
+#include "ledger/ledger.h"
+#include "runs/devices.h"
+
+#define EXPORTED __attribute__((visibility("default")))
+
+// These keep errno.
+void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kind kind);
+
+// Ignored if the request came from a pool, which will empty its cache and try again.
+void record_out_of_memory(uint64_t size, site_kind kind, device_space space);

@@ -1,0 +1,38 @@
+// The words that the journal's writer and reader share. docs/formats.md describes the records.
+#pragma once
+
+enum {
+    JOURNAL_FORMAT = 1,
+    JOURNAL_LONGEST_LINE = 1 << 20,
+    JOURNAL_DEEPEST_NESTING = 16,
+    MOST_DEVICES = 64,
+};
+
+#define JOURNAL_SUFFIX ".jsonl"
+
+// A process numbers its runs from 1.
+enum {
+    RUN_BITS = 28,
+    RUN_SETUP = 0,
+    RUN_UNKNOWN = (1 << RUN_BITS) - 1, // Runs overlapped, and the thread had none of its own.
+};
+
+typedef enum { MEMORY_CPU, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_KINDS } memory_kind;
+
+static inline const char *memory_name(memory_kind memory) {
+    return (const char *const[]){"cpu", "pinned", "device"}[memory];
+}
+
+typedef enum {
+    ROLE_TENSOR,    // PyTorch counts it in memory_allocated().
+    ROLE_WORKSPACE, // The same, but PyTorch keeps it for cuBLAS.
+    ROLE_ARRAY,     // Handed out by another framework's pool.
+    ROLE_BLOCK,     // Straight from the driver.
+    ROLE_RESERVE,   // Backs a pool, so it is shown but never accused.
+    ROLE_COUNT,
+    ROLE_STREAM_BLOCK, // A stream-ordered block whose role is yet to be decided. Never stored.
+} memory_role;
+
+static inline const char *role_name(memory_role role) {
+    return (const char *const[]){"tensor", "workspace", "array", "block", "reserve"}[role];
+}

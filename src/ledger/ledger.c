@@ -1,0 +1,91 @@
+#include "ledger/ledger.h"
+
+#include <string.h>
+
+#include "ledger/tally.h"
+#include "ledger/threads.h"
+#include "support/blind_spots.h"
+
+// These are statistics that order nothing, so every atomic here is relaxed.
+typedef struct {
+    _Alignas(64) _Atomic int64_t live;
+    _Atomic int64_t peak;
+} gauge;
+
+static table layers[LAYER_COUNT];
+static gauge gauges[MEMORY_KINDS - 1 + MOST_DEVICES];
+static atomic_bool seen[MEMORY_KINDS];
+static _Atomic int64_t device_count;
+
+static gauge *gauge_of(memory_kind memory, int device) {
+    _Static_assert(MEMORY_DEVICE == MEMORY_KINDS - 1, "the devices' gauges come last");
+    return &gauges[memory + (memory == MEMORY_DEVICE ? (unsigned)device : 0)];
+}
+
+static void raise_to(_Atomic int64_t *highest, int64_t value) {
+    int64_t known = atomic_load_explicit(highest, memory_order_relaxed);
+    while (known < value &&
+           !atomic_compare_exchange_weak_explicit(highest, &known, value, memory_order_relaxed,
+                                                  memory_order_relaxed)) {
+    }
+}
+
+static void count(table_value allocation, int sign) {
+    int64_t bytes = sign * (int64_t)allocation.size;
+    if (!tally_add((change){allocation.run, allocation.site, sign, bytes}))
+        blind_spot_no_memory();
+
+    const site_kind *kind = &site_at(allocation.site)->kind;
+    if (!ledger_has_seen(kind->memory))
+        atomic_store_explicit(&seen[kind->memory], true, memory_order_relaxed);
+    if (kind->memory == MEMORY_DEVICE)
+        raise_to(&device_count, kind->device + 1);
+    if (kind->role != ROLE_RESERVE) {
+        gauge *level = gauge_of(kind->memory, kind->device);
+        raise_to(&level->peak,
+                 atomic_fetch_add_explicit(&level->live, bytes, memory_order_relaxed) + bytes);
+    }
+}
+
+void ledger_add(ledger_layer layer, uint64_t key, table_value allocation) {
+    if (table_insert(&layers[layer], key, allocation))
+        count(allocation, +1);
+    else
+        blind_spot_no_memory();
+}
+
+bool ledger_remove(ledger_layer layer, uint64_t key, table_value *allocation) {
+    if (!key || key >> 62 || !table_remove(&layers[layer], key, allocation))
+        return false;
+    count(*allocation, -1);
+    return true;
+}
+
+const table *ledger_table(ledger_layer layer) {
+    return &layers[layer];
+}
+
+bool ledger_has_seen(memory_kind memory) {
+    return atomic_load_explicit(&seen[memory], memory_order_relaxed);
+}
+
+int64_t ledger_take_peak(memory_kind memory, int device) {
+    gauge *level = gauge_of(memory, device);
+    int64_t live = atomic_load_explicit(&level->live, memory_order_relaxed);
+    return atomic_exchange_explicit(&level->peak, live, memory_order_relaxed);
+}
+
+int ledger_device_count(void) {
+    return (int)atomic_load_explicit(&device_count, memory_order_relaxed);
+}
+
+void ledger_after_fork(void) {
+    if (!threads_first()) // Nothing was ever recorded, and a shell's forks stay cheap.
+        return;
+    for (int layer = 0; layer < LAYER_COUNT; layer++)
+        table_clear(&layers[layer]);
+    memset(gauges, 0, sizeof gauges);
+    memset(seen, 0, sizeof seen);
+    device_count = 0;
+    threads_after_fork();
+}

@@ -1,0 +1,37 @@
+// Every live allocation of this process, and how much of each kind of memory is in use.
+#pragma once
+
+#include "ledger/sites.h"
+#include "ledger/table.h"
+
+// Separate tables, because a tensor has the same address as the driver's block that it starts.
+typedef enum {
+    LAYER_TENSORS, // What a framework hands out, by address.
+    LAYER_BLOCKS,  // What the driver hands out, by address.
+    LAYER_HANDLES, // CUDA arrays and physical memory, which have no address.
+    LAYER_COUNT,
+} ledger_layer;
+
+void ledger_add(ledger_layer layer, uint64_t key, table_value allocation);
+
+// Call it before the real free, since another thread may be given the address at once. If that
+// free fails, hand `allocation` back to ledger_add.
+bool ledger_remove(ledger_layer layer, uint64_t key, table_value *allocation);
+
+const table *ledger_table(ledger_layer layer);
+
+// Whether any memory of this kind was ever allocated, reserve included.
+bool ledger_has_seen(memory_kind memory);
+
+static inline bool ledger_has_seen_gpu(void) {
+    return ledger_has_seen(MEMORY_DEVICE) || ledger_has_seen(MEMORY_PINNED);
+}
+
+// The most that was in use since the last call, without reserve. `device` is 0 for host memory.
+int64_t ledger_take_peak(memory_kind memory, int device);
+
+// One more than the highest device that has been used.
+int ledger_device_count(void);
+
+// A forked child starts empty: what it inherited is its parent's to answer for.
+void ledger_after_fork(void);

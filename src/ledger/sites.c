@@ -1,0 +1,87 @@
+#include "ledger/sites.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/hash.h"
+
+_Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
+
+static intern_set all_frames;
+static intern_set all_sites;
+static _Atomic uint32_t last_frame_id;
+static _Atomic uint32_t last_site_id;
+
+site_frame *frame_intern(bool native, const char *file, const char *name, uint64_t place) {
+    uint64_t hash = hash_word(hash_text(hash_text(HASH_SEED + native, file), name), place);
+    site_frame *known = intern_find(&all_frames, hash);
+    if (known)
+        return known;
+
+    size_t file_size = strlen(file) + 1;
+    size_t name_size = strlen(name) + 1;
+    site_frame *fresh = calloc(1, sizeof *fresh + file_size + name_size);
+    if (!fresh)
+        return NULL;
+    char *text = (char *)(fresh + 1);
+    fresh->node.hash = hash;
+    fresh->id = atomic_fetch_add_explicit(&last_frame_id, 1, memory_order_relaxed) + 1;
+    fresh->native = native;
+    fresh->place = place;
+    fresh->file = memcpy(text, file, file_size);
+    fresh->name = memcpy(text + file_size, name, name_size);
+    known = intern_add(&all_frames, &fresh->node);
+    if (known != fresh)
+        free(fresh);
+    return known;
+}
+
+uint64_t site_kind_hash(uint64_t hash, site_kind kind) {
+    uint64_t small = (uint64_t)kind.device << 16 | (uint64_t)kind.role << 8 | kind.memory;
+    return hash_word(hash_word(hash, small), (uintptr_t)kind.context);
+}
+
+static site **place_for(uint32_t id) {
+    if (id >> SITE_ID_BITS)
+        return NULL;
+    _Atomic(site **) *link = &site_chunks[id >> SITE_CHUNK_BITS];
+    site **chunk = atomic_load(link);
+    if (!chunk) {
+        site **fresh = calloc(1 << SITE_CHUNK_BITS, sizeof(site *));
+        if (!fresh)
+            return NULL;
+        if (atomic_compare_exchange_strong(link, &chunk, fresh))
+            chunk = fresh;
+        else
+            free(fresh);
+    }
+    return &chunk[id & ((1U << SITE_CHUNK_BITS) - 1)];
+}
+
+site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
+    uint64_t hash = site_kind_hash(HASH_SEED, kind);
+    for (size_t i = 0; i < depth; i++)
+        hash = hash_word(hash, frames[i]->node.hash);
+    site *known = intern_find(&all_sites, hash);
+    if (known)
+        return known;
+
+    uint32_t id = atomic_fetch_add_explicit(&last_site_id, 1, memory_order_relaxed) + 1;
+    site **place = place_for(id);
+    site *fresh = place ? calloc(1, sizeof *fresh + depth * sizeof(site_frame *)) : NULL;
+    if (!fresh)
+        return NULL;
+    fresh->node.hash = hash;
+    fresh->id = id;
+    fresh->kind = kind;
+    fresh->depth = depth;
+    for (size_t i = 0; i < depth; i++)
+        fresh->frames[i] = frames[i];
+    *place = fresh;
+    known = intern_add(&all_sites, &fresh->node);
+    if (known != fresh) {
+        *place = NULL;
+        free(fresh);
+    }
+    return known;
+}

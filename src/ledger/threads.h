@@ -1,0 +1,28 @@
+// The state that each thread keeps for itself and that other threads must be able to reach.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+#include "support/thread_local.h"
+
+// Records are never freed. A thread that exits leaves its record, tally included, to a later one,
+// so the list is as long as the most threads that ever allocated at once.
+typedef struct thread_record {
+    _Alignas(64) _Atomic(struct tally *) tally;
+    atomic_bool reading_python;
+    atomic_bool owned;
+    struct thread_record *next;
+} thread_record;
+
+extern THREAD_LOCAL thread_record *this_thread;
+
+// NULL when there is no memory.
+thread_record *threads_claim(void);
+
+static inline thread_record *threads_self(void) {
+    return this_thread ? this_thread : threads_claim();
+}
+
+thread_record *threads_first(void);
+void threads_after_fork(void);

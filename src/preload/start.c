@@ -1,0 +1,39 @@
+// Runs in every process of the sweep, shells included, so it does little and leaves no trace.
+#include <errno.h>
+#include <pthread.h>
+
+#include "journal/writer.h"
+#include "ledger/ledger.h"
+#include "preload/exit.h"
+#include "preload/python.h"
+#include "runs/command.h"
+#include "runs/runs.h"
+#include "stack/backward.h"
+#include "support/blind_spots.h"
+#include "support/libraries.h"
+#include "support/loaded.h"
+#include "support/settings.h"
+
+static void start_afresh_in_child(void) {
+    settings_after_fork();
+    blind_spots_after_fork();
+    ledger_after_fork();
+    backward_after_fork();
+    journal_after_fork();
+    runs_after_fork();
+}
+
+__attribute__((constructor)) static void start(void) {
+    int saved_errno = errno;
+    settings_load();
+    exit_install();
+    if (settings.watching) {
+        pthread_atfork(NULL, NULL, start_afresh_in_child);
+        command_prepare();
+        python_offer_agent();
+        // Nothing else tells us that a C++ program links PyTorch.
+        if (loaded_find_function("_ZN3c109alloc_cpuEm").address)
+            libraries_load();
+    }
+    errno = saved_errno;
+}

@@ -1,0 +1,10 @@
+// Runs the gpuleak command from inside the program, unseen by it: no SIGCHLD arrives, wait() finds
+// no child, and no fork handler runs.
+#pragma once
+
+// Saves what the command needs of the environment, which the program may change.
+void command_prepare(void);
+
+// Runs `gpuleak report` on this sweep, and waits. `moment` is "boundary", "out-of-memory" or
+// "exit". Returns the command's exit code, or -1. Uses no heap, so _exit can call it.
+int command_report(const char *moment);

@@ -1,0 +1,22 @@
+// Decides when a search for holders is worth its cost, and lists the memory to search for.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Ask once as each run is about to begin, and once as the program ends.
+bool searches_due(bool at_exit);
+
+typedef struct {
+    uint64_t address;
+    uint64_t size;
+    uint32_t run;
+    uint32_t site;
+} live_block;
+
+// What ended runs have left, which then counts as searched; or with `everything`, all that is
+// live. Reserve and workspaces are left out. The caller frees the list.
+live_block *searches_list_blocks(bool everything, size_t *count);
+
+void searches_after_fork(void);

@@ -1,0 +1,51 @@
+#include "stack/backward.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "ledger/sites.h"
+#include "support/thread_local.h"
+
+// The sum of one term per waiting thread, each holding a count of one above its run and site. When
+// the count is one, the sum is that thread's term.
+static _Atomic uint64_t waiting;
+static THREAD_LOCAL uint64_t own_term;
+
+enum { COUNT_SHIFT = SITE_ID_BITS + RUN_BITS };
+
+static bool on_autograd_thread(void) {
+    static THREAD_LOCAL enum { UNKNOWN, NO, YES } answer;
+    if (answer == UNKNOWN) {
+        char name[16] = "";
+        prctl(PR_GET_NAME, name);
+        answer = strncmp(name, "pt_autograd", strlen("pt_autograd")) == 0 ? YES : NO;
+    }
+    return answer == YES;
+}
+
+void backward_enter(backward_caller caller) {
+    if (on_autograd_thread()) // A checkpoint's inner pass, on behalf of the same caller.
+        return;
+    backward_leave();
+    own_term = UINT64_C(1) << COUNT_SHIFT | (uint64_t)caller.run << SITE_ID_BITS | caller.site;
+    // Releases the site to the acquire in backward_borrow.
+    atomic_fetch_add_explicit(&waiting, own_term, memory_order_release);
+}
+
+void backward_leave(void) {
+    if (own_term)
+        atomic_fetch_sub_explicit(&waiting, own_term, memory_order_relaxed);
+    own_term = 0;
+}
+
+backward_caller backward_borrow(void) {
+    uint64_t sum = atomic_load_explicit(&waiting, memory_order_acquire);
+    if (sum >> COUNT_SHIFT != 1 || !on_autograd_thread())
+        return (backward_caller){0};
+    return (backward_caller){.run = sum >> SITE_ID_BITS & ((1U << RUN_BITS) - 1),
+                             .site = sum & ((1U << SITE_ID_BITS) - 1)};
+}
+
+void backward_after_fork(void) {
+    waiting = own_term = 0;
+}

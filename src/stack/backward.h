@@ -1,0 +1,21 @@
+// PyTorch runs a GPU backward pass on threads of its own, which have neither the user's frames nor
+// a run. They borrow both from the thread that is waiting in backward().
+#pragma once
+
+#include <stdint.h>
+
+typedef struct {
+    uint32_t run;
+    uint32_t site; // Zero when there is nothing to borrow.
+} backward_caller;
+
+void backward_enter(backward_caller caller);
+
+// Harmless outside a backward pass. An exception skips it, so the end of a run calls it too.
+void backward_leave(void);
+
+// Empty unless this is one of autograd's threads and exactly one thread is waiting: with two, an
+// allocation could belong to either.
+backward_caller backward_borrow(void);
+
+void backward_after_fork(void);

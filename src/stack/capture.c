@@ -1,0 +1,103 @@
+#include "stack/capture.h"
+
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "ledger/threads.h"
+#include "stack/native.h"
+#include "stack/pools.h"
+#include "stack/workspace.h"
+
+enum { MOST_FRAMES = NATIVE_MOST_FRAMES + PYTHON_MOST_FRAMES, CACHE_SIZE = 1 << 16 };
+
+static _Atomic(const python_reader *) python;
+static const void *interpreter_code;
+
+// From a key of raw addresses to its site, so that frames are named only the first time. An entry
+// is the key's high bits above the site's ID, and the key's low bits choose the entry.
+static _Atomic uint64_t cache[CACHE_SIZE];
+
+typedef struct {
+    site_frame *frames[MOST_FRAMES];
+    size_t depth;
+    bool failed;
+} frame_list;
+
+static void append(frame_list *list, site_frame *next) {
+    list->failed |= !next;
+    if (next && list->depth < MOST_FRAMES)
+        list->frames[list->depth++] = next;
+}
+
+static void append_python(const char *file, const char *function, int line, void *list) {
+    append(list, frame_intern(false, file, function, (uint64_t)line));
+}
+
+// Kept out of line so that the usual path does not carry its large frame.
+__attribute__((noinline)) static const site *describe(site_kind kind, const native_stack *native,
+                                                      const python_reader *reader,
+                                                      uint32_t borrowed) {
+    frame_list list = {.depth = 0};
+    int native_depth = native_describe(native, reader ? interpreter_code : NULL, list.frames);
+    if (native_depth < 0)
+        return NULL;
+    list.depth = (size_t)native_depth;
+    if (kind.role == ROLE_BLOCK || kind.role == ROLE_STREAM_BLOCK)
+        kind.role = pools_role_of(kind.memory, kind.role, list.frames, native_depth);
+    if (kind.role == ROLE_TENSOR && kind.memory == MEMORY_DEVICE && workspace_is_on(native))
+        kind.role = ROLE_WORKSPACE;
+    if (reader)
+        reader->visit(append_python, &list);
+    for (size_t i = 0; borrowed && i < site_at(borrowed)->depth; i++)
+        append(&list, site_at(borrowed)->frames[i]);
+    return list.failed ? NULL : site_intern(kind, list.frames, list.depth);
+}
+
+static const site *look_up(site_kind kind, bool with_native, const python_reader *reader,
+                           uint32_t borrowed) {
+    uint64_t python_key = reader ? reader->key() : 0;
+    uint64_t key = hash_word(site_kind_hash(python_key + HASH_SEED, kind), borrowed);
+    native_stack native;
+    native.depth = 0;
+    if (with_native) {
+        native_capture(&native, NATIVE_MOST_FRAMES);
+        key = native_key(hash_word(key, pools_epoch()), &native);
+    }
+
+    const uint64_t id_mask = (1U << SITE_ID_BITS) - 1;
+    _Atomic uint64_t *entry = &cache[key % CACHE_SIZE];
+    // Pairs with the release below, so that the site behind the ID is visible.
+    uint64_t cached = atomic_load_explicit(entry, memory_order_acquire);
+    if (cached && (cached ^ key) <= id_mask)
+        return site_at(cached & id_mask);
+    const site *found = describe(kind, &native, python_key ? reader : NULL, borrowed);
+    if (found)
+        atomic_store_explicit(entry, (key & ~id_mask) | found->id, memory_order_release);
+    return found;
+}
+
+const site *capture_site(site_kind kind, bool with_native, uint32_t borrowed) {
+    thread_record *self = threads_self();
+    if (!self)
+        return NULL;
+    // This store and load, and the opposite pair in capture_stop_python, are sequentially
+    // consistent: either we see that reading has stopped, or it sees that we are reading.
+    atomic_store(&self->reading_python, true);
+    const site *found = look_up(kind, with_native, atomic_load(&python), borrowed);
+    // Releases our reads to the wait in capture_stop_python.
+    atomic_store_explicit(&self->reading_python, false, memory_order_release);
+    return found;
+}
+
+void capture_start_python(const python_reader *reader, const void *interpreter) {
+    interpreter_code = interpreter;
+    atomic_store(&python, reader);
+}
+
+void capture_stop_python(void) {
+    atomic_store(&python, NULL);
+    int patience_ms = 2000; // A thread stopped by a debugger must not hang the exit.
+    for (thread_record *thread = threads_first(); thread; thread = thread->next)
+        for (; atomic_load(&thread->reading_python) && patience_ms > 0; patience_ms--)
+            usleep(1000);
+}

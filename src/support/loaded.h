@@ -1,0 +1,26 @@
+// Looks into the libraries that are loaded, without dlsym or dlopen. So it is safe in an allocation
+// hook, leaves dlerror alone, and sees libraries that were opened RTLD_LOCAL, as PyTorch's are.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    void *address; // NULL if no library defines it.
+    size_t size;
+} loaded_function;
+
+// The first definition in a library that was loaded after this one.
+loaded_function loaded_find_function(const char *name);
+
+typedef struct {
+    const char *path; // "" for the program itself. Valid while the library stays loaded.
+    uintptr_t bias;   // What the loader added to the addresses in the file.
+    char build_id[65];
+} loaded_module;
+
+bool loaded_find_module(const void *address, loaded_module *module);
+
+// How many libraries this process has ever unloaded.
+uint64_t loaded_unload_count(void);

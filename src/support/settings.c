@@ -1,0 +1,73 @@
+#include "support/settings.h"
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/warn.h"
+
+process_settings settings;
+
+static const char *home = ".";
+
+// Done at once, as LD_PRELOAD may hold a relative path and the program may change directory.
+static void find_home(void) {
+    Dl_info library;
+    char *path = dladdr(&settings, &library) ? realpath(library.dli_fname, NULL) : NULL;
+    if (path) {
+        *strrchr(path, '/') = '\0';
+        home = path;
+    }
+}
+
+static bool copy_options(options *given) {
+    for (int id = 0; id < OPTION_COUNT; id++)
+        if (given->text[id] && !(given->text[id] = strdup(given->text[id])))
+            return false;
+    return true;
+}
+
+static bool settle_options(options *given, bool is_first, option_error *error) {
+    // The default folder is not checked here: most processes never write to it.
+    bool chose_folder = given->text[OPTION_OUT] != NULL;
+    snprintf(error->text, sizeof error->text, "there is no memory for its options");
+    return options_check(given, false, error) && copy_options(given) &&
+           sweep_fill_defaults(given) &&
+           (!is_first || !chose_folder || sweep_check_folder(given->text[OPTION_OUT], error));
+}
+
+void settings_load(void) {
+    if (settings.pid)
+        return;
+    settings.pid = getpid();
+    find_home();
+    options_from_environment(&settings.given);
+    bool is_first = !sweep_find_first(&settings.first);
+    if (settings.first.role == FIRST_GAVE_UP)
+        return;
+
+    option_error error;
+    settings.watching = settle_options(&settings.given, is_first, &error);
+    if (!settings.watching)
+        warn_user("%s. The program runs unwatched.", error.text);
+    if (is_first) {
+        first_role role = settings.watching ? FIRST_IS_PRELOADED : FIRST_GAVE_UP;
+        settings.first = (first_process){.pid = settings.pid, .role = role};
+        sweep_export(&settings.given, role);
+    }
+    settings.native_tensors = options_switch(&settings.given, OPTION_NATIVE);
+    settings.tolerance = options_tolerance(&settings.given);
+}
+
+void settings_after_fork(void) {
+    settings.pid = getpid();
+    settings.forked = true;
+}
+
+home_file settings_home_file(const char *name) {
+    home_file path;
+    snprintf(path.text, sizeof path.text, "%s/%s", home, name);
+    return path;
+}
