@@ -1,0 +1,51 @@
+"""The module that libgpuleak.so puts into the interpreter. It exists only under the preload."""
+
+from collections.abc import Callable
+from types import CodeType, FrameType
+
+run_function: str
+wandb_summary: bool
+
+finish: Callable[[], None]
+"""Set by the agent, and called after the program's own exit handlers."""
+
+def load_libraries() -> None: ...
+def begin() -> int:
+    """Open a run on this thread. Zero when runs are no longer recorded."""
+
+def label(run: int, name: str | None, record: str, /) -> None: ...
+def end(run: int, failed: bool, soft: bool, /) -> None: ...
+def join(run: int, /) -> None:
+    """Give this thread's allocations to an open run."""
+
+def open_here() -> int: ...
+def carried_bytes(run: int, /) -> int: ...
+def note(record: str, /) -> None:
+    """Add one line of JSON to the journal."""
+
+def add_blind_spot(text: str, unjudged: bool, warn: bool, /) -> None: ...
+def search_due(at_exit: bool, /) -> bool: ...
+def blocks(everything: bool, /) -> bytes:
+    """Live allocations, each packed as "QQII": address, size, run, site."""
+
+def tensor_bytes(device: int, /) -> int: ...
+def defer_out_of_memory() -> None: ...
+def take_out_of_memory() -> bool: ...
+def report_out_of_memory() -> None: ...
+def declare_pool(path_part: str, blind_spot: str | None, /) -> None:
+    """Count the driver blocks that this library asks for as reserve. See stack/pools.h."""
+
+def array_allocated(address: int, size: int, device: int, /) -> None:
+    """Record what a pool handed out. Address zero means that it ran out of memory."""
+
+def array_freed(address: int, /) -> bool: ...
+def block_released(address: int, /) -> bool:
+    """Stop counting a driver block whose owner has let go, though its free is deferred."""
+
+def watch_name(name: str, /) -> None: ...
+def monitor_for(
+    handler: Callable[[CodeType], object], otherwise: object, /
+) -> Callable[..., object]:
+    """A sys.monitoring callback that calls `handler` for code of the watched name only."""
+
+def profile_this_thread(handler: Callable[[FrameType, str, object], None], /) -> None: ...

@@ -1,0 +1,95 @@
+"""wandb: each job of wandb.agent(function=...) is a hard run, and init() to finish() a soft one."""
+
+from typing import Any
+
+import _gpuleak
+from gpuleak._agent import scopes
+from gpuleak._agent.records import guarded
+from gpuleak._agent.wrapping import Function, replaces
+
+# By wandb's run ID.
+_initialised: dict[str, scopes.Scope] = {}
+
+
+@guarded("read a wandb job")
+def _describe_job(scope: scopes.Scope, job: Any) -> None:
+    params = {name: entry["value"] for name, entry in (job.config or {}).items()}
+    scope.describe(id=job.run_id, params=params)
+
+
+@guarded("read a wandb job's outcome")
+def _job_failed(agent: Any, job: Any) -> bool:
+    return agent._run_status.get(job.run_id) in ("ERRORED", "STOPPED")
+
+
+def _adapt_agent(module: Any) -> None:
+    @replaces(module.Agent, "_run_job")
+    def run_job(real: Function, agent: Any, job: Any, *args: Any, **kwargs: Any) -> Any:
+        scope = scopes.enter("wandb", scopes.Strength.HARD)
+        failed = True
+        try:
+            _describe_job(scope, job)
+            result = real(agent, job, *args, **kwargs)
+            failed = bool(_job_failed(agent, job))
+            return result
+        finally:
+            scope.leave(failed=failed)
+
+
+@guarded("read a wandb run", unjudged=True)
+def _begin(run: Any) -> None:
+    if run.id in _initialised:  # init() has returned the run that was already open.
+        return
+    # With reinit="create_new", a loop need never finish its runs.
+    for run_id, earlier in list(_initialised.items()):
+        if earlier.owns_run and earlier.is_on_this_thread:
+            _initialised.pop(run_id).leave()
+    _initialised[run.id] = scopes.enter(
+        "wandb", scopes.Strength.SOFT, id=run.id, name=run.name, params=run.config.as_dict()
+    )
+
+
+@guarded("add to wandb's summary")
+def _add_to_summary(run: Any, scope: scopes.Scope) -> None:
+    if _gpuleak.wandb_summary and scope.run:
+        run.summary["gpuleak/carried_bytes"] = _gpuleak.carried_bytes(scope.run.number)
+
+
+@guarded("read a wandb run", unjudged=True)
+def _before_finish(run: Any) -> scopes.Scope | None:
+    scope = _initialised.pop(run.id, None)
+    if scope:
+        scope.describe(name=run.name)
+        _add_to_summary(run, scope)
+    return scope
+
+
+def _adapt_init(module: Any) -> None:
+    @replaces(module, "init")
+    def init(real: Function, *args: Any, **kwargs: Any) -> Any:
+        run = real(*args, **kwargs)
+        # A disabled run replaces its own finish(), which then never reaches the class's.
+        if "finish" in getattr(run, "__dict__", ()):
+            replaces(run, "finish")(lambda real, *a, **k: _finish(lambda _: real(*a, **k), run))
+        _begin(run)
+        return run
+
+
+def _finish(real: Function, run: Any, *args: Any, **kwargs: Any) -> Any:
+    scope = _before_finish(run)
+    try:
+        return real(run, *args, **kwargs)
+    finally:
+        if scope:
+            scope.leave(failed=bool(args[0] if args else kwargs.get("exit_code")))
+
+
+def _adapt_run(module: Any) -> None:
+    replaces(module.Run, "_finish")(_finish)
+
+
+HOOKS = {
+    "wandb.agents.pyagent": _adapt_agent,
+    "wandb.sdk.wandb_init": _adapt_init,
+    "wandb.sdk.wandb_run": _adapt_run,
+}

@@ -1,0 +1,82 @@
+"""Runs the search for holders when the library says that one is due, and journals what it finds."""
+
+import struct
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import _gpuleak
+from gpuleak._agent.records import blind_spot, guarded, write
+
+if TYPE_CHECKING:
+    from gpuleak._holders import Search
+
+SHARES_PER_RECORD = 4096
+LARGEST_HOLDERS = 5
+
+LiveBlock = tuple[int, int, int, int]  # Address, size, run, site.
+
+
+def _search(everything: bool) -> "tuple[list[LiveBlock], Search]":
+    live: list[LiveBlock] = list(struct.iter_unpack("QQII", _gpuleak.blocks(everything)))
+    from gpuleak._holders import Block, find_holders
+
+    found = find_holders([Block(address, size, run) for address, size, run, _ in live])
+    for text in found.blind_spots:
+        blind_spot(text)
+    return live, found
+
+
+def _write_holder(blocks: Iterable[LiveBlock], **description: object) -> None:
+    shares: Counter[tuple[int, int]] = Counter()
+    for _, size, run, site in blocks:
+        shares[run, site] += size
+    rows = [(run, site, size) for (run, site), size in shares.items()]
+    for start in range(0, len(rows), SHARES_PER_RECORD):
+        values = [value for row in rows[start : start + SHARES_PER_RECORD] for value in row]
+        write("holder", **description, bytes=shares.total(), shares=values)
+
+
+@guarded("search for holders")
+def search_survivors(*, at_exit: bool) -> None:
+    if not _gpuleak.search_due(at_exit):
+        return
+    live, found = _search(everything=False)
+    write("search")
+    for holder in found.holders:
+        _write_holder(
+            (live[index] for index in holder.blocks),
+            key=holder.key,
+            garbage=holder.garbage,
+            exception=holder.exception,
+            last_traceback=holder.last_traceback,
+            held_by=holder.held_by,
+            notes=holder.notes,
+            cut=holder.cut,
+            also_held_by=holder.also_held_by,
+            contains=holder.contains,
+            frees_bytes=holder.frees_bytes,
+            gc_helps=holder.gc_helps,
+            advice=holder.advice,
+        )
+    if found.complete:
+        _write_holder((live[index] for index in found.unexplained), unexplained=True)
+
+
+@guarded("name the holders of a full GPU")
+def _write_largest_holders() -> None:
+    live, found = _search(everything=True)
+    sized = [(sum(live[index][1] for index in holder.blocks), holder) for holder in found.holders]
+    sized.sort(key=lambda pair: -pair[0])
+    largest = [
+        {"held_by": h.held_by, "bytes": size, "advice": h.advice, "contains": h.contains}
+        for size, h in sized[:LARGEST_HOLDERS]
+    ]
+    write("largest_holders", holders=largest)
+
+
+def explain_out_of_memory() -> None:
+    """If the GPU has run out of memory since the last call, report who holds what is live."""
+    if _gpuleak.take_out_of_memory():
+        _write_largest_holders()
+        _gpuleak.report_out_of_memory()
