@@ -1,0 +1,18 @@
+// Writes a file so that a reader sees the old one or the new one, whole.
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+typedef struct {
+    FILE *out; // NULL if the file could not be begun.
+    char *path;
+    char *temporary;
+    int failure;
+} file_in_progress;
+
+// A path that is not a regular file, such as /dev/stdout, is written in place.
+file_in_progress files_begin(const char *path);
+
+// On failure, says why on stderr and leaves the old file.
+bool files_commit(file_in_progress *file);

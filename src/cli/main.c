@@ -1,0 +1,12 @@
+#include <string.h>
+
+#include "base/memory.h"
+#include "cli/launch.h"
+#include "cli/report.h"
+
+int main(int count, char **words) {
+    memory_guard_json();
+    if (count > 1 && strcmp(words[1], "report") == 0)
+        return report_main(words + 2);
+    return launch_main(words + (count > 0));
+}

@@ -1,0 +1,18 @@
+// Judges a sweep's journals, and writes and prints its reports.
+#pragma once
+
+#include "options/options.h"
+
+typedef enum {
+    MOMENT_ASKED,         // `gpuleak report`: prints to stdout.
+    MOMENT_BOUNDARY,      // Only report.json is brought up to date.
+    MOMENT_OUT_OF_MEMORY, // The same, and the latest failure is printed.
+    MOMENT_EXIT,          // The first process is ending: silent if there is nothing to say.
+    MOMENT_LAUNCH_ENDED,
+} report_moment;
+
+// Returns EXIT_PASS, EXIT_FAIL or EXIT_UNJUDGED, whether or not a gate was asked for.
+int report_sweep(const options *given, report_moment moment);
+
+// `gpuleak report`. Returns the exit code.
+int report_main(char **words);

@@ -1,0 +1,10 @@
+// Checks each journal record and applies it to its process.
+#pragma once
+
+#include "judge/model.h"
+
+process *replay_new_process(const cJSON *header);
+void replay_free_process(process *one);
+
+// False if the record is invalid. Unknown types are skipped: later releases may add some.
+bool replay_record(sweep *all, process *one, const cJSON *record);
