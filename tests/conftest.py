@@ -6,6 +6,7 @@ import pytest
 from support.gpu import has_gpu
 from support.paths import PYTHON_FOLDER
 from support.pythons import VERSIONS, find_python
+from support.stand_in import environment as stand_in_environment
 from support.sweep import Sweep
 from support.wandb_server import WandbServer
 
@@ -29,6 +30,12 @@ def sweep(tmp_path):
     runner = Sweep(tmp_path)
     yield runner
     runner.close()
+
+
+@pytest.fixture
+def stand_in(sweep):
+    """Gives `sweep`'s programs the stand-in CUDA driver. See support/stand_in.py."""
+    sweep.env.update(stand_in_environment())
 
 
 @pytest.fixture(params=VERSIONS)

@@ -1,0 +1,8 @@
+foreach(route LINKED DLSYM LOOKUP PER_THREAD)
+    string(TOLOWER families_${route} name)
+    add_executable(${name} families.c)
+    target_compile_definitions(${name} PRIVATE ROUTE_${route})
+    target_compile_options(${name} PRIVATE -g)
+    target_link_libraries(${name} PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+endforeach()
+target_link_libraries(families_linked PRIVATE stand_in_cuda)

@@ -1,0 +1,6 @@
+add_library(stand_in_cuda SHARED cuda.c lookup.c)
+target_link_libraries(stand_in_cuda PUBLIC cuda_headers PRIVATE pthread)
+# As in the real driver, cuGetProcAddress gives its own functions, never an interposer's.
+target_link_options(stand_in_cuda PRIVATE LINKER:-Bsymbolic)
+set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                                               C_VISIBILITY_PRESET default)

@@ -1,0 +1,243 @@
+// A stand-in for libcuda.so.1, with two devices of 1 GiB. It keeps the driver's rules about who
+// owns memory and when a call fails, and it reuses addresses at once. Nothing can be stored in
+// them.
+#include <cuda.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+enum { DEVICES = 2, HOST = -1, PITCH = 512 };
+static const size_t CAPACITY = (size_t)1 << 30;
+
+struct CUctx_st {
+    int device;
+    int references;
+};
+
+// Its own address is the one that the program is given.
+typedef struct block {
+    struct block *next;
+    const void *key;
+    size_t size;
+    int device;
+    CUcontext context;
+} block;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static block *blocks;
+static size_t used[DEVICES];
+static struct CUctx_st primary[DEVICES] = {{0, 0}, {1, 0}};
+static _Thread_local CUcontext current;
+
+static void take_lock(void) {
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void) {
+    pthread_mutex_unlock(&lock);
+}
+
+__attribute__((constructor)) static void survive_fork(void) {
+    pthread_atfork(take_lock, drop_lock, drop_lock);
+}
+
+static CUresult allocate(void *out, size_t size, int device, CUcontext context) {
+    if (!current)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    take_lock();
+    block *fresh = device == HOST || size <= CAPACITY - used[device] ? malloc(sizeof *fresh) : NULL;
+    if (fresh) {
+        *fresh = (block){blocks, fresh, size, device, context};
+        blocks = fresh;
+        if (device != HOST)
+            used[device] += size;
+        *(void **)out = fresh;
+    }
+    drop_lock();
+    return fresh ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult allocate_here(void *out, size_t size) {
+    return allocate(out, size, current ? current->device : 0, current);
+}
+
+// Frees the block with this key, or every block of this context.
+static CUresult release(const void *key, CUcontext context) {
+    CUresult result = context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+    take_lock();
+    for (block **link = &blocks; *link && (context || result != CUDA_SUCCESS);) {
+        block *old = *link;
+        if (context ? old->context != context : old->key != key) {
+            link = &old->next;
+            continue;
+        }
+        *link = old->next;
+        if (old->device != HOST)
+            used[old->device] -= old->size;
+        free(old);
+        result = CUDA_SUCCESS;
+    }
+    drop_lock();
+    return result;
+}
+
+// clang-format off
+CUresult cuInit(unsigned flags) { return flags ? CUDA_ERROR_INVALID_VALUE : CUDA_SUCCESS; }
+CUresult cuDeviceGetCount(int *count) { *count = DEVICES; return CUDA_SUCCESS; }
+CUresult cuCtxSetCurrent(CUcontext context) { current = context; return CUDA_SUCCESS; }
+CUresult cuCtxGetCurrent(CUcontext *context) { *context = current; return CUDA_SUCCESS; }
+CUresult cuMemAlloc(CUdeviceptr *out, size_t size) { return allocate_here(out, size); }
+CUresult cuMemAllocHost(void **out, size_t size) { return allocate(out, size, HOST, current); }
+CUresult cuMemFreeHost(void *address) { return release(address, NULL); }
+CUresult cuMemHostUnregister(void *address) { return release(address, NULL); }
+CUresult cuArrayDestroy(CUarray array) { return release(array, NULL); }
+CUresult cuMipmappedArrayDestroy(CUmipmappedArray array) { return release(array, NULL); }
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle) { return release((void *)handle, NULL); }
+CUresult cuDevicePrimaryCtxReset(CUdevice device) { return release(NULL, &primary[device]); }
+// clang-format on
+
+CUresult cuMemFree(CUdeviceptr address) {
+    return current ? release((void *)address, NULL) : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+    if (current)
+        *device = current->device;
+    return current ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxCreate(CUcontext *context, CUctxCreateParams *params, unsigned flags,
+                     CUdevice device) {
+    (void)params, (void)flags;
+    *context = current = calloc(1, sizeof **context);
+    if (current)
+        current->device = device;
+    return current ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+    if (context == &primary[0] || context == &primary[1])
+        return CUDA_ERROR_INVALID_CONTEXT;
+    release(NULL, context);
+    current = current == context ? NULL : current;
+    free(context);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+    *context = &primary[device];
+    __atomic_add_fetch(&primary[device].references, 1, __ATOMIC_SEQ_CST);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    bool last = __atomic_sub_fetch(&primary[device].references, 1, __ATOMIC_SEQ_CST) == 0;
+    return last ? release(NULL, &primary[device]) : CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+    *flags = 0;
+    *active = primary[device].references > 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemGetInfo(size_t *available, size_t *total) {
+    if (!current)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    take_lock();
+    *available = CAPACITY - used[current->device];
+    drop_lock();
+    *total = CAPACITY;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemAllocPitch(CUdeviceptr *out, size_t *pitch, size_t width, size_t height,
+                         unsigned element) {
+    (void)element;
+    *pitch = (width + PITCH - 1) / PITCH * PITCH;
+    return allocate_here(out, *pitch * height);
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr *out, size_t size, unsigned flags) {
+    (void)flags;
+    return allocate_here(out, size);
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *out, size_t size, CUstream stream) {
+    (void)stream;
+    return allocate(out, size, current ? current->device : 0, NULL);
+}
+
+// A pool's handle is its device's number.
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool pool,
+                                 CUstream stream) {
+    (void)stream;
+    return allocate(out, size, (int)(uintptr_t)pool, NULL);
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+    (void)stream;
+    return release((void *)address, NULL);
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
+                                CUdeviceptr address) {
+    for (unsigned i = 0; i < count; i++)
+        *(int *)values[i] = attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+                                ? ((block *)address)->device
+                                : CU_MEMORYTYPE_DEVICE;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void **out, size_t size, unsigned flags) {
+    (void)flags;
+    return allocate(out, size, HOST, current);
+}
+
+CUresult cuMemHostRegister(void *address, size_t size, unsigned flags) {
+    (void)flags;
+    block *entry = NULL;
+    CUresult result = allocate(&entry, size, HOST, current);
+    if (entry)
+        entry->key = address;
+    return result;
+}
+
+CUresult cuArrayCreate(CUarray *out, const CUDA_ARRAY_DESCRIPTOR *shape) {
+    return allocate_here(out, shape->Width * shape->Height);
+}
+
+CUresult cuArray3DCreate(CUarray *out, const CUDA_ARRAY3D_DESCRIPTOR *shape) {
+    return allocate_here(out, shape->Width * shape->Height);
+}
+
+CUresult cuMipmappedArrayCreate(CUmipmappedArray *out, const CUDA_ARRAY3D_DESCRIPTOR *shape,
+                                unsigned levels) {
+    return allocate_here(out, shape->Width * shape->Height * levels);
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *out, size_t size,
+                     const CUmemAllocationProp *properties, unsigned long long flags) {
+    (void)flags;
+    return allocate(out, size, properties->location.id, NULL);
+}
+
+static CUmemGenericAllocationHandle last_mapped;
+
+CUresult cuMemMap(CUdeviceptr address, size_t size, size_t offset,
+                  CUmemGenericAllocationHandle handle, unsigned long long flags) {
+    (void)size, (void)offset, (void)flags;
+    last_mapped = handle;
+    return address ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
+    return address && size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+// Good for the latest mapping only. The handle is entered again, so that it can be released again.
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *out, void *address) {
+    (void)address;
+    *out = last_mapped;
+    return cuMemHostRegister((void *)last_mapped, 0, 0);
+}
