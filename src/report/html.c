@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "report/describe.h"
 #include "report/markup.h"
 #include "report/render.h"
@@ -91,9 +92,16 @@ static cJSON *view_report(const cJSON *report) {
 static void write_view(const cJSON *report, FILE *out) {
     cJSON *view = view_report(report);
     char *json = cJSON_PrintUnformatted(view);
-    for (char *rest = json; rest;) {
-        fputs(strsep(&rest, "<"), out);
-        fputs(rest ? "\\u003c" : "", out);
+    for (const char *rest = json; rest && *rest;) {
+        uint32_t character = 0;
+        size_t length = text_decode(rest, &character);
+        if (length == 0)
+            fprintf(out, "\\\\x%02x", (unsigned char)*rest++);
+        else if (character == '<')
+            fputs("\\u003c", out);
+        else
+            fwrite(rest, 1, length, out);
+        rest += length;
     }
     cJSON_free(json);
     cJSON_Delete(view);

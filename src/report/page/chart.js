@@ -105,7 +105,9 @@ function drawLayers(scale, layers, picked) {
 }
 
 function drawPeaks(scale, peaks) {
-  const boxes = pickRuns(peaks, scale.columns).map((run, column) => box(scale, column, 0, peaks[run]));
+  const boxes = pickRuns(peaks, scale.columns).map((run, column) =>
+    box(scale, column, 0, peaks[run]),
+  );
   return svg("path.peak", { d: boxes.join("") });
 }
 
@@ -137,7 +139,7 @@ function drawPlot(view, layers, peaks, width, showRun) {
   const totals = view.runs.map((_, run) => sum(layers.map((layer) => layer.values[run])));
   const most = Math.max(largest(totals), largest(peaks ?? []));
   const scale = makeScale(width, view.runs.length, most);
-  const picked = pickRuns(layers.length ? totals : peaks ?? totals, scale.columns);
+  const picked = pickRuns(layers.length ? totals : (peaks ?? totals), scale.columns);
   const cursor = svg("path.cursor");
   const tooltip = html("div.card.tooltip", { hidden: "", "aria-live": "polite" });
   let column = 0;
@@ -168,7 +170,8 @@ function drawPlot(view, layers, peaks, width, showRun) {
     onblur: leave,
     onclick: () => showRun(picked[column]),
     onkeydown: ({ key }) => {
-      if (key === "ArrowLeft" || key === "ArrowRight") point(column + (key === "ArrowLeft" ? -1 : 1));
+      if (key === "ArrowLeft" || key === "ArrowRight")
+        point(column + (key === "ArrowLeft" ? -1 : 1));
       if (key === "Enter") showRun(picked[column]);
     },
   };
@@ -206,28 +209,48 @@ function chartSection(view, showFinding, showRun) {
     const what = kind.layers.length ? "held after each run" : "at each run's peak";
     fill(
       header,
-      html("h2.grow", { style: "flex-basis: 240px" }, `${MEMORY_NAMES[kind.memory]} memory ${what}`),
+      html(
+        "h2.grow",
+        { style: "flex-basis: 240px" },
+        `${MEMORY_NAMES[kind.memory]} memory ${what}`,
+      ),
       kinds.length > 1 &&
-        kinds.map((each) => toggle(MEMORY_NAMES[each.memory], each === kind, () => choose(each, withPeaks))),
+        kinds.map((each) =>
+          toggle(MEMORY_NAMES[each.memory], each === kind, () => choose(each, withPeaks)),
+        ),
       kind.memory === view.memory &&
         kind.layers.length > 0 &&
         toggle("Show peaks", withPeaks, () => choose(kind, !withPeaks)),
     );
     fill(
       legend,
-      [...kind.layers].reverse().map(({ colour, label, findings }) =>
-        html("button", { onclick: () => showFinding(findings[0]) }, swatch(colour), clipped(label)),
-      ),
+      [...kind.layers]
+        .reverse()
+        .map(({ colour, label, findings }) =>
+          html(
+            "button",
+            { onclick: () => showFinding(findings[0]) },
+            swatch(colour),
+            clipped(label),
+          ),
+        ),
       peaksShown() && html("span", swatch("var(--peak)"), "peak during the run"),
-      view.result === "pass" && !view.findings.length &&
-        html("span.soft", `No memory above the tolerance of ${size(view.tolerance_bytes)} piled up.`),
+      view.result === "pass" &&
+        !view.findings.length &&
+        html(
+          "span.soft",
+          `No memory above the tolerance of ${size(view.tolerance_bytes)} piled up.`,
+        ),
       view.runs.some(wentWrong) &&
         html("span", html("span", { style: "color: var(--bad)" }, "▲"), "failed or killed"),
     );
     if (plot.isConnected) draw();
   }
   choose(kind, withPeaks);
-  addEventListener("resize", () => plot.clientWidth !== plot.firstChild?.width.baseVal.value && draw());
+  addEventListener(
+    "resize",
+    () => plot.clientWidth !== plot.firstChild?.width.baseVal.value && draw(),
+  );
   addEventListener("DOMContentLoaded", draw);
   return html("section.card.padded", { id: "chart" }, header, plot, legend);
 }

@@ -5,7 +5,8 @@ const OPEN_FINDINGS = 3;
 
 const MEANINGS = {
   leak: "This memory stays allocated, and piles up.",
-  cycle: "Nothing reaches these objects, but they refer to each other, so they wait for the collector.",
+  cycle:
+    "Nothing reaches these objects, but they refer to each other, so they wait for the collector.",
   orphan: "A process outlived its run and keeps its memory alive.",
   late: "This memory is released, but only after the next run has allocated its own.",
   kept: "This memory outlives its run but does not keep growing.",
@@ -26,7 +27,9 @@ function adviceBox(advice, heading = "Fix") {
     else if (Array.isArray(blocks.at(-1))) blocks.at(-1).push(line.slice(4));
     else blocks.push([line.slice(4)]);
   }
-  const parts = blocks.map((block) => (Array.isArray(block) ? codeBlock(block) : html("p", prose(block))));
+  const parts = blocks.map((block) =>
+    Array.isArray(block) ? codeBlock(block) : html("p", prose(block)),
+  );
   return html("div.callout.tint.good", html("h3", heading), parts);
 }
 
@@ -49,13 +52,18 @@ function holderParts(finding) {
   if (process) {
     return titled(
       "Held by",
-      html("p", `Process ${process.pid}${process.host ? ` on ${process.host}` : ""}, `,
-        process.ended ? "since ended" : "still running"),
+      html(
+        "p",
+        `Process ${process.pid}${process.host ? ` on ${process.host}` : ""}, `,
+        process.ended ? "since ended" : "still running",
+      ),
       html("p.mono", process.command),
     );
   }
   const ring = finding.verdict === "cycle";
-  const freed = frees ? `Cutting that link frees ${size(frees)}.` : "Cutting that link alone frees nothing.";
+  const freed = frees
+    ? `Cutting that link frees ${size(frees)}.`
+    : "Cutting that link alone frees nothing.";
   return [
     steps.length > 0 &&
       titled(
@@ -63,7 +71,11 @@ function holderParts(finding) {
         drawChain(steps, { notes: finding.notes, cut: finding.cut, ring }),
         frees !== undefined && html("p.soft.small", freed),
       ),
-    others.length > 0 && titled("Also held by", others.map((other) => drawChain(other))),
+    others.length > 0 &&
+      titled(
+        "Also held by",
+        others.map((other) => drawChain(other)),
+      ),
   ];
 }
 
@@ -108,27 +120,44 @@ function drawSizes(heading, items, colour = "var(--kept)") {
 
 function findingBody(finding, names) {
   const { runs = [], allocated_inside: inside = [], allocated_at: at = [] } = finding;
-  const named = runs.slice(0, 5).map((id) => names.get(id) ?? id).join(", ");
+  const named = runs
+    .slice(0, 5)
+    .map((id) => names.get(id) ?? id)
+    .join(", ");
   const rest = runs.length > 5 ? ` and ${number(runs.length - 5)} more` : "";
   return html(
     "div.body",
     adviceBox(finding.advice, finding.verdict === "kept" ? "Advice" : "Fix"),
     finding.suppression &&
-      html(`div.callout.tint.${finding.suppressed ? "calm" : "warn"}`,
-        html("h3", finding.suppressed ? "Suppressed" : "Over its cap"), finding.suppression),
+      html(
+        `div.callout.tint.${finding.suppressed ? "calm" : "warn"}`,
+        html("h3", finding.suppressed ? "Suppressed" : "Over its cap"),
+        finding.suppression,
+      ),
     html(
       "div.columns",
       html("div", holderParts(finding)),
-      html("div", drawStack("Allocated at", [...inside, ...at]),
-        drawSizes("Contains", finding.contains ?? [], finding.colour)),
+      html(
+        "div",
+        drawStack("Allocated at", [...inside, ...at]),
+        drawSizes("Contains", finding.contains ?? [], finding.colour),
+      ),
     ),
     html(
       "div.foot.soft.small",
-      html("p", MEANINGS[finding.verdict], runs.length > 0 && ` Left by ${named}${rest}.`,
-        finding.exhausts_at_run > 0 && ` At this rate run ${number(finding.exhausts_at_run)} exhausts the GPU.`),
+      html(
+        "p",
+        MEANINGS[finding.verdict],
+        runs.length > 0 && ` Left by ${named}${rest}.`,
+        finding.exhausts_at_run > 0 &&
+          ` At this rate run ${number(finding.exhausts_at_run)} exhausts the GPU.`,
+      ),
       finding.gates
-        ? html("p", "To accept it, add to your suppressions: ",
-            html("code", `fingerprint ${finding.fingerprint} # your reason`))
+        ? html(
+            "p",
+            "To accept it, add to your suppressions: ",
+            html("code", `fingerprint ${finding.fingerprint} # your reason`),
+          )
         : html("p", "Fingerprint ", html("code", finding.fingerprint)),
     ),
   );
@@ -161,7 +190,9 @@ function findingsSection(view) {
     for (const finding of view.findings.slice(list.children.length, count)) {
       const index = list.children.length;
       const notable = index === 0 && !finding.suppressed && finding.verdict !== "kept";
-      list.append(findingCard(finding, names, notable || (index < OPEN_FINDINGS && !!finding.gates)));
+      list.append(
+        findingCard(finding, names, notable || (index < OPEN_FINDINGS && !!finding.gates)),
+      );
     }
     const left = view.findings.length - list.children.length;
     fill(more, `Show more (${number(left)} left)`).hidden = left === 0;
@@ -188,8 +219,12 @@ function outOfMemoryCard(event, index) {
   ].filter(([, bytes]) => bytes > 0);
   const free = (event.capacity_bytes ?? 0) - sum(parts.map(([, bytes]) => bytes));
   if (free > 0) parts.push(["free", free, "var(--line)"]);
-  const bars = parts.map(([, bytes, colour]) => html("div", { style: `flex: ${bytes}; background: ${colour}` }));
-  const keys = parts.map(([label, bytes, colour]) => html("span", swatch(colour), html("b", size(bytes)), label));
+  const bars = parts.map(([, bytes, colour]) =>
+    html("div", { style: `flex: ${bytes}; background: ${colour}` }),
+  );
+  const keys = parts.map(([label, bytes, colour]) =>
+    html("span", swatch(colour), html("b", size(bytes)), label),
+  );
   const held = holders.map(({ held_by: steps, bytes, contains = [] }) => {
     const contents = contains.map(({ what }) => what).join(", ");
     return { what: [html("code", holderText(steps)), html("div.soft", contents)], bytes };
@@ -202,7 +237,11 @@ function outOfMemoryCard(event, index) {
       "div.body",
       adviceBox(holders[0]?.advice),
       html("div", html("div.split", bars), html("div.row.legend", keys)),
-      html("div.columns", drawSizes("Largest holders", held), drawStack("Requested at", event.allocated_at ?? [])),
+      html(
+        "div.columns",
+        drawSizes("Largest holders", held),
+        drawStack("Requested at", event.allocated_at ?? []),
+      ),
     ),
   );
 }
@@ -211,8 +250,12 @@ function outOfMemorySection({ out_of_memory: events = [] }) {
   const rest = events.length - FINDINGS_AT_A_TIME;
   return (
     events.length > 0 &&
-    html("section", { id: "out-of-memory" }, html("h2", "Out of memory"),
+    html(
+      "section",
+      { id: "out-of-memory" },
+      html("h2", "Out of memory"),
       events.slice(0, FINDINGS_AT_A_TIME).map(outOfMemoryCard),
-      rest > 0 && html("p.soft", `${number(rest)} more in report.json.`))
+      rest > 0 && html("p.soft", `${number(rest)} more in report.json.`),
+    )
   );
 }
