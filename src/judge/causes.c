@@ -11,8 +11,10 @@ static cause identify(process *one, const slice *cut, uint64_t stack) {
     const alloc_site *site = &one->sites.items[cut->site];
     const holder *keeper = cut->holder == NO_INDEX ? NULL : &one->holders.items[cut->holder];
     cause found = {.owner = one, .key = hash_word(HASH_SEED, site->memory)};
-    if (site->role == ROLE_WORKSPACE) {
+    found.workspace = workspace_at(one, cut->site);
+    if (found.workspace) {
         found.by = BY_WORKSPACE;
+        found.key = hash_text(found.key, found.workspace->name);
     } else if (keeper && !keeper->unexplained) {
         found.by = BY_HOLDER;
         found.keeper = keeper;

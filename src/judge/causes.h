@@ -2,6 +2,7 @@
 #pragma once
 
 #include "judge/model.h"
+#include "judge/workspaces.h"
 
 // In order of gravity.
 typedef enum { VERDICT_KEPT, VERDICT_LATE, VERDICT_CYCLE, VERDICT_LEAK } verdict;
@@ -17,9 +18,10 @@ typedef struct {
     process *owner;
     uint64_t key; // The same for the same cause in another process.
     grouping by;
-    const holder *keeper; // With BY_HOLDER.
-    size_t main_site;     // The one with the most bytes.
-    ARRAY(slice) slices;  // Sorted by run.
+    const holder *keeper;            // With BY_HOLDER.
+    const workspace_kind *workspace; // With BY_WORKSPACE.
+    size_t main_site;                // The one with the most bytes.
+    ARRAY(slice) slices;             // Sorted by run.
     verdict verdict;
     bool out_of_memory; // It was carried into a run that ran out of memory.
     int64_t bytes;      // The most at any checkpoint.

@@ -142,10 +142,7 @@ static void copy_holder(cJSON *entry, const holder *keeper) {
 static const char *advice_without_holder(const cause *subject) {
     bool grows = subject->verdict == VERDICT_LEAK;
     if (subject->by == BY_WORKSPACE)
-        return grows ? "PyTorch keeps a cuBLAS workspace for every CUDA stream that has multiplied "
-                       "matrices. Reuse one stream in all runs, or after each run call:\n"
-                       "    torch._C._cuda_clearCublasWorkspaces()"
-                     : "Nothing to change: PyTorch keeps it for all later runs.";
+        return grows ? subject->workspace->advice : "Nothing to change: all later runs use it.";
     if (subject->by == BY_UNSEARCHED_STACK)
         return "No search for its holder was completed. Call gpuleak.why() after a run to see what "
                "holds it.";
@@ -168,9 +165,9 @@ static void add_holder(cJSON *entry, const finding *merged) {
     json_append_text(path, subject->by == BY_UNSEARCHED_STACK ? "unknown" : "native");
     json_set_text(entry, "advice", advice_without_holder(subject));
     if (subject->by == BY_WORKSPACE) {
-        json_append_text(path, "cuBLAS workspace");
+        json_append_text(path, "%s", subject->workspace->name);
         cJSON *content = cJSON_CreateObject();
-        json_set_text(content, "what", "cuBLAS workspace");
+        json_set_text(content, "what", subject->workspace->name);
         json_set_integer(content, "bytes", merged->bytes);
         cJSON_AddItemToArray(cJSON_AddArrayToObject(entry, "contains"), content);
     }
@@ -182,7 +179,7 @@ static void add_fingerprint(cJSON *entry, const sweep *all, const cause *subject
     if (subject->by == BY_HOLDER)
         hash = hash_text(hash, json_text(subject->keeper->record, "key"));
     else if (subject->by == BY_WORKSPACE)
-        hash = hash_text(hash, role_name(ROLE_WORKSPACE));
+        hash = hash_text(hash, subject->workspace->name);
     else
         hash = hash_word(hash, stacks_fingerprint(all, subject->owner, subject->main_site));
     char digits[17];

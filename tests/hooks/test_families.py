@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -73,10 +74,14 @@ def test_real_leaks_agree_with_compute_sanitizer(sweep, cuda_program):
     assert ours == marked_lines("families.cu")
 
     peer = sweep.plain(["compute-sanitizer", "--leak-check", "full", cuda_program])
-    theirs = sorted(int(n.replace(",", "")) for n in re.findall(r"Leaked ([\d,]+) b", peer.stdout))
-    print("compute-sanitizer's leaks, in KiB:", [size >> 10 for size in theirs])
-    assert len(theirs) >= 5
-    assert set(theirs) <= {size for _, size in ours.values()}
+    theirs = Counter()
+    pattern = r"Leaked ([\d,]+) bytes (from CUDA array)?.*?families\.cu:(\d+)"
+    for size, is_array, line in re.findall(pattern, peer.stdout, re.DOTALL):
+        # For an array it gives the number of elements, and these are floats.
+        theirs[int(line)] += int(size.replace(",", "")) * (4 if is_array else 1)
+    print(f"compute-sanitizer reports {len(theirs)} of {len(ours)} lines:", dict(theirs))
+    assert len(theirs) >= 10
+    assert theirs == {line: ours[line][1] for line in theirs}
 
 
 @pytest.mark.gpu

@@ -39,9 +39,9 @@ def test_tensor_bytes_equal_pytorchs_count_at_every_boundary(sweep, allocator):
     assert len(checks) == 9  # Both ends of five runs, less the first, before CUDA has started.
     assert all(tracked == allocated for tracked, allocated in checks)
     printed = [int(line.split()[1]) for line in outcome.stdout.splitlines() if "allocated" in line]
-    assert [run["carried_bytes"] for run in outcome.runs[1:]] == pytest.approx(
-        printed[:-1], abs=MIB
-    )
+    assert printed == [allocated for _, allocated in checks[::2]]
+    kept = [finding["held_by"][1] for finding in outcome.findings("kept")]
+    assert sorted(kept) == ["cuBLAS handle", "cuBLAS workspace"]
 
     assert outcome.exit_code == 23
     (leak,) = (leak for leak in outcome.findings("leak") if leak["memory"] == "device")
@@ -145,6 +145,27 @@ def test_running_out_of_memory_names_the_earlier_runs_holder(sweep):
     assert (leak["held_by"][0], leak["bytes"]) == ("__main__.results", 900 * MIB)
     first, *later = outcome.report["out_of_memory"]
     assert (first["run"], len(later)) == ("4", 19)
+    assert first["limit_bytes"] == pytest.approx(1 << 30, abs=MIB)
     assert (first["requested_bytes"], first["earlier_runs_bytes"]) == (300 * MIB, 900 * MIB)
     assert first["holders"][0]["held_by"][0] == "__main__.results"
     assert "__main__.results" in outcome.stderr.partition("caught")[0]
+
+
+def test_the_forecast_is_the_run_that_does_run_out(sweep):
+    source = """
+        import sys, torch
+        total = torch.cuda.get_device_properties(0).total_memory
+        torch.cuda.set_per_process_memory_fraction((1 << 30) / total)
+        results = []
+
+        def trial():
+            results.append(torch.empty(100 << 20, dtype=torch.uint8, device="cuda"))
+            torch.empty(200 << 20, dtype=torch.uint8, device="cuda")
+            torch.cuda.empty_cache()
+
+        for _ in range(int(sys.argv[1])):
+            trial()
+    """
+    (leak,) = sweep(source, *GATE, args=[5]).findings("leak")
+    (failure,) = sweep(source, *GATE, args=[20]).report["out_of_memory"]
+    assert leak["exhausts_at_run"] == int(failure["run"]) == 9

@@ -26,6 +26,17 @@ def _disagreement(torch: Any, device: int) -> tuple[int, int] | None:
 
 def _adapt(torch: Any) -> None:
     disagreed: set[int] = set()
+    fractions: dict[int, float] = {}
+
+    def note_limit(device: int) -> None:
+        """The forecast needs the memory fraction. Releases before 2.6 do not give it."""
+        ask = getattr(torch._C, "_cuda_getMemoryFraction", None)
+        if ask and torch.cuda.get_allocator_backend() == "native" and _gpuleak.tensor_bytes(device):
+            fraction = ask(device)
+            if fraction != fractions.get(device, 1.0):
+                fractions[device] = fraction
+                total = torch.cuda.get_device_properties(device).total_memory
+                write("limit", device=device, bytes=int(fraction * total))
 
     @guarded("check its count against PyTorch's", unjudged=True)
     def check() -> None:
@@ -39,6 +50,7 @@ def _adapt(torch: Any) -> None:
             )
             return
         for device in set(range(torch.cuda.device_count())) - disagreed:
+            note_limit(device)
             if counts := _disagreement(torch, device):
                 disagreed.add(device)
                 blind_spot(

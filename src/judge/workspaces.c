@@ -1,0 +1,50 @@
+#include "judge/workspaces.h"
+
+#include <string.h>
+
+static const workspace_kind per_stream = {
+    "cuBLAS workspace",
+    "PyTorch keeps a cuBLAS workspace for every CUDA stream that has multiplied matrices. Reuse "
+    "one stream in all runs, or after each run call:\n"
+    "    torch._C._cuda_clearCublasWorkspaces()"};
+
+#define HANDLE_ADVICE                                                                             \
+    "Each run makes a handle that is never destroyed. Frameworks keep one for each live thread, " \
+    "so end each run's threads, or reuse one."
+
+static const struct {
+    const char *library;
+    workspace_kind kind;
+} by_library[] = {
+    {"libcublas", {"cuBLAS handle", HANDLE_ADVICE}},
+    {"libcudnn", {"cuDNN handle", HANDLE_ADVICE}},
+    {"libcusolver", {"cuSOLVER handle", HANDLE_ADVICE}},
+    {"libcusparse", {"cuSPARSE handle", HANDLE_ADVICE}},
+    {"libnccl",
+     {"NCCL buffers", "Each run makes a process group that is never destroyed. Reuse one, or after "
+                      "each run call:\n"
+                      "    torch.distributed.destroy_process_group(group)"}},
+};
+
+static bool is_in(const stack_frame *place, const char *library) {
+    const char *name = strrchr(json_text(place->record, "module"), '/');
+    return name && strncmp(name + 1, library, strlen(library)) == 0;
+}
+
+const workspace_kind *workspace_at(const process *one, size_t site) {
+    const alloc_site *place = &one->sites.items[site];
+    if (place->role == ROLE_WORKSPACE)
+        return &per_stream;
+    // A native program makes its handles itself, and wants each at its own line.
+    if (place->role != ROLE_BLOCK || !json_flag(one->header, "python"))
+        return NULL;
+    ARRAY_EACH (index, place->frames) {
+        const stack_frame *caller = &one->frames.items[*index];
+        for (size_t i = 0; i < sizeof by_library / sizeof *by_library; i++)
+            if (is_in(caller, by_library[i].library))
+                return &by_library[i].kind;
+        if (!is_in(caller, "libcudart"))
+            break;
+    }
+    return NULL;
+}

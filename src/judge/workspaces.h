@@ -1,0 +1,12 @@
+// Recognises the memory that NVIDIA's libraries keep for their own use.
+#pragma once
+
+#include "judge/model.h"
+
+typedef struct {
+    const char *name;
+    const char *advice; // For when it accumulates.
+} workspace_kind;
+
+// NULL for any other memory.
+const workspace_kind *workspace_at(const process *one, size_t site);
