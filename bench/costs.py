@@ -1,0 +1,150 @@
+"""What gpuleak costs a running program, beside no tool and beside its peers."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from results import Row, figure, summarise
+from turns import Samples, Subject, take_turns
+
+HERE = Path(__file__).resolve().parent
+PER_SECOND = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
+MIB = 1 << 20
+
+
+@dataclass
+class Setting:
+    build: Path
+    scratch: Path
+    quick: bool
+    copies: int  # How many BERT models of one subject the GPU takes at once.
+
+    def preload(self, **options: str) -> dict[str, str]:
+        variables = {f"GPULEAK_{name.upper()}": value for name, value in options.items()}
+        library = str(self.build / "libgpuleak.so")
+        return {"LD_PRELOAD": library, "GPULEAK_OUT": str(self.scratch / "out"), **variables}
+
+
+def _rows(title: str, unit: str, samples: Samples) -> list[Row]:
+    scaled = {name: [s * PER_SECOND[unit] for s in values] for name, values in samples.items()}
+    return summarise(title, unit, scaled)
+
+
+def pure_python(setting: Setting) -> Iterator[Row]:
+    others = filter(None, os.environ.get("GPULEAK_TEST_PYTHONS", "").split(os.pathsep))
+    for python in [sys.executable, *others]:
+        command = [python, str(HERE / "worker.py"), "python"]
+        subjects = [
+            Subject("bare", command, 4),
+            Subject("gpuleak", command, 4, setting.preload()),
+            Subject("gpuleak --run-function", command, 4, setting.preload(run_function="trial")),
+        ]
+        samples = take_turns(
+            subjects, ["calls", "mixed"], rounds=15, generations=1 if setting.quick else 10
+        )
+        version = subprocess.check_output([python, "--version"], text=True).strip()
+        for workload, times in samples.items():
+            yield from _rows(f"{version}, {workload}", "ms", times)
+
+
+def start_up(setting: Setting) -> Iterator[Row]:
+    listing = subprocess.check_output(["env", "-0"], env=setting.preload(), text=True)
+    inherited = dict(entry.split("=", 1) for entry in listing.split("\0") if entry)
+    environments = {
+        "bare": {},
+        "LD_PRELOAD, first process": setting.preload(),
+        "LD_PRELOAD, descendant": inherited,
+    }
+    for title, command in (("true", ["/bin/true"]), ("python", [sys.executable, "-c", "pass"])):
+        samples: Samples = {name: [] for name in environments}
+        for _ in range(30 if setting.quick else 400):
+            for name, variables in environments.items():
+                environment = {**os.environ, **variables}
+                began = time.perf_counter()
+                os.waitpid(os.posix_spawn(command[0], command, environment), 0)
+                samples[name].append(time.perf_counter() - began)
+        yield from _rows(f"start and end of {title}", "ms", samples)
+
+
+def pytorch(setting: Setting, device: str) -> Iterator[Row]:
+    command = [sys.executable, str(HERE / "worker.py"), device]
+    subjects = [
+        Subject("bare", command, setting.copies),
+        Subject("gpuleak", command, setting.copies, setting.preload(run_function="trial")),
+        Subject("gpuleak --native", command, 1, setting.preload(run_function="trial", native="1")),
+    ]
+    workloads = {"tensor": "ns", "deep tensor": "ns"}
+    if device == "cuda":  # The recorder does not see CPU tensors.
+        subjects += [Subject(f"recorder, {s} stacks", [*command, s], 1) for s in ("python", "all")]
+        workloads["step"] = "ms"
+    generations = 1 if setting.quick else max(2, 18 // setting.copies)
+    samples = take_turns(subjects, list(workloads), rounds=11, generations=generations, cores=2)
+    titles = {
+        "tensor": f"torch.empty on {device}",
+        "deep tensor": f"torch.empty on {device}, 30 frames deeper",
+        "step": "BERT-base training step",
+    }
+    for workload, unit in workloads.items():
+        yield from _rows(titles[workload], unit, samples[workload])
+
+
+def driver(setting: Setting) -> Iterator[Row]:
+    program = str(setting.scratch / "driver_pair")
+    subprocess.run(["nvcc", "-O2", "-g", HERE / "driver_pair.cu", "-o", program], check=True)
+    subjects = [
+        Subject("bare", [program], 3),
+        Subject("gpuleak", [program], 3, setting.preload()),
+        Subject("compute-sanitizer", ["compute-sanitizer", "--leak-check", "full", program], 3),
+    ]
+    samples = take_turns(
+        subjects, ["async", "plain"], rounds=7, generations=1 if setting.quick else 2, cores=2
+    )
+    yield from _rows("cudaMallocAsync and cudaFreeAsync", "ns", samples["async"])
+    yield from _rows("cudaMalloc and cudaFree", "ns", samples["plain"])
+
+
+def _report_cost(setting: Setting, folder: Path) -> tuple[float, int]:
+    began = time.perf_counter()
+    report = subprocess.Popen(
+        [setting.build / "gpuleak", "report", folder],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    _, report.returncode, usage = os.wait4(report.pid, 0)
+    if report.returncode:
+        raise SystemExit(f"bench: gpuleak report failed on {folder}")
+    return time.perf_counter() - began, usage.ru_maxrss * 1024
+
+
+def boundaries(setting: Setting, device: str) -> Iterator[Row]:
+    def sweep(runs: int, kind: str, variables: dict[str, str]) -> list[float]:
+        command = [sys.executable, HERE / "many_runs.py", device, str(runs), kind]
+        done = subprocess.run(command, env={**os.environ, **variables}, capture_output=True)
+        if done.returncode:
+            raise SystemExit(f"bench: many_runs.py failed:\n{done.stderr.decode()}")
+        return [float(word) for word in done.stdout.split()]
+
+    sizes = (1_000, 10_000) if setting.quick else (10_000, 100_000)
+    rows = []
+    # On a GPU only the check against PyTorch's count is new, and that does not grow.
+    for kind in ("clean", "leaking") if device == "cpu" else ("clean",):
+        for runs in sizes if device == "cpu" else sizes[:1]:
+            folder = setting.scratch / f"{device}-{kind}-{runs}"
+            bare = sweep(runs, kind, {})
+            ours = sweep(runs, kind, setting.preload(run_function="trial", out=str(folder)))
+            journal = sum(path.stat().st_size for path in folder.glob("*.jsonl"))
+            report_seconds, report_memory = _report_cost(setting, folder)
+            for title, unit, value in (
+                ("added time per run", "ms", 1e3 * (ours[0] - bare[0]) / runs),
+                ("added memory", "MiB", (ours[1] - bare[1]) / MIB),
+                ("journal", "MiB", journal / MIB),
+                ("gpuleak report, time", "s", report_seconds),
+                ("gpuleak report, memory", "MiB", report_memory / MIB),
+            ):
+                title = f"tiny runs on {device}: {title}"
+                rows.append(figure(title, f"{runs:,} {kind} runs", unit, [value]))
+    yield from sorted(rows, key=lambda row: row["benchmark"])
