@@ -50,9 +50,11 @@ def python_workloads() -> Workloads:
 def bert_step(torch: Any) -> Callable[[], None]:
     import transformers
 
+    # In full precision a fast GPU sets the pace, and hides all that a tool adds on the CPU.
+    torch.set_float32_matmul_precision("high")
     with torch.device("cuda"):
         model = transformers.BertForSequenceClassification(transformers.BertConfig())
-        batch = {"input_ids": torch.randint(30000, (8, 128)), "labels": torch.randint(2, (8,))}
+        batch = {"input_ids": torch.randint(30000, (4, 128)), "labels": torch.randint(2, (4,))}
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
 
     def step() -> None:

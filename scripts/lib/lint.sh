@@ -23,7 +23,7 @@ for name in sorted({entry["file"] for entry in json.load(sys.stdin)}):
     if name.endswith((".c", ".cpp")) and not name.startswith(sys.argv[1] + "/"):
         print(name, end="\0")' "$1" <"$1/compile_commands.json" |
         xargs -0 -n 4 -P "$(nproc)" "$(llvm_tool clang-tidy)" --quiet -p "$1" \
-            --extra-arg=-Wno-unknown-warning-option 2>&1 |
+            --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
         sed -E '/^[0-9]+ warnings? generated/d'
 }
 

@@ -10,7 +10,6 @@
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
-#include "stack/workspace.h"
 #include "support/loaded.h"
 #include "support/settings.h"
 
@@ -43,11 +42,8 @@ EXPORTED void report_failure(int64_t size, size_t allocated, size_t reserved,
 EXPORTED void *execute(EXECUTE_WORDS) __asm__(EXECUTE);
 EXPORTED void *execute_with_flag(EXECUTE_WORDS) __asm__(EXECUTE_WITH_FLAG);
 
-static void *find_real(_Atomic(void *) *known, const char *name) {
-    void *real = atomic_load_explicit(known, memory_order_relaxed);
-    if (real)
-        return real;
-    real = loaded_find_function(name).address;
+__attribute__((cold)) static void *find_real(_Atomic(void *) *known, const char *name) {
+    void *real = loaded_find_function(name).address;
     if (!real) { // Without us, the loader would have refused to run this caller.
         warn_user("the program calls %s, which none of its libraries defines", name);
         abort();
@@ -56,39 +52,35 @@ static void *find_real(_Atomic(void *) *known, const char *name) {
     return real;
 }
 
-#define REAL(hook, name)                             \
-    __extension__({                                  \
-        static _Atomic(void *) known;                \
-        (__typeof__(hook) *)find_real(&known, name); \
+#define REAL(hook, name)                                                  \
+    __extension__({                                                       \
+        static _Atomic(void *) known;                                     \
+        void *found = atomic_load_explicit(&known, memory_order_relaxed); \
+        (__typeof__(hook) *)(found ? found : find_real(&known, name));    \
     })
+
+static const site_kind cpu_tensor = {.memory = MEMORY_CPU, .role = ROLE_TENSOR};
 
 void *alloc_cpu(size_t size) {
     void *address = REAL(alloc_cpu, ALLOC_CPU)(size);
-    record_allocation(LAYER_TENSORS, (uintptr_t)address, size,
-                      (site_kind){.memory = MEMORY_CPU, .role = ROLE_TENSOR});
+    record_tensor((uintptr_t)address, size, cpu_tensor);
     return address;
 }
 
 void free_cpu(void *address) {
-    table_value allocation;
-    ledger_remove(LAYER_TENSORS, (uintptr_t)address, &allocation);
+    ledger_remove_tensor((uintptr_t)address, cpu_tensor);
     REAL(free_cpu, FREE_CPU)(address);
-}
-
-static memory_role role_of(uint64_t size) {
-    return workspace_is_asking(size) ? ROLE_WORKSPACE : ROLE_TENSOR;
 }
 
 // PyTorch calls this with its allocator locked, so the address cannot be given out again before
 // the free is recorded.
 void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
                   c10_device device) {
-    table_value allocation;
+    site_kind kind = {MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL};
     if (device.type == C10_CUDA && size < 0)
-        ledger_remove(LAYER_TENSORS, (uintptr_t)address, &allocation);
+        ledger_remove_tensor((uintptr_t)address, kind);
     if (device.type == C10_CUDA && size > 0)
-        record_allocation(LAYER_TENSORS, (uintptr_t)address, (uint64_t)size,
-                          (site_kind){MEMORY_DEVICE, role_of((uint64_t)size), device.index, NULL});
+        record_tensor((uintptr_t)address, (uint64_t)size, kind);
     REAL(report_usage, REPORT_USAGE)(address, size, allocated, reserved, device);
 }
 
@@ -102,11 +94,10 @@ void report_failure(int64_t size, size_t allocated, size_t reserved, c10_device 
 }
 
 static void *run_backward(__typeof__(execute) *real, EXECUTE_WORDS) {
-    const site *caller = settings_watching() && ledger_has_seen(MEMORY_DEVICE)
-                             ? capture_site((site_kind){.role = ROLE_TENSOR}, false, 0)
-                             : NULL;
+    uint32_t caller =
+        settings_watching() && ledger_has_seen(MEMORY_DEVICE) ? capture_site(cpu_tensor, 0, 0) : 0;
     if (caller)
-        backward_enter((backward_caller){.run = runs_owner(), .site = caller->id});
+        backward_enter((backward_caller){.run = runs_owner(), .site = caller});
     void *result = real(a, b, c, d, e, f, g, h, i);
     backward_leave();
     return result;

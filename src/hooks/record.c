@@ -8,11 +8,16 @@
 #include "support/blind_spots.h"
 #include "support/settings.h"
 
-static const site *locate(site_kind kind, uint32_t *run) {
+// Its site is zero when there is no memory.
+static inline table_value locate(site_kind kind, uint64_t size) {
     backward_caller caller = backward_borrow();
-    *run = caller.site ? caller.run : runs_owner();
     bool from_driver = kind.role == ROLE_BLOCK || kind.role == ROLE_STREAM_BLOCK;
-    return capture_site(kind, from_driver || settings.native_tensors, caller.site);
+    return (table_value){
+        .size = size,
+        .run = caller.site ? caller.run : runs_owner(),
+        .site = from_driver || settings.native_tensors ? capture_site_with_native(kind, caller.site)
+                                                       : capture_site(kind, size, caller.site),
+    };
 }
 
 static bool can_watch(site_kind kind) {
@@ -23,15 +28,28 @@ static bool can_watch(site_kind kind) {
     return settings_watching();
 }
 
+__attribute__((flatten)) void record_tensor(uint64_t address, uint64_t size, site_kind kind) {
+    if (!address || !can_watch(kind))
+        return;
+    int saved_errno = errno;
+    table_value allocation = locate(kind, size);
+    if (allocation.site) {
+        ledger_add_tensor(address, allocation, kind);
+        runs_count_allocation(allocation.run, &kind, size);
+    } else {
+        blind_spot_no_memory();
+    }
+    errno = saved_errno;
+}
+
 void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kind kind) {
     if (!key || !can_watch(kind))
         return;
     int saved_errno = errno;
-    uint32_t run = RUN_SETUP;
-    const site *place = locate(kind, &run);
-    if (place) {
-        ledger_add(layer, key, (table_value){.size = size, .run = run, .site = place->id});
-        runs_count_allocation(run, &place->kind, size);
+    table_value allocation = locate(kind, size);
+    if (allocation.site) {
+        ledger_add(layer, key, allocation);
+        runs_count_allocation(allocation.run, &site_at(allocation.site)->kind, size);
     } else {
         blind_spot_no_memory();
     }
@@ -42,9 +60,9 @@ void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     if (!can_watch(kind))
         return;
     int saved_errno = errno;
-    uint32_t run = RUN_SETUP;
-    const site *place = locate(kind, &run);
+    table_value request = locate(kind, 0);
+    const site *place = request.site ? site_at(request.site) : NULL;
     if (!place || place->kind.role != ROLE_RESERVE)
-        devices_record_out_of_memory(kind.device, size, place, run, space);
+        devices_record_out_of_memory(kind.device, size, place, request.run, space);
     errno = saved_errno;
 }

@@ -6,7 +6,8 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-// These keep errno.
+// These keep errno. The first is for PyTorch: see ledger_add_tensor.
+void record_tensor(uint64_t address, uint64_t size, site_kind kind);
 void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kind kind);
 
 // Ignored if the request came from a pool, which will empty its cache and try again.

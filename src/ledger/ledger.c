@@ -9,6 +9,7 @@
 // These are statistics that order nothing, so every atomic here is relaxed.
 typedef struct {
     _Alignas(64) _Atomic int64_t live;
+    _Atomic int64_t tensors; // More that is live: what only one thread at a time changes.
     _Atomic int64_t peak;
 } gauge;
 
@@ -30,35 +31,69 @@ static void raise_to(_Atomic int64_t *highest, int64_t value) {
     }
 }
 
-static void count(table_value allocation, int sign) {
-    int64_t bytes = sign * (int64_t)allocation.size;
-    if (!tally_add((change){allocation.run, allocation.site, sign, bytes}))
-        blind_spot_no_memory();
+static inline void note_use(memory_kind memory, int device) {
+    if (!ledger_has_seen(memory))
+        atomic_store_explicit(&seen[memory], true, memory_order_relaxed);
+    if (memory == MEMORY_DEVICE)
+        raise_to(&device_count, device + 1);
+}
 
-    const site_kind *kind = &site_at(allocation.site)->kind;
-    if (!ledger_has_seen(kind->memory))
-        atomic_store_explicit(&seen[kind->memory], true, memory_order_relaxed);
-    if (kind->memory == MEMORY_DEVICE)
-        raise_to(&device_count, kind->device + 1);
-    if (kind->role != ROLE_RESERVE) {
-        gauge *level = gauge_of(kind->memory, kind->device);
-        raise_to(&level->peak,
-                 atomic_fetch_add_explicit(&level->live, bytes, memory_order_relaxed) + bytes);
-    }
+static inline int64_t in_use(gauge *level) {
+    return atomic_load_explicit(&level->live, memory_order_relaxed) +
+           atomic_load_explicit(&level->tensors, memory_order_relaxed);
+}
+
+static inline void count(table_value allocation, int sign, site_kind kind, bool serialised) {
+    int64_t bytes = sign * (int64_t)allocation.size;
+    if (!tally_add(allocation.run, allocation.site, sign, bytes))
+        blind_spot_no_memory();
+    if (sign > 0)
+        note_use(kind.memory, kind.device);
+    if (kind.role == ROLE_RESERVE)
+        return;
+    gauge *level = gauge_of(kind.memory, kind.device);
+    if (serialised)
+        atomic_store_explicit(&level->tensors,
+                              atomic_load_explicit(&level->tensors, memory_order_relaxed) + bytes,
+                              memory_order_relaxed);
+    else
+        atomic_fetch_add_explicit(&level->live, bytes, memory_order_relaxed);
+    if (sign > 0)
+        raise_to(&level->peak, in_use(level));
+}
+
+static inline bool insert(ledger_layer layer, uint64_t key, table_value allocation) {
+    bool inserted = table_insert(&layers[layer], key, allocation);
+    if (!inserted)
+        blind_spot_no_memory();
+    return inserted;
+}
+
+static inline bool take_out(ledger_layer layer, uint64_t key, table_value *allocation) {
+    return key && !(key >> 62) && table_remove(&layers[layer], key, allocation);
 }
 
 void ledger_add(ledger_layer layer, uint64_t key, table_value allocation) {
-    if (table_insert(&layers[layer], key, allocation))
-        count(allocation, +1);
-    else
-        blind_spot_no_memory();
+    if (insert(layer, key, allocation))
+        count(allocation, +1, site_at(allocation.site)->kind, false);
 }
 
 bool ledger_remove(ledger_layer layer, uint64_t key, table_value *allocation) {
-    if (!key || key >> 62 || !table_remove(&layers[layer], key, allocation))
-        return false;
-    count(*allocation, -1);
-    return true;
+    bool known = take_out(layer, key, allocation);
+    if (known)
+        count(*allocation, -1, site_at(allocation->site)->kind, false);
+    return known;
+}
+
+void ledger_add_tensor(uint64_t address, table_value allocation, site_kind kind) {
+    if (insert(LAYER_TENSORS, address, allocation))
+        count(allocation, +1, kind, kind.memory == MEMORY_DEVICE);
+}
+
+__attribute__((flatten)) void ledger_remove_tensor(uint64_t address, site_kind kind) {
+    table_value allocation;
+    if (take_out(LAYER_TENSORS, address, &allocation))
+        count(allocation, -1, kind, kind.memory == MEMORY_DEVICE);
 }
 
 const table *ledger_table(ledger_layer layer) {
@@ -71,8 +106,7 @@ bool ledger_has_seen(memory_kind memory) {
 
 int64_t ledger_take_peak(memory_kind memory, int device) {
     gauge *level = gauge_of(memory, device);
-    int64_t live = atomic_load_explicit(&level->live, memory_order_relaxed);
-    return atomic_exchange_explicit(&level->peak, live, memory_order_relaxed);
+    return atomic_exchange_explicit(&level->peak, in_use(level), memory_order_relaxed);
 }
 
 int ledger_device_count(void) {

@@ -18,6 +18,11 @@ void ledger_add(ledger_layer layer, uint64_t key, table_value allocation);
 // free fails, hand `allocation` back to ledger_add.
 bool ledger_remove(ledger_layer layer, uint64_t key, table_value *allocation);
 
+// The same for PyTorch's tensors, and quicker. Calls about one GPU must not overlap, which the
+// lock of its allocator ensures.
+void ledger_add_tensor(uint64_t address, table_value allocation, site_kind kind);
+void ledger_remove_tensor(uint64_t address, site_kind kind);
+
 const table *ledger_table(ledger_layer layer);
 
 // Whether any memory of this kind was ever allocated, reserve included.

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/hash.h"
-
 _Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
 
 static intern_set all_frames;
@@ -34,11 +32,6 @@ site_frame *frame_intern(bool native, const char *file, const char *name, uint64
     if (known != fresh)
         free(fresh);
     return known;
-}
-
-uint64_t site_kind_hash(uint64_t hash, site_kind kind) {
-    uint64_t small = (uint64_t)kind.device << 16 | (uint64_t)kind.role << 8 | kind.memory;
-    return hash_word(hash_word(hash, small), (uintptr_t)kind.context);
 }
 
 static site **place_for(uint32_t id) {

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/hash.h"
 #include "journal/format.h"
 #include "ledger/intern.h"
 
@@ -19,9 +20,10 @@ typedef struct {
     const char *name; // The function, or the module's build ID.
 } site_frame;
 
+// Small enough to be passed in two registers.
 typedef struct {
-    memory_kind memory;
-    memory_role role;
+    memory_kind memory : 16;
+    memory_role role : 16;
     int device;
     const void *context; // The CUDA context whose end frees it, or NULL.
 } site_kind;
@@ -42,7 +44,11 @@ enum { SITE_ID_BITS = 24, SITE_CHUNK_BITS = 10 };
 site_frame *frame_intern(bool native, const char *file, const char *name, uint64_t place);
 site *site_intern(site_kind kind, site_frame *const *frames, size_t depth);
 
-uint64_t site_kind_hash(uint64_t hash, site_kind kind);
+static inline uint64_t site_kind_hash(uint64_t hash, site_kind kind) {
+    uint64_t small = (uint64_t)kind.device << 32 | (uint64_t)kind.role << 16 | kind.memory;
+    hash = hash_word(hash, small);
+    return kind.context ? hash_word(hash, (uintptr_t)kind.context) : hash;
+}
 
 extern _Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
 

@@ -1,3 +1,6 @@
+// A thread adds to its tally with plain loads and stores, under its `adding` flag. A boundary
+// swaps the pointer for NULL, fences, and then waits to see the flag down: from then on the thread
+// cannot be using the old tally, since its next load of the pointer finds NULL.
 #include "ledger/tally.h"
 
 #include <sched.h>
@@ -6,20 +9,22 @@
 #include "base/hash.h"
 #include "ledger/threads.h"
 #include "support/blind_spots.h"
-
-// A thread's slot holds NULL, its tally, or IN_USE. Only the owner writes IN_USE or replaces it,
-// and only tally_take replaces a tally with NULL, so a tally has one user at a time.
-#define IN_USE ((tally *)1)
+#include "support/fence.h"
 
 enum { FIRST_CAPACITY = 32, PATIENCE = 1000 };
 
-static change *slot_for(tally *sums, change delta) {
-    size_t at = hash_word(HASH_SEED, (uint64_t)delta.run << 32 | delta.site);
-    for (;; at++) {
+static inline change *slot_for(tally *sums, uint32_t run, uint32_t site) {
+    // Sites are numbered as they are met, so a training step walks the slots nearly in order.
+    for (size_t at = site + hash_word(HASH_SEED, run);;
+         at += hash_word(HASH_SEED + run, site) | 1) {
         change *slot = &sums->slots[at & (sums->capacity - 1)];
-        if (!slot->site || (slot->site == delta.site && slot->run == delta.run))
+        if ((slot->site == site && slot->run == run) || !slot->site)
             return slot;
     }
+}
+
+static inline bool has_room(const tally *sums) {
+    return sums && sums->used * 2 < sums->capacity;
 }
 
 static bool grow(tally **sums) {
@@ -31,7 +36,7 @@ static bool grow(tally **sums) {
     grown->capacity = capacity;
     for (size_t i = 0; old && i < old->capacity; i++) {
         if (old->slots[i].site) {
-            *slot_for(grown, old->slots[i]) = old->slots[i];
+            *slot_for(grown, old->slots[i].run, old->slots[i].site) = old->slots[i];
             grown->used++;
         }
     }
@@ -40,52 +45,86 @@ static bool grow(tally **sums) {
     return true;
 }
 
-static bool add(tally **sums, change delta) {
-    if ((!*sums || (*sums)->used * 2 >= (*sums)->capacity) && !grow(sums))
+static inline void add(tally *sums, uint32_t run, uint32_t site, int64_t count, int64_t bytes) {
+    change *slot = slot_for(sums, run, site);
+    if (!slot->site) {
+        sums->used++;
+        slot->run = run;
+        slot->site = site;
+    }
+    slot->count += count;
+    slot->bytes += bytes;
+}
+
+// Growing frees the old tally, so it is first taken back from where a boundary could get it.
+__attribute__((noinline)) static tally *make_room(thread_record *self) {
+    tally *sums = atomic_exchange(&self->tally, NULL);
+    grow(&sums);
+    atomic_store(&self->tally, sums);
+    return has_room(sums) ? sums : NULL;
+}
+
+bool tally_add(uint32_t run, uint32_t site, int64_t count, int64_t bytes) {
+    thread_record *self = threads_self();
+    // The flag is up already only if a signal handler has interrupted this very function.
+    if (!self || atomic_load_explicit(&self->adding, memory_order_relaxed))
         return false;
-    change *slot = slot_for(*sums, delta);
-    (*sums)->used += !slot->site;
-    *slot = (change){delta.run, delta.site, slot->count + delta.count, slot->bytes + delta.bytes};
+    fence_raise(&self->adding);
+    tally *sums = atomic_load(&self->tally);
+    if (!has_room(sums))
+        sums = make_room(self);
+    if (sums)
+        add(sums, run, site, count, bytes);
+    fence_lower(&self->adding);
+    return sums;
+}
+
+static bool has_let_go(thread_record *thread) {
+    for (int tries = 0; atomic_load(&thread->adding); tries++) {
+        if (tries == PATIENCE)
+            return false;
+        sched_yield();
+    }
     return true;
 }
 
-bool tally_add(change delta) {
-    thread_record *self = threads_self();
-    if (!self)
-        return false;
-    // Acquires what an earlier owner of this record released below.
-    tally *sums = atomic_exchange_explicit(&self->tally, IN_USE, memory_order_acquire);
-    if (sums == IN_USE) // A signal handler has interrupted this very function.
-        return false;
-    bool added = add(&sums, delta);
-    // Releases the new sums to the compare-and-swap in take_from.
-    atomic_store_explicit(&self->tally, sums, memory_order_release);
-    return added;
+static void merge(tally **total, tally *sums) {
+    if (!*total) {
+        *total = sums;
+        return;
+    }
+    for (const change *slot = sums->slots; slot < sums->slots + sums->capacity; slot++) {
+        if (!slot->count && !slot->bytes)
+            continue;
+        if (has_room(*total) || grow(total))
+            add(*total, slot->run, slot->site, slot->count, slot->bytes);
+        else
+            blind_spot_no_memory();
+    }
+    free(sums);
 }
 
-static tally *take_from(thread_record *thread) {
-    for (int tries = 0; tries < PATIENCE; tries++) {
-        tally *sums = atomic_load_explicit(&thread->tally, memory_order_relaxed);
-        if (sums == IN_USE)
-            sched_yield();
-        else if (!sums || atomic_compare_exchange_strong(&thread->tally, &sums, NULL))
-            return sums;
+static void collect(tally **total, thread_record *thread) {
+    if (thread->taken && has_let_go(thread)) {
+        merge(total, thread->taken);
+        thread->taken = NULL;
     }
-    return NULL;
 }
 
 tally *tally_take(void) {
+    bool from_others = false;
     tally *total = NULL;
-    for (thread_record *thread = threads_first(); thread; thread = thread->next) {
-        tally *sums = take_from(thread);
-        if (!total) {
-            total = sums;
-            continue;
+    thread_record *first = threads_first();
+    for (thread_record *thread = first; thread; thread = thread->next) {
+        collect(&total, thread); // Left from a time when it was suspended.
+        if (!thread->taken && atomic_load(&thread->tally)) {
+            thread->taken = atomic_exchange(&thread->tally, NULL);
+            from_others |= thread != this_thread;
         }
-        for (size_t i = 0; sums && i < sums->capacity; i++)
-            if ((sums->slots[i].count || sums->slots[i].bytes) && !add(&total, sums->slots[i]))
-                blind_spot_no_memory();
-        free(sums);
     }
+    if (from_others)
+        fence_all_threads();
+    for (thread_record *thread = first; thread; thread = thread->next)
+        collect(&total, thread);
     return total;
 }

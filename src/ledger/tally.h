@@ -22,9 +22,10 @@ typedef struct tally {
 } tally;
 
 // Never waits. False when there is no memory.
-bool tally_add(change delta);
+bool tally_add(uint32_t run, uint32_t site, int64_t count, int64_t bytes);
 
 // The sum of every thread's changes, to be freed by the caller, or NULL if there were none. A
 // thread that is suspended in tally_add keeps its changes for the next call. So a free may be
-// counted one boundary before its allocation, and a sum may be negative for a while.
+// counted one boundary before its allocation, and a sum may be negative for a while. Calls
+// must not overlap.
 tally *tally_take(void);

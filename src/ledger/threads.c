@@ -22,7 +22,7 @@ static void create_exit_key(void) {
     has_exit_key = pthread_key_create(&exit_key, release) == 0;
 }
 
-thread_record *threads_claim(void) {
+__attribute__((noinline)) thread_record *threads_claim(void) {
     thread_record *record = threads_first();
     while (record && (atomic_load(&record->owned) || atomic_exchange(&record->owned, true)))
         record = record->next;

@@ -10,6 +10,8 @@
 // so the list is as long as the most threads that ever allocated at once.
 typedef struct thread_record {
     _Alignas(64) _Atomic(struct tally *) tally;
+    struct tally *taken; // By a boundary, which has yet to see the thread let go of it.
+    atomic_bool adding;
     atomic_bool reading_python;
     atomic_bool owned;
     struct thread_record *next;

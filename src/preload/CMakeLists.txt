@@ -7,3 +7,11 @@ target_link_options(preload PRIVATE
 set_target_properties(preload PROPERTIES OUTPUT_NAME gpuleak LINK_DEPENDS ${exports}
                                          LIBRARY_OUTPUT_DIRECTORY ${GPULEAK_HOME})
 file(CREATE_LINK python/gpuleak/libgpuleak.so ${PROJECT_BINARY_DIR}/libgpuleak.so SYMBOLIC)
+
+# Recording a tensor passes through all of these, and is quicker as one piece of code.
+if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT GPULEAK_SANITIZE)
+    include(CheckIPOSupported)
+    check_ipo_supported(RESULT optimise_at_link)
+    set_target_properties(preload hooks runs stack ledger PROPERTIES
+                          INTERPROCEDURAL_OPTIMIZATION ${optimise_at_link})
+endif()

@@ -209,6 +209,15 @@ uint32_t runs_owner(void) {
     return if_open(thread_run) ? thread_run : default_owner;
 }
 
+__attribute__((noinline)) static void carry_now(uint32_t number) {
+    state_lock();
+    bool writable = snapshot_take();
+    runs_mark_carry(number, writable);
+    if (writable)
+        journal_commit();
+    state_unlock();
+}
+
 void runs_count_allocation(uint32_t number, const site_kind *kind, uint64_t size) {
     run *owner = state_begun_run(number);
     if (!owner || !owner->awaits_carry || kind->role == ROLE_RESERVE)
@@ -216,14 +225,8 @@ void runs_count_allocation(uint32_t number, const site_kind *kind, uint64_t size
     // A model is often built on the CPU before the collection that makes room for it on the GPU.
     if (kind->memory == MEMORY_CPU && state_counted_side() == SIDE_GPU)
         return;
-    if ((owner->allocated += (int64_t)size) <= settings.tolerance)
-        return;
-    state_lock();
-    bool writable = snapshot_take();
-    runs_mark_carry(number, writable);
-    if (writable)
-        journal_commit();
-    state_unlock();
+    if ((owner->allocated += (int64_t)size) > settings.tolerance)
+        carry_now(number);
 }
 
 int64_t runs_carried_bytes(uint32_t number) {

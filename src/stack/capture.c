@@ -7,6 +7,7 @@
 #include "stack/native.h"
 #include "stack/pools.h"
 #include "stack/workspace.h"
+#include "support/fence.h"
 
 enum { MOST_FRAMES = NATIVE_MOST_FRAMES + PYTHON_MOST_FRAMES, CACHE_SIZE = 1 << 16 };
 
@@ -34,59 +35,76 @@ static void append_python(const char *file, const char *function, int line, void
 }
 
 // Kept out of line so that the usual path does not carry its large frame.
-__attribute__((noinline)) static const site *describe(site_kind kind, const native_stack *native,
-                                                      const python_reader *reader,
-                                                      uint32_t borrowed) {
+__attribute__((noinline)) static uint32_t describe(site_kind kind, const native_stack *native,
+                                                   const python_reader *reader, uint32_t borrowed) {
     frame_list list = {.depth = 0};
-    int native_depth = native_describe(native, reader ? interpreter_code : NULL, list.frames);
+    int native_depth =
+        native ? native_describe(native, reader ? interpreter_code : NULL, list.frames) : 0;
     if (native_depth < 0)
-        return NULL;
+        return 0;
     list.depth = (size_t)native_depth;
     if (kind.role == ROLE_BLOCK || kind.role == ROLE_STREAM_BLOCK)
         kind.role = pools_role_of(kind.memory, kind.role, list.frames, native_depth);
-    if (kind.role == ROLE_TENSOR && kind.memory == MEMORY_DEVICE && workspace_is_on(native))
+    if (native && kind.role == ROLE_TENSOR && kind.memory == MEMORY_DEVICE &&
+        workspace_is_on(native))
         kind.role = ROLE_WORKSPACE;
     if (reader)
         reader->visit(append_python, &list);
     for (size_t i = 0; borrowed && i < site_at(borrowed)->depth; i++)
         append(&list, site_at(borrowed)->frames[i]);
-    return list.failed ? NULL : site_intern(kind, list.frames, list.depth);
+    const site *found = list.failed ? NULL : site_intern(kind, list.frames, list.depth);
+    return found ? found->id : 0;
 }
 
-static const site *look_up(site_kind kind, bool with_native, const python_reader *reader,
-                           uint32_t borrowed) {
+// `workspace_size` is the size of a tensor that could be a workspace, or zero.
+static inline uint32_t look_up(site_kind kind, const native_stack *native, uint32_t borrowed,
+                               uint64_t workspace_size) {
+    const python_reader *reader = atomic_load(&python);
     uint64_t python_key = reader ? reader->key() : 0;
-    uint64_t key = hash_word(site_kind_hash(python_key + HASH_SEED, kind), borrowed);
-    native_stack native;
-    native.depth = 0;
-    if (with_native) {
-        native_capture(&native, NATIVE_MOST_FRAMES);
-        key = native_key(hash_word(key, pools_epoch()), &native);
-    }
+    uint64_t key = site_kind_hash(python_key + HASH_SEED + borrowed, kind);
+    if (native)
+        key = native_key(hash_word(key, pools_epoch()), native);
+    // Only the native stack tells a workspace from a tensor. Its depth stands in for it here, so
+    // that a model whose layers have such a size is unwound once, and not in every step.
+    if (workspace_size)
+        key = hash_word(hash_word(key, workspace_size), (uintptr_t)__builtin_frame_address(0));
 
     const uint64_t id_mask = (1U << SITE_ID_BITS) - 1;
     _Atomic uint64_t *entry = &cache[key % CACHE_SIZE];
     // Pairs with the release below, so that the site behind the ID is visible.
     uint64_t cached = atomic_load_explicit(entry, memory_order_acquire);
     if (cached && (cached ^ key) <= id_mask)
-        return site_at(cached & id_mask);
-    const site *found = describe(kind, &native, python_key ? reader : NULL, borrowed);
+        return cached & id_mask;
+    if (workspace_size && workspace_is_asking())
+        kind.role = ROLE_WORKSPACE;
+    uint32_t found = describe(kind, native, python_key ? reader : NULL, borrowed);
     if (found)
-        atomic_store_explicit(entry, (key & ~id_mask) | found->id, memory_order_release);
+        atomic_store_explicit(entry, (key & ~id_mask) | found, memory_order_release);
     return found;
 }
 
-const site *capture_site(site_kind kind, bool with_native, uint32_t borrowed) {
+static inline uint32_t capture(site_kind kind, const native_stack *native, uint32_t borrowed,
+                               uint64_t workspace_size) {
     thread_record *self = threads_self();
     if (!self)
-        return NULL;
-    // This store and load, and the opposite pair in capture_stop_python, are sequentially
-    // consistent: either we see that reading has stopped, or it sees that we are reading.
-    atomic_store(&self->reading_python, true);
-    const site *found = look_up(kind, with_native, atomic_load(&python), borrowed);
-    // Releases our reads to the wait in capture_stop_python.
-    atomic_store_explicit(&self->reading_python, false, memory_order_release);
+        return 0;
+    // Either look_up sees that reading has stopped, or capture_stop_python sees this flag.
+    fence_raise(&self->reading_python);
+    uint32_t found = look_up(kind, native, borrowed, workspace_size);
+    fence_lower(&self->reading_python);
     return found;
+}
+
+uint32_t capture_site(site_kind kind, uint64_t size, uint32_t borrowed) {
+    bool suspect =
+        kind.role == ROLE_TENSOR && kind.memory == MEMORY_DEVICE && workspace_could_be(size);
+    return capture(kind, NULL, borrowed, suspect ? size : 0);
+}
+
+__attribute__((noinline)) uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed) {
+    native_stack native;
+    native_capture(&native, NATIVE_MOST_FRAMES);
+    return capture(kind, &native, borrowed, 0);
 }
 
 void capture_start_python(const python_reader *reader, const void *interpreter) {
@@ -96,6 +114,7 @@ void capture_start_python(const python_reader *reader, const void *interpreter) 
 
 void capture_stop_python(void) {
     atomic_store(&python, NULL);
+    fence_all_threads();
     int patience_ms = 2000; // A thread stopped by a debugger must not hang the exit.
     for (thread_record *thread = threads_first(); thread; thread = thread->next)
         for (; atomic_load(&thread->reading_python) && patience_ms > 0; patience_ms--)

@@ -4,10 +4,13 @@
 #include "ledger/sites.h"
 #include "stack/python.h"
 
+// These return the site's ID, or zero when there is no memory. `borrowed` is a site whose frames
+// continue this stack, or zero.
+uint32_t capture_site(site_kind kind, uint64_t size, uint32_t borrowed);
+
 // A driver's block, asked for as ROLE_BLOCK or ROLE_STREAM_BLOCK, gets the role that its stack
-// shows. `borrowed` is a site whose frames continue this stack, or zero. NULL when there is no
-// memory.
-const site *capture_site(site_kind kind, bool with_native, uint32_t borrowed);
+// shows.
+uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed);
 
 // `interpreter` is any address in the interpreter's own code, where native frames stop.
 void capture_start_python(const python_reader *reader, const void *interpreter);

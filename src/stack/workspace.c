@@ -41,11 +41,13 @@ static bool could_serve(uint64_t size, uint64_t request) {
     return size >= request && size - request <= MIB;
 }
 
-bool workspace_is_asking(uint64_t size) {
+bool workspace_could_be(uint64_t size) {
     const uint64_t from_hopper = UINT64_C(32) * MIB;
     const uint64_t before_hopper = UINT64_C(8) * MIB + MIB / 8;
-    if (size != MIB && !could_serve(size, from_hopper) && !could_serve(size, before_hopper))
-        return false;
+    return size == MIB || could_serve(size, from_hopper) || could_serve(size, before_hopper);
+}
+
+__attribute__((noinline)) bool workspace_is_asking(void) {
     native_stack stack;
     native_capture(&stack, NEAREST_FRAMES);
     return workspace_is_on(&stack);

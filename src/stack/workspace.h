@@ -5,5 +5,7 @@
 
 bool workspace_is_on(const native_stack *stack);
 
-// For a tensor that has no native stack. It unwinds only for sizes that a workspace could have.
-bool workspace_is_asking(uint64_t size);
+// For a tensor that has no native stack: whether its size is a workspace's, and then, by unwinding,
+// whether it is one.
+bool workspace_could_be(uint64_t size);
+bool workspace_is_asking(void);

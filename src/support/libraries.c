@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "support/blind_spots.h"
+#include "support/fence.h"
 #include "support/settings.h"
 
 static _Atomic(const private_libraries *) loaded;
@@ -14,6 +15,7 @@ static atomic_bool failed;
 void libraries_load(void) {
     if (libraries() || atomic_load(&failed))
         return;
+    fence_prepare();
     void *library = dlopen(settings_home_file("libgpuleak_private.so").text, RTLD_NOW | RTLD_LOCAL);
     const private_libraries *table = library ? dlsym(library, "gpuleak_private_libraries") : NULL;
     if (table)

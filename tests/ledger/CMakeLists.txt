@@ -4,6 +4,7 @@ gpuleak_unit_test(test_table)
 target_link_options(test_table PRIVATE -Wl,--wrap=mmap,--wrap=munmap)
 gpuleak_unit_test(test_table_threads Threads::Threads)
 gpuleak_unit_test(test_table_suspended Threads::Threads)
+gpuleak_unit_test(test_tally ledger)
 
 foreach(test test_table test_table_threads)
     target_sources(${test} PRIVATE ${PROJECT_SOURCE_DIR}/src/ledger/table.c)
