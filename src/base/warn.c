@@ -41,6 +41,9 @@ void warn_user(const char *format, ...) {
     char line[1200] = "gpuleak: ";
     size_t length = strlen(line);
     length += strlen(text_printable(line + length, sizeof line - length - 1, message));
+    // CI runners obey "##[" anywhere in a line of the log.
+    for (char *command = line; (command = strstr(command, "##["));)
+        command[1] = '\\';
     line[length++] = '\n';
     write_without_sigpipe(line, length);
     errno = saved_errno;
