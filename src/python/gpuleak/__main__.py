@@ -1,11 +1,23 @@
 """The `gpuleak` script that pip installs, and `python -m gpuleak`: both become the real command."""
 
+import contextlib
 import os
 import signal
 import sys
 
 
+def restore_locale() -> None:
+    """In the C locale Python sets LC_CTYPE for itself. The kernel has the value from before."""
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as original:
+        entries = original.read().split(b"\0")
+        os.environb.pop(b"LC_CTYPE", None)
+        for name, _, value in (entry.partition(b"=") for entry in entries):
+            if name == b"LC_CTYPE":
+                os.environb[name] = value
+
+
 def main() -> None:
+    restore_locale()
     # Python ignores these, and exec would pass that on to the user's program.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
