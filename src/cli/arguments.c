@@ -22,7 +22,8 @@ void arguments_refuse(const char *format, ...) {
 static void print_help(unsigned command) {
     if (command == FOR_LAUNCH)
         puts("Usage: gpuleak [OPTIONS] [--] COMMAND [ARG...]\n"
-             "       gpuleak report [OPTIONS] DIR\n\n"
+             "       gpuleak report [OPTIONS] DIR\n"
+             "       gpuleak doctor [PYTHON]\n\n"
              "Run a command, and report the memory that outlives each of its runs.\n");
     else
         puts("Usage: gpuleak report [OPTIONS] DIR\n\n"

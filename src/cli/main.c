@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/memory.h"
+#include "cli/doctor.h"
 #include "cli/launch.h"
 #include "cli/report.h"
 
@@ -8,5 +9,7 @@ int main(int count, char **words) {
     memory_guard_json();
     if (count > 1 && strcmp(words[1], "report") == 0)
         return report_main(words + 2);
+    if (count > 1 && strcmp(words[1], "doctor") == 0)
+        return doctor_main(words + 2);
     return launch_main(words + (count > 0));
 }
