@@ -249,7 +249,7 @@ char *describe_frame(const cJSON *frame) {
     phrase words;
     FILE *out = phrase_begin(&words);
     const char *file = json_text(frame, "file");
-    const char *function = json_text(frame, "function");
+    const char *function = describe_is(frame, "function", "?") ? "" : json_text(frame, "function");
     const char *place = *file ? short_path(file) : basename(json_text(frame, "module"));
     fputs(place, out);
     if (*file && json_integer(frame, "line", 0) > 0)

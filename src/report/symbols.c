@@ -72,14 +72,21 @@ static bool starts_with(const char *text, const char *start) {
 
 // The CUDA runtime's own functions are in the user's program when it is linked statically.
 static bool is_library(const char *module, const char *function, const char *file) {
-    const char *name = strrchr(module, '/');
+    const char *name = basename(module);
     if (strstr(module, "-packages/") || starts_with(module, "/usr/lib") ||
-        starts_with(module, "/lib") || starts_with(name ? name : module, "/libcu"))
+        starts_with(module, "/lib"))
+        return true;
+    // A Python that was built from source, as pyenv's is, has debug information for all of these.
+    if (strstr(module, "/lib-dynload/") || starts_with(name, "libpython3") ||
+        starts_with(name, "python3") || starts_with(name, "libffi."))
         return true;
     if (*file)
         return starts_with(file, "/usr/include/") || starts_with(file, "/usr/lib/") ||
                strstr(file, "/include/cuda") || strstr(file, "/include/thrust/") ||
                strstr(file, "/include/cccl/");
+    // NVIDIA's have no debug information, which tells them from a user's libcustom.so.
+    if (starts_with(name, "libcu") || starts_with(name, "libnccl") || starts_with(name, "libnv"))
+        return true;
     return !*function || starts_with(function, "cuda") || strstr(function, "cudart") ||
            strcmp(function, "_start") == 0;
 }
