@@ -177,6 +177,13 @@ static void write_finding(layout *page, const cJSON *report, const cJSON *findin
     write_row(page, "fingerprint", memory_copy_text(json_text(finding, "fingerprint")));
 }
 
+static bool names_no_holder(const cJSON *finding) {
+    const cJSON *steps = json_get(finding, "held_by");
+    const char *root = describe_item(cJSON_GetArrayItem(steps, 0));
+    return cJSON_GetArraySize(steps) < 2 &&
+           (!*root || strcmp(root, "native") == 0 || strcmp(root, "unknown") == 0);
+}
+
 static void write_brief_finding(layout *page, const cJSON *finding, bool advise) {
     const cJSON *own = describe_own_frame(json_get(finding, "allocated_at"));
     write_title(page, finding);
@@ -184,6 +191,8 @@ static void write_brief_finding(layout *page, const cJSON *finding, bool advise)
         write_advice(page, json_text(finding, "advice"));
         if (own)
             write_frame(page, "allocated", own);
+    } else if (own && names_no_holder(finding)) {
+        write_row(page, "allocated", describe_frame(own));
     }
     write_row(page, "held by", describe_holder(json_get(finding, "held_by")));
     if (advise && describe_is(finding, "verdict", "kept"))

@@ -84,6 +84,11 @@ def test_chains_cycles_and_folded_frames(show):
     assert "torch/optim/adam.py:175" in leak.inner_text()
 
 
+def test_a_finding_without_a_holder_is_named_by_its_line(show):
+    page = show(report(finding(held_by=["native"])))
+    assert page.inner_text(".legend button") == "leak: train.py:41 in train"
+
+
 def test_runs_can_be_sorted_paged_and_searched(show):
     page = show(samples.leaking(500))
     first_row = page.locator("#runs tbody tr").first

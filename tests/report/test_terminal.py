@@ -75,6 +75,10 @@ def test_every_kind_of_fact_is_shown(expected):
     assert expected in " ".join(render("terminal", samples.everything()).split())
 
 
+def test_a_brief_finding_without_a_holder_is_told_by_its_line():
+    assert "train.py:41" in render("terminal", report(finding("kept", held_by=["native"])))
+
+
 def test_an_event_stands_alone():
     text = render("event", samples.everything())
     assert text.startswith("gpuleak: out of memory  GPU 0 (16 GiB) had no room for 2 GiB")

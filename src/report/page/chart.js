@@ -37,7 +37,7 @@ function makeLayers(view, memory) {
       const [first, second] = layer.findings;
       const label = second
         ? counted(layer.findings.length, `${first.group} finding`)
-        : `${first.verdict}: ${holderText(first.held_by)}`;
+        : `${first.verdict}: ${findingLabel(first)}`;
       return { ...layer, label, colour: first.colour };
     });
 }
@@ -220,7 +220,7 @@ function chartSection(view, showFinding, showRun) {
         ),
       kind.memory === view.memory &&
         kind.layers.length > 0 &&
-        toggle("Show peaks", withPeaks, () => choose(kind, !withPeaks)),
+        toggle("Peaks", withPeaks, () => choose(kind, !withPeaks)),
     );
     fill(
       legend,

@@ -174,7 +174,7 @@ function findingCard(finding, names, open) {
       swatch(finding.colour),
       html(`span.badge.${finding.gates ? "bad" : quiet ? "calm" : "warn"}`, finding.verdict),
       html("b", finding.amount),
-      html("span.mono.soft.clip.grow", holderText(finding.held_by)),
+      html("span.mono.soft.clip.grow", findingLabel(finding)),
       status && html("span.soft.small", status),
     ),
     findingBody(finding, names),
