@@ -1,0 +1,13 @@
+// Reads what frames refer to. Asking for f_locals would instead copy their variables into a dict
+// that then keeps them alive. Slots are given as addresses, and are never followed.
+#pragma once
+
+#include <Python.h>
+
+// [(thread, code, variables, temporaries)] for every running frame, innermost first. `variables`
+// has one address for each local, cell and free variable. `temporaries` has the value stack and the
+// frame's other fields, and may include stale addresses.
+PyObject *frames_running(void);
+
+// The `variables` of one frame object, running or not.
+PyObject *frames_variables(PyObject *frame);

@@ -1,0 +1,73 @@
+"""The heap search's C half, built from src/holders."""
+
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+
+CYCLE_SPARED: int
+CYCLE_FROZEN: int
+
+class Graph:
+    """Who refers to whom. Nodes are numbered from 1. Use it only inside `quietly`."""
+
+    def scan(
+        self,
+        watched: tuple[type, ...],
+        families: tuple[type, ...],
+        array_type: type | None,
+        seconds: float,
+        memory_limit: int,
+        /,
+    ) -> tuple[int, list[tuple[int, CodeType, list[int], list[int]]]]:
+        """Snapshot the heap, keeping the watched objects and their ancestors alive.
+
+        Returns the first unused node, and each running frame's thread, code, variables and
+        temporaries, the last two as addresses. Raises TimeoutError or MemoryError at a limit.
+        """
+
+    def release(self) -> None: ...
+    def watched(self) -> list[tuple[int, Any]]: ...
+    def object(self, node: int, /) -> Any:
+        """None for a node that `link` added, and for a tuple that only C refers to."""
+
+    def address(self, node: int, /) -> int: ...
+    def is_referred(self, node: int, /) -> bool:
+        """Whether a Python object refers to it."""
+
+    def find(self, addresses: list[int], /) -> list[tuple[int, int]]:
+        """Address and node, for those that are ancestors of a watched object."""
+
+    def roots(self) -> list[tuple[int, int]]:
+        """Nodes with references that no object explains, and how many; 0 for a module's globals."""
+
+    def link(self, node_end: int, pairs: list[int], blocks: list[int], /) -> None:
+        """Add nodes, and edges as source, target, source… The methods below need this first."""
+
+    def cut(self, parent: int, children: list[int], cut: bool, /) -> None: ...
+    def reach(self, starts: list[int], /) -> list[int]:
+        """The blocks that the starts lead to."""
+
+    def cycle_through(self, node: int, /) -> list[int]:
+        """A shortest one, ending with `node`."""
+
+    def tree(self, starts: list[int], /) -> tuple[list[int], list[int]]:
+        """The nodes on shortest paths to the blocks, and their parents. Zeros part the tiers."""
+
+    def mark_live(self, roots: list[int], /) -> None: ...
+    def cycles(self) -> list[tuple[list[int], int]]:
+        """Members and CYCLE_ traits of each cycle that is not live, outermost last."""
+
+def quietly(function: Callable[..., _Result], /, *arguments: Any) -> _Result:
+    """Call with the collector and tracing off, and bring the next collection no nearer."""
+
+def variables(frame: FrameType, /) -> list[int]:
+    """The address in each of its variables' slots."""
+
+def instance_dict(thing: Any, /) -> dict[Any, Any]:
+    """Its __dict__, whatever its class overrides."""
+
+def interpreter_address() -> int: ...
+def peek(address: int, size: int, /) -> bytes:
+    """Fewer bytes, or none, where the memory cannot be read."""

@@ -1,0 +1,90 @@
+"""Decides which link answers for each block, when several lead to it."""
+
+from dataclasses import dataclass, field
+
+from gpuleak._holders.known import Known, recognise
+from gpuleak._holders.links import MANY_RUNS
+from gpuleak._holders.paths import Link, Paths
+
+# Two links are one cause if they share this much of the lesser one, in each of the same runs. An
+# optimizer with two moments shares a third of its memory with its model.
+_SHARED = 0.25
+
+
+@dataclass(eq=False)
+class Cause:
+    links: list[Link]  # The first speaks for it. One remedy cuts them all.
+    known: Known | None
+    reach: set[int]
+    blocks: set[int] = field(default_factory=set)  # Those that it answers for.
+
+    @property
+    def link(self) -> Link:
+        return self.links[0]
+
+    @property
+    def key(self) -> str:
+        return self.known.key if self.known else self.link.key
+
+
+def group(paths: Paths, links: list[Link]) -> list[Cause]:
+    """One cause for each link, but one for all the links of a known holder."""
+    size_of = paths.snapshot.size_of
+    causes: dict[object, Cause] = {}
+    for link in sorted(links, key=lambda link: (link.tier, -size_of(link.blocks), len(link.path))):
+        paths.snapshot.check_time()
+        known = recognise(paths.signature(link.path + link.tail), is_cycle=bool(link.cycle))
+        identity = (known.key, link.cycle) if known else link
+        cause = causes.setdefault(identity, Cause([], known, set()))
+        cause.links.append(link)
+        cause.reach |= link.blocks
+    return list(causes.values())
+
+
+def share_out(paths: Paths, causes: list[Cause]) -> None:
+    """Gives each block to one of the causes that lead to it.
+
+    Whatever piles up run after run comes first, since a variable that also has the latest model is
+    not why that model will stay. Among the bounded ones, the most specific does.
+    """
+    snapshot = paths.snapshot
+    runs = {cause: snapshot.runs_of(cause.reach) for cause in causes}
+    bounded = set().union(*(cause.reach for cause in causes if len(runs[cause]) < MANY_RUNS))
+
+    def precedence(cause: Cause) -> tuple[object, ...]:
+        count, link = len(runs[cause]), cause.link
+        size = snapshot.size_of(cause.reach)
+        return (
+            -count if count >= MANY_RUNS else 0,
+            link.tier,
+            count,
+            -size,
+            len(link.path),
+            link.key,
+        )
+
+    owners: dict[int, Cause] = {}
+    for cause in sorted(causes, key=precedence):
+        snapshot.check_time()
+        blocks = cause.reach - owners.keys()
+        if len(runs[cause]) >= MANY_RUNS and not bounded.isdisjoint(blocks):
+            blocks -= bounded & _common_to_items(paths, cause.link)
+        taker = cause
+        shared = cause.reach & owners.keys() if blocks else set()
+        for rival in dict.fromkeys(owners[block] for block in sorted(shared)):
+            overlap = shared & rival.blocks
+            is_much = snapshot.size_of(overlap) >= _SHARED * snapshot.size_of(cause.reach)
+            if is_much and runs[rival] == runs[cause] == snapshot.runs_of(overlap):
+                taker = rival
+                break
+        taker.blocks |= blocks
+        owners.update(dict.fromkeys(blocks, taker))
+
+
+def _common_to_items(paths: Paths, link: Link) -> set[int]:
+    """Such as a data set that every kept trainer refers to."""
+    targets = list(dict.fromkeys(link.targets))
+    if len(targets) < MANY_RUNS:
+        return set()
+    samples = (targets[0], targets[len(targets) // 2], targets[-1])
+    return set.intersection(*(set(paths.snapshot.graph.reach([node])) for node in samples))

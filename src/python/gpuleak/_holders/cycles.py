@@ -1,0 +1,109 @@
+"""Finds the reference cycles that no root leads to, and the link to cut in each."""
+
+import types
+
+from gpuleak import _heap
+from gpuleak._holders import inspecting
+from gpuleak._holders.contents import Contents
+from gpuleak._holders.inspecting import is_a
+from gpuleak._holders.names import title_of
+from gpuleak._holders.paths import Cycle, Hop, Link, Path, Paths, Sort, joined
+from gpuleak._holders.steps import Kind, Step
+from gpuleak._holders.tree import Tree
+
+_EDITABLE = (Kind.ATTRIBUTE, Kind.FIELD, Kind.ITEM, Kind.LOCAL, Kind.GLOBAL, Kind.CACHED)
+_PAYLOADS = (Sort.MODEL, Sort.OPTIMIZER, Sort.ARRAY)
+_BACK_REFERENCES = ("parent", "owner", "trainer", "runner", "engine")
+# Of a longer cycle, only the two ends are named.
+_LONGEST = 64
+
+
+def find_cycles(paths: Paths, contents: Contents) -> list[Link]:
+    """Those left by the cuts made so far. Each block goes to the outermost that leads to it."""
+    graph = paths.snapshot.graph
+    graph.mark_live(paths.snapshot.starts)
+    # What the collector would spare comes first, since collecting the rest will not free it.
+    components = sorted(graph.cycles()[::-1], key=lambda component: not component[1])
+    if not components:
+        return []
+    by_start = {members[0]: (members, traits) for members, traits in components}
+    tree = Tree(paths, [node for start in by_start for node in (start, 0)])
+
+    links: dict[tuple[str, Cycle], Link] = {}
+    anchors = []
+    for root in sorted(tree.roots, key=lambda root: -tree.size[root]):
+        paths.snapshot.check_time()
+        members, traits = by_start[root]
+        anchor = min(members, key=lambda node: _anchor_rank(paths, node))
+        anchors.append(anchor)
+        path = _cut_last(paths, _around(paths, anchor))
+        kind = Cycle.HIDDEN if traits & _heap.CYCLE_SPARED else Cycle.COLLECTABLE
+        kind = Cycle.FROZEN if traits & _heap.CYCLE_FROZEN else kind
+        key = _key(paths, path[-1])
+        link = links.setdefault((key, kind), Link(key, path, cycle=kind))
+        link.edges.setdefault(path[-1].source, []).append(path[-1].target)
+        link.blocks |= tree.blocks_under(root)
+    contents.learn_later(anchors)
+    return list(links.values())
+
+
+def _anchor_rank(paths: Paths, node: int) -> tuple[int, str]:
+    """Picks the same member in every run, so that the same cycle is shown."""
+    thing, sort = paths.snapshot.thing(node), paths.sort(node)
+    module = inspecting.class_module(type(thing))
+    if is_a(thing, BaseException):
+        return 0, ""
+    if is_a(thing, type):
+        rank = 4
+    elif module not in ("builtins", "collections", "functools"):
+        rank = 3 if sort in _PAYLOADS else 1 if inspecting.is_users_module(module) else 2
+    else:
+        rank = 6 if is_a(thing, (types.FunctionType, types.FrameType, types.GeneratorType)) else 7
+        rank += is_a(thing, (tuple, types.CellType))
+    return rank, title_of(thing)
+
+
+def _around(paths: Paths, anchor: int) -> Path:
+    nodes = paths.snapshot.graph.cycle_through(anchor)
+    hops: list[Hop] = []
+    owner = source = anchor
+    for at, target in enumerate(nodes):
+        if _LONGEST <= at < len(nodes) - _LONGEST:
+            owner = source = target
+            continue
+        step = paths.step(owner, source, target)
+        if step.kind is Kind.PLUMBING and target == anchor:
+            step = Step(title_of(paths.snapshot.thing(anchor)), Kind.UNNAMED)
+        if step.kind is not Kind.PLUMBING:
+            hops.append(Hop(step, owner, source, target))
+            owner = target
+        source = target
+    return tuple(hops)
+
+
+def _cut_last(paths: Paths, hops: Path) -> Path:
+    """Turns the cycle so that it ends with the link most like a back reference."""
+
+    def reluctance(at: int) -> tuple[object, ...]:
+        hop = hops[at]
+        owner = paths.snapshot.thing(hop.owner)
+        is_fixed = hop.step.name.startswith("__") or is_a(owner, tuple)
+        is_fixed |= inspecting.class_module(type(owner)) == "functools"
+        return (
+            hop.step.kind not in _EDITABLE or is_fixed,
+            paths.sort(hop.target) in _PAYLOADS,
+            hop.step.name.strip("_") not in _BACK_REFERENCES,
+            paths.sort(hops[(at + 1) % len(hops)].target) not in _PAYLOADS,
+            hop.step.kind is not Kind.ATTRIBUTE,
+            hop.step.text,
+        )
+
+    end = min(range(len(hops)), key=reluctance) + 1
+    return hops[end:] + hops[:end]
+
+
+def _key(paths: Paths, cut: Hop) -> str:
+    # A sweep may try a different class of model or optimizer in each run.
+    sort = paths.sort(cut.owner)
+    owner = title_of(paths.snapshot.thing(cut.owner)) if sort is Sort.OTHER else sort.name.lower()
+    return "cycle " + joined([owner, cut.step.text])

@@ -1,0 +1,215 @@
+"""Finds where to cut the paths from the roots to the blocks.
+
+The place is where runs part ways: `state` and `state.results` hold memory of many runs, and each
+`state.results[*]` that of one. All that lies beyond it is one cause.
+"""
+
+import re
+import types
+from _thread import _local
+from collections import defaultdict
+from collections.abc import Iterator
+
+from gpuleak._holders import inspecting
+from gpuleak._holders.contents import Contents
+from gpuleak._holders.inspecting import is_a
+from gpuleak._holders.names import CACHE, HOOK_TABLE, title_of
+from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
+from gpuleak._holders.roots import Root, Tier
+from gpuleak._holders.steps import ITEM, Kind, Step
+from gpuleak._holders.tree import Tree
+
+MANY_RUNS = 3
+
+# Each round cuts what it found, which lays bare one more holder of each block.
+_ROUNDS = 8
+_LONGEST_PATH = 32
+_CHAIN_PERIOD = 6
+# So many attributes of one type, each from another run, were not named by hand.
+_MANY_ATTRIBUTES = 5
+_NUMBER = re.compile(r"\d+")
+
+
+def find_links(paths: Paths, contents: Contents) -> list[Link]:
+    """Leaves them cut."""
+    links: dict[tuple[str, ...], Link] = {}
+    for _ in range(_ROUNDS):
+        tree = Tree(paths, paths.snapshot.starts)
+        if not tree.roots:
+            break
+        contents.learn(tree)
+        _Round(paths, tree, links).run()
+        for link in links.values():
+            paths.set_cut(link, True)
+    for link in links.values():
+        paths.snapshot.check_time()
+        link.blocks = set(paths.snapshot.graph.reach(link.targets))
+    return list(links.values())
+
+
+class _Round:
+    def __init__(self, paths: Paths, tree: Tree, links: dict[tuple[str, ...], Link]) -> None:
+        self._paths = paths
+        self._thing = paths.snapshot.thing
+        self._tree = tree
+        self._links = links
+        self._earlier = set(links)
+        self._largest: dict[Link, int] = {}
+
+    def run(self) -> None:
+        for root in self._tree.roots:
+            for path, is_chain in self._descend(root):
+                self._record(root, path, is_chain)
+        for link in self._largest:
+            link.tail = self._tree.tail(link.path[-1].target)
+            link.key = joined(self._identity(link.path))
+
+    def _identity(self, path: Path) -> tuple[str, ...]:
+        root = self._thing(path[0].owner)
+        texts = tuple(hop.step.text for hop in path)
+        if texts[0] == HOOK_TABLE:  # All such tables look alike, but their hooks do not.
+            texts += (title_of(self._thing(path[-1].target)),)
+        return (root.title, *texts) if type(root) is Root else texts
+
+    def _record(self, root: int, path: Path, is_chain: bool) -> None:
+        identity = self._identity(path)
+        last = path[-1]
+        link = self._links.get(identity)
+        if link is None:
+            link = self._links[identity] = Link("", path, tier=self._tier(root, path))
+        link.edges.setdefault(last.source, []).append(last.target)
+        size = self._tree.size[last.target]
+        if identity not in self._earlier and size >= self._largest.get(link, 0):
+            self._largest[link] = size
+            link.path, link.is_chain = path, is_chain
+
+    def _tier(self, root: int, path: Path) -> Tier:
+        """A path from the user's variable into a library's object ends in the library's link."""
+        tier = self._paths.snapshot.tiers[root]
+        if path[0].step.kind is Kind.GLOBAL:
+            module = path[0].step.text.removesuffix(f".{path[0].step.name}")
+            tier = Tier.USER if inspecting.is_users_module(module) else Tier.LIBRARY
+        for hop in path[1:]:
+            if hop.step.kind is Kind.ATTRIBUTE and hop.step.name.startswith("_"):
+                owner = self._thing(hop.owner)
+                module = inspecting.class_module(owner if is_a(owner, type) else type(owner))
+                if module != "builtins" and not inspecting.is_users_module(module):
+                    return max(tier, Tier.LIBRARY)
+        return tier
+
+    def _descend(self, root: int) -> Iterator[tuple[Path, bool]]:
+        pending: list[tuple[Path, int]] = [((), root)]
+        for above, node in pending:
+            for hop in self._folded(self._tree.hops(node)):
+                path = self._extended(above, hop)
+                if self._identity(path) in self._earlier or len(path) >= _LONGEST_PATH:
+                    yield path, False
+                elif self._is_permanent(hop):
+                    pending.append((path, hop.target))
+                elif not self._mixes_runs(hop):
+                    if hop.step.is_folded and self._tree.run_count(node) > 1:
+                        yield path, False
+                    else:
+                        yield from ((found, False) for found in self._look_ahead(path))
+                elif self._starts_chain(hop.target):
+                    yield path, True
+                else:
+                    pending.append((path, hop.target))
+
+    def _extended(self, path: Path, hop: Hop) -> Path:
+        """A global or a class reads the same however it was reached."""
+        thing = self._thing(hop.target)
+        if is_a(thing, type) and "<locals>" not in (name := inspecting.class_qualname(thing)):
+            module = inspecting.class_module(thing)
+            if inspecting.loaded(module, name) is thing:
+                return (hop._replace(step=Step(f"{module}.{name}", Kind.GLOBAL, name)),)
+        return (hop,) if hop.step.kind is Kind.GLOBAL else (*path, hop)
+
+    def _is_permanent(self, hop: Hop) -> bool:
+        """Whether nobody would drop the target to free what it holds."""
+        thing = self._thing(hop.target)
+        if inspecting.is_namespace(thing) or is_a(thing, (types.ModuleType, _local)):
+            return True
+        if hop.step.text == HOOK_TABLE:
+            return True
+        if hop.step.kind not in (Kind.GLOBAL, Kind.ATTRIBUTE):
+            return False
+        if type(thing) is types.FunctionType:
+            return thing.__name__ == hop.step.name and not thing.__closure__
+        if is_a(thing, type):
+            return "<locals>" not in inspecting.class_qualname(thing)
+        return type(thing) is CACHE
+
+    def _mixes_runs(self, hop: Hop) -> bool:
+        count = self._tree.run_count(hop.target)
+        if count < 2:
+            return False
+        sort = self._paths.sort(hop.target)
+        if sort in (Sort.ARRAY, Sort.EXCEPTION):
+            return False
+        # A run's object may well refer to one thing that an earlier run made.
+        return count >= MANY_RUNS or (sort is Sort.OTHER and not hop.step.is_folded)
+
+    def _look_ahead(self, path: Path) -> list[Path]:
+        """With one run to go by, the likeliest place: the last collection before paths branch."""
+        best = path
+        while len(path) < _LONGEST_PATH and self._paths.sort(path[-1].target) is Sort.OTHER:
+            hops = self._tree.hops(path[-1].target)
+            if len(hops) != 1:
+                if hops and not best[-1].step.is_folded and all(h.step.is_folded for h in hops):
+                    return [(*path, hop) for hop in hops]
+                break
+            path = self._extended(path, hops[0])
+            if self._identity(path) in self._earlier:
+                return [path]
+            is_exception = self._paths.sort(hops[0].target) is Sort.EXCEPTION
+            is_first = is_exception and not best[-1].step.is_folded
+            if hops[0].step.is_folded or len(path) == 1 or is_first:
+                best = path
+        return [best]
+
+    def _fork(self, node: int) -> tuple[Hop | None, tuple[int, str] | None]:
+        """The hop with most runs, and what the place looks like if other runs branch off here."""
+        hops = self._tree.hops(node) if self._paths.sort(node) is not Sort.ARRAY else []
+        if not hops:
+            return None, None
+        main = max(hops, key=lambda hop: self._tree.run_count(hop.target))
+        if self._tree.runs[main.target] == self._tree.runs[node] and len(hops) == 1:
+            return main, None
+        return main, (id(type(self._thing(node))), main.step.text)
+
+    def _starts_chain(self, node: int) -> bool:
+        """Whether it holds one run, and an object like itself that holds the others."""
+        main, shape = self._fork(node)
+        for _ in range(_CHAIN_PERIOD):
+            if main is None or shape is None or self._tree.run_count(main.target) < 2:
+                break
+            if self._tree.run_count(main.target) < self._tree.run_count(node) - _CHAIN_PERIOD:
+                break
+            below = main.target
+            main, other = self._fork(below)
+            if other == shape and main and self._tree.runs[main.target] != self._tree.runs[below]:
+                return shape[1] != ITEM.text or self._tree.run_count(main.target) > 1
+        return False
+
+    def _folded(self, hops: list[Hop]) -> list[Hop]:
+        """Treats names that the program made up, one for each run, like indices."""
+        if len(hops) < MANY_RUNS or hops[0].step.is_folded:
+            return hops
+        alike = defaultdict(list)
+        for at, hop in enumerate(hops):
+            step, cls = hop.step, id(type(self._thing(hop.target)))
+            if step.kind is Kind.FIELD:
+                alike[ITEM, MANY_RUNS, cls].append(at)
+            elif step.kind in (Kind.GLOBAL, Kind.ATTRIBUTE) and _NUMBER.search(step.name):
+                name = _NUMBER.sub("*", step.name)
+                text = step.text.removesuffix(step.name) + name
+                alike[Step(text, step.kind, name), MANY_RUNS, 0].append(at)
+            elif step.kind is Kind.ATTRIBUTE:
+                alike[Step(".*", step.kind, "*"), _MANY_ATTRIBUTES, cls].append(at)
+        for (step, fewest, _), members in alike.items():
+            masks = {self._tree.runs[hops[at].target] for at in members}
+            if len(masks) >= fewest:
+                for at in members:
+                    hops[at] = hops[at]._replace(step=step)
+        return hops

@@ -1,0 +1,167 @@
+"""Paths through a snapshot, and how they read."""
+
+import collections
+import enum
+import os
+import types
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gpuleak._holders import inspecting
+from gpuleak._holders.inspecting import is_a
+from gpuleak._holders.names import CACHE, GENERATORS, Names, title_of
+from gpuleak._holders.roots import Root, Tier
+from gpuleak._holders.snapshot import Snapshot
+from gpuleak._holders.steps import Kind, Step
+
+_SIZED = (list, dict, set, frozenset, collections.deque)
+
+
+class Hop(NamedTuple):
+    step: Step
+    owner: int  # The object that the step is written on.
+    source: int  # Where the reference really is: the owner, or its __dict__ or the like.
+    target: int
+
+
+Path = tuple[Hop, ...]
+
+
+class Sort(enum.Enum):
+    """What an object is, as far as a path cares."""
+
+    ARRAY = enum.auto()  # Whatever a reader knows.
+    MODEL = enum.auto()
+    OPTIMIZER = enum.auto()
+    EXCEPTION = enum.auto()  # Or a traceback.
+    OTHER = enum.auto()
+
+
+class Cycle(enum.Enum):
+    COLLECTABLE = enum.auto()
+    HIDDEN = enum.auto()  # The collector cannot see all of it.
+    FROZEN = enum.auto()
+
+
+@dataclass(eq=False)
+class Link:
+    """References that are written alike, and would be cut by one change to the program."""
+
+    key: str
+    path: Path  # Ends with the reference to cut. A cycle's goes once around.
+    tail: Path = ()  # On from there to the memory.
+    tier: Tier = Tier.USER
+    cycle: Cycle | None = None
+    is_chain: bool = False  # Each run's object refers to the one before.
+    edges: dict[int, list[int]] = field(default_factory=dict)  # Targets by source.
+    blocks: set[int] = field(default_factory=set)  # All that it leads to.
+
+    @property
+    def targets(self) -> list[int]:
+        return [target for targets in self.edges.values() for target in targets]
+
+
+class Paths:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self._names: dict[int, Names] = {}
+        self._sorts: dict[int, Sort] = {}
+
+    def step(self, owner: int, source: int, target: int) -> Step:
+        if owner not in self._names:
+            self._names[owner] = Names(self.snapshot, owner)
+        return self._names[owner].step(source, target)
+
+    def set_cut(self, link: Link, cut: bool) -> None:
+        for source, targets in link.edges.items():
+            self.snapshot.graph.cut(source, targets, cut)
+
+    def sort(self, node: int) -> Sort:
+        thing = self.snapshot.thing(node)
+        sort = self._sorts.get(id(type(thing)))
+        if sort is None:
+            sort = self._sorts[id(type(thing))] = self._classify(thing)
+        return sort
+
+    def _classify(self, thing: object) -> Sort:
+        if self.snapshot.reader_of(thing):
+            return Sort.ARRAY
+        if is_a(thing, inspecting.loaded("torch.nn", "Module") or ()):
+            return Sort.MODEL
+        if is_a(thing, inspecting.loaded("torch.optim", "Optimizer") or ()):
+            return Sort.OPTIMIZER
+        return Sort.EXCEPTION if is_a(thing, (BaseException, types.TracebackType)) else Sort.OTHER
+
+    def note(self, node: int) -> str:
+        thing = self.snapshot.thing(node)
+        if type(thing) is Root:
+            return thing.note
+        if type(thing) is types.FrameType:
+            return f"{os.path.basename(thing.f_code.co_filename)}:{thing.f_lineno}"
+        if function := inspecting.function_of(thing):
+            code = function.__code__
+            return f"{os.path.basename(code.co_filename)}:{code.co_firstlineno}"
+        if type(thing) is CACHE:
+            return "functools cache"
+        if is_a(thing, type):
+            return "class"
+        name = "tuple" if thing is None else inspecting.class_name(type(thing))
+        for cls in _SIZED:
+            if is_a(thing, cls):
+                count = cls.__len__(thing)
+                return f"{name}, {count} item{'' if count == 1 else 's'}"
+        return name
+
+    def _needs_title(self, hop: Hop, before: Hop | None) -> bool:
+        """Whether the step makes no sense until its owner has been named."""
+        owner = self.snapshot.thing(hop.owner)
+        if before is None:
+            return hop.step.kind is not Kind.GLOBAL
+        if not inspecting.function_of(owner) and id(type(owner)) not in GENERATORS:
+            return False
+        title = title_of(owner)
+        return title != before.step.text and title.rpartition(".")[2] != before.step.name
+
+    def render(self, hops: Sequence[Hop], cut: int) -> tuple[list[str], list[str], int]:
+        """The steps, their notes, and which of them is hop number `cut`."""
+        steps: list[str] = []
+        notes: list[str] = []
+        cut_step = 0
+        for at, hop in enumerate(hops):
+            if self._needs_title(hop, hops[at - 1] if at else None):
+                owner = self.snapshot.thing(hop.owner)
+                if at and inspecting.function_of(owner):
+                    notes[-1] = inspecting.class_name(type(owner))
+                steps.append(title_of(owner))
+                notes.append(self.note(hop.owner))
+            if at == cut:
+                cut_step = len(steps)
+            steps.append(hop.step.text)
+            notes.append(self.note(hop.target))
+        return steps, ["" if n == s else n for s, n in zip(steps, notes, strict=True)], cut_step
+
+    def signature(self, hops: Sequence[Hop]) -> str:
+        """One line for each hop and each name of its owner, such as `queue.Queue.queue`."""
+        lines = []
+        for hop in hops:
+            owner = self.snapshot.thing(hop.owner)
+            text = hop.step.text if hop.step.text[:1] in ".[" else f" {hop.step.text}"
+            if hop.step.kind is Kind.GLOBAL:
+                lines.append(hop.step.text)
+            elif type(owner) is Root or type(owner) is types.FrameType:
+                lines.append(title_of(owner) + text)
+            elif function := inspecting.function_of(owner):
+                module = inspecting.text_or(function.__globals__.get("__name__"), "?")
+                lines.append(f"{module}.{title_of(owner)}{text}")
+            else:
+                classes = inspecting.mro(owner if is_a(owner, type) else type(owner))[:-1]
+                lines += [
+                    f"{inspecting.class_module(cls)}.{inspecting.class_qualname(cls)}{text}"
+                    for cls in classes
+                ]
+        return "\n".join(lines)
+
+
+def joined(steps: Sequence[str]) -> str:
+    return "".join(s if at == 0 or s[:1] in ".[" else f" → {s}" for at, s in enumerate(steps))

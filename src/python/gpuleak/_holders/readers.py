@@ -1,0 +1,112 @@
+"""Which objects own device memory, and at what address. A new array library is one row here."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from gpuleak._holders.inspecting import attributes, class_attribute, loaded
+
+
+class Extent(NamedTuple):
+    address: int
+    size: int
+    device: str
+
+
+class Reader:
+    """Reads one library's objects. A method may raise for an object in an odd state."""
+
+    types: tuple[type, ...] = ()
+    families: tuple[type, ...] = ()  # Stand for every type that the collector traverses alike.
+
+    def quiet(self) -> AbstractContextManager[object]:
+        """Keeps the library from calling the program back while its objects are read."""
+        return nullcontext()
+
+    def extents(self, thing: Any) -> Iterable[Extent]:
+        """The allocations that it keeps alive."""
+        raise NotImplementedError
+
+    def addresses(self, thing: Any) -> Iterable[int]:
+        """An address within each of them."""
+        return [extent.address for extent in self.extents(thing)]
+
+    def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
+        """Its references that the collector cannot see, each with its step in a path."""
+        return ()
+
+    def holds_itself(self, thing: Any) -> bool:
+        """Whether one reference to it comes from its own native half."""
+        return False
+
+    def used_bytes(self, thing: Any) -> int | None:
+        """How much of its allocation it shows, if it may be a view."""
+        return None
+
+
+class ClassReader(Reader):
+    """For a class whose instances hide no references."""
+
+    def __init__(self, cls: type, read: Callable[[Any, Any], Iterable[Extent]]) -> None:
+        self.types = (cls,)
+        self._read = read
+
+    def extents(self, thing: Any) -> Iterable[Extent]:
+        return self._read(self.types[0], thing)
+
+
+def _field(cls: type, name: str, thing: object) -> Any:
+    """As the library's class defines it, whatever a subclass overrides."""
+    return class_attribute(cls, name).__get__(thing, cls)
+
+
+def _cupy_pointer(cls: type, pointer: Any) -> list[Extent]:
+    memory = _field(cls, "mem", pointer)
+    return [Extent(memory.ptr, memory.size, f"cuda:{memory.device_id}")]
+
+
+def _cupy_array(cls: type, array: Any) -> list[Extent]:
+    pointer = _field(cls, "data", array)
+    return _cupy_pointer(type(pointer), pointer)
+
+
+def _numba_array(_: type, array: Any) -> list[Extent]:
+    pointer = attributes(array)["gpu_data"]
+    owner = pointer.owner
+    return [Extent(owner.device_pointer_value or 0, owner.size, f"cuda:{owner.context.device.id}")]
+
+
+def _jax_array(_: type, array: Any) -> list[Extent]:
+    if array.is_deleted():
+        return []
+    extents = []
+    for shard in array._arrays:
+        (device,) = shard.sharding.device_set
+        place = "cpu" if device.platform == "cpu" else f"cuda:{device.id}"
+        extents.append(Extent(shard.unsafe_buffer_pointer(), shard.nbytes, place))
+    return extents
+
+
+def _torch(_: type) -> Reader:
+    from gpuleak._holders.torch_reader import TorchReader
+
+    return TorchReader()
+
+
+# A module, a class in it, and how to make the reader once that class exists.
+READERS: list[tuple[str, str, Callable[[type], Reader]]] = [
+    ("torch", "Tensor", _torch),
+    ("cupy", "ndarray", lambda cls: ClassReader(cls, _cupy_array)),
+    ("cupy.cuda.memory", "MemoryPointer", lambda cls: ClassReader(cls, _cupy_pointer)),
+    (
+        "numba.cuda.cudadrv.devicearray",
+        "DeviceNDArrayBase",
+        lambda cls: ClassReader(cls, _numba_array),
+    ),
+    ("jax._src.array", "ArrayImpl", lambda cls: ClassReader(cls, _jax_array)),
+]
+
+
+def active_readers() -> list[Reader]:
+    """Those of the libraries that the program has imported."""
+    return [make(cls) for module, name, make in READERS if (cls := loaded(module, name))]

@@ -1,0 +1,42 @@
+"""What a search takes and gives: only strings and numbers."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypedDict
+
+
+class Block(NamedTuple):
+    address: int
+    size: int
+    run: int
+
+
+class Content(TypedDict):
+    what: str
+    bytes: int
+
+
+@dataclass
+class Holder:
+    """One cause. docs/report.schema.json describes the fields that a finding shares."""
+
+    key: str  # The same whatever the run, address, line number or install path.
+    blocks: list[int]  # Indices.
+    garbage: bool
+    exception: bool  # Held through a stored exception.
+    last_traceback: bool  # That is only the latest one, kept for a debugger.
+    held_by: list[str]
+    notes: list[str]
+    cut: int
+    also_held_by: list[list[str]]
+    contains: list[Content]
+    frees_bytes: int | None  # Worked out for the largest holders only.
+    gc_helps: bool
+    advice: str
+
+
+@dataclass
+class Search:
+    holders: list[Holder] = field(default_factory=list)  # Largest first.
+    unexplained: list[int] = field(default_factory=list)  # Blocks that no Python object holds.
+    complete: bool = True
+    blind_spots: list[str] = field(default_factory=list)

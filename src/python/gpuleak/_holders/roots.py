@@ -1,0 +1,203 @@
+"""Says where the references that no object explains come from: frames, the interpreter, or C."""
+
+import atexit
+import contextvars
+import enum
+import os
+import signal
+import struct
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from types import CellType, CodeType
+from typing import Any
+
+from gpuleak import _heap
+from gpuleak._holders import inspecting
+from gpuleak._holders.steps import PLUMBING, Kind, Step, variable_steps
+
+RunningFrame = tuple[int, CodeType, list[int], list[int]]
+
+# The interpreter's state keeps its exit handlers within this many bytes of its start.
+_STATE_BYTES = 1 << 16
+_EXIT_ARGUMENTS = Step("a handler's arguments", Kind.ENTRY)
+
+
+class Origin(enum.Enum):
+    FRAME = enum.auto()
+    THREAD = enum.auto()  # A frame of a thread that is neither the main one nor this one.
+    EXIT_HANDLER = enum.auto()
+    SIGNAL_HANDLER = enum.auto()
+    CONTEXT = enum.auto()
+    HANDLED_EXCEPTION = enum.auto()
+    NATIVE = enum.auto()
+
+
+class Tier(enum.IntEnum):
+    """Paths from an earlier tier are preferred."""
+
+    USER = 0
+    LIBRARY = 1
+    INCIDENTAL = 2  # Temporaries, and gpuleak's own frames.
+    NATIVE = 3
+
+
+@dataclass
+class Root:
+    origin: Origin
+    tier: Tier
+    title: str
+    note: str = ""
+    nodes: list[int] = field(default_factory=list)
+    steps: dict[int, Step] = field(default_factory=dict)  # By address.
+
+
+class Roots:
+    """`unexplained` counts references by node. Each is taken by the first root that explains it."""
+
+    def __init__(self, graph: _heap.Graph, unexplained: dict[int, int]) -> None:
+        self._graph = graph
+        self._unexplained = unexplained
+        self._by_address = {graph.address(node): node for node in unexplained}
+
+    def find(self, frames: list[RunningFrame]) -> list[Root]:
+        found = [
+            *self._variables(frames),
+            self._exit_handlers(),
+            *self._signal_handlers(),
+            self._handled_exceptions(),
+            self._contexts(),
+            *self._temporaries(frames),
+        ]
+        found.append(Root(Origin.NATIVE, Tier.NATIVE, "native", nodes=self._remaining()))
+        return [root for root in found if root.nodes]
+
+    def _remaining(self) -> list[int]:
+        return [node for node, count in self._unexplained.items() if count > 0]
+
+    def _take(self, root: Root, address: int) -> int:
+        node = self._by_address.get(address, 0)
+        if not node or self._unexplained[node] <= 0:
+            return 0
+        self._unexplained[node] -= 1
+        root.nodes.append(node)
+        return node
+
+    def _variables(self, frames: list[RunningFrame]) -> Iterator[Root]:
+        nodes = dict(self._graph.find([address for frame in frames for address in frame[2]]))
+        for thread, code, addresses, _ in frames:
+            held = {address: nodes[address] for address in addresses if address in nodes}
+            if not held:
+                continue
+            root = _frame_root(thread, code)
+            root.nodes = list(held.values())
+            for address in addresses:
+                if held.get(address) in self._unexplained:
+                    self._unexplained[held[address]] -= 1
+            things = {address: self._graph.object(node) for address, node in held.items()}
+            cells = {address: cell for address, cell in things.items() if type(cell) is CellType}
+            root.steps = variable_steps(code, addresses, cells)
+            yield root
+
+    def _temporaries(self, frames: list[RunningFrame]) -> Iterator[Root]:
+        for thread, code, _, addresses in frames:
+            if self._by_address.keys().isdisjoint(addresses):
+                continue
+            root = _frame_root(thread, code)
+            root.tier = Tier.INCIDENTAL
+            for address in addresses:
+                if self._take(root, address):
+                    root.steps[address] = Step("a temporary value", Kind.TEMPORARY)
+            yield root
+
+    def _exit_handlers(self) -> Root:
+        root = Root(Origin.EXIT_HANDLER, Tier.LIBRARY, "atexit")
+        if sys.version_info < (3, 14):
+            for function, *arguments in _exit_handler_addresses():
+                self._take(root, function)
+                for address in arguments:
+                    if self._take(root, address):
+                        root.steps[address] = _EXIT_ARGUMENTS
+            return root
+        for node in self._remaining():
+            handlers = self._graph.object(node)
+            if _is_exit_handler_list(handlers):
+                self._take(root, id(handlers))
+                root.steps = {id(part): _EXIT_ARGUMENTS for h in handlers for part in h[1:]}
+                root.steps[id(handlers)] = PLUMBING
+        return root
+
+    def _signal_handlers(self) -> Iterator[Root]:
+        # signal.getsignal() would hash the handler, to look for it in an enum.
+        handler_of = inspecting.loaded("_signal", "getsignal")
+        for number in signal.Signals:
+            address = id(handler_of(number))
+            if address in self._by_address:
+                root = Root(Origin.SIGNAL_HANDLER, Tier.LIBRARY, f"the handler of {number.name}")
+                self._take(root, address)
+                yield root
+
+    def _handled_exceptions(self) -> Root:
+        root = Root(Origin.HANDLED_EXCEPTION, Tier.LIBRARY, "the exception being handled")
+        by_thread: dict[int, Any] = sys._current_exceptions()  # Tuples before Python 3.12.
+        for handled in by_thread.values():
+            for part in handled[1:] if type(handled) is tuple else (handled,):
+                self._take(root, id(part))
+        return root
+
+    def _contexts(self) -> Root:
+        root = Root(Origin.CONTEXT, Tier.LIBRARY, "contextvars")
+        for node in self._remaining():
+            context = self._graph.object(node)
+            if type(context) is contextvars.Context:
+                self._take(root, id(context))
+                root.steps[id(context)] = PLUMBING
+                for variable, value in context.items():
+                    name = inspecting.text_or(variable.name, "?")
+                    root.steps[id(value)] = Step(f"ContextVar({name!r})", Kind.ENTRY, name)
+        return root
+
+
+def _frame_root(thread: int, code: CodeType) -> Root:
+    path = code.co_filename
+    tier = Tier.USER if inspecting.is_users_file(path) else Tier.LIBRARY
+    if inspecting.is_own_file(path):
+        tier = Tier.INCIDENTAL
+    root = Root(Origin.FRAME, tier, f"{inspecting.code_name(code)}()", os.path.basename(path))
+    threads = inspecting.loaded("threading", "_active") or {}
+    is_main = thread in threads and threads[thread] is inspecting.loaded(
+        "threading", "_main_thread"
+    )
+    if threads and not is_main and thread != inspecting.loaded("_thread", "get_ident")():
+        name = inspecting.text_or(inspecting.attributes(threads.get(thread)).get("_name"), "?")
+        root.origin = Origin.THREAD
+        root.note += f", running in thread {name}"
+    return root
+
+
+def _is_exit_handler_list(thing: object) -> bool:
+    return (
+        type(thing) is list
+        and len(thing) == atexit._ncallbacks()
+        and all(type(h) is tuple and len(h) == 3 and type(h[1]) is tuple for h in thing)
+    )
+
+
+def _exit_handler_addresses() -> Iterator[tuple[int, ...]]:
+    """Function, arguments and keywords of each handler, before Python 3.14.
+
+    No API lists them, and their place in the interpreter's state varies. So this looks for the
+    array's address, length and capacity side by side. What it finds is only ever compared with the
+    addresses of known objects, so a false match does no harm.
+    """
+    count = atexit._ncallbacks()
+    state = _heap.peek(_heap.interpreter_address(), _STATE_BYTES) if count else b""
+    at = 0
+    while 0 < (at := state.find(struct.pack("i", count), at + 1)) <= len(state) - 8:
+        if at % 8:
+            continue
+        array, _, capacity = struct.unpack_from("Pii", state, at - 8)
+        slots = _heap.peek(array, 8 * count) if count <= capacity and capacity % 16 == 0 else b""
+        for (slot,) in struct.iter_unpack("P", slots if len(slots) == 8 * count else b""):
+            if len(handler := _heap.peek(slot, 24)) == 24:
+                yield struct.unpack("3P", handler)

@@ -1,0 +1,200 @@
+"""The heap as a graph that runs from roots to blocks, with the edges that the collector lacks."""
+
+import time
+from bisect import bisect_right
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from gpuleak import _heap
+from gpuleak._holders import inspecting
+from gpuleak._holders.readers import Extent, Reader
+from gpuleak._holders.results import Block
+from gpuleak._holders.roots import Root, Roots, Tier
+from gpuleak._holders.torch_reader import GRAD, HOOKS, PYTHON_TARGETS, SAVED
+
+# What a library raises for an object that is half built, freed or of an exotic kind.
+UNREADABLE = (RuntimeError, TypeError, ValueError, AttributeError, LookupError, ReferenceError)
+
+
+class Snapshot:
+    def __init__(self, readers: list[Reader], seconds: float) -> None:
+        self.graph = _heap.Graph()
+        self.blocks: Sequence[Block] = ()
+        self.devices: list[str] = []  # Of each block, if the readers listed the blocks.
+        self.first_block = 0  # The blocks are the last nodes.
+        self.starts: list[int] = []  # The roots, with a zero after each tier.
+        self.tiers: dict[int, Tier] = {}
+        self.owners: dict[int, list[int]] = {}  # For a block's node, the nodes that point into it.
+        self.hidden_roles: dict[int, str] = {}  # The nodes that are gradients or saved tensors.
+        self._readers = readers
+        self._reader_by_type: dict[int, Reader | None] = {}
+        self._deadline = time.monotonic() + seconds
+        self._added: dict[int, Any] = {}  # Roots, and objects that came to be by being asked for.
+        self._rooted: set[int] = set()
+        self._node_end = 0
+        self._pairs: list[int] = []
+
+    def close(self) -> None:
+        self._added.clear()
+        self.graph.release()
+
+    def check_time(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise TimeoutError
+
+    def thing(self, node: int) -> Any:
+        return self._added[node] if node in self._added else self.graph.object(node)
+
+    def address(self, node: int) -> int:
+        return id(self._added[node]) if node in self._added else self.graph.address(node)
+
+    def is_in_use(self, node: int) -> bool:
+        """Whether a Python object or a root refers to it."""
+        return node in self._rooted or self.graph.is_referred(node)
+
+    def block(self, node: int) -> Block:
+        return self.blocks[node - self.first_block]
+
+    def size_of(self, nodes: "set[int] | list[int]") -> int:
+        blocks, first = self.blocks, self.first_block
+        return sum([blocks[node - first][1] for node in nodes])
+
+    def runs_of(self, nodes: set[int]) -> set[int]:
+        blocks, first = self.blocks, self.first_block
+        return {blocks[node - first][2] for node in nodes}
+
+    def reader_of(self, thing: object) -> Reader | None:
+        cls = type(thing)
+        if id(cls) not in self._reader_by_type:
+            fitting = (reader for reader in self._readers if issubclass(cls, reader.types))
+            self._reader_by_type[id(cls)] = next(fitting, None)
+        return self._reader_by_type[id(cls)]
+
+    def take(self, blocks: Sequence[Block] | None, memory_limit: int) -> None:
+        """Without `blocks`, every allocation that a reader finds is one."""
+        self._node_end, frames = self.graph.scan(
+            tuple(cls for reader in self._readers for cls in reader.types),
+            tuple(cls for reader in self._readers for cls in reader.families),
+            inspecting.loaded("numpy", "ndarray"),
+            self._deadline - time.monotonic(),
+            memory_limit,
+        )
+        unexplained = dict(self.graph.roots())
+        namespaces = [node for node, count in unexplained.items() if count == 0]
+        watched = self._follow_hidden_references(unexplained)
+        unexplained = {node: count for node, count in unexplained.items() if count > 0}
+        self._add_roots(namespaces, Roots(self.graph, unexplained).find(frames))
+        self.first_block = self._node_end
+        if blocks is None:
+            self._list_blocks(watched)
+        else:
+            self._match_blocks(watched, blocks)
+        for block, owners in self.owners.items():
+            for owner in owners:
+                self._pairs += owner, block
+        self.graph.link(self.first_block + len(self.blocks), self._pairs, list(self.owners))
+        self._pairs.clear()
+
+    def _add(self, thing: object) -> int:
+        self._added[self._node_end] = thing
+        self._node_end += 1
+        return self._node_end - 1
+
+    def _follow_hidden_references(
+        self, unexplained: dict[int, int]
+    ) -> list[tuple[int, Any, Reader]]:
+        """Returns the watched objects, with those that only such a reference leads to."""
+        # Only the scan can tell a family's members, and only one reader has families.
+        kin = next((reader for reader in self._readers if reader.families), None)
+        watched = []
+        for node, thing in self.graph.watched():
+            if reader := self.reader_of(thing) or kin:
+                self._reader_by_type[id(type(thing))] = reader
+                watched.append((node, thing, reader))
+        nodes = {id(thing): node for node, thing, _ in watched}
+        others: list[tuple[int, str, Any]] = []
+        for count, (node, thing, reader) in enumerate(watched):  # It grows meanwhile.
+            if count % 1024 == 0:
+                self.check_time()
+            try:
+                if node in unexplained and reader.holds_itself(thing):
+                    unexplained[node] -= 1
+                for step, target in reader.hidden(thing):
+                    if target is None:
+                        continue
+                    child = nodes.get(id(target))
+                    if child is None:
+                        if step in PYTHON_TARGETS and self.reader_of(target) is None:
+                            others.append((node, step, target))
+                            continue
+                        child = nodes[id(target)] = self._add(target)
+                        self._reader_by_type[id(type(target))] = reader
+                        watched.append((child, target, reader))
+                    self._pairs += node, child
+                    if step in (GRAD, SAVED):
+                        self.hidden_roles[child] = step
+            except UNREADABLE:
+                continue
+
+        found = dict(self.graph.find([id(target) for _, _, target in others])) if others else {}
+        for node, step, target in others:
+            if child := found.get(id(target)):
+                self._pairs += node, child
+                if child in unexplained:
+                    # A tensor's hooks are also known to its node, which they do not outlive.
+                    unexplained[child] = 0 if step == HOOKS else unexplained[child] - 1
+        return watched
+
+    def _add_roots(self, namespaces: list[int], roots: list[Root]) -> None:
+        names = {n: inspecting.text_or(self.thing(n).get("__name__"), "?") for n in namespaces}
+        for node in sorted(namespaces, key=lambda n: (names[n].count("."), names[n] != "__main__")):
+            is_users = inspecting.is_users_module(names[node])
+            self.tiers[node] = Tier.USER if is_users else Tier.LIBRARY
+        for root in roots:
+            node = self._add(root)
+            self.tiers[node] = root.tier
+            self._rooted.update(root.nodes)
+            for child in root.nodes:
+                self._pairs += node, child
+        for tier in Tier:
+            self.starts += [*(node for node in self.tiers if self.tiers[node] is tier), 0]
+
+    def _match_blocks(
+        self, watched: list[tuple[int, Any, Reader]], blocks: Sequence[Block]
+    ) -> None:
+        self.blocks = blocks
+        by_start = {block[0]: node for node, block in enumerate(blocks, self.first_block)}
+        starts = sorted(by_start)
+        for count, (node, thing, reader) in enumerate(watched):
+            if count % 1024 == 0:
+                self.check_time()
+            try:
+                addresses = reader.addresses(thing)
+            except UNREADABLE:
+                continue
+            for address in addresses:
+                block = by_start.get(address)
+                if block is None:
+                    at = bisect_right(starts, address) - 1
+                    if at < 0 or address >= starts[at] + self.block(by_start[starts[at]]).size:
+                        continue
+                    block = by_start[starts[at]]
+                self.owners.setdefault(block, []).append(node)
+
+    def _list_blocks(self, watched: list[tuple[int, Any, Reader]]) -> None:
+        extents: list[tuple[Extent, int]] = []
+        for node, thing, reader in watched:
+            self.check_time()
+            with suppress(*UNREADABLE):
+                extents += [(e, node) for e in reader.extents(thing) if e.address and e.size]
+        blocks: list[Block] = []
+        end = 0
+        # One library may lend another a part of its allocation.
+        for extent, node in sorted(extents, key=lambda pair: (pair[0].address, -pair[0].size)):
+            if extent.address >= end:
+                blocks.append(Block(extent.address, extent.size, 0))
+                self.devices.append(extent.device)
+                end = extent.address + extent.size
+            self.owners.setdefault(self.first_block + len(blocks) - 1, []).append(node)
+        self.blocks = blocks

@@ -1,0 +1,56 @@
+"""One step of a path, as the program would write it."""
+
+import enum
+from contextlib import suppress
+from types import CellType, CodeType
+from typing import NamedTuple
+
+from gpuleak._holders.inspecting import variable_names
+
+
+class Kind(enum.Enum):
+    GLOBAL = enum.auto()
+    LOCAL = enum.auto()
+    ATTRIBUTE = enum.auto()
+    FIELD = enum.auto()  # A fixed key or index: ['model'], [0].
+    ITEM = enum.auto()  # Any of a collection's: [*].
+    CACHED = enum.auto()  # Any entry of a functools cache.
+    CLOSURE = enum.auto()
+    DEFAULT = enum.auto()
+    ENTRY = enum.auto()  # Of a table in the interpreter.
+    TEMPORARY = enum.auto()
+    UNNAMED = enum.auto()  # The text names the target instead.
+    PLUMBING = enum.auto()  # Not shown: a __dict__, a cell.
+
+
+class Step(NamedTuple):
+    text: str
+    kind: Kind
+    name: str = ""  # Of the variable or attribute.
+
+    @property
+    def is_folded(self) -> bool:
+        return self.kind is Kind.ITEM or self.kind is Kind.CACHED
+
+
+ITEM = Step("[*]", Kind.ITEM)
+PLUMBING = Step("", Kind.PLUMBING)
+
+
+def attribute(name: str) -> Step:
+    return Step(f".{name}", Kind.ATTRIBUTE, name)
+
+
+def variable_steps(
+    code: CodeType, addresses: list[int], cells: dict[int, CellType]
+) -> dict[int, Step]:
+    """The step to each of a frame's variables, by address."""
+    steps: dict[int, Step] = {}
+    for name, address in zip(variable_names(code), addresses, strict=True):
+        step = Step(f"local {name}", Kind.LOCAL, name)
+        if address not in cells:
+            steps.setdefault(address, step)
+            continue
+        with suppress(ValueError):  # The cell is empty.
+            steps.setdefault(id(cells[address].cell_contents), step)
+    return steps

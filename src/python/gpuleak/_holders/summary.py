@@ -1,0 +1,149 @@
+"""gpuleak.why(): the holders of all that is live, as text for a terminal or a notebook."""
+
+import html
+import re
+import textwrap
+from collections import Counter
+from dataclasses import dataclass
+
+from gpuleak import _heap
+from gpuleak._holders import inspecting, search
+from gpuleak._holders.paths import joined
+from gpuleak._holders.results import Holder
+
+_SHOWN = 10
+_ADVISED = 3
+_WIDTH = 100
+_INDENT = " " * 12
+_NATIVE = "native code: no Python object explains it"
+
+
+@dataclass(frozen=True)
+class Held:
+    """The memory that one holder has on one device."""
+
+    bytes: int
+    device: str
+    held_by: tuple[str, ...]
+    also_held_by: tuple[tuple[str, ...], ...] = ()
+    contains: tuple[tuple[str, int], ...] = ()
+    gc_helps: bool = False
+    advice: str = ""
+    _key: str = ""
+
+    @property
+    def path(self) -> str:
+        return joined(self.held_by) + (" (an unreachable cycle)" if self.gc_helps else "")
+
+
+@dataclass(frozen=True, repr=False)
+class Why:
+    """Who holds the live tensors, largest first. It holds only text and numbers itself."""
+
+    holders: tuple[Held, ...]
+    blind_spots: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        totals: Counter[str] = Counter()
+        for held in self.holders:
+            totals[held.device] += held.bytes
+        amounts = ", ".join(f"{_size(size)} on {device}" for device, size in totals.most_common())
+        lines = [f"gpuleak: live tensors take {amounts}."] if amounts else []
+        if not amounts and not self.blind_spots:
+            lines.append("gpuleak: no live tensors were found.")
+        for at, held in enumerate(self.holders[:_SHOWN]):
+            lines += ["", *_lines(held, _size(held.bytes), len(totals) > 1, at < _ADVISED)]
+        if rest := self.holders[_SHOWN:]:
+            size = _size(sum(held.bytes for held in rest))
+            lines += ["", f"… and {size} in {len(rest)} more. All are in the result's .holders."]
+        lines += [f"gpuleak: {text}" for text in self.blind_spots]
+        return _printable("\n".join(lines))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
+
+
+def why() -> Why:
+    return _heap.quietly(_why)
+
+
+def growth_text(now: Why, before: Why | None) -> str:
+    """The holders that have more than they had, by how much more. Empty if there are none."""
+    earlier: Counter[tuple[str, str]] = Counter()
+    for held in before.holders if before else ():
+        earlier[held._key, held.device] += held.bytes
+    grown = [(held.bytes - earlier[held._key, held.device], held) for held in now.holders]
+    grown = sorted((pair for pair in grown if pair[0] > 0), key=lambda pair: -pair[0])
+    has_devices = len({held.device for held in now.holders}) > 1
+    lines = []
+    for at, (growth, held) in enumerate(grown[:_SHOWN]):
+        lines += _lines(held, f"+{_size(growth)}", has_devices, at < _ADVISED)
+    if rest := grown[_SHOWN:]:
+        lines.append(f"… and +{_size(sum(growth for growth, _ in rest))} in {len(rest)} more.")
+    return _printable("\n".join([*lines, *now.blind_spots]))
+
+
+def _why() -> Why:
+    found, blocks, devices = search.search(None, search.SECONDS, search.MEMORY_BYTES)
+    holders = [
+        _held(holder, sum(blocks[index].size for index in holder.blocks), devices[holder.blocks[0]])
+        for holder in found.holders
+    ]
+    native: Counter[str] = Counter()
+    for index in found.unexplained:
+        native[devices[index]] += blocks[index].size
+    for device, allocated in _allocated_by_pytorch().items() if found.complete else ():
+        # Its allocator rounds each block up, so what we saw must be too.
+        seen = sum(
+            -(-b.size // 512) * 512 for b, d in zip(blocks, devices, strict=True) if d == device
+        )
+        native[device] += max(0, allocated - seen)
+    holders += [Held(size, device, (_NATIVE,)) for device, size in native.items() if size]
+    holders.sort(key=lambda held: -held.bytes)
+    return Why(tuple(holders), tuple(found.blind_spots))
+
+
+def _allocated_by_pytorch() -> dict[str, int]:
+    if not inspecting.loaded("torch.cuda", "_initialized"):
+        return {}
+    allocated = inspecting.loaded("torch.cuda", "memory_allocated")
+    count = inspecting.loaded("torch.cuda", "device_count")()
+    return {f"cuda:{index}": allocated(index) for index in range(count)}
+
+
+def _held(holder: Holder, size: int, device: str) -> Held:
+    return Held(
+        size,
+        device,
+        tuple(holder.held_by),
+        tuple(map(tuple, holder.also_held_by)),
+        tuple((part["what"], part["bytes"]) for part in holder.contains),
+        holder.gc_helps,
+        holder.advice,
+        holder.key,
+    )
+
+
+def _lines(held: Held, amount: str, with_device: bool, with_advice: bool) -> list[str]:
+    lines = [f"{amount:>10}  {held.path}" + (f", on {held.device}" if with_device else "")]
+    lines += [f"{_INDENT}also held by {joined(steps)}" for steps in held.also_held_by]
+    prose = [", ".join(f"{what} {_size(size)}" for what, size in held.contains)]
+    for line in prose + (held.advice.split("\n") if with_advice else []):
+        if line.startswith("    "):
+            lines.append(_INDENT + line)
+        else:
+            lines += textwrap.wrap(line, _WIDTH, initial_indent=_INDENT, subsequent_indent=_INDENT)
+    return lines
+
+
+def _size(count: float) -> str:
+    units = ["B", "KiB", "MiB", "GiB", "TiB"]
+    while count >= 1023.5 and len(units) > 1:
+        count /= 1024
+        del units[0]
+    return f"{count:.0f} {units[0]}" if count >= 100 else f"{count:.3g} {units[0]}"
+
+
+def _printable(text: str) -> str:
+    """Names are the program's, and may hold control characters."""
+    return re.sub("[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
