@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import _gpuleak
@@ -15,6 +15,13 @@ SHARES_PER_RECORD = 4096
 LARGEST_HOLDERS = 5
 
 LiveBlock = tuple[int, int, int, int]  # Address, size, run, site.
+
+
+def _without_collecting(work: Callable[[], None]) -> None:
+    """A collection that our own objects set off would hide the program's cycles."""
+    from gpuleak import _heap
+
+    _heap.quietly(work)
 
 
 def _search(everything: bool) -> "tuple[list[LiveBlock], Search]":
@@ -39,8 +46,11 @@ def _write_holder(blocks: Iterable[LiveBlock], **description: object) -> None:
 
 @guarded("search for holders")
 def search_survivors(*, at_exit: bool) -> None:
-    if not _gpuleak.search_due(at_exit):
-        return
+    if _gpuleak.search_due(at_exit):
+        _without_collecting(_write_survivors)
+
+
+def _write_survivors() -> None:
     live, found = _search(everything=False)
     write("search")
     for holder in found.holders:
@@ -63,7 +73,6 @@ def search_survivors(*, at_exit: bool) -> None:
         _write_holder((live[index] for index in found.unexplained), unexplained=True)
 
 
-@guarded("name the holders of a full GPU")
 def _write_largest_holders() -> None:
     live, found = _search(everything=True)
     sized = [(sum(live[index][1] for index in holder.blocks), holder) for holder in found.holders]
@@ -78,5 +87,5 @@ def _write_largest_holders() -> None:
 def explain_out_of_memory() -> None:
     """If the GPU has run out of memory since the last call, report who holds what is live."""
     if _gpuleak.take_out_of_memory():
-        _write_largest_holders()
+        guarded("name the holders of a full GPU")(_without_collecting)(_write_largest_holders)
         _gpuleak.report_out_of_memory()
