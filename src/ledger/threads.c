@@ -8,6 +8,7 @@ THREAD_LOCAL thread_record *this_thread;
 static _Atomic(thread_record *) first;
 static pthread_key_t exit_key;
 static bool has_exit_key;
+static bool forked_in_capture;
 static pthread_once_t exit_key_once = PTHREAD_ONCE_INIT;
 
 // A later destructor that allocates claims a record again, and so is released again.
@@ -46,6 +47,12 @@ thread_record *threads_first(void) {
 
 // The old records are abandoned: their owners may have been part-way through a change.
 void threads_after_fork(void) {
+    for (const thread_record *record = threads_first(); record; record = record->next)
+        forked_in_capture |= record->capturing;
     atomic_store(&first, NULL);
     this_thread = NULL;
+}
+
+bool threads_forked_in_capture(void) {
+    return forked_in_capture;
 }

@@ -12,7 +12,7 @@ typedef struct thread_record {
     _Alignas(64) _Atomic(struct tally *) tally;
     struct tally *taken; // By a boundary, which has yet to see the thread let go of it.
     atomic_bool adding;
-    atomic_bool reading_python;
+    atomic_bool capturing;
     atomic_bool owned;
     struct thread_record *next;
 } thread_record;
@@ -28,3 +28,7 @@ static inline thread_record *threads_self(void) {
 
 thread_record *threads_first(void);
 void threads_after_fork(void);
+
+// Whether this process was forked while another thread was capturing its stack. That thread may
+// have held libunwind's lock or the loader's, and nothing will release them here.
+bool threads_forked_in_capture(void);

@@ -83,15 +83,17 @@ static inline uint32_t look_up(site_kind kind, const native_stack *native, uint3
     return found;
 }
 
-static inline uint32_t capture(site_kind kind, const native_stack *native, uint32_t borrowed,
+static inline uint32_t capture(site_kind kind, native_stack *native, uint32_t borrowed,
                                uint64_t workspace_size) {
     thread_record *self = threads_self();
     if (!self)
         return 0;
     // Either look_up sees that reading has stopped, or capture_stop_python sees this flag.
-    fence_raise(&self->reading_python);
+    fence_raise(&self->capturing);
+    if (native)
+        native_capture(native, NATIVE_MOST_FRAMES);
     uint32_t found = look_up(kind, native, borrowed, workspace_size);
-    fence_lower(&self->reading_python);
+    fence_lower(&self->capturing);
     return found;
 }
 
@@ -103,7 +105,6 @@ uint32_t capture_site(site_kind kind, uint64_t size, uint32_t borrowed) {
 
 __attribute__((noinline)) uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed) {
     native_stack native;
-    native_capture(&native, NATIVE_MOST_FRAMES);
     return capture(kind, &native, borrowed, 0);
 }
 
@@ -117,6 +118,6 @@ void capture_stop_python(void) {
     fence_all_threads();
     int patience_ms = 2000; // A thread stopped by a debugger must not hang the exit.
     for (thread_record *thread = threads_first(); thread; thread = thread->next)
-        for (; atomic_load(&thread->reading_python) && patience_ms > 0; patience_ms--)
+        for (; atomic_load(&thread->capturing) && patience_ms > 0; patience_ms--)
             usleep(1000);
 }

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "ledger/threads.h"
+#include "support/blind_spots.h"
 #include "support/libraries.h"
 #include "support/loaded.h"
 
@@ -23,7 +25,14 @@ static _Atomic uint64_t epoch;
 void native_capture(native_stack *stack, int limit) {
     const private_libraries *unwinder = libraries();
     bool cached = atomic_load_explicit(&epoch, memory_order_relaxed) == 0;
-    stack->depth = unwinder ? unwinder->backtrace(stack->addresses, limit, cached) : 0;
+    stack->depth = threads_forked_in_capture() ? -1
+                   : unwinder ? unwinder->backtrace(stack->addresses, limit, cached)
+                              : 0;
+    if (stack->depth < 0) {
+        stack->depth = 0;
+        blind_spot(STILL_JUDGED, "One process has no C or C++ frames: it was forked while another "
+                                 "thread was allocating, or libunwind could not start in it.");
+    }
 }
 
 uint64_t native_key(uint64_t key, const native_stack *stack) {

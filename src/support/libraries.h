@@ -26,6 +26,7 @@ typedef struct {
 #undef DECLARE
     // Fills in return addresses, innermost first. `cached` allows libunwind's per-thread cache of
     // frame shapes, which is many times faster but cannot forget a library that was unloaded.
+    // Negative if libunwind could not be started.
     int (*backtrace)(void **addresses, int capacity, bool cached);
 } private_libraries;
 
