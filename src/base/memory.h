@@ -27,8 +27,10 @@ __attribute__((format(printf, 1, 2))) char *memory_format(const char *format, ..
      &(array).items[(array).count++])
 
 // Loops with `item` pointing at each item. The body must not append to the array.
-#define ARRAY_EACH(item, array)                            \
-    for (__typeof__(&*(array).items) item = (array).items; \
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` is a name to declare.
+#define ARRAY_EACH(item, array)                              \
+    for (__typeof__((array).items[0]) *item = (array).items; \
          item && item < (array).items + (array).count; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void *memory_make_room(void *items, size_t count, size_t size);
