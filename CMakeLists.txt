@@ -32,14 +32,12 @@ set(GPULEAK_HOME ${PROJECT_BINARY_DIR}/python/gpuleak)
 
 include(cmake/Dependencies.cmake)
 
-foreach(part base options support ledger stack journal runs hooks preload bridge holders python judge gate report
-             cli)
-    if(EXISTS ${PROJECT_SOURCE_DIR}/src/${part}/CMakeLists.txt)
-        add_subdirectory(src/${part})
-    endif()
+foreach(part base options support ledger stack journal runs hooks preload bridge holders python
+             judge gate report cli)
+    add_subdirectory(src/${part})
 endforeach()
 
-include(cmake/Install.cmake OPTIONAL)
+include(cmake/Install.cmake)
 
 if(GPULEAK_TESTS)
     enable_testing()

@@ -12,13 +12,9 @@ else()
     set(prefix .)
 endif()
 
-set(binaries command preload gpuleak_private gpuleak_bridge)
-if(TARGET _heap)
-    list(APPEND binaries _heap)
-endif()
 # Without root, the libraries that we link are often where the loader would not look.
 set_target_properties(command gpuleak_private PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS ${binaries} DESTINATION ${home})
+install(TARGETS command preload gpuleak_private gpuleak_bridge _heap DESTINATION ${home})
 install(DIRECTORY src/python/gpuleak/ DESTINATION ${home}
         FILES_MATCHING PATTERN "*.py" PATTERN "*.pyi" PATTERN "py.typed"
         PATTERN "__pycache__" EXCLUDE)
