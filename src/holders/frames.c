@@ -99,16 +99,23 @@ static bool add_frame(PyObject *frames, PyObject *thread, const char *data) {
     return ok;
 }
 
+// Frames that the interpreter adds for itself. From 3.13 one lies under each __init__, with code in
+// read-only memory that crashes when asked for its variables.
+static bool is_shim(const char *data) {
+    int owner = layout()->frame_owner;
+    if (owner >= 0 && data[owner] >= PYTHON_FIRST_SHIM_OWNER)
+        return true;
+    PyObject *file = pointer_at(pointer_at(data, layout()->frame_code), layout()->code_file);
+    return PyUnicode_CompareWithASCIIString(file, "__init__") == 0;
+}
+
 static bool add_thread(PyObject *frames, PyObject *thread, PyObject *innermost) {
     const char *data = data_of(innermost);
     if (!data)
         return false;
-    for (; data; data = pointer_at(data, layout()->frame_previous)) {
-        int owner = layout()->frame_owner;
-        if ((owner < 0 || data[owner] < PYTHON_FIRST_SHIM_OWNER) &&
-            !add_frame(frames, thread, data))
+    for (; data; data = pointer_at(data, layout()->frame_previous))
+        if (!is_shim(data) && !add_frame(frames, thread, data))
             return false;
-    }
     return true;
 }
 
