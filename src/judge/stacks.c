@@ -61,12 +61,17 @@ void stacks_add_allocated_inside(cJSON *object, const sweep *all, process *one, 
 }
 
 uint64_t stacks_identity(const process *one, size_t site) {
+    const char *run_function = json_text(one->header, "run_function");
+    if (strrchr(run_function, '.'))
+        run_function = strrchr(run_function, '.') + 1;
     uint64_t hash = HASH_SEED;
     ARRAY_EACH (place, one->sites.items[site].frames) {
         const cJSON *record = one->frames.items[*place].record;
         bool native = json_get(record, "module");
         hash = hash_text(hash, json_text(record, native ? "module" : "file"));
         hash = hash_word(hash, (uint64_t)json_integer(record, native ? "offset" : "line", 0));
+        if (*run_function && strcmp(json_text(record, "function"), run_function) == 0)
+            break;
     }
     return hash;
 }

@@ -7,7 +7,8 @@
 void stacks_add_allocated_at(cJSON *object, const sweep *all, process *one, size_t site);
 void stacks_add_allocated_inside(cJSON *object, const sweep *all, process *one, size_t site);
 
-// Equal for the same lines of the same code, in any process of the sweep.
+// Equal for the same lines of the same code, in any process of the sweep. Who called the run
+// function makes no difference.
 uint64_t stacks_identity(const process *one, size_t site);
 
 // Leaves out lines, addresses and folders, which change between versions and machines.

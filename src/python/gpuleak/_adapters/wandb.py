@@ -70,7 +70,9 @@ def _adapt_init(module: Any) -> None:
         run = real(*args, **kwargs)
         # A disabled run replaces its own finish(), which then never reaches the class's.
         if "finish" in getattr(run, "__dict__", ()):
-            replaces(run, "finish")(lambda real, *a, **k: _finish(lambda _: real(*a, **k), run))
+            replaces(run, "finish")(
+                lambda real, *a, **k: _finish(lambda *_, **__: real(*a, **k), run, *a, **k)
+            )
         _begin(run)
         return run
 

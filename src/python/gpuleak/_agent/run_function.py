@@ -33,6 +33,7 @@ def _owners(frame: FrameType) -> list[list[str]]:
     owners = [module + nesting, script + nesting, module[:1] + nesting]
     # A method may be inherited, and Python 3.10 does not record its class at all.
     if code.co_argcount and code.co_varnames[0] in ("self", "cls"):
+        owners = owners if nesting else []
         receiver = frame.f_locals.get(code.co_varnames[0])
         of_type = type(receiver)
         for base in (receiver if issubclass(of_type, type) else of_type).__mro__:  # type: ignore[union-attr]

@@ -1,0 +1,85 @@
+"""Frames that are read without the GIL are the ones that the interpreter itself reports."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("stand_in")
+
+PRELUDE = """
+import asyncio, json, sys, traceback, device, gpuleak
+
+def leak():
+    with gpuleak.run():
+        device.alloc(2)
+    stack = traceback.extract_stack(sys._getframe(1))
+    print(json.dumps([[frame.name, frame.lineno] for frame in reversed(stack)]))
+"""
+
+
+def stacks(outcome):
+    """What gpuleak saw above leak(), and what Python did."""
+    ours = []
+    for run in outcome.runs:
+        frames = [[f["function"], f["line"]] for f in run["outlived"][0]["allocated_at"]]
+        ours.append(frames[[name for name, _ in frames].index("leak") + 1 :])
+    return ours, [json.loads(line) for line in outcome.stdout.splitlines()]
+
+
+def test_every_kind_of_frame(sweep, python):
+    source = """
+class Model:
+    def __init__(self):
+        leak()
+    @property
+    def größe(self):
+        return [leak()
+                for _ in range(2)]
+
+def generator():
+    yield leak()
+    yield from map(lambda _: leak(),
+                   [1])
+
+async def coroutine():
+    await asyncio.sleep(0)
+    leak()
+
+def make(count):
+    for _ in range(count):  # Often enough for the interpreter to specialise the call.
+        model = Model()
+    return model
+
+make(20).größe
+list(generator())
+asyncio.run(coroutine())
+"""
+    ours, theirs = stacks(sweep(PRELUDE + source, python=python))
+    assert len(ours) == 25
+    assert ours == theirs
+
+
+def test_code_objects_that_share_an_address_are_told_apart(sweep, python):
+    source = """
+for n in range(40):
+    names = {"leak": leak}
+    exec("\\n" * n + f"def made_{n}(): leak()", names)
+    names[f"made_{n}"]()
+    names.clear()
+"""
+    ours, theirs = stacks(sweep(PRELUDE + source, python=python))
+    assert [stack[0] for stack in ours] == [[f"made_{n}", n + 1] for n in range(40)]
+    assert ours == theirs
+
+
+def test_native_frames_of_tensors_on_request(sweep):
+    source = """
+        import torch, gpuleak
+        kept = []
+        for _ in range(4):
+            with gpuleak.run():
+                kept.append(torch.empty(1 << 20))
+    """
+    (leak,) = sweep(source, "--native").findings("leak")
+    assert (leak["allocated_at"][0]["function"], leak["allocated_at"][0]["line"]) == ("<module>", 5)
+    assert any("empty" in frame["function"] for frame in leak["allocated_inside"])
