@@ -1,0 +1,36 @@
+"""Fine-tunes BERT once for each learning rate, and keeps each trainer to pick the best later.
+
+    gpuleak --fail-on-leak python examples/trainer_loop.py [MODEL]
+
+Every trainer still has its model and optimizer. trainer_loop_repaired.py keeps only the loss.
+"""
+
+import sys
+
+import torch
+import wandb
+from transformers import AutoModelForSequenceClassification, Trainer, TrainingArguments
+
+MODEL = sys.argv[1] if len(sys.argv) > 1 else "google-bert/bert-base-uncased"
+
+torch.manual_seed(0)
+examples = [{"input_ids": ids, "labels": ids[0] % 2} for ids in torch.randint(100, 999, (16, 16))]
+
+
+def model_init():
+    return AutoModelForSequenceClassification.from_pretrained(MODEL, num_labels=2)
+
+
+results = []
+for learning_rate in (1e-5, 2e-5, 3e-5, 5e-5, 1e-4):
+    arguments = TrainingArguments(
+        learning_rate=learning_rate, num_train_epochs=1, save_strategy="no", report_to="wandb"
+    )
+    trainer = Trainer(model_init=model_init, args=arguments, train_dataset=examples)
+    run = wandb.init(project="gpuleak-examples", name=f"lr-{learning_rate:g}")
+    loss = trainer.train().training_loss
+    run.finish()
+    results.append((loss, learning_rate, trainer))
+
+best = min(results, key=lambda result: result[0])
+print(f"best learning rate: {best[1]:g}")
