@@ -1,4 +1,4 @@
-add_library(preload SHARED api.c exit.c python.c start.c)
+add_library(preload SHARED api.c exit.c python.c sanitizer.c start.c)
 target_link_libraries(preload PRIVATE hooks)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # Bound at load: a lazy lookup inside an allocation hook would enter the loader.

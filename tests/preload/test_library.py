@@ -31,4 +31,5 @@ def test_it_exports_only_hooks_and_the_api():
         "dlclose",
         "_exit",
         "_Exit",
+        "__asan_default_options",
     }

@@ -35,6 +35,12 @@ def test_git_and_gcc(sweep):
     unnoticed(sweep, ["sh", "-c", script])
 
 
+def test_a_program_built_with_address_sanitizer(sweep):
+    sweep.write("main.c", "#include <stdio.h>\nint main(void) { puts(\"ran\"); }")
+    assert sweep.plain(["gcc", "-fsanitize=address", "main.c"]).exit_code == 0
+    unnoticed(sweep, ["./a.out"])
+
+
 def test_a_process_that_never_allocates_leaves_no_file(sweep):
     outcome = sweep.preloaded(["sh", "-c", "python3 -c 'import json' && ls -A"], out=False)
     assert (outcome.exit_code, outcome.stdout, outcome.stderr) == (0, "", "")

@@ -12,6 +12,7 @@ A program is Python source text, the Path of a Python file, or a command as a li
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -102,7 +103,9 @@ class Sweep:
     def preloaded(self, program, *, args=(), python=None, out=None, env=None, **keywords):
         """Runs the program under bare LD_PRELOAD."""
         out = self._out_folder(out)
-        env = {"LD_PRELOAD": built(LIBRARY), "GPULEAK_OUT": out, **(env or {})}
+        # A sanitized build is tested with the sanitizer's library preloaded, and that stays first.
+        preload = f"{os.environ.get('LD_PRELOAD', '')} {built(LIBRARY)}".strip()
+        env = {"LD_PRELOAD": preload, "GPULEAK_OUT": out, **(env or {})}
         return self._run(self._command(program, python, args), out, env=env, **keywords)
 
     def plain(self, program, *, args=(), python=None, **keywords):
@@ -167,6 +170,7 @@ class Sweep:
         print(outcome)  # pytest shows it if the test fails
         if not in_time:
             raise TimeoutError(f"Still running after {timeout} s:\n{outcome}")
+        assert not re.search(r"ERROR: \w+Sanitizer|: runtime error: ", outcome.stderr)
         return outcome
 
 

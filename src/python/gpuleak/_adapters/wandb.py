@@ -68,7 +68,7 @@ def _adapt_init(module: Any) -> None:
     @replaces(module, "init")
     def init(real: Function, *args: Any, **kwargs: Any) -> Any:
         run = real(*args, **kwargs)
-        # A disabled run replaces its own finish(), which then never reaches the class's.
+        # In older releases a disabled run replaces its own finish(), and skips the class's.
         if "finish" in getattr(run, "__dict__", ()):
             replaces(run, "finish")(
                 lambda real, *a, **k: _finish(lambda *_, **__: real(*a, **k), run, *a, **k)
@@ -90,7 +90,12 @@ def _adapt_run(module: Any) -> None:
     replaces(module.Run, "_finish")(_finish)
 
 
+def _adapt_disabled_run(module: Any) -> None:
+    replaces(module.NoopRun, "finish")(_finish)
+
+
 HOOKS = {
+    "wandb.sdk.lib.noop_run": _adapt_disabled_run,
     "wandb.agents.pyagent": _adapt_agent,
     "wandb.sdk.wandb_init": _adapt_init,
     "wandb.sdk.wandb_run": _adapt_run,
