@@ -32,8 +32,8 @@ set(GPULEAK_HOME ${PROJECT_BINARY_DIR}/python/gpuleak)
 
 include(cmake/Dependencies.cmake)
 
-foreach(part base options support ledger stack journal runs hooks preload bridge holders python
-             judge gate report cli)
+foreach(part base options support ledger stack journal runs processes hooks preload bridge holders
+             python judge gate report watch cli)
     add_subdirectory(src/${part})
 endforeach()
 

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from support.background import Background
 from support.gpu import has_gpu
 from support.paths import PYTHON_FOLDER
 from support.pythons import VERSIONS, find_python
@@ -54,3 +55,11 @@ def wandb_server(sweep, tmp_path_factory, monkeypatch):
     with WandbServer(tmp_path_factory.mktemp("wandb")) as server:
         sweep.env.update(server.environment)
         yield server
+
+
+@pytest.fixture
+def background(sweep):
+    """Starts programs without waiting, and lets their survivors go. See support/background.py."""
+    runner = Background(sweep)
+    yield runner
+    runner.release()

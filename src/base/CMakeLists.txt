@@ -1,4 +1,4 @@
-add_library(base STATIC environment.c process.c size.c text.c warn.c)
+add_library(base STATIC environment.c identity.c process.c size.c text.c warn.c)
 target_include_directories(base PUBLIC ..)
 
 # Helpers over cJSON, for the command alone: the preload must not link it.

@@ -33,6 +33,14 @@ bool process_read_status(pid_t pid, process_status *status) {
             status->state = *field;
         if (number == 4)
             status->parent = (pid_t)strtol(field, NULL, 10);
+        if (number == 5)
+            status->group = (pid_t)strtol(field, NULL, 10);
+        if (number == 6)
+            status->session = (pid_t)strtol(field, NULL, 10);
+        if (number == 9)
+            status->flags = (unsigned)strtoul(field, NULL, 10);
+        if (number == 20)
+            status->threads = (int)strtol(field, NULL, 10);
         if (number == 22) {
             status->start_ticks = strtoll(field, NULL, 10);
             return true;

@@ -4,19 +4,23 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/environment.h"
 #include "base/exit_codes.h"
 #include "base/memory.h"
-#include "base/warn.h"
 #include "cli/arguments.h"
 #include "cli/home.h"
+#include "cli/refresh.h"
+#include "cli/relay.h"
 #include "cli/report.h"
 #include "gate/gate.h"
 #include "options/sweep.h"
+#include "watch/watch.h"
 
 // Ours goes last: a sanitizer's runtime or an allocator that is already there wants to be first.
 static void add_to_preload(void) {
@@ -39,7 +43,7 @@ static void prepare_sweep(options *given) {
         exit(EXIT_USAGE);
     gate_free(rules);
     option_error error;
-    if (!sweep_fill_defaults(given) || !sweep_export(given, FIRST_IS_LAUNCHER))
+    if (!sweep_fill_defaults(given) || !sweep_export(given, sweep_lead(FIRST_IS_LAUNCHER)))
         arguments_refuse("out of memory");
     if (!sweep_check_folder(given->text[OPTION_OUT], &error))
         arguments_refuse("%s", error.text);
@@ -49,40 +53,74 @@ static void prepare_sweep(options *given) {
     add_to_preload();
 }
 
-static int run_and_wait(char **command) {
-    pid_t child = fork();
-    if (child == 0) {
-        execvp(command[0], command);
-        int failure = errno;
-        warn_user("cannot run %s: %s", command[0], strerror(failure));
-        _exit(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+static int interrupted_by;
+
+static bool pause_unless_interrupted(double seconds) {
+    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++) {
+        struct sigaction action;
+        if (sigaction(endings[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+            sigaddset(&wanted, endings[i]);
     }
-    if (child < 0)
-        arguments_refuse("cannot start %s: %s", command[0], strerror(errno));
-    signal(SIGINT, SIG_IGN);
-    int status = 0;
-    while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-    }
-    return status;
+    struct timespec timeout = clock_duration(seconds);
+    int number = sigtimedwait(&wanted, NULL, &timeout);
+    interrupted_by = number > 0 ? number : interrupted_by;
+    return number <= 0;
 }
 
-static void die_of(int number) {
+// From here on a signal ends us as usual. Those that wait were meant for the command.
+static void stop_relaying(const relay *command) {
+    sigset_t all;
+    sigfillset(&all);
+    while (sigtimedwait(&all, NULL, &(struct timespec){0}) > 0) {
+    }
+    sigset_t mask = command->original_mask;
+    sigaddset(&mask, SIGTTOU);
+    sigprocmask(SIG_SETMASK, &mask, NULL);
+}
+
+static int die_of(int number) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+    prctl(PR_SET_DUMPABLE, 0);
     signal(number, SIG_DFL);
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    sigprocmask(SIG_UNBLOCK, &one, NULL);
     raise(number);
+    return 128 + number; // Only pid 1 comes here.
+}
+
+// Returns the report's exit code.
+static int supervise(relay *command, const options *given) {
+    watch *sweep = watch_new(given, identity_of(getpid()));
+    if (!sweep_folder_is_default(given))
+        watch_begin_roster(sweep);
+    refresh updates = {0};
+    while (relay_wait(command, WATCH_INTERVAL))
+        refresh_step(&updates, given, watch_step(sweep));
+    refresh_finish(&updates);
+    watch_conclude(sweep, false, pause_unless_interrupted);
+    stop_relaying(command);
+    int verdict = report_sweep(given, MOMENT_LAUNCH_ENDED, watch_loss(sweep));
+    watch_free(sweep);
+    return verdict;
 }
 
 int launch_main(char **words) {
+    sweep_leave_enclosing();
     options given;
-    char **command = arguments_read(words, FOR_LAUNCH, &given);
-    if (!command[0])
+    char **program = arguments_read(words, FOR_LAUNCH, &given);
+    if (!program[0])
         arguments_refuse("no command was given. See gpuleak --help");
     prepare_sweep(&given);
-    int status = run_and_wait(command);
-    int verdict = report_sweep(&given, MOMENT_LAUNCH_ENDED);
-    if (WIFSIGNALED(status)) {
-        die_of(WTERMSIG(status));
-        return 128 + WTERMSIG(status);
-    }
-    return WEXITSTATUS(status) == 0 && options_ask_for_gate(&given) ? verdict : WEXITSTATUS(status);
+    relay command;
+    relay_start(&command, program, given.text[OPTION_JUNIT]); // It may be /dev/stdout.
+    int verdict = supervise(&command, &given);
+    if (WIFSIGNALED(command.status) || interrupted_by)
+        return die_of(WIFSIGNALED(command.status) ? WTERMSIG(command.status) : interrupted_by);
+    int code = WEXITSTATUS(command.status);
+    return code == 0 && options_ask_for_gate(&given) ? verdict : code;
 }

@@ -14,6 +14,7 @@
 #include "base/process.h"
 #include "base/warn.h"
 #include "cli/arguments.h"
+#include "cli/bare.h"
 #include "cli/files.h"
 #include "gate/gate.h"
 #include "journal/folder.h"
@@ -31,18 +32,21 @@ static bool is_running(const cJSON *header) {
         return true;
     process_status status;
     return process_read_status((pid_t)json_integer(header, "pid", 0), &status) &&
-           status.state != 'Z' && status.start_ticks == json_integer(header, "start_ticks", -1);
+           process_is_alive(&status) &&
+           status.start_ticks == json_integer(header, "start_ticks", -1);
 }
 
 static record_outcome take_record(const cJSON *record, void *all) {
     return judge_take_record(all, record) ? RECORD_TAKEN : RECORD_INVALID;
 }
 
-static sweep *read_journals(const journal_set *journals, const options *given) {
+static sweep *read_journals(const journal_set *journals, const options *given,
+                            report_moment moment) {
     sweep *all = judge_new((judge_settings){
         .name = journals->sweep,
         .tolerance = given->text[OPTION_TOLERANCE] ? options_tolerance(given) : -1,
-        .run_function = journals->paths.count ? NULL : given->text[OPTION_RUN_FUNCTION],
+        .run_function = moment == MOMENT_ASKED ? NULL : given->text[OPTION_RUN_FUNCTION],
+        .first_has_ended = moment == MOMENT_EXIT || moment == MOMENT_LAUNCH_ENDED,
         .name_native_frame = symbols_name_frame,
         .is_running = is_running,
     });
@@ -76,6 +80,16 @@ static bool write_in(const char *folder, const char *name, void (*render)(const 
                      const cJSON *report) {
     char *path = memory_format("%s/%s", folder, name);
     bool written = write_file(path, render, report);
+    free(path);
+    return written;
+}
+
+// A report from earlier in the sweep must not be left to stand for the last one.
+static bool save_json(const char *folder, const cJSON *report, report_moment moment) {
+    char *path = memory_format("%s/report.json", folder);
+    bool written = write_file(path, json_render, report);
+    if (!written && moment != MOMENT_ASKED)
+        unlink(path);
     free(path);
     return written;
 }
@@ -118,9 +132,11 @@ static bool keeps_files(const options *given, const journal_set *journals, repor
 }
 
 static int publish(const options *given, const journal_set *journals, const gate *rules,
-                   report_moment moment) {
+                   report_moment moment, const char *loss) {
     const char *folder = given->text[OPTION_OUT];
-    sweep *all = read_journals(journals, given);
+    sweep *all = read_journals(journals, given, moment);
+    if (loss)
+        judge_add_blind_spot(all, loss, true);
     cJSON *report = judge_report(all);
     gate_apply(rules, report);
     const char *result = json_text(report, "result");
@@ -128,8 +144,7 @@ static int publish(const options *given, const journal_set *journals, const gate
                : strcmp(result, "fail") == 0 ? EXIT_FAIL
                                              : EXIT_UNJUDGED;
 
-    bool saved = keeps_files(given, journals, moment) &&
-                 write_in(folder, "report.json", json_render, report);
+    bool saved = keeps_files(given, journals, moment) && save_json(folder, report, moment);
     if (moment == MOMENT_OUT_OF_MEMORY) {
         print_latest_failure(report);
     } else if (moment != MOMENT_BOUNDARY) {
@@ -176,7 +191,7 @@ static gate *read_rules(const options *given, report_moment moment) {
     return rules;
 }
 
-int report_sweep(const options *given, report_moment moment) {
+int report_sweep(const options *given, report_moment moment, const char *loss) {
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     int lock = lock_folder(given->text[OPTION_OUT], moment);
@@ -186,12 +201,12 @@ int report_sweep(const options *given, report_moment moment) {
         check_folder_has_sweep(given, &journals, listed ? 0 : errno);
 
     int code = EXIT_UNJUDGED;
-    if (moment != MOMENT_EXIT || journals.paths.count > 0 || options_ask_for_gate(given)) {
+    if (moment != MOMENT_EXIT || journals.paths.count > 0 || loss || options_ask_for_gate(given)) {
         gate *rules = read_rules(given, moment);
         if (!rules && moment == MOMENT_ASKED)
             exit(EXIT_USAGE);
         gate *used = rules ? rules : gate_new(NULL, NULL);
-        code = publish(given, &journals, used, moment);
+        code = publish(given, &journals, used, moment, loss);
         code = rules ? code : EXIT_UNJUDGED;
         gate_free(used);
     }
@@ -201,20 +216,26 @@ int report_sweep(const options *given, report_moment moment) {
     return code;
 }
 
-static report_moment moment_named(const char *name) {
-    if (!name)
-        return MOMENT_ASKED;
-    return strcmp(name, "boundary") == 0        ? MOMENT_BOUNDARY
-           : strcmp(name, "out-of-memory") == 0 ? MOMENT_OUT_OF_MEMORY
-                                                : MOMENT_EXIT;
+static int report_at(const options *given, const char *moment) {
+    if (!moment)
+        return report_sweep(given, MOMENT_ASKED, NULL);
+    if (strcmp(moment, "watch") == 0)
+        return bare_start_watcher(given);
+    if (strcmp(moment, "exit") == 0)
+        return bare_conclude(given);
+    return report_sweep(
+        given, strcmp(moment, "boundary") == 0 ? MOMENT_BOUNDARY : MOMENT_OUT_OF_MEMORY, NULL);
 }
 
 int report_main(char **words) {
+    // The library gives this first, and means the sweep that it is in.
+    if (!words[0] || strcmp(words[0], "--moment") != 0)
+        sweep_leave_enclosing();
     options given;
     char **folders = arguments_read(words, FOR_REPORT, &given);
     if (!folders[0] || folders[1])
         arguments_refuse("report takes one folder. See gpuleak report --help");
     given.text[OPTION_OUT] = folders[0];
-    int code = report_sweep(&given, moment_named(given.text[OPTION_MOMENT]));
+    int code = report_at(&given, given.text[OPTION_MOMENT]);
     return options_ask_for_gate(&given) || code == EXIT_USAGE ? code : EXIT_SUCCESS;
 }

@@ -11,8 +11,9 @@ typedef enum {
     MOMENT_LAUNCH_ENDED,
 } report_moment;
 
-// Returns EXIT_PASS, EXIT_FAIL or EXIT_UNJUDGED, whether or not a gate was asked for.
-int report_sweep(const options *given, report_moment moment);
+// Returns EXIT_PASS, EXIT_FAIL or EXIT_UNJUDGED, whether or not a gate was asked for. `loss`, if
+// not NULL, says that records were lost.
+int report_sweep(const options *given, report_moment moment, const char *loss);
 
 // `gpuleak report`. Returns the exit code.
 int report_main(char **words);

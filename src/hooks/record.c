@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "processes/holdings.h"
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
@@ -36,6 +37,7 @@ __attribute__((flatten)) void record_tensor(uint64_t address, uint64_t size, sit
     if (allocation.site) {
         ledger_add_tensor(address, allocation, kind);
         runs_count_allocation(allocation.run, &kind, size);
+        holdings_count_allocation(kind.memory, size);
     } else {
         blind_spot_no_memory();
     }
@@ -50,6 +52,7 @@ void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kin
     if (allocation.site) {
         ledger_add(layer, key, allocation);
         runs_count_allocation(allocation.run, &site_at(allocation.site)->kind, size);
+        holdings_count_allocation(kind.memory, size);
     } else {
         blind_spot_no_memory();
     }

@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "journal/format.h"
 #include "journal/reader.h"
+#include "journal/roster.h"
 #include "options/sweep.h"
 
 typedef struct {
@@ -20,7 +21,7 @@ typedef struct {
 
 static int has_suffix(const struct dirent *entry) {
     const char *dot = strrchr(entry->d_name, '.');
-    return dot && strcmp(dot, JOURNAL_SUFFIX) == 0;
+    return dot && (strcmp(dot, JOURNAL_SUFFIX) == 0 || strcmp(dot, ROSTER_SUFFIX) == 0);
 }
 
 static record_outcome take_header(const cJSON *header, void *context) {

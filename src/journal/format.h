@@ -10,6 +10,13 @@ enum {
 
 #define JOURNAL_SUFFIX ".jsonl"
 
+#define JOURNAL_DELETED "it or its folder was deleted"
+
+// Takes the folder and the cause.
+#define JOURNAL_LOST                                                                             \
+    "Records were lost: the journal in %s could not be written (%s). Make sure that the folder " \
+    "stays in place and has room, and run the sweep again."
+
 // A process numbers its runs from 1.
 enum {
     RUN_BITS = 28,

@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -15,7 +13,9 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "base/warn.h"
+#include "journal/append.h"
 #include "journal/format.h"
+#include "journal/presence.h"
 #include "support/blind_spots.h"
 #include "support/libraries.h"
 #include "support/settings.h"
@@ -118,6 +118,9 @@ static void add_rank(cJSON *header) {
                  (const char *[]){"WORLD_SIZE", "SLURM_NTASKS", "OMPI_COMM_WORLD_SIZE", NULL});
     add_variable(header, "job",
                  (const char *[]){"TORCHELASTIC_RUN_ID", "SLURM_JOB_ID", "MASTER_PORT", NULL});
+    // torchrun calls every job "none" unless told otherwise. Two at once differ in their port.
+    if (environment_get("TORCHELASTIC_RUN_ID"))
+        add_variable(header, "port", (const char *[]){"MASTER_PORT", NULL});
 }
 
 static void put_header(void) {
@@ -137,34 +140,17 @@ static void put_header(void) {
     journal_add_integer(header, "tolerance", settings.tolerance);
     if (settings.given.text[OPTION_RUN_FUNCTION])
         journal_add_text(header, "run_function", settings.given.text[OPTION_RUN_FUNCTION]);
+    journal_add_flag(header, "in_process_run", presence_is_part_of_run());
     add_rank(header);
     journal_put(header);
 }
 
-// Writing past this limit would kill the program with SIGXFSZ.
-static bool fits_size_limit(int file) {
-    struct rlimit limit;
-    struct stat status;
-    return getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
-           (fstat(file, &status) == 0 && (rlim_t)status.st_size + journal.queued <= limit.rlim_cur);
-}
-
-// No descriptor is kept between writes: the program may close it, and reuse its number.
 // Returns zero or an errno.
 static int write_queue(const char *suffix, int flags) {
     char path[sizeof journal.stem + 16];
     snprintf(path, sizeof path, "%s%s", journal.stem, suffix);
-    int file = open(path, O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666);
-    int failure = file < 0 ? errno : fits_size_limit(file) ? 0 : EFBIG;
-    for (size_t done = 0; !failure && done < journal.queued;) {
-        ssize_t written = write(file, journal.queue + done, journal.queued - done);
-        if (written >= 0)
-            done += (size_t)written;
-        else if (errno != EINTR)
-            failure = errno;
-    }
-    if (file >= 0 && close(file) != 0 && !failure && errno != EINTR)
-        failure = errno;
+    int file = append_open(path, flags);
+    int failure = file < 0 ? errno : append_and_close(file, journal.queue, journal.queued);
     journal.queued = 0;
     return failure;
 }
@@ -174,10 +160,8 @@ static int write_queue(const char *suffix, int flags) {
 static void give_up(int failure) {
     journal.state = FAILED;
     char text[PATH_MAX + 256];
-    snprintf(text, sizeof text,
-             "Records were lost: the journal in %s could not be written (%s). Make sure that the "
-             "folder stays in place and has room, and run the sweep again.",
-             settings.given.text[OPTION_OUT], strerror(failure));
+    snprintf(text, sizeof text, JOURNAL_LOST, settings.given.text[OPTION_OUT],
+             failure == ENOENT ? JOURNAL_DELETED : strerror(failure));
     warn_user("%s", text);
     put_header();
     cJSON *record = journal_record("blind_spot");
@@ -185,12 +169,17 @@ static void give_up(int failure) {
     journal_add_flag(record, "unjudged", true);
     journal_put(record);
     sweep_make_folder(settings.given.text[OPTION_OUT]);
-    write_queue("-lost" JOURNAL_SUFFIX, O_CREAT);
+    if (write_queue("-lost" JOURNAL_SUFFIX, O_CREAT))
+        presence_give_up();
 }
 
 bool journal_open(void) {
-    if (journal.state == UNOPENED && !libraries())
+    if (journal.state == UNOPENED && !libraries()) {
         journal.state = FAILED;
+        presence_note("blind_spot", ",\"unjudged\":true,\"text\":\"%s\"",
+                      "A process recorded nothing, as it could not load libgpuleak_private.so. "
+                      "Install gpuleak again.");
+    }
     if (journal.state == UNOPENED) {
         const char *folder = settings.given.text[OPTION_OUT];
         // Other machines write to the same folder, and a pid survives exec.
@@ -203,6 +192,8 @@ bool journal_open(void) {
             sweep_make_folder(folder) ? write_queue(JOURNAL_SUFFIX, O_CREAT | O_EXCL) : errno;
         if (failure)
             give_up(failure);
+        else
+            presence_note("joined", "%s", "");
     }
     return journal.state == OPEN;
 }

@@ -221,7 +221,7 @@ static cause_list group_slices(process *one) {
 
 void causes_find(const sweep *all, process *one, cause_list *found) {
     // Memory dies with its process, so one run of a larger sweep can harm no other.
-    if (process_run_count(one) == 1 && all->runs.count > 1)
+    if (process_run_count(one) == 1 && (all->runs.count > 1 || one->whole_run != NO_INDEX))
         return;
     bool unfreed = slice_unfreed_memory(all, one);
     cause_list causes = group_slices(one);

@@ -43,6 +43,8 @@ static void doubt_coverage(sweep *all) {
         python |= saw_memory(*one) && json_flag((*one)->header, "python");
         cut_short |= !(*one)->exited;
     }
+    ARRAY_EACH (one, all->members.all)
+        saw_any |= one->holds;
     bool never_ran = doubt_run_function(all);
     if (!saw_any)
         judge_add_blind_spot(all,
@@ -56,7 +58,8 @@ static void doubt_coverage(sweep *all) {
         judge_add_blind_spot(all,
                              "No runs were found, so nothing could outlive one. Name the "
                              "function that does one run with --run-function NAME, or mark "
-                             "runs with gpuleak.run.",
+                             "runs with gpuleak.run. If each process is a run, as in a shell loop, "
+                             "add --run-per-process.",
                              true);
     else if (!all->used_gpu)
         judge_add_blind_spot(all,
@@ -77,12 +80,17 @@ static void doubt_short_sweep(sweep *all, const cJSON *findings) {
         if (all->used_gpu != (strcmp(json_text(entry, "memory"), memory_name(MEMORY_CPU)) == 0))
             survived += json_integer(entry, "bytes", 0);
     // Without a last checkpoint, what the last run left is in no finding.
-    ARRAY_EACH (one, all->processes)
+    ARRAY_EACH (one, all->processes) {
+        if ((*one)->whole_run != NO_INDEX && process_run_count(*one) == 1)
+            continue;
         for (size_t i = (*one)->counted; i < (*one)->ended.count; i++)
             for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
                 if (sweep_counts(all, memory))
                     survived += process_run(*one, (*one)->ended.items[i])->live[memory];
-    size_t runs = all->runs.count;
+    }
+    size_t runs = 0;
+    ARRAY_EACH (merged, all->runs)
+        runs += merged->children == 0;
     if (runs > 0 && runs < FEWEST_JUDGED_RUNS && sweep_minds(all, survived))
         state(all, true,
               memory_format("%s survived in a sweep of %zu run%s, too few to tell a leak from "
@@ -142,11 +150,34 @@ static void doubt_reserve(sweep *all, process *one) {
                              false);
 }
 
+static void doubt_watch(sweep *all, const cJSON *roster) {
+    identity first = identity_parse(json_text(roster, "first"));
+    if (*json_text(roster, "undecided"))
+        judge_add_blind_spot(all, json_text(roster, "undecided"), true);
+    if (first.host != identity_host(json_text(roster, "host")))
+        judge_add_blind_spot(all,
+                             "Orphans were not looked for on other machines than the first "
+                             "process's. Start gpuleak on each node, with the same GPULEAK_SWEEP.",
+                             false);
+}
+
+static void doubt_roster(sweep *all, const process *one) {
+    if (json_flag(one->header, "in_process_run") && !sweep_member(all, one))
+        judge_add_blind_spot(all,
+                             "Records were lost: a process that was a run is in no roster, so its "
+                             "outcome and its orphans are unknown. Keep the .roster files with "
+                             "the journals.",
+                             true);
+}
+
 void doubts_state(sweep *all, const cJSON *findings) {
     doubt_coverage(all);
     doubt_short_sweep(all, findings);
     ARRAY_EACH (one, all->processes) {
         doubt_overlap(all, *one);
         doubt_reserve(all, *one);
+        doubt_roster(all, *one);
     }
+    ARRAY_EACH (roster, all->members.rosters)
+        doubt_watch(all, *roster);
 }

@@ -7,6 +7,7 @@
 #include "judge/doubts.h"
 #include "judge/findings.h"
 #include "judge/history.h"
+#include "judge/orphans.h"
 #include "judge/out_of_memory.h"
 #include "judge/replay.h"
 #include "judge/sweep_runs.h"
@@ -27,16 +28,39 @@ static process *latest(const sweep *all) {
 }
 
 bool judge_take_record(sweep *all, const cJSON *record) {
-    if (strcmp(json_text(record, "type"), "process") != 0)
-        return latest(all) && replay_record(all, latest(all), record);
-    *ARRAY_APPEND(all->processes) = replay_new_process(record);
-    if (all->settings.tolerance < 0)
+    const char *type = json_text(record, "type");
+    if (strcmp(type, "blind_spot") == 0) {
+        judge_add_blind_spot(all, json_text(record, "text"), json_flag(record, "unjudged"));
+        return true;
+    }
+    bool is_header = strcmp(type, "process") == 0;
+    if (is_header)
+        all->reading_roster = json_flag(record, "roster");
+    if (is_header && all->settings.tolerance < 0)
         all->settings.tolerance = json_integer(record, "tolerance", -1);
-    return true;
+    if (all->reading_roster)
+        return members_take(&all->members, record);
+    if (is_header)
+        *ARRAY_APPEND(all->processes) = replay_new_process(record);
+    return is_header || (latest(all) && replay_record(latest(all), record));
+}
+
+bool sweep_is_running(const sweep *all, identity who, const cJSON *roster) {
+    cJSON *header = cJSON_CreateObject();
+    json_set_text(header, "host", json_text(roster, "host"));
+    json_set_integer(header, "pid", who.pid);
+    json_set_integer(header, "start_ticks", who.start_ticks);
+    bool running = all->settings.is_running(header);
+    cJSON_Delete(header);
+    return running;
 }
 
 bool judge_latest_is_running(const sweep *all) {
-    return latest(all) && process_is_running(all, latest(all));
+    if (!all->reading_roster)
+        return latest(all) && process_is_running(all, latest(all));
+    const cJSON *roster = all->members.rosters.items[all->members.rosters.count - 1];
+    return !all->settings.first_has_ended && !json_flag(roster, "reported") &&
+           sweep_is_running(all, identity_parse(json_text(roster, "first")), roster);
 }
 
 void judge_add_blind_spot(sweep *all, const char *text, bool unjudged) {
@@ -52,6 +76,7 @@ void judge_add_blind_spot(sweep *all, const char *text, bool unjudged) {
 cJSON *judge_report(sweep *all) {
     if (all->settings.tolerance < 0)
         all->settings.tolerance = DEFAULT_TOLERANCE;
+    all->used_gpu = all->members.used_gpu;
     ARRAY_EACH (one, all->processes) {
         history_finish(*one);
         all->used_gpu |= (*one)->seen[MEMORY_DEVICE] || (*one)->seen[MEMORY_PINNED];
@@ -59,6 +84,7 @@ cJSON *judge_report(sweep *all) {
     cJSON *runs = sweep_runs_list(all);
     cJSON *findings = findings_list(all);
     doubts_state(all, findings);
+    orphans_add(all, findings);
 
     cJSON *report = all->report = cJSON_CreateObject();
     json_set_integer(report, "format", REPORT_FORMAT);
@@ -80,8 +106,12 @@ void judge_free(sweep *all) {
     cJSON_Delete(all->unjudged_because);
     ARRAY_EACH (one, all->processes)
         replay_free_process(*one);
-    ARRAY_EACH (merged, all->runs)
+    ARRAY_EACH (merged, all->runs) {
         free(merged->parts.items);
+        free(merged->leaders.items);
+    }
+    members_free(&all->members);
+    free(all->places);
     free(all->processes.items);
     free(all->runs.items);
     index_map_free(&all->blind_spot_set);

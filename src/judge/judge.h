@@ -12,6 +12,7 @@ typedef struct {
     const char *name;
     int64_t tolerance;        // Negative for the one that the journals were made with.
     const char *run_function; // Or NULL. The journals have it too, if there are any.
+    bool first_has_ended;     // The sweep is over, though its first process waits for the report.
 
     // Appends to `frames`, innermost first, what the code at a return address is called.
     void (*name_native_frame)(const cJSON *frame_record, cJSON *frames);

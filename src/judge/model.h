@@ -8,6 +8,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 #include "journal/format.h"
+#include "journal/members.h"
 #include "judge/judge.h"
 
 typedef ARRAY(size_t) index_list;
@@ -112,7 +113,8 @@ typedef struct {
 
 typedef struct {
     cJSON *header;
-    int rank; // Negative outside a job of several ranks.
+    int rank;         // Negative outside a job of several ranks.
+    size_t whole_run; // Among the sweep's runs, the one that all of it belongs to, or NO_INDEX.
     bool exited;
     bool seen[MEMORY_KINDS];
 
@@ -149,14 +151,30 @@ typedef struct {
 // One run of the sweep. It has a part in each rank.
 typedef struct {
     ARRAY(run_part) parts;
+    ARRAY(const member *) leaders; // The processes that are this run, if any are.
+    size_t parent;                 // The run whose process it ran in, or NO_INDEX.
+    size_t children;
+    const cJSON *label; // The most telling of its parts'.
     int64_t started_us;
+    size_t order;           // In which it was found.
+    int64_t processes_peak; // Of its largest process, and of all its ranks together.
+    int64_t ranks_peak;
     const char *id; // Unique. Owned by the report.
 } sweep_run;
+
+// Where a member of a roster shows in the rest of the model.
+typedef struct {
+    process *journal;   // Its latest, or NULL.
+    size_t sweep_index; // Of the run that it leads, or NO_INDEX.
+} member_place;
 
 struct sweep {
     judge_settings settings;
     ARRAY(process *) processes;
     ARRAY(sweep_run) runs;
+    member_set members;
+    member_place *places; // One for each member.
+    bool reading_roster;
     bool used_gpu;
     index_map blind_spot_set;
     cJSON *blind_spots;
@@ -172,8 +190,23 @@ static inline run_history *process_run(process *one, size_t number) {
     return number == RUN_UNKNOWN ? &one->unknown_run : &one->runs.items[number];
 }
 
+// NULL if no roster knows the process.
+static inline const member *sweep_member(const sweep *all, const process *one) {
+    return members_find(&all->members, (identity){(pid_t)json_integer(one->header, "pid", 0),
+                                                  identity_host(json_text(one->header, "host")),
+                                                  json_integer(one->header, "start_ticks", 0)});
+}
+
+static inline member_place *sweep_place(const sweep *all, const member *one) {
+    return &all->places[one - all->members.all.items];
+}
+
+// `roster` is the header of a roster from the process's machine.
+bool sweep_is_running(const sweep *all, identity who, const cJSON *roster);
+
 static inline bool process_is_running(const sweep *all, const process *one) {
-    return !one->exited && all->settings.is_running(one->header);
+    const member *self = sweep_member(all, one);
+    return !one->exited && !(self && self->gone) && all->settings.is_running(one->header);
 }
 
 // CPU tensors count, and gate, only in a sweep that used no GPU.

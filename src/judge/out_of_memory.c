@@ -63,6 +63,15 @@ static cJSON *describe(const sweep *all, process *one, const memory_failure *fai
     if (failure->run != RUN_SETUP && failure->run <= process_run_count(one))
         json_set_text(entry, "run",
                       all->runs.items[process_run(one, failure->run)->sweep_index].id);
+    if (!json_get(entry, "run") && one->whole_run != NO_INDEX)
+        json_set_text(entry, "run", all->runs.items[one->whole_run].id);
+    // A process that is a single run has no set-up.
+    if (one->whole_run != NO_INDEX && process_run_count(one) <= 1) {
+        json_set_integer(entry, "this_run_bytes",
+                         json_integer(entry, "this_run_bytes", 0) +
+                             json_integer(entry, "setup_bytes", 0));
+        json_set_integer(entry, "setup_bytes", 0);
+    }
     int64_t limit = one->devices.items[json_integer(entry, "device", 0)].limit;
     if (limit > 0 && limit < json_integer(entry, "capacity_bytes", 0))
         json_set_integer(entry, "limit_bytes", limit);

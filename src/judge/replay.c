@@ -281,12 +281,8 @@ static const struct {
     {"exit", on_exit_record},
 };
 
-bool replay_record(sweep *all, process *one, const cJSON *record) {
+bool replay_record(process *one, const cJSON *record) {
     const char *type = json_text(record, "type");
-    if (strcmp(type, "blind_spot") == 0) {
-        judge_add_blind_spot(all, json_text(record, "text"), json_flag(record, "unjudged"));
-        return true;
-    }
     // Daemon threads may still be writing as the interpreter shuts down.
     for (size_t i = 0; !one->exited && i < sizeof handlers / sizeof *handlers; i++)
         if (strcmp(type, handlers[i].type) == 0)

@@ -7,4 +7,4 @@ process *replay_new_process(const cJSON *header);
 void replay_free_process(process *one);
 
 // False if the record is invalid. Unknown types are skipped: later releases may add some.
-bool replay_record(sweep *all, process *one, const cJSON *record);
+bool replay_record(process *one, const cJSON *record);

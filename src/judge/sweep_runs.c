@@ -4,79 +4,52 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "judge/gather.h"
 #include "judge/stacks.h"
 
-static int by_start(const void *a, const void *b) {
-    int64_t first = ((const sweep_run *)a)->started_us;
-    int64_t second = ((const sweep_run *)b)->started_us;
-    return (first > second) - (first < second);
+static run_status worse(run_status a, run_status b) {
+    return a > b ? a : b;
 }
 
-static int by_process_start(const void *a, const void *b) {
-    int64_t first = json_integer((*(process *const *)a)->header, "time_us", 0);
-    int64_t second = json_integer((*(process *const *)b)->header, "time_us", 0);
-    return (first > second) - (first < second);
-}
-
-// Returns how often the key has been counted, this time included.
-static size_t count_use(index_map *seen, index_list *counts, uint64_t key) {
-    size_t index = index_map_claim(seen, key, counts->count);
-    if (index == counts->count)
-        (void)ARRAY_APPEND(*counts);
-    return ++counts->items[index];
-}
-
-// Ranks go through their runs in step, so a rank's Nth run is every rank's. A job's name may be
-// used again, by a restart or the next launch: the second process of a rank joins the second ones.
-static void gather(sweep *all) {
-    index_map launches = {0};
-    index_list launch_counts = {0};
-    index_map by_key = {0};
-    if (all->processes.count > 0)
-        qsort(all->processes.items, all->processes.count, sizeof(process *), by_process_start);
-    ARRAY_EACH (entry, all->processes) {
-        process *one = *entry;
-        uint64_t team = hash_word(HASH_SEED, (uint64_t)(entry - all->processes.items));
-        if (one->rank >= 0 && process_run_count(one) > 0) {
-            uint64_t job = hash_text(HASH_SEED, json_text(one->header, "job"));
-            team = hash_word(
-                job, count_use(&launches, &launch_counts, hash_word(job, (uint64_t)one->rank)));
-        }
-        for (size_t number = 1; number <= process_run_count(one); number++) {
-            size_t index = index_map_claim(&by_key, hash_word(team, number), all->runs.count);
-            if (index == all->runs.count)
-                ARRAY_APPEND(all->runs)->started_us = process_run(one, number)->started_us;
-            *ARRAY_APPEND(all->runs.items[index].parts) = (run_part){one, number};
-        }
+static run_status status_of(const sweep *all, const sweep_run *merged) {
+    run_status of_leaders = STATUS_FINISHED;
+    ARRAY_EACH (entry, merged->leaders) {
+        const member *leader = *entry;
+        bool running =
+            !leader->left && !leader->gone && sweep_is_running(all, leader->who, leader->roster);
+        of_leaders = worse(of_leaders, running ? STATUS_RUNNING : members_outcome(leader));
     }
-    if (all->runs.count > 0)
-        qsort(all->runs.items, all->runs.count, sizeof(sweep_run), by_start);
-    index_map_free(&launches);
-    index_map_free(&by_key);
-    free(launch_counts.items);
-}
-
-// Often only rank 0 talks to the sweep tool.
-static const cJSON *best_label(const sweep_run *merged) {
-    const cJSON *best = NULL;
-    ARRAY_EACH (part, merged->parts) {
-        const cJSON *label = process_run(part->owner, part->run)->label;
-        if (!best || (!*json_text(best, "id") && *json_text(label, "id")))
-            best = label;
-    }
-    return best;
-}
-
-static const char *status_of(const sweep *all, const sweep_run *merged) {
-    enum { FINISHED, FAILED, KILLED, RUNNING } worst = FINISHED;
+    if (of_leaders != STATUS_FINISHED)
+        return of_leaders;
+    run_status of_parts = STATUS_FINISHED;
     ARRAY_EACH (part, merged->parts) {
         const run_history *past = process_run(part->owner, part->run);
-        __typeof__(worst) status = past->failed ? FAILED : FINISHED;
+        run_status status = past->failed ? STATUS_FAILED : STATUS_FINISHED;
         if (!past->ended)
-            status = process_is_running(all, part->owner) ? RUNNING : KILLED;
-        worst = status > worst ? status : worst;
+            status = process_is_running(all, part->owner) ? STATUS_RUNNING : STATUS_KILLED;
+        // What still runs once the run's own process has finished is an orphan.
+        if (status != STATUS_RUNNING || merged->leaders.count == 0)
+            of_parts = worse(of_parts, status);
     }
-    return (const char *[]){"finished", "failed", "killed", "running"}[worst];
+    return of_parts;
+}
+
+// The processes of one run may follow each other, so only ranks are added up.
+static void add_up_process_peaks(sweep *all) {
+    ARRAY_EACH (one, all->members.all) {
+        size_t index = gather_run_of(all, one);
+        if (index == NO_INDEX)
+            continue;
+        int64_t peak = all->used_gpu ? one->gpu_peak : one->cpu_peak;
+        const process *journal = sweep_place(all, one)->journal;
+        for (size_t number = 1; journal && number <= process_run_count(journal); number++) {
+            const run_history *past = &journal->runs.items[number];
+            peak = larger(peak, all->used_gpu ? past->device_peak : past->cpu_peak);
+        }
+        sweep_run *whole = &all->runs.items[index];
+        whole->processes_peak = larger(whole->processes_peak, peak);
+        whole->ranks_peak += journal && journal->rank >= 0 ? peak : 0;
+    }
 }
 
 static int most_bytes_first(const void *a, const void *b) {
@@ -110,8 +83,11 @@ static void add_memory(cJSON *entry, const sweep *all, const sweep_run *merged) 
             carried += sweep_counts(all, memory) ? past->carried[memory] : 0;
             reserve += past->reserve[memory];
         }
-        add_survivors(outlived, all, part->owner, past);
+        if (merged->leaders.count == 0) // Else its memory ended with its process.
+            add_survivors(outlived, all, part->owner, past);
     }
+    if (merged->leaders.count > 0)
+        peak = larger(merged->processes_peak, merged->ranks_peak);
     json_set_integer(entry, "peak_bytes", larger(peak, carried));
     json_set_integer(entry, "carried_bytes", larger(carried, 0));
     json_set_integer(entry, "reserve_bytes", larger(reserve, 0));
@@ -123,6 +99,54 @@ static cJSON *object_in(const cJSON *label, const char *key) {
     return cJSON_IsObject(value) ? cJSON_Duplicate(value, true) : cJSON_CreateObject();
 }
 
+// A run of `wandb agent` has the agent's ID and parameters. Its name is known only once the program
+// has called wandb.init(), and so from a run inside it.
+static cJSON *label_of_process_run(const sweep_run *whole) {
+    const cJSON *given = whole->leaders.items[0]->label;
+    cJSON *label = whole->label ? cJSON_Duplicate(whole->label, true) : cJSON_CreateObject();
+    json_set_text(label, "tool", given ? "wandb" : "process");
+    json_set(label, "inferred", cJSON_CreateFalse());
+    if (!given)
+        return label;
+    const char *id = json_text(given, "id");
+    cJSON *labels = object_in(label, "labels");
+    if (strcmp(json_text(labels, "wandb"), id) != 0)
+        json_set_text(label, "name", "");
+    json_set_text(labels, "wandb", id);
+    json_set(label, "labels", labels);
+    json_set_text(label, "id", id);
+    cJSON *params = object_in(label, "params");
+    const cJSON *value = NULL;
+    cJSON_ArrayForEach (value, json_get(given, "params"))
+        if (!json_get(params, value->string))
+            json_set(params, value->string, cJSON_Duplicate(value, true));
+    json_set(label, "params", params);
+    return label;
+}
+
+// The first of several runs inside wandb's has that one's name as it is.
+static void borrow_labels(sweep *all) {
+    ARRAY_EACH (merged, all->runs) {
+        sweep_run *whole = merged->parent == NO_INDEX ? NULL : &all->runs.items[merged->parent];
+        const char *id = whole ? json_text(whole->leaders.items[0]->label, "id") : "";
+        if (*id && !whole->label && strcmp(json_text(merged->label, "id"), id) == 0)
+            whole->label = merged->label;
+    }
+}
+
+static char *wanted_id(sweep *all, const sweep_run *merged, const cJSON *label) {
+    const char *own = json_text(label, "id");
+    sweep_run *whole = merged->parent == NO_INDEX ? NULL : &all->runs.items[merged->parent];
+    // Clocks may differ between machines, so that a run is listed before the one that it is in.
+    if (whole && whole->id) {
+        whole->children++;
+        if (!*own || strcmp(own, whole->id) == 0)
+            return memory_format("%s/%zu", whole->id, whole->children);
+    }
+    return *own ? memory_copy_text(own)
+                : memory_format("%zu", (size_t)(merged - all->runs.items) + 1);
+}
+
 static cJSON *describe(const sweep *all, sweep_run *merged, const char *id, const cJSON *label) {
     cJSON *entry = cJSON_CreateObject();
     json_set_text(entry, "id", id);
@@ -131,34 +155,34 @@ static cJSON *describe(const sweep *all, sweep_run *merged, const char *id, cons
     const char *name = json_text(label, "name");
     json_set_text(entry, "name", *name ? name : *json_text(label, "id") ? id : numbered);
     free(numbered);
-    json_set_text(entry, "status", status_of(all, merged));
+    json_set_text(entry, "status", members_status_name(status_of(all, merged)));
     json_set_text(entry, "tool", json_text(label, "tool"));
     json_set(entry, "inferred", cJSON_CreateBool(json_flag(label, "inferred")));
     json_set(entry, "params", object_in(label, "params"));
     json_set(entry, "labels", object_in(label, "labels"));
+    if (merged->parent != NO_INDEX && all->runs.items[merged->parent].id)
+        json_set_text(entry, "parent", all->runs.items[merged->parent].id);
     add_memory(entry, all, merged);
     return entry;
 }
 
 cJSON *sweep_runs_list(sweep *all) {
-    gather(all);
+    gather_runs(all);
+    add_up_process_peaks(all);
+    borrow_labels(all);
     cJSON *list = cJSON_CreateArray();
-    index_map ids = {0};
-    index_list id_counts = {0};
+    key_counts ids = {0};
     ARRAY_EACH (merged, all->runs) {
-        size_t index = (size_t)(merged - all->runs.items);
-        ARRAY_EACH (part, merged->parts)
-            process_run(part->owner, part->run)->sweep_index = index;
-        const cJSON *label = best_label(merged);
-        char *wanted = *json_text(label, "id") ? memory_copy_text(json_text(label, "id"))
-                                               : memory_format("%zu", index + 1);
-        size_t uses = count_use(&ids, &id_counts, hash_text(HASH_SEED, wanted));
+        cJSON *made = merged->leaders.count ? label_of_process_run(merged) : NULL;
+        const cJSON *label = made ? made : merged->label;
+        char *wanted = wanted_id(all, merged, label);
+        size_t uses = key_counts_add(&ids, hash_text(HASH_SEED, wanted));
         char *id = uses == 1 ? memory_copy_text(wanted) : memory_format("%s#%zu", wanted, uses);
         cJSON_AddItemToArray(list, describe(all, merged, id, label));
+        cJSON_Delete(made);
         free(wanted);
         free(id);
     }
-    index_map_free(&ids);
-    free(id_counts.items);
+    key_counts_free(&ids);
     return list;
 }

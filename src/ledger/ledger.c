@@ -104,6 +104,10 @@ bool ledger_has_seen(memory_kind memory) {
     return atomic_load_explicit(&seen[memory], memory_order_relaxed);
 }
 
+int64_t ledger_live(memory_kind memory, int device) {
+    return in_use(gauge_of(memory, device));
+}
+
 int64_t ledger_take_peak(memory_kind memory, int device) {
     gauge *level = gauge_of(memory, device);
     return atomic_exchange_explicit(&level->peak, in_use(level), memory_order_relaxed);

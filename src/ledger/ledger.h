@@ -32,6 +32,9 @@ static inline bool ledger_has_seen_gpu(void) {
     return ledger_has_seen(MEMORY_DEVICE) || ledger_has_seen(MEMORY_PINNED);
 }
 
+// What is in use now, without reserve. `device` is 0 for host memory.
+int64_t ledger_live(memory_kind memory, int device);
+
 // The most that was in use since the last call, without reserve. `device` is 0 for host memory.
 int64_t ledger_take_peak(memory_kind memory, int device);
 

@@ -16,6 +16,9 @@ const option option_table[OPTION_COUNT] = {
                     "where journals and reports go (default: under ./gpuleak-reports)"},
     [OPTION_RUN_FUNCTION] = {"run-function", "GPULEAK_RUN_FUNCTION", TAKES_FUNCTION, "NAME",
                              FOR_LAUNCH, "each call of this Python function is a run"},
+    [OPTION_RUN_PER_PROCESS] = {"run-per-process", "GPULEAK_RUN_PER_PROCESS", TAKES_NOTHING, NULL,
+                                FOR_LAUNCH,
+                                "each process that uses the GPU is a run, as in a shell loop"},
     [OPTION_FAIL_ON_LEAK] = {"fail-on-leak", "GPULEAK_FAIL_ON_LEAK", TAKES_NOTHING, NULL, FOR_BOTH,
                              "exit 23 on a leak, and 24 when the sweep could not be judged"},
     [OPTION_FAIL_ON] = {"fail-on", "GPULEAK_FAIL_ON", TAKES_TEXT, "LIST", FOR_BOTH,
@@ -28,6 +31,11 @@ const option option_table[OPTION_COUNT] = {
                                    "write a rule for each finding that gates"},
     [OPTION_JUNIT] = {"junit", "GPULEAK_JUNIT", TAKES_PATH, "FILE", FOR_BOTH,
                       "also write the report as JUnit XML"},
+    [OPTION_GRACE] =
+        {"grace", "GPULEAK_GRACE", TAKES_SECONDS, "SECONDS", FOR_LAUNCH,
+         "how long a process may outlive its run before it is an orphan (default: 10)"},
+    [OPTION_KILL_ORPHANS] = {"kill-orphans", "GPULEAK_KILL_ORPHANS", TAKES_NOTHING, NULL,
+                             FOR_LAUNCH, "end this sweep's orphans as they are found"},
     [OPTION_NATIVE] = {"native", "GPULEAK_NATIVE", TAKES_NOTHING, NULL, FOR_LAUNCH,
                        "record C and C++ frames for tensors too"},
     [OPTION_WANDB_SUMMARY] = {"wandb-summary", "GPULEAK_WANDB_SUMMARY", TAKES_NOTHING, NULL,
@@ -64,6 +72,19 @@ static bool is_dotted_name(const char *text) {
     return !at_start;
 }
 
+// By hand, as strtod would follow the program's locale. Negative for anything else.
+static double parse_seconds(const char *text) {
+    double digits = 0;
+    double divisor = 0;
+    const char *at = text;
+    for (; (*at >= '0' && *at <= '9') || (*at == '.' && divisor == 0); at++) {
+        digits = *at == '.' ? digits : digits * 10 + (*at - '0');
+        divisor = *at == '.' ? 1 : divisor * 10;
+    }
+    bool is_number = at - text > (divisor > 0) && at - text <= 12 && (!*at || strcmp(at, "s") == 0);
+    return is_number ? digits / (divisor > 0 ? divisor : 1) : -1;
+}
+
 // What the value should have been, or NULL if it is good.
 static const char *expectation(option_value takes, const char *text) {
     int64_t bytes = 0;
@@ -72,6 +93,8 @@ static const char *expectation(option_value takes, const char *text) {
         return means_on(text) || means_off(text) ? NULL : "1 or 0";
     case TAKES_SIZE:
         return size_parse(text, &bytes) ? NULL : "a size such as 4096, 64M or 0.5GiB";
+    case TAKES_SECONDS:
+        return parse_seconds(text) >= 0 ? NULL : "a number of seconds such as 30 or 0.5";
     case TAKES_FUNCTION:
         return is_dotted_name(text) ? NULL : "a name such as train, module.train or Class.method";
     case TAKES_PATH:
@@ -123,6 +146,11 @@ int64_t options_tolerance(const options *given) {
     if (given->text[OPTION_TOLERANCE])
         size_parse(given->text[OPTION_TOLERANCE], &bytes);
     return bytes;
+}
+
+double options_grace_seconds(const options *given) {
+    const char *text = given->text[OPTION_GRACE];
+    return text ? parse_seconds(text) : DEFAULT_GRACE_SECONDS;
 }
 
 bool options_ask_for_gate(const options *given) {

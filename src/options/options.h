@@ -8,12 +8,15 @@
 typedef enum {
     OPTION_OUT,
     OPTION_RUN_FUNCTION,
+    OPTION_RUN_PER_PROCESS,
     OPTION_FAIL_ON_LEAK,
     OPTION_FAIL_ON,
     OPTION_TOLERANCE,
     OPTION_SUPPRESSIONS,
     OPTION_WRITE_SUPPRESSIONS,
     OPTION_JUNIT,
+    OPTION_GRACE,
+    OPTION_KILL_ORPHANS,
     OPTION_NATIVE,
     OPTION_WANDB_SUMMARY,
     OPTION_SWEEP,
@@ -21,10 +24,17 @@ typedef enum {
     OPTION_COUNT,
 } option_id;
 
-typedef enum { TAKES_NOTHING, TAKES_TEXT, TAKES_PATH, TAKES_SIZE, TAKES_FUNCTION } option_value;
+typedef enum {
+    TAKES_NOTHING,
+    TAKES_TEXT,
+    TAKES_PATH,
+    TAKES_SIZE,
+    TAKES_SECONDS,
+    TAKES_FUNCTION,
+} option_value;
 
 enum { FOR_LAUNCH = 1, FOR_REPORT = 2 };
-enum { DEFAULT_TOLERANCE = 1 << 20 };
+enum { DEFAULT_TOLERANCE = 1 << 20, DEFAULT_GRACE_SECONDS = 10 };
 
 typedef struct {
     const char *flag;
@@ -59,6 +69,7 @@ void options_anchor_paths(options *given);
 // These read checked options.
 bool options_switch(const options *given, option_id id);
 int64_t options_tolerance(const options *given);
+double options_grace_seconds(const options *given);
 
 // True also for a value that fails the check: a gate that was mistyped must not pass.
 bool options_ask_for_gate(const options *given);

@@ -13,14 +13,15 @@
 #include "base/hash.h"
 #include "base/text.h"
 
-#define FIRST_VARIABLE "GPULEAK_FIRST"
 #define DEFAULT_PARENT "gpuleak-reports"
 
 bool sweep_find_first(first_process *first) {
-    const char *text = environment_get(FIRST_VARIABLE);
+    const char *text = environment_get(SWEEP_FIRST_VARIABLE);
     if (!text)
         return false;
-    *first = (first_process){.role = (first_role)text[0], .pid = (pid_t)strtol(text + 1, NULL, 10)};
+    identity who = identity_parse(text + 1);
+    bool namesake = who.pid == getpid() && !identity_equal(who, identity_of(who.pid));
+    *first = (first_process){who, namesake ? 0 : who.pid, (first_role)text[0]};
     return true;
 }
 
@@ -62,14 +63,56 @@ bool sweep_fill_defaults(options *given) {
     return true;
 }
 
-bool sweep_export(const options *given, first_role role) {
-    char first[24];
-    snprintf(first, sizeof first, "%c%d", role, (int)getpid());
-    bool exported = environment_set(FIRST_VARIABLE, first);
-    for (int id = 0; id < OPTION_COUNT; id++)
+first_process sweep_lead(first_role role) {
+    return (first_process){identity_of(getpid()), getpid(), role};
+}
+
+// SWEEP_FIRST_VARIABLE ends with one of these for each variable that the sweep set, and the user
+// did not.
+typedef struct {
+    char text[10];
+} receipt;
+
+static receipt receipt_for(option_id id, const char *value) {
+    receipt out;
+    snprintf(out.text, sizeof out.text, ":%08x",
+             (unsigned)hash_text(hash_text(HASH_SEED, option_table[id].variable), value));
+    return out;
+}
+
+static bool user_set(const options *given, option_id id) {
+    // The folder goes with the sweep: whoever joins the one must use the other.
+    id = id == OPTION_OUT ? OPTION_SWEEP : id;
+    const char *set = environment_get(option_table[id].variable);
+    const char *used = given->text[id];
+    if (set && used && option_table[id].takes == TAKES_PATH && strlen(used) > strlen(set))
+        used += strlen(used) - strlen(set); // It has been anchored.
+    return set && used && strcmp(set, used) == 0;
+}
+
+bool sweep_export(const options *given, first_process first) {
+    char text[1 + sizeof(identity_text) + OPTION_COUNT * sizeof(receipt)];
+    char *end = text + sprintf(text, "%c%s", first.role, identity_format(first.who).text);
+    for (option_id id = 0; id < OPTION_COUNT; id++)
+        if (option_table[id].variable && given->text[id] && !user_set(given, id))
+            end = stpcpy(end, receipt_for(id, given->text[id]).text);
+    bool exported = environment_set(SWEEP_FIRST_VARIABLE, text);
+    for (option_id id = 0; id < OPTION_COUNT; id++)
         if (option_table[id].variable && given->text[id])
             exported &= environment_set(option_table[id].variable, given->text[id]);
     return exported;
+}
+
+void sweep_leave_enclosing(void) {
+    const char *receipts = environment_get(SWEEP_FIRST_VARIABLE);
+    for (option_id id = 0; receipts && id < OPTION_COUNT; id++) {
+        const char *variable = option_table[id].variable;
+        const char *value = variable ? environment_get(variable) : NULL;
+        if (value && strstr(receipts, receipt_for(id, value).text))
+            unsetenv(variable);
+    }
+    unsetenv(SWEEP_FIRST_VARIABLE);
+    unsetenv(SWEEP_RUN_VARIABLE);
 }
 
 bool sweep_folder_is_default(const options *given) {

@@ -2,9 +2,14 @@
 // through the environment, and where their files go.
 #pragma once
 
-#include <sys/types.h>
-
+#include "base/identity.h"
 #include "options/options.h"
+
+// Holds the first process's role, then its identity.
+#define SWEEP_FIRST_VARIABLE "GPULEAK_FIRST"
+
+// Names the first process of the `wandb agent` run that a process is part of.
+#define SWEEP_RUN_VARIABLE "GPULEAK_RUN"
 
 typedef enum {
     FIRST_IS_PRELOADED = 'p', // The first process reports and gates as it exits.
@@ -13,7 +18,8 @@ typedef enum {
 } first_role;
 
 typedef struct {
-    pid_t pid;
+    identity who;
+    pid_t pid; // Zero in a process that has the same pid by chance.
     first_role role;
 } first_process;
 
@@ -23,8 +29,14 @@ bool sweep_find_first(first_process *first);
 // Gives the sweep a name and a folder where the user gave none, and anchors all paths.
 bool sweep_fill_defaults(options *given);
 
-// Makes this process the first of a sweep with these options.
-bool sweep_export(const options *given, first_role role);
+// This process, as the first of a sweep.
+first_process sweep_lead(first_role role);
+
+// Puts the sweep into the environment, for the processes to come.
+bool sweep_export(const options *given, first_process first);
+
+// Takes out of the environment what an enclosing sweep put there. What the user set stays.
+void sweep_leave_enclosing(void);
 
 // Whether the folder is one that sweep_fill_defaults chose, and so is only made when needed.
 bool sweep_folder_is_default(const options *given);

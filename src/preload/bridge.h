@@ -3,13 +3,13 @@
 #pragma once
 
 #include "hooks/record.h"
-#include "runs/command.h"
 #include "runs/devices.h"
 #include "runs/runs.h"
 #include "runs/searches.h"
 #include "stack/capture.h"
 #include "stack/pools.h"
 #include "support/blind_spots.h"
+#include "support/command.h"
 #include "support/libraries.h"
 #include "support/settings.h"
 

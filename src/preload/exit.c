@@ -1,8 +1,11 @@
 #include "preload/exit.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,14 +13,33 @@
 #include "hooks/record.h"
 #include "journal/writer.h"
 #include "preload/python.h"
-#include "runs/command.h"
+#include "processes/holdings.h"
 #include "runs/runs.h"
+#include "support/command.h"
 #include "support/settings.h"
 
+// opendir would use the heap.
+static bool sweep_has_files(void) {
+    int folder = open(settings.given.text[OPTION_OUT], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return false;
+    sweep_prefix prefix = sweep_prefix_of(settings.given.text[OPTION_SWEEP]);
+    _Alignas(struct dirent64) char entries[2048];
+    bool found = false;
+    for (long size;
+         !found && (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
+        const struct dirent64 *entry = NULL;
+        for (long at = 0; !found && at < size; at += entry->d_reclen) {
+            entry = (const struct dirent64 *)(entries + at);
+            found = strncmp(entry->d_name, prefix.text, strlen(prefix.text)) == 0;
+        }
+    }
+    close(folder);
+    return found;
+}
+
 static int judge_sweep(bool gate) {
-    if (!settings.watching)
-        return EXIT_UNJUDGED;
-    if (!gate && access(settings.given.text[OPTION_OUT], F_OK) != 0)
+    if (!settings.watching || (!gate && !sweep_has_files()))
         return EXIT_UNJUDGED;
     int verdict = command_report("exit");
     if (verdict == EXIT_FAIL)
@@ -35,6 +57,8 @@ static int conclude(int status, bool may_allocate) {
         python_check_agent_ran();
         runs_finish(status != 0);
     }
+    if (settings.watching)
+        holdings_leave(status & 0xff);
     if (settings.first.pid != pid || settings.first.role == FIRST_IS_LAUNCHER)
         return status;
     bool gate = options_ask_for_gate(&settings.given);

@@ -2,11 +2,14 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "journal/presence.h"
 #include "journal/writer.h"
 #include "ledger/ledger.h"
 #include "preload/exit.h"
 #include "preload/python.h"
-#include "runs/command.h"
+#include "processes/holdings.h"
+#include "processes/marks.h"
+#include "processes/wandb_run.h"
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "support/blind_spots.h"
@@ -20,7 +23,9 @@ static void start_afresh_in_child(void) {
     ledger_after_fork();
     backward_after_fork();
     journal_after_fork();
+    presence_after_fork();
     runs_after_fork();
+    holdings_after_fork(marks_after_fork_in_child());
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -28,8 +33,9 @@ __attribute__((constructor)) static void start(void) {
     settings_load();
     exit_install();
     if (settings.watching) {
-        pthread_atfork(NULL, NULL, start_afresh_in_child);
-        command_prepare();
+        pthread_atfork(marks_before_fork, marks_after_fork_in_parent, start_afresh_in_child);
+        presence_start();
+        wandb_run_detect();
         python_offer_agent();
         // Nothing else tells us that a C++ program links PyTorch.
         if (loaded_find_function("_ZN3c109alloc_cpuEm").address)

@@ -7,7 +7,7 @@
 #include "base/size.h"
 #include "base/warn.h"
 #include "journal/writer.h"
-#include "runs/command.h"
+#include "support/command.h"
 
 // Each allowance is a head start and then a share of the time that passes, so the first runs are
 // always announced, and so is any run that is long beside the cost of announcing it.
@@ -66,6 +66,6 @@ void announce_and_unlock(bool refresh_report) {
     }
 }
 
-void announce_after_fork(void) {
+void announce_forget(void) {
     queue.first = queue.last = NULL;
 }

@@ -10,4 +10,5 @@ void announce_later(run *ended);
 // `refresh_report` is set, runs the command. Both are throttled when runs are very short.
 void announce_and_unlock(bool refresh_report);
 
-void announce_after_fork(void);
+// Drops the runs that wait.
+void announce_forget(void);

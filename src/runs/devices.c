@@ -1,9 +1,9 @@
 #include "runs/devices.h"
 
 #include "journal/writer.h"
-#include "runs/command.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
+#include "support/command.h"
 
 // A sweep on a full GPU fails in every run. Each failure is recorded, but after these first ones
 // only the 4th, 8th, 16th and so on are searched and printed.

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "journal/presence.h"
 #include "journal/writer.h"
 #include "ledger/ledger.h"
 #include "runs/announce.h"
@@ -275,6 +276,9 @@ void runs_finish(bool failed) {
             journal_commit();
         }
     }
+    // A process's only run is the one that the watcher announces when the process has ended.
+    if (process.begun == 1 && presence_is_part_of_run())
+        announce_forget();
     // The first process is about to make the full report, but nobody does that for the others.
     announce_and_unlock(settings.first.pid != settings.pid);
 }
@@ -286,5 +290,5 @@ void runs_after_fork(void) {
     snapshot_after_fork();
     searches_after_fork();
     devices_after_fork();
-    announce_after_fork();
+    announce_forget();
 }

@@ -1,4 +1,4 @@
-add_library(support STATIC blind_spots.c fence.c libraries.c loaded.c settings.c)
+add_library(support STATIC blind_spots.c command.c fence.c libraries.c loaded.c settings.c)
 target_include_directories(support SYSTEM PUBLIC ${CJSON_INCLUDE_DIRS})
 target_link_libraries(support PUBLIC options ${CMAKE_DL_LIBS} pthread)
 

@@ -7,8 +7,12 @@
 #include <unistd.h>
 
 #include "base/warn.h"
+#include "support/command.h"
 
 process_settings settings;
+
+// Defined by the gpuleak command, which is never watched: it may be about to start its own sweep.
+extern const char gpuleak_is_command __attribute__((weak, visibility("default")));
 
 static const char *home = ".";
 
@@ -42,6 +46,8 @@ void settings_load(void) {
     if (settings.pid)
         return;
     settings.pid = getpid();
+    if (&gpuleak_is_command)
+        return;
     find_home();
     options_from_environment(&settings.given);
     bool is_first = !sweep_find_first(&settings.first);
@@ -53,10 +59,10 @@ void settings_load(void) {
     if (!settings.watching)
         warn_user("%s. The program runs unwatched.", error.text);
     if (is_first) {
-        first_role role = settings.watching ? FIRST_IS_PRELOADED : FIRST_GAVE_UP;
-        settings.first = (first_process){.pid = settings.pid, .role = role};
-        sweep_export(&settings.given, role);
+        settings.first = sweep_lead(settings.watching ? FIRST_IS_PRELOADED : FIRST_GAVE_UP);
+        sweep_export(&settings.given, settings.first);
     }
+    command_prepare();
     settings.native_tensors = options_switch(&settings.given, OPTION_NATIVE);
     settings.tolerance = options_tolerance(&settings.given);
 }

@@ -4,3 +4,7 @@ target_link_libraries(stand_in_cuda PUBLIC cuda_headers PRIVATE pthread)
 target_link_options(stand_in_cuda PRIVATE LINKER:-Bsymbolic)
 set_target_properties(stand_in_cuda PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                C_VISIBILITY_PRESET default)
+
+add_library(stand_in_nvml SHARED nvml.c)
+set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
+                                               C_VISIBILITY_PRESET default)

@@ -5,6 +5,6 @@
 // Saves what the command needs of the environment, which the program may change.
 void command_prepare(void);
 
-// Runs `gpuleak report` on this sweep, and waits. `moment` is "boundary", "out-of-memory" or
-// "exit". Returns the command's exit code, or -1. Uses no heap, so _exit can call it.
+// Runs `gpuleak report --moment MOMENT` on this sweep, and waits. Returns its exit code, or -1.
+// Uses no heap, so _exit can call it.
 int command_report(const char *moment);

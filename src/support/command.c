@@ -1,4 +1,4 @@
-#include "runs/command.h"
+#include "support/command.h"
 
 #include <errno.h>
 #include <sched.h>

@@ -1,0 +1,10 @@
+// Lets go of what the command inherited, so that it keeps no pipe or device of the program's open.
+#pragma once
+
+#include <stdbool.h>
+
+void descriptors_close_from(int lowest);
+
+// Points stdin and stdout at /dev/null, and stderr too if it is closed: no file of ours may get
+// one of those numbers.
+void descriptors_release_standard(bool keep_stdout);

@@ -1,0 +1,115 @@
+#include "watch/nvml.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+// NVML's binary interface, which is versioned by name. Its header is not in CUDA's runtime wheel.
+enum { SUCCESS = 0, INSUFFICIENT_SIZE = 7 };
+
+typedef struct {
+    unsigned pid;
+    unsigned long long bytes;
+    unsigned gpu_instance;
+    unsigned compute_instance;
+} process_info_v2;
+
+typedef struct {
+    unsigned version;
+    unsigned long long total;
+    unsigned long long reserved;
+    unsigned long long free;
+    unsigned long long used;
+} memory_v2;
+
+typedef struct {
+    int (*start)(void);
+    int (*stop)(void);
+    const char *(*explain)(int result);
+    int (*count)(unsigned *count);
+    int (*handle)(unsigned index, void **device);
+    int (*processes)(void *device, unsigned *count, process_info_v2 *list);
+    int (*memory)(void *device, memory_v2 *memory); // NULL in drivers before 510.
+} functions;
+
+static bool load(functions *nvml) {
+    // Never closed: it may leave threads behind.
+    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW | RTLD_LOCAL);
+#define FIND(member, name) (nvml->member = (__typeof__(nvml->member))dlsym(library, name))
+    if (!library)
+        return false;
+    FIND(memory, "nvmlDeviceGetMemoryInfo_v2");
+    return FIND(start, "nvmlInit_v2") && FIND(stop, "nvmlShutdown") &&
+           FIND(explain, "nvmlErrorString") && FIND(count, "nvmlDeviceGetCount_v2") &&
+           FIND(handle, "nvmlDeviceGetHandleByIndex_v2") &&
+           (FIND(processes, "nvmlDeviceGetComputeRunningProcesses_v3") ||
+            FIND(processes, "nvmlDeviceGetComputeRunningProcesses_v2"));
+#undef FIND
+}
+
+static int read_device(const functions *nvml, unsigned index, nvml_view *view) {
+    nvml_device *totals = ARRAY_APPEND(view->devices);
+    void *device = NULL;
+    int result = nvml->handle(index, &device);
+    if (result != SUCCESS)
+        return result;
+    memory_v2 memory = {.version = sizeof memory | 2 << 24};
+    if (nvml->memory && nvml->memory(device, &memory) == SUCCESS)
+        *totals = (nvml_device){(int64_t)memory.total, (int64_t)memory.used};
+
+    result = INSUFFICIENT_SIZE;
+    for (unsigned room = 256; result == INSUFFICIENT_SIZE && room <= 1 << 16; room *= 4) {
+        process_info_v2 *list = memory_new(room, sizeof *list);
+        unsigned count = room;
+        result = nvml->processes(device, &count, list);
+        for (unsigned i = 0; result == SUCCESS && i < count && i < room; i++)
+            *ARRAY_APPEND(view->entries) =
+                (nvml_entry){(int)index, (pid_t)list[i].pid,
+                             list[i].bytes > INT64_MAX ? 0 : (int64_t)list[i].bytes};
+        free(list);
+    }
+    return result;
+}
+
+nvml_view nvml_look(void) {
+    nvml_view view = {0};
+    functions nvml;
+    if (!load(&nvml)) {
+        view.problem = memory_format("NVML could not be loaded (%s)", dlerror());
+        return view;
+    }
+    int result = nvml.start();
+    if (result != SUCCESS) {
+        view.problem = memory_format("NVML did not start (%s)", nvml.explain(result));
+        return view;
+    }
+    unsigned count = 0;
+    if ((result = nvml.count(&count)) != SUCCESS)
+        view.problem = memory_format("NVML could not count the GPUs (%s)", nvml.explain(result));
+    for (unsigned index = 0; index < count; index++)
+        if ((result = read_device(&nvml, index, &view)) != SUCCESS && !view.problem)
+            view.problem = memory_format("NVML could not list the processes of GPU %u (%s)", index,
+                                         nvml.explain(result));
+    nvml.stop();
+    return view;
+}
+
+void nvml_free(nvml_view *view) {
+    free(view->problem);
+    free(view->devices.items);
+    free(view->entries.items);
+}
+
+int64_t nvml_bytes_of(const nvml_view *view, pid_t pid, int *device) {
+    int64_t sum = 0;
+    int64_t most = 0;
+    ARRAY_EACH (entry, view->entries) {
+        if (entry->pid != pid)
+            continue;
+        sum += entry->bytes;
+        if (entry->bytes > most) {
+            most = entry->bytes;
+            *device = entry->device;
+        }
+    }
+    return sum;
+}

@@ -1,0 +1,241 @@
+#include "watch/watch.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/size.h"
+#include "base/warn.h"
+#include "watch/suspects.h"
+#include "watch/wandb_params.h"
+
+// Most survivors are on their way out, and that much of a wait needs no explaining.
+static const double QUIET_SECONDS = 1;
+static const double CONCLUDING_PAUSE = 0.02;
+
+typedef ARRAY(size_t) member_list;
+
+struct watch {
+    logbook book;
+    size_t met; // How many members have been put on the next two lists.
+    member_list living;
+    member_list cleared; // Not under suspicion so far.
+    ARRAY(suspect) suspects;
+    bool sweep_is_over;
+};
+
+watch *watch_new(const options *given, identity first) {
+    watch *self = memory_new(1, sizeof *self);
+    roster_locate(&self->book.list, given, first);
+    logbook_read(&self->book);
+    return self;
+}
+
+void watch_free(watch *self) {
+    ARRAY_EACH (case_file, self->suspects)
+        free(case_file->sharers.items);
+    free(self->suspects.items);
+    free(self->living.items);
+    free(self->cleared.items);
+    logbook_free(&self->book);
+    free(self);
+}
+
+void watch_begin_roster(watch *self) {
+    bool created = false;
+    roster_append(&self->book.list, "", &created);
+    logbook_read(&self->book);
+}
+
+static member *member_at(const watch *self, size_t index) {
+    return &self->book.members.all.items[index];
+}
+
+static void read_params(watch *self, size_t index) {
+    const member *leader = member_at(self, index);
+    if (!leader->label || json_get(leader->label, "params"))
+        return;
+    cJSON *record = logbook_record("params", leader->who);
+    json_set(record, "params", wandb_params_read(json_text(leader->label, "params_file")));
+    logbook_write(&self->book, record);
+}
+
+static void meet_newcomers(watch *self) {
+    for (; self->met < self->book.members.all.count; self->met++) {
+        *ARRAY_APPEND(self->living) = self->met;
+        *ARRAY_APPEND(self->cleared) = self->met;
+    }
+}
+
+static void announce_run(const watch *self, const member *leader) {
+    const member_set *members = &self->book.members;
+    int64_t peak = 0;
+    for (const member *one = leader; one < members->all.items + members->all.count; one++) {
+        int64_t bytes = members->used_gpu ? one->gpu_peak : one->cpu_peak;
+        peak = bytes > peak && members_run_of(members, one) == leader ? bytes : peak;
+    }
+    char memory[64] = "";
+    if (peak > 0)
+        snprintf(memory, sizeof memory, ": %s peak %s", members->used_gpu ? "GPU" : "CPU",
+                 size_format(peak).text);
+    warn_user("run %s%s(pid %d) %s%s", json_text(leader->label, "id"), leader->label ? " " : "",
+              (int)leader->who.pid, members_status_name(members_outcome(leader)), memory);
+}
+
+// Returns whether a run has ended.
+static bool notice_ends(watch *self) {
+    bool news = false;
+    size_t kept = 0;
+    ARRAY_EACH (index, self->living) {
+        read_params(self, *index);
+        const member *one = member_at(self, *index);
+        bool waits_for_us = self->sweep_is_over && identity_equal(one->who, self->book.list.first);
+        if (!one->gone && !waits_for_us && identity_is_alive(one->who)) {
+            self->living.items[kept++] = *index;
+        } else if (!one->gone) {
+            logbook_read(&self->book); // It may have written its last words since the last reading.
+            one = member_at(self, *index);
+            if (members_run_of(&self->book.members, one) == one) {
+                announce_run(self, one);
+                news = true;
+            }
+            logbook_write(&self->book, logbook_record("gone", one->who));
+        }
+    }
+    self->living.count = kept;
+    return news;
+}
+
+// The process whose end has ended this one's run, or NULL if only the sweep's end can.
+static const member *ended_by(const watch *self, const member *one) {
+    if (one->run != NO_INDEX)
+        return member_at(self, one->run)->gone ? member_at(self, one->run) : NULL;
+    if (one->gone)
+        return one;
+    // A script that prepared data on the CPU may leave its GPU jobs to run on.
+    const member *parent = one->parent == NO_INDEX ? NULL : member_at(self, one->parent);
+    return parent && parent->gone && parent->used_gpu >= one->used_gpu ? parent : NULL;
+}
+
+static void raise_suspicions(watch *self) {
+    size_t kept = 0;
+    ARRAY_EACH (index, self->cleared) {
+        const member *one = member_at(self, *index);
+        if (one->gone && !one->forks)
+            continue;
+        if (one->holds && (self->sweep_is_over || ended_by(self, one)))
+            *ARRAY_APPEND(self->suspects) =
+                (suspect){.origin = *index, .since = clock_seconds(CLOCK_MONOTONIC)};
+        else
+            self->cleared.items[kept++] = *index;
+    }
+    self->cleared.count = kept;
+}
+
+// A live first process keeps alive whatever is written to end when it does.
+static bool may_await_first(const watch *self, const suspect *case_file) {
+    const member *cause = ended_by(self, member_at(self, case_file->origin));
+    return !cause || identity_equal(cause->who, self->book.list.first);
+}
+
+static bool follow_suspects(watch *self, bool first_is_waiting) {
+    bool news = false;
+    size_t kept = 0;
+    ARRAY_EACH (case_file, self->suspects) {
+        bool may_accuse = !first_is_waiting || !may_await_first(self, case_file);
+        if (suspect_follow(case_file, &self->book, may_accuse, &news))
+            self->suspects.items[kept++] = *case_file;
+    }
+    self->suspects.count = kept;
+    return news;
+}
+
+static bool step(watch *self, bool first_is_waiting, bool find_strays) {
+    logbook_lock(&self->book);
+    logbook_read(&self->book);
+    meet_newcomers(self);
+    bool news = notice_ends(self);
+    if ((news || find_strays) && self->book.members.all.count > 0)
+        suspects_find_strays(&self->book);
+    meet_newcomers(self);
+    raise_suspicions(self);
+    news |= follow_suspects(self, first_is_waiting);
+    logbook_unlock(&self->book);
+    return news;
+}
+
+bool watch_step(watch *self) {
+    const member *first = members_find(&self->book.members, self->book.list.first);
+    return step(self, first && first->gone && identity_is_alive(first->who), false);
+}
+
+bool watch_has_company(const watch *self) {
+    return self->living.count > 0;
+}
+
+bool watch_has_roster(const watch *self) {
+    return self->book.file;
+}
+
+bool watch_is_closed(const watch *self) {
+    return logbook_is_closed(&self->book);
+}
+
+void watch_note_deletion(watch *self) {
+    logbook_note_deletion(&self->book);
+}
+
+const char *watch_loss(const watch *self) {
+    return self->book.loss;
+}
+
+typedef struct {
+    size_t awaited;
+    size_t undecided; // Not yet orphans, and holding the kind of memory that gates.
+} headcount;
+
+static headcount count_pending(const watch *self, bool skip_first_waiters) {
+    headcount count = {0};
+    ARRAY_EACH (case_file, self->suspects) {
+        const member *origin = member_at(self, case_file->origin);
+        if (suspect_is_pending(case_file, &self->book) &&
+            !(skip_first_waiters && may_await_first(self, case_file)))
+            count.awaited += case_file->sharers.count;
+        if (!origin->orphan && origin->used_gpu == self->book.members.used_gpu)
+            count.undecided += case_file->sharers.count;
+    }
+    return count;
+}
+
+void watch_conclude(watch *self, bool first_is_waiting, watch_pause *pause) {
+    double quiet_until = clock_seconds(CLOCK_MONOTONIC) + QUIET_SECONDS;
+    self->sweep_is_over = true;
+    step(self, first_is_waiting, true);
+    bool interrupted = false;
+    for (bool quiet = true; !interrupted; step(self, first_is_waiting, false)) {
+        bool speaks = quiet && clock_seconds(CLOCK_MONOTONIC) > quiet_until;
+        quiet &= !speaks;
+        headcount count = count_pending(self, first_is_waiting && !quiet);
+        if (count.awaited == 0)
+            break;
+        if (speaks && count.undecided > 0)
+            warn_user("waiting up to %g s for %zu process%s with memory to end",
+                      options_grace_seconds(self->book.list.given), count.awaited,
+                      count.awaited == 1 ? "" : "es");
+        interrupted = !pause(quiet ? CONCLUDING_PAUSE : 5 * CONCLUDING_PAUSE);
+    }
+    if (self->book.members.all.count == 0 && !self->book.loss) {
+        unlink(self->book.list.path);
+        return;
+    }
+    cJSON *record = logbook_record("reported", (identity){0});
+    if (count_pending(self, false).undecided > 0)
+        json_set_text(record, "undecided",
+                      interrupted
+                          ? "The wait for processes that still hold memory was cut short, so "
+                            "they may be orphans. Look for them with `gpuleak ps`."
+                          : "Processes that hold memory were still alive as the program "
+                            "ended. A bare LD_PRELOAD can tell only afterwards whether "
+                            "they are orphans: to gate on them, use the gpuleak command.");
+    logbook_write(&self->book, record);
+}

@@ -1,0 +1,52 @@
+// A stand-in for the driver's libnvidia-ml.so.1, with one GPU of 1 GiB. It lists the "PID BYTES"
+// lines of the file that STAND_IN_NVML names. Without that variable, it finds no driver.
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { SUCCESS = 0, DRIVER_NOT_LOADED = 9, MOST_PROCESSES = 16 };
+
+typedef struct {
+    unsigned pid;
+    unsigned long long bytes;
+    unsigned instances[2];
+} process_info;
+
+typedef struct {
+    unsigned version;
+    unsigned long long total, reserved, free, used;
+} memory_info;
+
+// clang-format off
+int nvmlInit_v2(void) { return getenv("STAND_IN_NVML") ? SUCCESS : DRIVER_NOT_LOADED; }
+int nvmlShutdown(void) { return SUCCESS; }
+const char *nvmlErrorString(int result) { return result ? "Driver Not Loaded" : "Success"; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return SUCCESS; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { *device = device; return (int)index; }
+// clang-format on
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, process_info *list) {
+    (void)device;
+    const char *path = getenv("STAND_IN_NVML");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    unsigned room = *count;
+    char line[64];
+    for (*count = 0; file && *count < room && fgets(line, sizeof line, file); ++*count) {
+        char *rest = NULL;
+        list[*count].pid = (unsigned)strtoul(line, &rest, 10);
+        list[*count].bytes = strtoull(rest, NULL, 10);
+    }
+    if (file)
+        fclose(file);
+    return SUCCESS;
+}
+
+int nvmlDeviceGetMemoryInfo_v2(void *device, memory_info *memory) {
+    process_info list[MOST_PROCESSES];
+    unsigned count = MOST_PROCESSES;
+    nvmlDeviceGetComputeRunningProcesses_v3(device, &count, list);
+    *memory = (memory_info){.version = memory->version, .total = 1 << 30};
+    while (count > 0)
+        memory->used += list[--count].bytes;
+    memory->free = memory->total - memory->used;
+    return SUCCESS;
+}
