@@ -104,6 +104,20 @@ pip_install() {
         complain "pip could not install $* in $venv"
 }
 
+# Installs each list of releases, NAME.txt, in releases/NAME of the environment. They would conflict
+# with the environment's own, so only a program that has the folder on PYTHONPATH sees them.
+install_releases() {
+    local list folder
+    for list; do
+        folder=$venv/releases/$(basename "$list" .txt)
+        ! cmp --silent "$list" "$folder/installed.txt" || continue
+        announce "Installing $list"
+        rm -rf "$folder"
+        pip_install --no-deps --target "$folder" --requirement "$list" &&
+            cp "$list" "$folder/installed.txt" || return
+    done
+}
+
 # Makes the environment, with PyTorch and cuda.h within its reach.
 install_python() {
     [[ -n ${GPULEAK_VENV:-} || -x $venv/bin/pip ]] || make_venv || return
