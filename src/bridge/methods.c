@@ -86,10 +86,10 @@ METHOD(search_due) {
 }
 
 METHOD(blocks) {
-    int everything = 0;
+    int on_full_device = 0;
     size_t count = 0;
-    TAKING("p", &everything);
-    live_block *list = library->searches_list_blocks(everything, &count);
+    TAKING("p", &on_full_device);
+    live_block *list = library->searches_list_blocks(on_full_device, &count);
     PyObject *packed = PyBytes_FromStringAndSize((char *)list, (Py_ssize_t)(count * sizeof *list));
     free(list);
     return packed;

@@ -203,14 +203,15 @@ char *describe_out_of_memory(const cJSON *report, const cJSON *event) {
     phrase words;
     FILE *out = phrase_begin(&words);
     fprintf(out, "GPU %lld", (long long)json_integer(event, "device", 0));
-    if (json_integer(event, "capacity_bytes", 0) > 0)
+    if (json_integer(event, "limit_bytes", 0) > 0)
+        fprintf(out, " (limited to %s)", size_format(json_integer(event, "limit_bytes", 0)).text);
+    else if (json_integer(event, "capacity_bytes", 0) > 0)
         fprintf(out, " (%s)", size_format(json_integer(event, "capacity_bytes", 0)).text);
     fprintf(out, " had no room for %s",
             size_format(json_integer(event, "requested_bytes", 0)).text);
+    const char *name = run_name(report, json_text(event, "run"));
     if (*json_text(event, "run"))
-        fprintf(out, " in run %s", run_name(report, json_text(event, "run")));
-    if (json_integer(event, "count", 1) > 1)
-        fprintf(out, " (%lld times)", (long long)json_integer(event, "count", 1));
+        fprintf(out, " in %s%s", strncmp(name, "run ", 4) == 0 ? "" : "run ", name);
     return phrase_end(&words);
 }
 

@@ -16,6 +16,7 @@ static atomic_bool unexplained_failure;
 // Under the boundary lock.
 static unsigned failed_runs;
 static bool failed_outside_runs;
+static int full_device;
 
 bool devices_is_new(int device) {
     _Static_assert(MOST_DEVICES <= 64, "one bit each");
@@ -57,6 +58,7 @@ static bool put_failure(int device, uint64_t requested, site *place, uint32_t nu
     if (*failed_before)
         return false;
     *failed_before = true;
+    full_device = device;
     runs_mark_carry(number, true);
     cJSON *record = record_about("out_of_memory", device, space);
     journal_add_time(record);
@@ -83,6 +85,10 @@ void devices_record_out_of_memory(int device, uint64_t requested, const site *pl
     unexplained_failure = true;
     if (!(agent_reports && place && place->kind.role == ROLE_TENSOR))
         command_report("out-of-memory");
+}
+
+int devices_last_full(void) {
+    return full_device;
 }
 
 void devices_defer_to_agent(void) {

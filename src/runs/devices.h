@@ -24,6 +24,9 @@ int64_t devices_tensor_bytes(int device);
 void devices_record_out_of_memory(int device, uint64_t requested, const site *place,
                                   uint32_t number, device_space space);
 
+// The device of the latest failure that was recorded. Under the boundary lock.
+int devices_last_full(void);
+
 // The agent has asked PyTorch to call it right after each of PyTorch's failures. It then names the
 // holders and asks for the report, which would otherwise be printed without them.
 void devices_defer_to_agent(void);

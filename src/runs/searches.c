@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "journal/writer.h"
 #include "ledger/ledger.h"
+#include "runs/devices.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
 #include "support/blind_spots.h"
@@ -64,7 +65,7 @@ bool searches_due(bool at_exit) {
 }
 
 typedef struct {
-    bool everything;
+    bool on_full_device;
     live_block *blocks;
     size_t count;
     size_t capacity;
@@ -74,8 +75,10 @@ static void list_block(uint64_t address, table_value allocation, void *context) 
     block_list *list = context;
     site *place = site_at(allocation.site);
     const run *owner = state_begun_run(allocation.run);
-    if (place->kind.role == ROLE_RESERVE || place->kind.role == ROLE_WORKSPACE ||
-        !(list->everything || (owner && owner->phase >= RUN_ENDED)))
+    bool wanted = list->on_full_device ? place->kind.memory == MEMORY_DEVICE &&
+                                             place->kind.device == devices_last_full()
+                                       : owner && owner->phase >= RUN_ENDED;
+    if (!wanted || place->kind.role == ROLE_RESERVE || place->kind.role == ROLE_WORKSPACE)
         return;
     if (list->count == list->capacity) {
         size_t capacity = list->capacity * 2 + 256;
@@ -90,7 +93,7 @@ static void list_block(uint64_t address, table_value allocation, void *context) 
     list->blocks[list->count++] =
         (live_block){address, allocation.size, allocation.run, allocation.site};
     // The run about to begin may own memory from this site already, counted as unexplained.
-    if (!list->everything && !place->explained_in_run)
+    if (!list->on_full_device && !place->explained_in_run)
         place->explained_in_run = runs_begun() + 2;
 }
 
@@ -106,13 +109,13 @@ static void mark_runs_searched(void) {
     totals.unsearched_explained = totals.unsearched_unexplained = 0;
 }
 
-live_block *searches_list_blocks(bool everything, size_t *count) {
-    block_list list = {.everything = everything};
+live_block *searches_list_blocks(bool on_full_device, size_t *count) {
+    block_list list = {.on_full_device = on_full_device};
     state_lock();
     if (snapshot_take()) {
         for (ledger_layer layer = 0; layer < LAYER_COUNT; layer++)
             table_scan(ledger_table(layer), list_block, &list);
-        if (!everything)
+        if (!on_full_device)
             mark_runs_searched();
         journal_commit();
     }

@@ -15,8 +15,9 @@ typedef struct {
     uint32_t site;
 } live_block;
 
-// What ended runs have left, which then counts as searched; or with `everything`, all that is
-// live. Reserve and workspaces are left out. The caller frees the list.
-live_block *searches_list_blocks(bool everything, size_t *count);
+// What ended runs have left, which then counts as searched; or with `on_full_device`, all that is
+// live on the GPU that last ran out of memory. Reserve and workspaces are left out. The caller
+// frees the list.
+live_block *searches_list_blocks(bool on_full_device, size_t *count);
 
 void searches_after_fork(void);

@@ -79,6 +79,7 @@ def test_runs_after_the_gpu_is_full_do_not_hide_the_trend(sweep):
     parts = ["requested", "earlier_runs", "setup", "this_run", "capacity"]
     assert [first[f"{part}_bytes"] // MIB for part in parts] == [300, 900, 24, 0, 1024]
     assert (first["run"], first["allocated_at"][-1]["line"]) == ("4", 7)
+    assert "GPU 0 (1 GiB) had no room for 300 MiB in run 4\n" in outcome.stderr
 
 
 def test_late_memory_gates_once_it_costs_a_run(sweep):
@@ -93,7 +94,7 @@ def test_the_forecast_names_the_run_that_will_not_fit(sweep):
     assert full.exit_code == 1  # The program's own failure comes first.
 
 
-def test_cpu_tensors_gate_only_without_a_gpu(sweep):
+def test_beside_a_gpu_cpu_tensors_neither_gate_nor_take_the_blame(sweep):
     source = """
         import torch, device, gpuleak
         kept = []
@@ -101,7 +102,14 @@ def test_cpu_tensors_gate_only_without_a_gpu(sweep):
             with gpuleak.run():
                 kept.append(torch.empty(1 << 20))
                 device.free(device.alloc(2))
+        device.alloc(1000)
+        try:
+            device.alloc(1000)
+        except MemoryError:
+            pass
     """
     outcome = sweep(source, "--fail-on-leak")
     assert outcome.exit_code == 0
+    (failure,) = outcome.report["out_of_memory"]
+    assert [(h["held_by"], h["bytes"]) for h in failure["holders"]] == [(["native"], 1000 * MIB)]
     assert [(f["verdict"], f["memory"]) for f in outcome.report["findings"]] == [("leak", "cpu")]

@@ -217,7 +217,9 @@ function outOfMemoryCard(event, index) {
     ["reserved, not in use", event.reserve_bytes, "var(--kept)"],
     ["other processes and CUDA", event.other_bytes, "var(--other)"],
   ].filter(([, bytes]) => bytes > 0);
-  const free = (event.capacity_bytes ?? 0) - sum(parts.map(([, bytes]) => bytes));
+  // A memory fraction caps this process alone.
+  const capacity = event.limit_bytes + (event.other_bytes ?? 0) || event.capacity_bytes;
+  const free = (capacity ?? 0) - sum(parts.map(([, bytes]) => bytes));
   if (free > 0) parts.push(["free", free, "var(--line)"]);
   const bars = parts.map(([, bytes, colour]) =>
     html("div", { style: `flex: ${bytes}; background: ${colour}` }),

@@ -2,7 +2,7 @@
 
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import _gpuleak
@@ -24,8 +24,8 @@ def _without_collecting(work: Callable[[], None]) -> None:
     _heap.quietly(work)
 
 
-def _search(everything: bool) -> "tuple[list[LiveBlock], Search]":
-    live: list[LiveBlock] = list(struct.iter_unpack("QQII", _gpuleak.blocks(everything)))
+def _search(on_full_device: bool) -> "tuple[list[LiveBlock], Search]":
+    live: list[LiveBlock] = list(struct.iter_unpack("QQII", _gpuleak.blocks(on_full_device)))
     from gpuleak._holders import Block, find_holders
 
     found = find_holders([Block(address, size, run) for address, size, run, _ in live])
@@ -51,7 +51,7 @@ def search_survivors(*, at_exit: bool) -> None:
 
 
 def _write_survivors() -> None:
-    live, found = _search(everything=False)
+    live, found = _search(on_full_device=False)
     write("search")
     for holder in found.holders:
         _write_holder(
@@ -74,14 +74,17 @@ def _write_survivors() -> None:
 
 
 def _write_largest_holders() -> None:
-    live, found = _search(everything=True)
-    sized = [(sum(live[index][1] for index in holder.blocks), holder) for holder in found.holders]
-    sized.sort(key=lambda pair: -pair[0])
-    largest = [
-        {"held_by": h.held_by, "bytes": size, "advice": h.advice, "contains": h.contains}
-        for size, h in sized[:LARGEST_HOLDERS]
+    live, found = _search(on_full_device=True)
+    holders: list[tuple[Sequence[int], dict[str, object]]] = [
+        (h.blocks, {"held_by": h.held_by, "advice": h.advice, "contains": h.contains})
+        for h in found.holders
     ]
-    write("largest_holders", holders=largest)
+    # Or a small Python holder would be blamed for a GPU that native code has filled.
+    if found.complete and found.unexplained:
+        holders.append((found.unexplained, {"held_by": ["native"], "advice": "", "contains": []}))
+    sized = [(sum(live[index][1] for index in blocks), fields) for blocks, fields in holders]
+    sized.sort(key=lambda pair: -pair[0])
+    write("largest_holders", holders=[{**f, "bytes": size} for size, f in sized[:LARGEST_HOLDERS]])
 
 
 def explain_out_of_memory() -> None:
