@@ -1,4 +1,5 @@
-# gpuleak_fuzz_test(NAME SOURCES file... [CORPUS folder] [DICTIONARY file] [RUNS count])
+# gpuleak_fuzz_test(NAME SOURCES file... [CORPUS folder] [DICTIONARY file] [RUNS count]
+#                   [FLAGS flag...])
 #
 # Builds a libFuzzer program with clang, whatever the main compiler is, and adds a short seeded run
 # of it to CTest. SOURCES are the target and all the code under test; src/base and cJSON are added.
@@ -19,7 +20,10 @@ if(GPULEAK_CLANG AND NOT GPULEAK_HAS_LIBFUZZER)
 endif()
 
 function(gpuleak_fuzz_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 fuzz "" "CORPUS;DICTIONARY;RUNS" SOURCES)
+    if(GPULEAK_SANITIZE) # It has its own sanitizers, so one build of it is enough.
+        return()
+    endif()
+    cmake_parse_arguments(PARSE_ARGV 1 fuzz "" "CORPUS;DICTIONARY;RUNS" "SOURCES;FLAGS")
     if(NOT GPULEAK_HAS_LIBFUZZER)
         add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "needs clang and libclang-rt-dev")
         set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "needs clang")
@@ -39,7 +43,7 @@ function(gpuleak_fuzz_test name)
     set(program ${CMAKE_CURRENT_BINARY_DIR}/${name})
     add_custom_command(
         OUTPUT ${program}
-        COMMAND ${GPULEAK_CLANG} ${GPULEAK_FUZZER_FLAGS} -D_GNU_SOURCE
+        COMMAND ${GPULEAK_CLANG} ${GPULEAK_FUZZER_FLAGS} ${fuzz_FLAGS} -D_GNU_SOURCE
                 "-DGPULEAK_VERSION=\"${PROJECT_VERSION}\"" -I${PROJECT_SOURCE_DIR}/src
                 -I${PROJECT_SOURCE_DIR}/include ${CJSON_CFLAGS} ${sources} ${CJSON_LDFLAGS} -o
                 ${program}
@@ -50,7 +54,7 @@ function(gpuleak_fuzz_test name)
     if(NOT fuzz_RUNS)
         set(fuzz_RUNS 20000)
     endif()
-    set(options -seed=1 -runs=${fuzz_RUNS} -max_len=4096 -timeout=20 -verbosity=0)
+    set(options -seed=1 -runs=${fuzz_RUNS} -max_len=16384 -timeout=20 -verbosity=0)
     if(fuzz_DICTIONARY)
         get_filename_component(dictionary ${fuzz_DICTIONARY} ABSOLUTE)
         list(APPEND options -dict=${dictionary})

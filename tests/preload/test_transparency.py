@@ -36,7 +36,7 @@ def test_git_and_gcc(sweep):
 
 
 def test_a_program_built_with_address_sanitizer(sweep):
-    sweep.write("main.c", "#include <stdio.h>\nint main(void) { puts(\"ran\"); }")
+    sweep.write("main.c", '#include <stdio.h>\nint main(void) { puts("ran"); }')
     assert sweep.plain(["gcc", "-fsanitize=address", "main.c"]).exit_code == 0
     unnoticed(sweep, ["./a.out"])
 
