@@ -27,7 +27,7 @@ typedef struct {
     int8_t type;
     int8_t index;
 } c10_device;
-enum { C10_CUDA = 1 };
+enum { C10_CPU = 0, C10_CUDA = 1 };
 
 // Engine::execute's result, object and up to seven arguments, each of which takes one word.
 #define EXECUTE_WORDS \
@@ -72,15 +72,24 @@ void free_cpu(void *address) {
     REAL(free_cpu, FREE_CPU)(address);
 }
 
-// PyTorch calls this with its allocator locked, so the address cannot be given out again before
-// the free is recorded.
+// For a GPU, PyTorch calls this with its allocator locked, so the address cannot be given out again
+// before the free is recorded.
+//
+// On the CPU it is the only sign of mapped storage: shared tensors, and the weights of a model that
+// was loaded from safetensors. Those come with no total, unlike what alloc_cpu has recorded
+// already, which is reported only while the profiler is on. Their free comes just after munmap. If
+// another thread maps the address in between, the table has it twice until that report arrives.
 void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
                   c10_device device) {
-    site_kind kind = {MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL};
-    if (device.type == C10_CUDA && size < 0)
-        ledger_remove_tensor((uintptr_t)address, kind);
-    if (device.type == C10_CUDA && size > 0)
-        record_tensor((uintptr_t)address, (uint64_t)size, kind);
+    bool is_mapped = device.type == C10_CPU && address && !allocated;
+    if (device.type == C10_CUDA || is_mapped) {
+        site_kind kind =
+            is_mapped ? cpu_tensor : (site_kind){MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL};
+        if (size < 0)
+            ledger_remove_tensor((uintptr_t)address, kind);
+        if (size > 0)
+            record_tensor((uintptr_t)address, (uint64_t)size, kind);
+    }
     REAL(report_usage, REPORT_USAGE)(address, size, allocated, reserved, device);
 }
 
