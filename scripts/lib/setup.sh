@@ -104,12 +104,12 @@ pip_install() {
         complain "pip could not install $* in $venv"
 }
 
-# Installs each list of releases, NAME.txt, in releases/NAME of the environment. They would conflict
+# Installs each list of releases, NAME.txt, under releases/NAME of the environment. They conflict
 # with the environment's own, so only a program that has the folder on PYTHONPATH sees them.
 install_releases() {
     local list folder
     for list; do
-        folder=$venv/releases/$(basename "$list" .txt)
+        folder=$venv/releases/$(basename "$list" .txt)/site-packages
         ! cmp --silent "$list" "$folder/installed.txt" || continue
         announce "Installing $list"
         rm -rf "$folder"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 def releases(*names):
     """The variables with which a program imports these. An earlier name hides a later one."""
-    folders = [Path(sys.prefix) / "releases" / name for name in names]
+    folders = [Path(sys.prefix) / "releases" / name / "site-packages" for name in names]
     for folder in folders:
         if not (folder / "installed.txt").exists():
             raise FileNotFoundError(f"{folder} is not installed. Run scripts/test.")
