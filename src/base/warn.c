@@ -10,15 +10,21 @@
 
 #include "base/text.h"
 
-// A program whose stderr has no reader must not die of a line that it did not write.
-static void write_without_sigpipe(const char *line, size_t length) {
-    sigset_t pipe_signal;
+// A program must not die of a line that it did not write, when its stderr has no reader or has
+// reached the limit on file size.
+static void write_without_signal(const char *line, size_t length) {
+    sigset_t fatal;
     sigset_t before;
-    sigemptyset(&pipe_signal);
-    sigaddset(&pipe_signal, SIGPIPE);
-    sigprocmask(SIG_BLOCK, &pipe_signal, &before);
-    if (write(STDERR_FILENO, line, length) < 0 && errno == EPIPE && !sigismember(&before, SIGPIPE))
-        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
+    sigemptyset(&fatal);
+    sigaddset(&fatal, SIGPIPE);
+    sigaddset(&fatal, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &fatal, &before);
+    int failure = write(STDERR_FILENO, line, length) < 0 ? errno : 0;
+    int raised = failure == EPIPE ? SIGPIPE : failure == EFBIG ? SIGXFSZ : 0;
+    if (raised && !sigismember(&before, raised)) {
+        sigdelset(&fatal, raised == SIGPIPE ? SIGXFSZ : SIGPIPE);
+        sigtimedwait(&fatal, NULL, &(struct timespec){0});
+    }
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
@@ -45,6 +51,6 @@ void warn_user(const char *format, ...) {
     for (char *command = line; (command = strstr(command, "##["));)
         command[1] = '\\';
     line[length++] = '\n';
-    write_without_sigpipe(line, length);
+    write_without_signal(line, length);
     errno = saved_errno;
 }
