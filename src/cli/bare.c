@@ -6,11 +6,13 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/process.h"
 #include "base/warn.h"
 #include "cli/arguments.h"
 #include "cli/descriptors.h"
@@ -76,6 +78,23 @@ static void borrow_stderr(identity first) {
     close(borrowed);
 }
 
+static bool is_in_sweep(pid_t pid, identity first) {
+    process_status status = {.parent = pid};
+    while (status.parent > 1 && status.parent != first.pid)
+        if (!process_read_status(status.parent, &status))
+            return false;
+    return status.parent > 1;
+}
+
+// A tracer or a subreaper, such as strace -f or a profiler, may wait for us to end before it does.
+static bool sweep_may_await_us(identity first) {
+    char status[2048];
+    process_read_file(getpid(), "status", status, sizeof status);
+    const char *tracer = strstr(status, "TracerPid:");
+    return is_in_sweep(getppid(), first) ||
+           (tracer && is_in_sweep((pid_t)strtol(strchr(tracer, ':') + 1, NULL, 10), first));
+}
+
 static void keep_watch(watch *sweep, const options *given, identity first, bool first_had_ended) {
     struct pollfd end = {.fd = pidfd_for(first), .events = POLLIN};
     refresh updates = {0};
@@ -92,6 +111,23 @@ static void keep_watch(watch *sweep, const options *given, identity first, bool 
     report_sweep(given, MOMENT_LAUNCH_ENDED, watch_loss(sweep));
 }
 
+// Forks, and returns true in the child once that has been adopted and is out of the program's
+// group.
+static bool detach(void) {
+    pid_t starter = getpid();
+    if (fork() != 0)
+        return false;
+    setsid();
+    // Signals that arrived for the program's group must not end us once they are let in.
+    for (int number = 1; number < SIGRTMIN; number++)
+        if (signal(number, SIG_IGN) != SIG_ERR)
+            signal(number, SIG_DFL);
+    accept_signals();
+    while (getppid() == starter)
+        usleep(1000);
+    return true;
+}
+
 int bare_start_watcher(const options *given) {
     identity first = find_first();
     descriptors_close_from(STDERR_FILENO + 1);
@@ -104,14 +140,14 @@ int bare_start_watcher(const options *given) {
     if (is_second_roster) {
         warn_mute(true); // The watcher tells the user.
         watch_note_deletion(sweep);
-    } else if (fork() == 0) {
-        setsid();
-        // Those that arrived for the program's group must not end us once they are let in.
-        for (int number = 1; number < SIGRTMIN; number++)
-            if (signal(number, SIG_IGN) != SIG_ERR)
-                signal(number, SIG_DFL);
-        accept_signals();
-        keep_watch(sweep, given, first, first_had_ended);
+    } else if (detach()) {
+        if (sweep_may_await_us(first))
+            watch_note_blind_spot(sweep,
+                                  "A process of the sweep traces or adopts all the others, so "
+                                  "orphans were looked for only at its end. To have them "
+                                  "reported sooner, use the gpuleak command.");
+        else
+            keep_watch(sweep, given, first, first_had_ended);
     }
     watch_free(sweep);
     return EXIT_SUCCESS;

@@ -185,6 +185,12 @@ void watch_note_deletion(watch *self) {
     logbook_note_deletion(&self->book);
 }
 
+void watch_note_blind_spot(watch *self, const char *text) {
+    cJSON *record = logbook_record("blind_spot", (identity){0});
+    json_set_text(record, "text", text);
+    logbook_write(&self->book, record);
+}
+
 const char *watch_loss(const watch *self) {
     return self->book.loss;
 }
@@ -207,23 +213,32 @@ static headcount count_pending(const watch *self, bool skip_first_waiters) {
     return count;
 }
 
-void watch_conclude(watch *self, bool first_is_waiting, watch_pause *pause) {
-    double quiet_until = clock_seconds(CLOCK_MONOTONIC) + QUIET_SECONDS;
-    self->sweep_is_over = true;
-    step(self, first_is_waiting, true);
-    bool interrupted = false;
-    for (bool quiet = true; !interrupted; step(self, first_is_waiting, false)) {
-        bool speaks = quiet && clock_seconds(CLOCK_MONOTONIC) > quiet_until;
-        quiet &= !speaks;
-        headcount count = count_pending(self, first_is_waiting && !quiet);
+// Returns false if it was interrupted.
+static bool await_survivors(watch *self, bool first_is_waiting, watch_pause *pause) {
+    double started = clock_seconds(CLOCK_MONOTONIC);
+    double grace = options_grace_seconds(self->book.list.given);
+    // Waiting may be in vain, so only a gate is worth it: the watcher can judge them later.
+    double patience_with_first =
+        options_ask_for_gate(self->book.list.given) ? grace : QUIET_SECONDS;
+    bool told = false;
+    for (step(self, first_is_waiting, true);; step(self, first_is_waiting, false)) {
+        double waited = clock_seconds(CLOCK_MONOTONIC) - started;
+        headcount count = count_pending(self, first_is_waiting && waited > patience_with_first);
         if (count.awaited == 0)
-            break;
-        if (speaks && count.undecided > 0)
-            warn_user("waiting up to %g s for %zu process%s with memory to end",
-                      options_grace_seconds(self->book.list.given), count.awaited,
-                      count.awaited == 1 ? "" : "es");
-        interrupted = !pause(quiet ? CONCLUDING_PAUSE : 5 * CONCLUDING_PAUSE);
+            return true;
+        if (!told && waited > QUIET_SECONDS && count.undecided > 0) {
+            warn_user("waiting up to %g s for %zu process%s with memory to end", grace,
+                      count.awaited, count.awaited == 1 ? "" : "es");
+            told = true;
+        }
+        if (!pause(told ? 5 * CONCLUDING_PAUSE : CONCLUDING_PAUSE))
+            return false;
     }
+}
+
+void watch_conclude(watch *self, bool first_is_waiting, watch_pause *pause) {
+    self->sweep_is_over = true;
+    bool interrupted = !await_survivors(self, first_is_waiting, pause);
     if (self->book.members.all.count == 0 && !self->book.loss) {
         unlink(self->book.list.path);
         return;

@@ -27,6 +27,9 @@ bool watch_is_closed(const watch *self);
 // Records that the roster and the journals beside it were deleted.
 void watch_note_deletion(watch *self);
 
+// Records a blind spot that leaves the sweep judged.
+void watch_note_blind_spot(watch *self, const char *text);
+
 // A sentence if records were lost, which the folder may be unable to say; else NULL.
 const char *watch_loss(const watch *self);
 

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import time
@@ -33,11 +34,20 @@ def words(text):
 
 def test_every_run_that_ended_survives_a_kill_at_200_moments(sweep, background, runs):
     moments = random.Random(4)
+    # With no command beside it the library makes no reports, so a kill lands among its writes.
+    alone = sweep.folder / "alone"
+    alone.mkdir()
+    for library in LIBRARY.resolve().parent.glob("*.so"):
+        shutil.copy(library, alone)
+    ways = [
+        ([COMMAND, runs, 400, 2], None),
+        ([runs, 400, 2], LIBRARY),
+        *[([runs, 10**6, 0], alone / LIBRARY.name)] * 2,
+    ]
     for trial in range(200):
         out = sweep.folder / f"out-{trial}"
-        command, env = [runs, 400, 2], {"GPULEAK_OUT": out, "LD_PRELOAD": LIBRARY}
-        if trial % 2:
-            command, env = [COMMAND, *command], {"GPULEAK_OUT": out}
+        command, preload = ways[trial % len(ways)]
+        env = {"GPULEAK_OUT": out, "LD_PRELOAD": preload}
         with background.start(command, env, stdout=subprocess.PIPE) as process:
             dots = process.stdout.read(moments.choice([0, 1, 1, 2, 3, 5]))
             time.sleep(moments.uniform(0, 0.01))
@@ -45,8 +55,9 @@ def test_every_run_that_ended_survives_a_kill_at_200_moments(sweep, background, 
             ended = len(dots + process.stdout.read())
         if ended == 0 and not out.exists():
             continue
+        expected = (0, 24) if command[-1] == 0 else (23,) if ended > 4 else (0, 23, 24)
         shown = subprocess.run([COMMAND, "report", "--fail-on-leak", out], capture_output=True)
-        assert shown.returncode in ((23,) if ended > 4 else (0, 23, 24)), shown
+        assert shown.returncode in expected, shown
         if ended:
             statuses = [
                 run["status"] for run in json.loads((out / "report.json").read_text())["runs"]
@@ -186,6 +197,20 @@ def test_the_watcher_is_unseen_and_leaves_with_the_program(sweep, background, ru
     (watcher,) = outcome.stdout.split()
     wait_until(lambda: not is_alive(watcher))
     assert (outcome.exit_code, outcome.stderr.count("gpuleak: PASS")) == (0, 1)
+
+
+def test_a_program_that_adopts_and_awaits_all_processes_still_ends(sweep, runs):
+    source = """
+        import contextlib, ctypes, os, subprocess, sys
+        ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+        subprocess.run([sys.argv[1], "4", "0"], check=True)
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.wait()
+    """
+    outcome = sweep.preloaded(source, args=[runs], env=GATE, timeout=60)
+    assert (outcome.exit_code, len(outcome.runs)) == (0, 4)
+    assert "looked for only at its end" in outcome.report["blind_spots"][0]
 
 
 def test_a_job_left_in_the_background_by_a_script_is_reported_and_not_accused(background, runs):

@@ -40,6 +40,17 @@ def test_each_gpu_process_of_a_shell_loop_is_a_run(sweep):
     assert "--run-per-process" in without.report["unjudged_because"][0]
 
 
+def test_a_process_that_is_a_run_runs_out_of_memory_in_that_run(sweep):
+    outcome = sweep("import device; device.alloc(600); device.alloc(600)", *OPTIONS)
+    (failure,) = outcome.report["out_of_memory"]
+    assert (failure["run"], failure["this_run_bytes"], failure["setup_bytes"]) == (
+        "1",
+        600 * MIB,
+        0,
+    )
+    assert (outcome.exit_code, outcome.runs[0]["status"]) == (1, "failed")
+
+
 @pytest.mark.parametrize("bare", [False, True])
 def test_reported_while_the_sweep_goes_on(sweep, background, bare):
     sweep.write("train.py", KILLED_WITH_CHILD)
@@ -116,6 +127,21 @@ def test_helpers_without_memory_and_workers_that_leave_are_not_orphans(sweep, ba
     outcome = sweep(source, *OPTIONS, "--grace", "600", "--kill-orphans")
     assert (outcome.exit_code, outcome.verdicts) == (0, [])
     assert all(is_alive(background.pid_of(name)) for name in ["forked-before", "helper"])
+
+
+def test_real_data_loader_workers_of_a_killed_run_leave_in_time(sweep):
+    source = """
+        import torch, survivor
+        from torch.utils.data import DataLoader
+        model = torch.ones(1 << 20)
+        batches = iter(DataLoader(range(99), num_workers=2, multiprocessing_context="fork"))
+        next(batches)
+        survivor.die()
+    """
+    sweep.write("train.py", source)
+    outcome = sweep(shell("LD_LIBRARY_PATH= python train.py; true"), *OPTIONS, "--grace=60")
+    assert (outcome.exit_code, [run["status"] for run in outcome.runs]) == (0, ["killed"])
+    assert "for 2 processes with memory to end" in outcome.stderr
 
 
 def test_kills_only_its_own(sweep, background):
