@@ -135,7 +135,7 @@ def out_of_memory():
         "setup_bytes": 512 * MIB,
         "reserve_bytes": GIB,
         "other_bytes": 700 * MIB,
-        "limit_bytes": 70 << 30,
+        "limit_bytes": 15 << 30,
         "allocated_at": [frame("forward", "model.py", 7)],
         "holders": [
             {

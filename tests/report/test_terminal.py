@@ -81,7 +81,9 @@ def test_a_brief_finding_without_a_holder_is_told_by_its_line():
 
 def test_an_event_stands_alone():
     text = render("event", samples.everything())
-    assert text.startswith("gpuleak: out of memory  GPU 0 (16 GiB) had no room for 2 GiB")
+    assert text.startswith(
+        "gpuleak: out of memory  GPU 0 (limited to 15 GiB) had no room for 2 GiB"
+    )
     assert "Keep scores, not trainers." in text and "fingerprint" not in text
 
 
