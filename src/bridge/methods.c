@@ -118,11 +118,37 @@ METHOD(report_out_of_memory) {
     Py_RETURN_NONE;
 }
 
-METHOD(declare_pool) {
-    const char *path_part = NULL;
-    const char *text = NULL;
-    TAKING("sz", &path_part, &text);
-    return library->pools_declare(path_part, text) ? Py_NewRef(Py_None) : PyErr_NoMemory();
+METHOD(finish_runs) {
+    TAKING("");
+    WITHOUT_GIL(library->runs_finish(false));
+    Py_RETURN_NONE;
+}
+
+METHOD(set_up) {
+    int on = 0;
+    TAKING("p", &on);
+    return PyBool_FromLong(library->runs_set_up(on));
+}
+
+METHOD(activity) {
+    TAKING("");
+    thread_activity done = library->record_activity();
+    return Py_BuildValue("KK", (unsigned long long)done.allocations,
+                         (unsigned long long)done.by_models);
+}
+
+METHOD(hand_over) {
+    unsigned long long address = 0;
+    TAKING("K", &address);
+    library->record_hand_over(address);
+    Py_RETURN_NONE;
+}
+
+METHOD(filling_pool) {
+    int on = 0;
+    TAKING("p", &on);
+    library->pools_filling(on);
+    Py_RETURN_NONE;
 }
 
 METHOD(array_allocated) {
@@ -171,7 +197,11 @@ PyMethodDef bridge_methods[] = {
     ROW(defer_out_of_memory),
     ROW(take_out_of_memory),
     ROW(report_out_of_memory),
-    ROW(declare_pool),
+    ROW(finish_runs),
+    ROW(set_up),
+    ROW(activity),
+    ROW(hand_over),
+    ROW(filling_pool),
     ROW(array_allocated),
     ROW(array_freed),
     ROW(block_released),

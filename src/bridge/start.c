@@ -34,7 +34,8 @@ static bool add_settings(PyObject *bridge) {
     PyObject *name = PyUnicode_DecodeFSDefault(function ? function : "");
     PyObject *summary = library->options_switch(given, OPTION_WANDB_SUMMARY) ? Py_True : Py_False;
     bool added = name && PyModule_AddObjectRef(bridge, "run_function", name) == 0 &&
-                 PyModule_AddObjectRef(bridge, "wandb_summary", summary) == 0;
+                 PyModule_AddObjectRef(bridge, "wandb_summary", summary) == 0 &&
+                 PyModule_AddIntConstant(bridge, "tolerance", library->settings->tolerance) == 0;
     Py_XDECREF(name);
     return added;
 }

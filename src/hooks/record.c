@@ -8,6 +8,9 @@
 #include "stack/capture.h"
 #include "support/blind_spots.h"
 #include "support/settings.h"
+#include "support/thread_local.h"
+
+static THREAD_LOCAL thread_activity activity;
 
 // Its site is zero when there is no memory.
 static inline table_value locate(site_kind kind, uint64_t size) {
@@ -29,6 +32,11 @@ static bool can_watch(site_kind kind) {
     return settings_watching();
 }
 
+static void count_activity(uint32_t site_id) {
+    activity.allocations++;
+    activity.by_models += site_at(site_id)->uses_model;
+}
+
 __attribute__((flatten)) void record_tensor(uint64_t address, uint64_t size, site_kind kind) {
     if (!address || !can_watch(kind))
         return;
@@ -38,6 +46,7 @@ __attribute__((flatten)) void record_tensor(uint64_t address, uint64_t size, sit
         ledger_add_tensor(address, allocation, kind);
         runs_count_allocation(allocation.run, &kind, size);
         holdings_count_allocation(kind.memory, size);
+        count_activity(allocation.site);
     } else {
         blind_spot_no_memory();
     }
@@ -53,6 +62,7 @@ void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kin
         ledger_add(layer, key, allocation);
         runs_count_allocation(allocation.run, &site_at(allocation.site)->kind, size);
         holdings_count_allocation(kind.memory, size);
+        count_activity(allocation.site);
     } else {
         blind_spot_no_memory();
     }
@@ -68,4 +78,19 @@ void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     if (!place || place->kind.role != ROLE_RESERVE)
         devices_record_out_of_memory(kind.device, size, place, request.run, space);
     errno = saved_errno;
+}
+
+thread_activity record_activity(void) {
+    return activity;
+}
+
+void record_hand_over(uint64_t address) {
+    table_value allocation;
+    for (ledger_layer layer = LAYER_TENSORS; layer <= LAYER_BLOCKS; layer++) {
+        if (ledger_remove(layer, address, &allocation)) {
+            allocation.run = runs_owner();
+            ledger_add(layer, address, allocation);
+            return;
+        }
+    }
 }

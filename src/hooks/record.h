@@ -12,3 +12,16 @@ void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kin
 
 // Ignored if the request came from a pool, which will empty its cache and try again.
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space);
+
+// What this thread has allocated so far, in calls. It tells the agent whether work has been done,
+// with no Python code in a training step.
+typedef struct {
+    uint64_t allocations;
+    uint64_t by_models; // In forward and backward passes.
+} thread_activity;
+
+thread_activity record_activity(void);
+
+// Counts a live allocation as though this thread had made it now. The caller keeps it from being
+// freed meanwhile.
+void record_hand_over(uint64_t address);

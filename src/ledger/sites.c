@@ -51,6 +51,14 @@ static site **place_for(uint32_t id) {
     return &chunk[id & ((1U << SITE_CHUNK_BITS) - 1)];
 }
 
+static bool uses_model(site_frame *const *frames, size_t depth) {
+    // Outermost first: a constructor may try its layers on a sample, which is not yet use.
+    for (size_t i = depth; i-- > 0 && strcmp(frames[i]->name, "__init__") != 0;)
+        if (strcmp(frames[i]->name, "_call_impl") == 0 || strcmp(frames[i]->name, "backward") == 0)
+            return true;
+    return false;
+}
+
 site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     uint64_t hash = site_kind_hash(HASH_SEED, kind);
     for (size_t i = 0; i < depth; i++)
@@ -67,6 +75,7 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     fresh->node.hash = hash;
     fresh->id = id;
     fresh->kind = kind;
+    fresh->uses_model = uses_model(frames, depth);
     fresh->depth = depth;
     for (size_t i = 0; i < depth; i++)
         fresh->frames[i] = frames[i];

@@ -32,6 +32,7 @@ typedef struct {
     interned node;
     uint32_t id; // From 1.
     site_kind kind;
+    bool uses_model;           // It is in a forward or backward pass, and in no constructor.
     uint32_t journal;          // As in site_frame.
     uint32_t explained_in_run; // The first run begun since a search met it. Under the same lock.
     size_t depth;

@@ -25,8 +25,10 @@
     X(ledger_remove)                    \
     X(libraries_load)                   \
     X(options_switch)                   \
-    X(pools_declare)                    \
+    X(pools_filling)                    \
+    X(record_activity)                  \
     X(record_allocation)                \
+    X(record_hand_over)                 \
     X(record_out_of_memory)             \
     X(runs_begin)                       \
     X(runs_carried_bytes)               \
@@ -36,6 +38,7 @@
     X(runs_note)                        \
     X(runs_open_here)                   \
     X(runs_relabel)                     \
+    X(runs_set_up)                      \
     X(searches_due)                     \
     X(searches_list_blocks)             \
     X(settings_home_file)

@@ -5,6 +5,7 @@ from types import CodeType, FrameType
 
 run_function: str
 wandb_summary: bool
+tolerance: int
 
 finish: Callable[[], None]
 """Set by the agent, and called after the program's own exit handlers."""
@@ -32,8 +33,20 @@ def tensor_bytes(device: int, /) -> int: ...
 def defer_out_of_memory() -> None: ...
 def take_out_of_memory() -> bool: ...
 def report_out_of_memory() -> None: ...
-def declare_pool(path_part: str, blind_spot: str | None, /) -> None:
-    """Count the driver blocks that this library asks for as reserve. See stack/pools.h."""
+def finish_runs() -> None:
+    """Record what is live as the program's last state. Nothing is recorded after it."""
+
+def set_up(on: bool, /) -> bool:
+    """While on, what any thread allocates belongs to no run. Returns whether it was on."""
+
+def activity() -> tuple[int, int]:
+    """How often this thread has allocated: in all, and in forward and backward passes."""
+
+def hand_over(address: int, /) -> None:
+    """Count a live allocation as made now. The caller keeps it from being freed meanwhile."""
+
+def filling_pool(on: bool, /) -> None:
+    """While on, the driver blocks that this thread asks for are reserve."""
 
 def array_allocated(address: int, size: int, device: int, /) -> None:
     """Record what a pool handed out. Address zero means that it ran out of memory."""

@@ -29,6 +29,7 @@ static struct {
 // Whose the allocations of a thread with no open run are.
 static _Atomic uint32_t default_owner = RUN_SETUP;
 static THREAD_LOCAL uint32_t thread_run;
+static atomic_bool setting_up;
 
 static run *if_open(uint32_t number) {
     run *found = state_begun_run(number);
@@ -206,7 +207,13 @@ uint32_t runs_open_here(bool own_only) {
     return only;
 }
 
+bool runs_set_up(bool on) {
+    return atomic_exchange(&setting_up, on);
+}
+
 uint32_t runs_owner(void) {
+    if (setting_up)
+        return RUN_SETUP;
     return if_open(thread_run) ? thread_run : default_owner;
 }
 

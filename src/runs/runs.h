@@ -26,6 +26,9 @@ void runs_join(uint32_t number);
 // This thread's open run, else the only open one, else zero.
 uint32_t runs_open_here(bool own_only);
 
+// While it is on, what any thread allocates is set-up. Returns whether it was on.
+bool runs_set_up(bool on);
+
 // The run that an allocation by this thread belongs to.
 uint32_t runs_owner(void);
 

@@ -63,7 +63,7 @@ static inline uint32_t look_up(site_kind kind, const native_stack *native, uint3
     uint64_t python_key = reader ? reader->key() : 0;
     uint64_t key = site_kind_hash(python_key + HASH_SEED + borrowed, kind);
     if (native)
-        key = native_key(hash_word(key, pools_epoch()), native);
+        key = native_key(hash_word(key, pools_is_filling()), native);
     // Only the native stack tells a workspace from a tensor. Its depth stands in for it here, so
     // that a model whose layers have such a size is unwound once, and not in every step.
     if (workspace_size)

@@ -1,38 +1,36 @@
 #include "stack/pools.h"
 
-#include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/environment.h"
 #include "support/blind_spots.h"
+#include "support/thread_local.h"
 
-typedef struct pool {
-    char *module;
-    char *blind_spot;
-    struct pool *next;
-} pool;
+// A framework that takes one large block and tells nobody what it puts there.
+typedef struct {
+    const char *framework;
+    const char *libraries[3];
+    const char *variable;
+    const char *opened_by; // The value with which each array is a block of its own.
+} arena;
 
-static _Atomic(pool *) declared;
+static const arena arenas[] = {
+    {"JAX", {"xla_cuda_plugin", "xla_extension"}, "XLA_PYTHON_CLIENT_ALLOCATOR", "platform"},
+    {"TensorFlow",
+     {"libtensorflow", "_pywrap_tensorflow"},
+     "TF_GPU_ALLOCATOR",
+     "cuda_malloc_async"},
+};
 
-bool pools_declare(const char *module, const char *blind_spot) {
-    pool *fresh = calloc(1, sizeof *fresh);
-    if (!fresh)
-        return false;
-    fresh->module = strdup(module);
-    fresh->blind_spot = blind_spot ? strdup(blind_spot) : NULL;
-    if (!fresh->module || (blind_spot && !fresh->blind_spot)) {
-        free(fresh->module);
-        free(fresh->blind_spot);
-        free(fresh);
-        return false;
-    }
-    while (!atomic_compare_exchange_weak(&declared, &fresh->next, fresh)) {
-    }
-    return true;
+static THREAD_LOCAL bool filling;
+
+void pools_filling(bool on) {
+    filling = on;
 }
 
-uint64_t pools_epoch(void) {
-    return (uintptr_t)atomic_load_explicit(&declared, memory_order_relaxed);
+bool pools_is_filling(void) {
+    return filling;
 }
 
 static bool is_in(const site_frame *place, const char *library) {
@@ -62,18 +60,38 @@ static memory_role role_in_pytorch(memory_kind memory, memory_role asked, site_f
     return pinned_cache || plan_cache ? ROLE_RESERVE : ROLE_BLOCK;
 }
 
+static const arena *arena_of(const site_frame *place) {
+    for (size_t i = 0; i < sizeof arenas / sizeof *arenas; i++)
+        for (const char *const *library = arenas[i].libraries; *library; library++)
+            if (is_in(place, *library))
+                return &arenas[i];
+    return NULL;
+}
+
+static memory_role role_in_arena(const arena *owner, memory_kind memory, memory_role asked) {
+    if (memory != MEMORY_DEVICE) // Staging buffers, which are pooled under every setting.
+        return ROLE_RESERVE;
+    const char *setting = environment_get(owner->variable);
+    if (asked == ROLE_STREAM_BLOCK || (setting && strcasecmp(setting, owner->opened_by) == 0))
+        return ROLE_BLOCK;
+    blind_spot(UNJUDGED,
+               "%s keeps its arrays in an arena that gpuleak cannot see into. Set %s=%s to have "
+               "each one watched.",
+               owner->framework, owner->variable, owner->opened_by);
+    return ROLE_RESERVE;
+}
+
 memory_role pools_role_of(memory_kind memory, memory_role asked, site_frame *const *frames,
                           int depth) {
+    if (filling)
+        return ROLE_RESERVE;
     for (; depth > 0 && is_in(frames[0], "libcudart"); depth--)
         frames++;
     if (depth == 0)
         return ROLE_BLOCK;
-    for (const pool *known = atomic_load(&declared); known; known = known->next) {
-        if (strstr(frames[0]->file, known->module)) {
-            if (known->blind_spot)
-                blind_spot(UNJUDGED, "%s", known->blind_spot);
-            return ROLE_RESERVE;
-        }
-    }
+    if (arena_of(frames[0]))
+        return role_in_arena(arena_of(frames[0]), memory, asked);
+    if (memory == MEMORY_PINNED && passes_through(frames, depth, "pinned_memory.cpython"))
+        return ROLE_RESERVE; // CuPy's pool, which has no hook.
     return role_in_pytorch(memory, asked, frames, depth);
 }
