@@ -1,8 +1,11 @@
-"""PyTorch: checks the hooks against its own count, and searches when it runs out of memory."""
+"""PyTorch: checks the hooks against its own count, searches when it runs out of memory, and
+infers the runs of plain loops.
+"""
 
 from typing import Any
 
 import _gpuleak
+from gpuleak._adapters import _torch_models
 from gpuleak._agent import scopes, search
 from gpuleak._agent.records import blind_spot, guarded, write
 
@@ -74,6 +77,7 @@ def _adapt(torch: Any) -> None:
 
     scopes.checks.append(check)
     torch.cuda._lazy_call(observe_failures)  # Waits for the program to initialise CUDA.
+    _torch_models.watch(torch)
 
 
 HOOKS = {"torch": _adapt}

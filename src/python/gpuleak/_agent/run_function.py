@@ -13,11 +13,10 @@ import threading
 from types import CodeType, FrameType
 
 import _gpuleak
-from gpuleak._agent import scopes
+from gpuleak._agent import positions, scopes
 from gpuleak._agent.records import blind_spot, guarded
 
 *_QUALIFIERS, _NAME = _gpuleak.run_function.split(".")
-_LIBRARY_FOLDERS = ("/site-packages/", "/dist-packages/", "/lib/python3", "<frozen ")
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 # By thread: the ID of the frame that is the run, and its scope. Calls within it are not runs.
@@ -49,7 +48,7 @@ def _is_run_function(frame: FrameType) -> bool:
     if _QUALIFIERS:
         return any(owner[-len(_QUALIFIERS) :] == _QUALIFIERS for owner in _owners(frame))
     # A bare name is the user's own function: `train` must not mean every Module.train.
-    if any(folder in code.co_filename for folder in _LIBRARY_FOLDERS):
+    if not positions.is_users(code):
         return frame.f_globals.get("__name__") == "__main__"
     return True
 

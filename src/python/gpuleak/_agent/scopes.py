@@ -6,7 +6,8 @@ Every tool's idea of a run is a scope. At most one scope owns a run at a time:
 - an inner hard scope beats whatever detected scope is around it;
 - of two soft scopes, the outer one wins.
 
-A winner that opens inside the owner takes its run over. Losers only add their labels.
+A winner that opens inside the owner takes its run over. Losers only add their labels. Once a
+tool has opened a scope, runs are no longer inferred.
 """
 
 import enum
@@ -48,6 +49,7 @@ class Scope:
     params: dict[str, Scalar] = field(default_factory=dict)
     run: Run | None = None  # The latest that it owned or labelled.
     runs_labelled: int = 0
+    lost: bool = False  # It opened inside a scope that beat it.
 
     @property
     def owns_run(self) -> bool:
@@ -91,6 +93,24 @@ _weakest_owner = Strength.EXPLICIT if _gpuleak.run_function else Strength.INFERR
 
 # What adapters want done at each boundary. Each guards itself.
 checks: list[Callable[[], object]] = []
+# Called once, inside the first scope that is not inferred.
+at_first_tool: list[Callable[[Scope], object]] = []
+at_end: list[Callable[[], object]] = []
+
+runs_begun = 0
+
+
+def expect_explicit_runs() -> None:
+    global _weakest_owner
+    _weakest_owner = Strength.EXPLICIT
+
+
+def runs_are_explicit() -> bool:
+    return _weakest_owner is Strength.EXPLICIT
+
+
+def runs_are_inferred() -> bool:
+    return _weakest_owner is Strength.INFERRED
 
 
 def _at_boundary() -> None:
@@ -151,10 +171,12 @@ def _beats(inner: Scope, outer: Scope) -> bool:
 
 
 def _begin(scope: Scope, around: list[Scope]) -> None:
+    global runs_begun
     _at_boundary()
     search.search_survivors(at_exit=False)
     number = _gpuleak.begin()
     if number:
+        runs_begun += 1
         run = Run(number, scope)
         for labeller in [*around, scope]:
             _attach(labeller, run)
@@ -176,10 +198,16 @@ def _place(scope: Scope, supersedes: bool) -> None:
             _gpuleak.join(run.number)
             if _beats(scope, owner) or (supersedes and owner.tool == scope.tool):
                 run.owner = scope
+            scope.lost = not scope.owns_run
         if scope.strength is Strength.EXPLICIT:
             _weakest_owner = Strength.EXPLICIT
-        # A scope whose run was taken over still keeps the ones that it beats from being runs.
-        outranked = any(not _beats(scope, other) and other.tool != scope.tool for other in around)
+        elif scope.strength is not Strength.INFERRED:
+            _weakest_owner = max(_weakest_owner, Strength.SOFT)
+        # A scope whose run was taken over still keeps the ones that it beats from being runs. One
+        # that lost does not: a logger that the first fit() opened may never be closed.
+        outranked = any(
+            not (other.lost or other.tool == scope.tool or _beats(scope, other)) for other in around
+        )
         if owner is None and scope.strength >= _weakest_owner and not outranked:
             _begin(scope, around)
 
@@ -197,19 +225,32 @@ def enter(
     scope = Scope(tool, strength)
     _place(scope, supersedes)
     scope.describe(id=id, name=name, params=params)
+    while at_first_tool and not runs_are_inferred():
+        at_first_tool.pop()(scope)
     return scope
 
 
 def _finish() -> None:
+    _gpuleak.finish = lambda: None
     for scope in reversed(_open.copy()):
         scope.leave(failed=hasattr(sys, "last_value"), soft=True)
+    for call in at_end:
+        call()
     search.explain_out_of_memory()
     search.search_survivors(at_exit=True)
 
 
+def conclude() -> None:
+    """Take the program as ended, where exit handlers would come too late or not at all."""
+    _gpuleak.finish()
+    _gpuleak.finish_runs()
+
+
 def _forget_parents_scopes() -> None:
-    global _lock
+    global _lock, runs_begun
     _lock = threading.RLock()
+    runs_begun = 0
+    _gpuleak.finish = _finish
     _open.clear()
 
 

@@ -9,7 +9,7 @@ import _gpuleak
 from gpuleak._agent.records import blind_spot, guarded, write
 
 if TYPE_CHECKING:
-    from gpuleak._holders import Search
+    from gpuleak._holders import Holder, Search
 
 SHARES_PER_RECORD = 4096
 LARGEST_HOLDERS = 5
@@ -60,6 +60,7 @@ def _write_survivors() -> None:
             garbage=holder.garbage,
             exception=holder.exception,
             last_traceback=holder.last_traceback,
+            cached=any("cache[*]" in step for step in holder.held_by),
             held_by=holder.held_by,
             notes=holder.notes,
             cut=holder.cut,
@@ -71,6 +72,25 @@ def _write_survivors() -> None:
         )
     if found.complete:
         _write_holder((live[index] for index in found.unexplained), unexplained=True)
+
+
+@guarded("search for holders")
+def spare(run: int, is_blameless: "Callable[[Holder], bool]") -> None:
+    """Count as set-up what an open run has allocated and such holders keep."""
+    live = [block for block in struct.iter_unpack("QQII", _gpuleak.blocks(True)) if block[2] == run]
+    if sum(block[1] for block in live) < max(_gpuleak.tolerance, 1):
+        return
+    from gpuleak._holders import Block, find_holders
+
+    def hand_over() -> None:
+        found = find_holders([Block(*block[:3]) for block in live])
+        before = _gpuleak.set_up(True)
+        for holder in filter(is_blameless, found.holders):
+            for index in holder.blocks:
+                _gpuleak.hand_over(live[index][0])
+        _gpuleak.set_up(before)
+
+    _without_collecting(hand_over)
 
 
 def _write_largest_holders() -> None:

@@ -4,6 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from gpuleak._agent import scopes
+from gpuleak._agent.records import guarded
+
 Function = Callable[..., Any]
 
 
@@ -23,3 +26,34 @@ def replaces(owner: object, name: str) -> Callable[[Function], None]:
         setattr(owner, name, replacement)
 
     return install
+
+
+def is_a_run(
+    owner: object,
+    name: str,
+    tool: str,
+    describe: Callable[..., object],
+    *,
+    unless: Callable[[Any], bool] = lambda _: False,
+) -> None:
+    """Make each call of a trainer's method a soft run.
+
+    `describe(scope, *args, **kwargs)` is called before and after it, as a trainer settles some
+    of its parameters only when it starts. `unless(trainer)` picks out calls that are no run.
+    """
+    describe = guarded(f"read a {tool} run")(describe)
+
+    @replaces(owner, name)
+    def call(real: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if args and unless(args[0]):
+            return real(*args, **kwargs)
+        scope = scopes.enter(tool, scopes.Strength.SOFT)
+        failed = True
+        try:
+            describe(scope, *args, **kwargs)
+            result = real(*args, **kwargs)
+            failed = False
+            return result
+        finally:
+            describe(scope, *args, **kwargs)
+            scope.leave(failed=failed)

@@ -1,0 +1,39 @@
+"""Usage: forks.py MODULE,... SCRIPT...
+
+Imports the modules once, then runs each script as __main__ in a fork, one after another. Beside
+SCRIPT.py it leaves SCRIPT.out, SCRIPT.code, and the folder SCRIPT with the journal.
+"""
+
+import atexit
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+
+
+def fork_each(scripts):
+    """Returns the script to run in a child, and None in the parent."""
+    for script in scripts:
+        child = os.fork()
+        if child == 0:
+            with open(script.with_suffix(".out"), "w") as out:
+                os.dup2(out.fileno(), 1)
+            return script
+        code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        script.with_suffix(".code").write_text(str(code))
+        script.with_suffix("").mkdir()
+        for journal in Path(os.environ["GPULEAK_OUT"]).glob("*.jsonl"):
+            if json.loads(journal.read_bytes().partition(b"\n")[0])["pid"] == child:
+                journal.rename(script.with_suffix("") / journal.name)
+    return None
+
+
+for module in sys.argv[1].split(","):
+    importlib.import_module(module)
+if script := fork_each(map(Path, sys.argv[2:])):
+    exec(compile(script.read_text(), str(script), "exec"))
+    # Taking the interpreter apart would take longer than the script did.
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(0)
