@@ -1,6 +1,7 @@
 #include "judge/causes.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/hash.h"
 #include "judge/stacks.h"
@@ -78,7 +79,12 @@ typedef struct {
     int64_t lasting_bytes; // At more than one checkpoint.
     int64_t carried_bytes; // Into a run, and not only to the program's end.
     int64_t failed_bytes;  // Left by a failed run, and still there when the last run ended.
+    int64_t tests_bytes;   // Left by a test, and still there when the program ended.
 } evidence;
+
+static bool is_test(const run_history *past) {
+    return strcmp(json_text(past->label, "tool"), "pytest") == 0;
+}
 
 static const slice *weigh_run(const cause *subject, const slice *first, evidence *facts) {
     process *one = subject->owner;
@@ -97,6 +103,8 @@ static const slice *weigh_run(const cause *subject, const slice *first, evidence
             facts->carried_bytes += cut->bytes;
         if (process_run(one, cut->run)->failed && cut->runs_ended == process_run_count(one))
             facts->failed_bytes += cut->bytes;
+        if (is_test(process_run(one, cut->run)) && one->exited && cut->to == one->checkpoints.count)
+            facts->tests_bytes += cut->bytes;
     }
     add_interval(&facts->runs, first->from, to, 1);
     facts->largest_run = larger(facts->largest_run, bytes);
@@ -141,7 +149,11 @@ static verdict decide(const sweep *all, const cause *subject, const evidence *fa
     bool stored_exception = keeper && json_flag(keeper->record, "exception") &&
                             !json_flag(keeper->record, "last_traceback") &&
                             sweep_minds(all, facts->failed_bytes);
-    if (stored_exception || keeps_growing(all, subject, facts, trend_length))
+    // Tests differ from each other, so one that leaks shows no trend. What they are meant to share
+    // is in a fixture, which is set-up, or in a function's cache.
+    bool left_by_test =
+        keeper && !json_flag(keeper->record, "cached") && sweep_minds(all, facts->tests_bytes);
+    if (stored_exception || left_by_test || keeps_growing(all, subject, facts, trend_length))
         return VERDICT_LEAK;
     bool late = sweep_minds(all, facts->carried_bytes) && !sweep_minds(all, facts->lasting_bytes);
     return late && subject->by != BY_WORKSPACE ? VERDICT_LATE : VERDICT_KEPT;
@@ -220,8 +232,10 @@ static cause_list group_slices(process *one) {
 }
 
 void causes_find(const sweep *all, process *one, cause_list *found) {
-    // Memory dies with its process, so one run of a larger sweep can harm no other.
-    if (process_run_count(one) == 1 && (all->runs.count > 1 || one->whole_run != NO_INDEX))
+    // Memory dies with its process, so one run of a larger sweep can harm no other. A test
+    // that had a worker to itself will not always have.
+    if (process_run_count(one) == 1 && !is_test(process_run(one, 1)) &&
+        (all->runs.count > 1 || one->whole_run != NO_INDEX))
         return;
     bool unfreed = slice_unfreed_memory(all, one);
     cause_list causes = group_slices(one);

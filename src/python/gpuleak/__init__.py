@@ -1,4 +1,7 @@
-"""Find the memory that outlives a run of a sweep, and what holds it."""
+"""Find the memory that outlives a run of a sweep, and what holds it.
+
+PYTEST_DONT_REWRITE: under the preload this package may be imported before pytest asks to.
+"""
 
 from __future__ import annotations
 
@@ -17,3 +20,10 @@ def why() -> Why:
     from gpuleak import _holders
 
     return _holders.why()
+
+
+def load_ipython_extension(shell: object) -> None:
+    """`%load_ext gpuleak` calls this, and gets `%gpuleak`."""
+    from gpuleak import _magic
+
+    _magic.register(shell)

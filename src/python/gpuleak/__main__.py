@@ -16,13 +16,17 @@ def restore_locale() -> None:
                 os.environb[name] = value
 
 
-def main() -> None:
+def become_command(arguments: list[str]) -> None:
     restore_locale()
     # Python ignores these, and exec would pass that on to the user's program.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     command = os.path.join(os.path.dirname(os.path.abspath(__file__)), "gpuleak")
-    os.execv(command, ["gpuleak", *sys.argv[1:]])
+    os.execv(command, ["gpuleak", *arguments])
+
+
+def main() -> None:
+    become_command(sys.argv[1:])
 
 
 if __name__ == "__main__":

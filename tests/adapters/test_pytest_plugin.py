@@ -1,0 +1,140 @@
+import re
+import sys
+
+import pytest
+
+from support.paths import PYTHON_FOLDER, ROOT
+
+TESTS = """
+import functools, unittest, pytest
+from job import batch, build, fit, kept
+
+@pytest.fixture(scope="session")
+def dataset():
+    return batch(2048)
+
+@pytest.fixture(scope="module", params=range(4))
+def shared_model(request):
+    model = build()
+    kept.append(model)
+    return model
+
+@pytest.fixture(scope="session")
+def load():
+    loaded = {}
+    return lambda name: loaded.setdefault(name, build())
+
+@pytest.fixture
+def model():
+    return build()
+
+@functools.cache
+def table():
+    return batch(2048)
+
+def test_clean(dataset, model, load):
+    fit(model), table(), load("only")
+
+def test_shared(shared_model):
+    shared_model(batch())
+
+@pytest.mark.parametrize("number", range(3))
+def test_raises(number):
+    model = build()
+    with pytest.raises(ValueError) as caught:
+        raise ValueError
+
+@pytest.mark.parametrize("number", range(3))
+def test_broken(number, model):
+    other = build()
+    assert False
+
+@pytest.mark.xfail
+@pytest.mark.parametrize("number", range(3))
+def test_known(number):
+    model = build()
+    assert False
+
+class TestUnit(unittest.TestCase):
+    def test_attribute(self):
+        self.model = build()
+
+results = {}
+
+def test_leaks_once():
+    results["model"] = build()
+
+@pytest.mark.parametrize("token", ["hunter2"], ids=["secret"])
+def test_leaks_too(token, model):
+    kept.append(model)
+"""
+
+
+@pytest.fixture
+def run_pytest(sweep):
+    """Runs pytest with gpuleak installed, as far as pytest can tell, and not preloaded."""
+    (entry,) = re.findall(r"pytest11\]\n(.*)", (ROOT / "pyproject.toml").read_text())
+    sweep.write("site/gpuleak-0.dist-info/METADATA", "Name: gpuleak\nVersion: 0\n")
+    sweep.write("site/gpuleak-0.dist-info/RECORD", "gpuleak/__init__.py,,\n")
+    sweep.write(
+        "site/gpuleak-0.dist-info/entry_points.txt", "[pytest11]\n" + entry.replace('"', "")
+    )
+    sweep.env["PYTHONPATH"] += f":{sweep.folder / 'site'}:{PYTHON_FOLDER}"
+    sweep.write("pytest.ini", "[pytest]\nfilterwarnings = error::pytest.PytestWarning\n")
+    sweep.write("test_it.py", TESTS)
+
+    def run(*arguments):
+        out = sweep.folder / f"out-{len(sweep.outcomes)}"
+        outcome = sweep.plain(
+            [sys.executable, "-m", "pytest", *arguments], env={"GPULEAK_OUT": out}
+        )
+        outcome.out = out
+        return outcome
+
+    return run
+
+
+def accused(outcome):
+    return dict(re.findall(r"^(?:LEAK|CYCLE) test_it.py::(\S+) - (.*)$", outcome.stdout, re.M))
+
+
+@pytest.mark.parametrize("workers", [[], ["-n", "2"]], ids=["serial", "xdist"])
+def test_each_leaking_test_fails_the_session_with_its_holder(run_pytest, workers):
+    outcome = run_pytest("--gpuleak", "-k", "not broken", *workers)
+    assert outcome.exit_code == 23, outcome
+    assert set(accused(outcome)) == {"test_leaks_once", "test_leaks_too[secret]"}, outcome
+    assert "4.0 MiB held by test_it.results" in accused(outcome)["test_leaks_once"]
+    assert "kept" in accused(outcome)["test_leaks_too[secret]"]
+    assert len(outcome.runs) == 14
+    assert "hunter2" not in str(outcome.records)
+
+
+def test_fixtures_and_tracebacks_are_spared(run_pytest):
+    outcome = run_pytest("--gpuleak", "-k", "not leaks and not broken")
+    assert (outcome.exit_code, outcome.report["result"]) == (0, "pass"), outcome
+    assert "No leaks in 12 tests." in outcome.stdout
+    assert "gpuleak: run 2" not in outcome.stdout + outcome.stderr
+
+
+def test_failed_tests_keep_pytests_exit_code_and_are_not_accused(run_pytest):
+    outcome = run_pytest("--gpuleak", "-k", "broken")
+    assert (outcome.exit_code, outcome.report["result"]) == (1, "pass"), outcome
+    assert [(run["status"], run["params"]) for run in outcome.runs] == [
+        ("failed", {"number": number}) for number in range(3)
+    ]
+
+
+def test_a_session_that_was_not_watched_does_not_pass(run_pytest, sweep):
+    sweep.write("test_it.py", "def test_nothing(): pass")
+    outcome = run_pytest("--gpuleak")
+    assert outcome.exit_code == 24, outcome
+    assert "Could not judge: No allocation was seen" in outcome.stdout
+    for arguments in ([], ["--gpuleak", "--collect-only"]):
+        outcome = run_pytest(*arguments)
+        assert (outcome.exit_code, outcome.out.exists()) == (0, False), outcome
+
+
+def test_a_program_that_calls_pytest_is_not_restarted(run_pytest, sweep):
+    outcome = sweep.plain("import pytest; print('once'); exit(pytest.main(['--gpuleak']))")
+    assert (outcome.exit_code, outcome.stdout) == (4, "once\n"), outcome
+    assert "Start that program as `gpuleak python" in outcome.stderr
