@@ -22,7 +22,7 @@ MIB = 1 << 20
 
 def _is_traceback(holder: "Holder") -> bool:
     """pytest keeps the last failure for the debugger, and leaves others' frames in cycles."""
-    in_frames = holder.exception or any("() local" in step for step in holder.held_by)
+    in_frames = holder.exception or any(step.endswith("()") for step in holder.held_by)
     return holder.last_traceback or (holder.garbage and in_frames)
 
 
