@@ -1,0 +1,111 @@
+"""CuPy, Numba and JAX, which need a GPU, and the arenas that gpuleak cannot see into."""
+
+import importlib.util
+import shutil
+import subprocess
+
+import pytest
+
+MIB = 1 << 20
+
+SWEEP = """
+import sys, threading
+kept = []
+
+def trial():
+    scratch, result = make(), make()
+    if sys.argv[1] == "leak":
+        kept.append(result)
+
+for number in range(4):
+    if number == 2:
+        thread = threading.Thread(target=trial)
+        thread.start()
+        thread.join()
+    else:
+        trial()
+"""
+
+# Each make() gives an array of 8 MiB.
+CUPY = "import cupy, numpy\n{}\nmake = lambda: cupy.asarray(numpy.ones(1 << 20)) * 2\n"
+NUMBA = "import numpy\nfrom numba import cuda\nmake = lambda: cuda.to_device(numpy.ones(1 << 20))\n"
+JAX = "import jax.numpy as jnp\nmake = lambda: (jnp.ones(2 << 20) * 2).block_until_ready()\n"
+PLATFORM = {"XLA_PYTHON_CLIENT_ALLOCATOR": "platform"}
+
+LIBRARIES = {
+    "cupy": ("cupy", CUPY.format(""), {}),
+    "cupy-no-pool": ("cupy", CUPY.format("cupy.cuda.set_allocator(None)"), {}),
+    "numba": ("numba", NUMBA, {}),
+    "jax": ("jax", JAX, PLATFORM),
+    "jax-async": ("jax", JAX, {"XLA_PYTHON_CLIENT_ALLOCATOR": "cuda_async"}),
+}
+
+
+def run_sweep(sweep, module, prelude, twin, env):
+    if not importlib.util.find_spec(module):
+        pytest.skip(f"{module} is not installed")
+    env = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "XLA_PYTHON_CLIENT_ALLOCATOR": None, **env}
+    options = ["--fail-on-leak", "--run-function", "trial"]
+    return sweep(prelude + SWEEP, *options, args=[twin], env=env)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_leaked_array_is_found_with_its_holder(sweep, name):
+    module, prelude, env = LIBRARIES[name]
+    outcome = run_sweep(sweep, module, prelude, "leak", env)
+    assert (outcome.exit_code, len(outcome.runs)) == (23, 4), outcome
+    (leak,) = outcome.findings("leak")
+    assert (leak["bytes"], leak["bytes_per_run"]) == (32 * MIB, 8 * MIB)
+    assert leak["held_by"][0] == "__main__.kept"
+    assert (outcome.runs[-1]["reserve_bytes"] >= 32 * MIB) == (name == "cupy") or module == "jax"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_pools_and_deferred_frees_are_no_findings(sweep, name):
+    module, prelude, env = LIBRARIES[name]
+    outcome = run_sweep(sweep, module, prelude, "clean", env)
+    assert (outcome.exit_code, len(outcome.runs), outcome.verdicts) == (0, 4, []), outcome
+    assert all(run["peak_bytes"] >= 16 * MIB for run in outcome.runs)
+
+
+@pytest.mark.gpu
+def test_jaxs_own_arena_is_never_a_pass(sweep):
+    outcome = run_sweep(sweep, "jax", JAX, "leak", {})
+    assert outcome.exit_code == 24, outcome
+    assert "XLA_PYTHON_CLIENT_ALLOCATOR=platform" in " ".join(outcome.report["unjudged_because"])
+
+
+ASKS_THE_DRIVER = """
+int cuMemAlloc_v2(unsigned long long *address, unsigned long size);
+unsigned long long take(void) {
+    unsigned long long address = 0;
+    cuMemAlloc_v2(&address, 8 << 20);
+    return address;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("library", "setting"),
+    [
+        ("xla_cuda_plugin.so", "XLA_PYTHON_CLIENT_ALLOCATOR=platform"),
+        ("libtensorflow_framework.so.2", "TF_GPU_ALLOCATOR=cuda_malloc_async"),
+    ],
+)
+def test_an_arena_is_known_by_the_library_that_asks_for_it(sweep, stand_in, library, setting):
+    compiler = shutil.which("cc") or pytest.skip("there is no C compiler")
+    source = sweep.write("arena.c", ASKS_THE_DRIVER)
+    subprocess.run([compiler, "-shared", "-fPIC", source, "-o", sweep.folder / library], check=True)
+    program = f"""
+        import ctypes, device, gpuleak
+        for _ in range(4):
+            with gpuleak.run():
+                ctypes.CDLL("./{library}").take()
+        """
+    name, value = setting.split("=")
+    closed = sweep(program, "--fail-on-leak", env={name: None})
+    assert (closed.exit_code, closed.verdicts) == (24, []), closed
+    assert setting in closed.report["unjudged_because"][0]
+    assert sweep(program, "--fail-on-leak", env={name: value}).exit_code == 23
