@@ -74,8 +74,8 @@ def pytorch(setting: Setting, device: str) -> Iterator[Row]:
     command = [sys.executable, str(HERE / "worker.py"), device]
     subjects = [
         Subject("bare", command, setting.copies),
-        Subject("gpuleak", command, setting.copies, setting.preload(run_function="trial")),
-        Subject("gpuleak --native", command, 1, setting.preload(run_function="trial", native="1")),
+        Subject("gpuleak", command, setting.copies, setting.preload()),
+        Subject("gpuleak --native", command, 1, setting.preload(native="1")),
     ]
     workloads = {"tensor": "ns", "deep tensor": "ns"}
     if device == "cuda":  # The recorder does not see CPU tensors.

@@ -34,7 +34,7 @@ static bool can_watch(site_kind kind) {
 
 static void count_activity(uint32_t site_id) {
     activity.allocations++;
-    activity.by_models += site_at(site_id)->uses_model;
+    activity.by_models += site_uses_model(site_id);
 }
 
 __attribute__((flatten)) void record_tensor(uint64_t address, uint64_t size, site_kind kind) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 _Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
+_Atomic uint64_t sites_using_models[(1 << SITE_ID_BITS) / 64];
 
 static intern_set all_frames;
 static intern_set all_sites;
@@ -75,7 +76,7 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     fresh->node.hash = hash;
     fresh->id = id;
     fresh->kind = kind;
-    fresh->uses_model = uses_model(frames, depth);
+    sites_using_models[id / 64] |= (uint64_t)uses_model(frames, depth) << id % 64;
     fresh->depth = depth;
     for (size_t i = 0; i < depth; i++)
         fresh->frames[i] = frames[i];

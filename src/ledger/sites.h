@@ -32,7 +32,6 @@ typedef struct {
     interned node;
     uint32_t id; // From 1.
     site_kind kind;
-    bool uses_model;           // It is in a forward or backward pass, and in no constructor.
     uint32_t journal;          // As in site_frame.
     uint32_t explained_in_run; // The first run begun since a search met it. Under the same lock.
     size_t depth;
@@ -57,4 +56,12 @@ extern _Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
 static inline site *site_at(uint32_t id) {
     site **chunk = atomic_load_explicit(&site_chunks[id >> SITE_CHUNK_BITS], memory_order_relaxed);
     return chunk[id & ((1U << SITE_CHUNK_BITS) - 1)];
+}
+
+// A bit for each ID. It is asked for every tensor, where reading the site would miss the cache.
+extern _Atomic uint64_t sites_using_models[(1 << SITE_ID_BITS) / 64];
+
+// Whether the site is in a forward or backward pass, and in no constructor.
+static inline bool site_uses_model(uint32_t id) {
+    return atomic_load_explicit(&sites_using_models[id / 64], memory_order_relaxed) >> id % 64 & 1;
 }
