@@ -45,6 +45,13 @@ static int initialise(void *unused) {
 // Releases before 1.7 open the pipe as they initialise. That is done by a child which shares our
 // memory but not our descriptors, and which the program never hears of.
 void unwinder_start(void) {
+    // Later releases need no child. Before glibc 2.24, clone overwrites the thread ID that such a
+    // child shares with us, and the loader's lock, which we hold, could never be released.
+    if (UNW_VERSION_CODE(UNW_VERSION_MAJOR, UNW_VERSION_MINOR) >= UNW_VERSION_CODE(1, 7) ||
+        !__GLIBC_PREREQ(2, 24)) {
+        initialise(NULL);
+        return;
+    }
     char *stack =
         mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (stack == MAP_FAILED)
