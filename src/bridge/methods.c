@@ -85,14 +85,37 @@ METHOD(search_due) {
     return PyBool_FromLong(library->searches_due(at_exit));
 }
 
+static PyObject *pack_and_free(live_block *list, size_t count) {
+    PyObject *packed = PyBytes_FromStringAndSize((char *)list, (Py_ssize_t)(count * sizeof *list));
+    free(list);
+    return packed;
+}
+
 METHOD(blocks) {
     int on_full_device = 0;
     size_t count = 0;
     TAKING("p", &on_full_device);
     live_block *list = library->searches_list_blocks(on_full_device, &count);
-    PyObject *packed = PyBytes_FromStringAndSize((char *)list, (Py_ssize_t)(count * sizeof *list));
-    free(list);
-    return packed;
+    library->virtual_memory_locate(list, count);
+    return pack_and_free(list, count);
+}
+
+METHOD(blocks_of) {
+    unsigned run = 0;
+    size_t count = 0;
+    TAKING("I", &run);
+    live_block *list = library->searches_list_run(run, &count);
+    return pack_and_free(list, count);
+}
+
+METHOD(passes_through) {
+    unsigned id = 0;
+    const char *file = NULL;
+    const char *function = NULL;
+    unsigned first = 0;
+    unsigned last = 0;
+    TAKING("IysII", &id, &file, &function, &first, &last);
+    return PyBool_FromLong(library->site_passes_through(id, file, function, first, last));
 }
 
 METHOD(tensor_bytes) {
@@ -193,6 +216,8 @@ PyMethodDef bridge_methods[] = {
     ROW(add_blind_spot),
     ROW(search_due),
     ROW(blocks),
+    ROW(blocks_of),
+    ROW(passes_through),
     ROW(tensor_bytes),
     ROW(defer_out_of_memory),
     ROW(take_out_of_memory),

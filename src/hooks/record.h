@@ -22,6 +22,6 @@ typedef struct {
 
 thread_activity record_activity(void);
 
-// Counts a live allocation as though this thread had made it now. The caller keeps it from being
-// freed meanwhile.
+// Counts a live allocation as though this thread had made it now. If another thread frees it during
+// this very call, it stays in the ledger, so this is for rare moments and for memory that is held.
 void record_hand_over(uint64_t address);

@@ -1,5 +1,7 @@
 // Handlers for cuMemCreate's memory, which lives until its handle is released and its last mapping
 // is gone, in either order.
+#include "hooks/virtual_memory.h"
+
 #include <stdlib.h>
 
 #include "hooks/driver.h"
@@ -128,4 +130,37 @@ CUresult on_memory_unmap(__typeof__(cuMemUnmap) *real, CUdeviceptr address, size
          at += length_in(mapping))
         drop_hold(memory_in(mapping));
     return result;
+}
+
+typedef struct {
+    const live_block *blocks; // Sorted by key.
+    size_t count;
+    uint64_t *addresses;
+} location_search;
+
+static int by_key(const void *a, const void *b) {
+    uint64_t first = ((const live_block *)a)->address;
+    uint64_t second = ((const live_block *)b)->address;
+    return (first > second) - (first < second);
+}
+
+static void locate_mapping(uint64_t start, table_value mapping, void *context) {
+    location_search *search = context;
+    live_block wanted = {.address = (uintptr_t)memory_in(mapping)};
+    const live_block *found =
+        bsearch(&wanted, search->blocks, search->count, sizeof wanted, by_key);
+    if (found)
+        search->addresses[found - search->blocks] = start;
+}
+
+void virtual_memory_locate(live_block *blocks, size_t count) {
+    location_search search = {blocks, count, count ? calloc(count, sizeof(uint64_t)) : NULL};
+    if (!search.addresses)
+        return;
+    qsort(blocks, count, sizeof *blocks, by_key);
+    table_scan(&by_mapping, locate_mapping, &search);
+    for (size_t i = 0; i < count; i++)
+        if (search.addresses[i])
+            blocks[i].address = search.addresses[i];
+    free(search.addresses);
 }

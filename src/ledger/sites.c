@@ -88,3 +88,15 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     }
     return known;
 }
+
+bool site_passes_through(uint32_t id, const char *file, const char *function, uint64_t first_line,
+                         uint64_t last_line) {
+    const site *place = site_at(id);
+    for (size_t i = 0; i < place->depth; i++) {
+        const site_frame *frame = place->frames[i];
+        if (frame->place >= first_line && frame->place <= last_line &&
+            strcmp(frame->name, function) == 0 && strcmp(frame->file, file) == 0)
+            return true;
+    }
+    return false;
+}

@@ -50,6 +50,10 @@ static inline uint64_t site_kind_hash(uint64_t hash, site_kind kind) {
     return kind.context ? hash_word(hash, (uintptr_t)kind.context) : hash;
 }
 
+// Whether the site has a Python frame on one of these lines of this function.
+bool site_passes_through(uint32_t id, const char *file, const char *function, uint64_t first_line,
+                         uint64_t last_line);
+
 extern _Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
 
 // Whoever gave the caller this ID has already synchronized with the site's creation.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "hooks/record.h"
+#include "hooks/virtual_memory.h"
 #include "runs/devices.h"
 #include "runs/runs.h"
 #include "runs/searches.h"
@@ -41,7 +42,10 @@
     X(runs_set_up)                      \
     X(searches_due)                     \
     X(searches_list_blocks)             \
-    X(settings_home_file)
+    X(searches_list_run)                \
+    X(settings_home_file)               \
+    X(site_passes_through)              \
+    X(virtual_memory_locate)
 
 typedef struct {
     const process_settings *settings;

@@ -29,6 +29,14 @@ def search_due(at_exit: bool, /) -> bool: ...
 def blocks(on_full_device: bool, /) -> bytes:
     """Live allocations, each packed as "QQII": address, size, run, site."""
 
+def blocks_of(run: int, /) -> bytes:
+    """The same for one run, or with zero for set-up."""
+
+def passes_through(
+    site: int, file: bytes, function: str, first_line: int, last_line: int, /
+) -> bool:
+    """`site` must come from a list of blocks."""
+
 def tensor_bytes(device: int, /) -> int: ...
 def defer_out_of_memory() -> None: ...
 def take_out_of_memory() -> bool: ...
@@ -43,7 +51,7 @@ def activity() -> tuple[int, int]:
     """How often this thread has allocated: in all, and in forward and backward passes."""
 
 def hand_over(address: int, /) -> None:
-    """Count a live allocation as made now. The caller keeps it from being freed meanwhile."""
+    """Count a live allocation as made now. See record_hand_over in hooks/record.h."""
 
 def filling_pool(on: bool, /) -> None:
     """While on, the driver blocks that this thread asks for are reserve."""

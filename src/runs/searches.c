@@ -66,6 +66,8 @@ bool searches_due(bool at_exit) {
 
 typedef struct {
     bool on_full_device;
+    bool of_one_run;
+    uint32_t run;
     live_block *blocks;
     size_t count;
     size_t capacity;
@@ -75,9 +77,10 @@ static void list_block(uint64_t address, table_value allocation, void *context) 
     block_list *list = context;
     site *place = site_at(allocation.site);
     const run *owner = state_begun_run(allocation.run);
-    bool wanted = list->on_full_device ? place->kind.memory == MEMORY_DEVICE &&
-                                             place->kind.device == devices_last_full()
-                                       : owner && owner->phase >= RUN_ENDED;
+    bool wanted = list->of_one_run       ? allocation.run == list->run
+                  : list->on_full_device ? place->kind.memory == MEMORY_DEVICE &&
+                                               place->kind.device == devices_last_full()
+                                         : owner && owner->phase >= RUN_ENDED;
     if (!wanted || place->kind.role == ROLE_RESERVE || place->kind.role == ROLE_WORKSPACE)
         return;
     if (list->count == list->capacity) {
@@ -93,7 +96,7 @@ static void list_block(uint64_t address, table_value allocation, void *context) 
     list->blocks[list->count++] =
         (live_block){address, allocation.size, allocation.run, allocation.site};
     // The run about to begin may own memory from this site already, counted as unexplained.
-    if (!list->on_full_device && !place->explained_in_run)
+    if (!list->on_full_device && !list->of_one_run && !place->explained_in_run)
         place->explained_in_run = runs_begun() + 2;
 }
 
@@ -120,6 +123,14 @@ live_block *searches_list_blocks(bool on_full_device, size_t *count) {
         journal_commit();
     }
     state_unlock();
+    *count = list.count;
+    return list.blocks;
+}
+
+live_block *searches_list_run(uint32_t number, size_t *count) {
+    block_list list = {.of_one_run = true, .run = number};
+    for (ledger_layer layer = 0; layer < LAYER_COUNT; layer++)
+        table_scan(ledger_table(layer), list_block, &list);
     *count = list.count;
     return list.blocks;
 }

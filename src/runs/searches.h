@@ -20,4 +20,7 @@ typedef struct {
 // frees the list.
 live_block *searches_list_blocks(bool on_full_device, size_t *count);
 
+// The same for one run, open or not, or for set-up. It changes nothing.
+live_block *searches_list_run(uint32_t number, size_t *count);
+
 void searches_after_fork(void);

@@ -58,7 +58,8 @@ def test_a_leaked_array_is_found_with_its_holder(sweep, name):
     (leak,) = outcome.findings("leak")
     assert (leak["bytes"], leak["bytes_per_run"]) == (32 * MIB, 8 * MIB)
     assert leak["held_by"][0] == "__main__.kept"
-    assert (outcome.runs[-1]["reserve_bytes"] >= 32 * MIB) == (name == "cupy") or module == "jax"
+    if module != "jax":  # Whose pinned buffers are reserve.
+        assert (outcome.runs[-1]["reserve_bytes"] >= 32 * MIB) == (name == "cupy")
 
 
 @pytest.mark.gpu

@@ -50,6 +50,18 @@ TWINS = {
             del held_out, model, optimizer, best, predictions
         """,
     ),
+    "data_before_the_model": (
+        3,
+        """
+        def trial():
+            data = batch(2000)
+            if LEAK:
+                kept.append(data)
+            fit(build())
+        for _ in range(3):
+            trial()
+        """,
+    ),
     "gans": (
         4,
         """

@@ -71,9 +71,9 @@ ray.init(address="auto", runtime_env={"env_vars": watch})
 HOST = f"""
 import os, subprocess, sys, ray
 os.environ["RAY_ADDRESS"] = ray.init(address="local", **{CLUSTER}).address_info["gcs_address"]
-for name in ("leak", "clean"):
-    watched = [sys.argv[1], "--fail-on-leak", "--out", name, sys.executable]
-    print("EXIT", subprocess.call([*watched, "joins.py", name, "Class", "reuse"]), flush=True)
+for out in ("leak-Class-reuse", "clean-Class-reuse", "leak-function-fresh"):
+    watched = [sys.argv[1], "--fail-on-leak", "--out", out, sys.executable]
+    print("EXIT", subprocess.call([*watched, "joins.py", *out.split("-")]), flush=True)
 """
 
 
@@ -91,6 +91,9 @@ def _stays_at_home(sweep):
         RAY_TMPDIR=short_folder,
         RAY_ADDRESS=None,
         RAY_DEDUP_LOGS="0",
+        # A busy machine is slow to start it.
+        RAY_agent_register_timeout_ms="180000",
+        RAY_worker_register_timeout_seconds="180",
         TUNE_FUNCTION_THREAD_TIMEOUT_S="60",
     )
     yield
@@ -115,17 +118,12 @@ def test_a_reused_actor_on_the_scripts_own_cluster(sweep, twin, code):
     assert [leak["held_by"][0] for leak in outcome.findings("leak")] == ["job.kept"] * bool(code)
 
 
-def test_an_actor_for_each_trial_takes_its_memory_with_it(sweep):
-    outcome = sweep(OWN_CLUSTER, "--fail-on-leak", args=["leak", "function", "fresh"], timeout=400)
-    assert (outcome.exit_code, outcome.verdicts) == (0, []), outcome
-    check_trials(outcome, outcome.stdout)
-
-
-def test_a_reused_actor_on_a_cluster_that_was_running(sweep):
+def test_a_cluster_that_was_running(sweep):
     sweep.write("joins.py", IMPORTS + JOIN + TUNE)
     host = sweep.plain([sys.executable, "-c", HOST, COMMAND], timeout=600)
     codes = [line for line in host.stdout.splitlines() if line.startswith("EXIT")]
-    assert codes == ["EXIT 23", "EXIT 0"], host
-    for name in ("leak", "clean"):
+    # An actor that is not reused takes its memory with it.
+    assert codes == ["EXIT 23", "EXIT 0", "EXIT 0"], host
+    for name in ("leak-Class-reuse", "clean-Class-reuse", "leak-function-fresh"):
         host.out = sweep.folder / name
         check_trials(host, host.stdout)

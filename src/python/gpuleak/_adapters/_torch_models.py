@@ -174,7 +174,9 @@ class Models:
     def on_first_tool(self, scope: scopes.Scope) -> None:
         """In a loop around Trainer.train, the first model is as much a run's as the later ones."""
         if scope.strength is scopes.Strength.SOFT and scope.owns_run:
-            self._adopt(layers=self._made_in_same_loop(positions.here()))
+            position = positions.here()
+            self._adopt(layers=self._made_in_same_loop(position))
+            inference.adopt_first_pass(positions.loops_around(position, position))
         self._layers.clear()
 
 

@@ -15,8 +15,12 @@ from gpuleak._agent.records import blind_spot, guarded
 
 Hook = Callable[[ModuleType], None]
 
+# Without these adapters it is not runs that are missed, but memory.
+READ_MEMORY = ("cupy", "numba")
+
 # Another finder may answer by asking all of sys.meta_path again, and so us.
 _searching: set[tuple[int, str]] = set()
+_misfits: set[str] = set()
 
 
 @guarded("load an adapter", unjudged=True)
@@ -31,9 +35,15 @@ def _apply(hook: Hook, module: ModuleType) -> None:
         hook(module)
     except Exception as error:
         library = module.__name__.partition(".")[0]
+        if library in _misfits:
+            return
+        _misfits.add(library)
+        reads_memory = library in READ_MEMORY
+        remedy = "Update" if reads_memory else "Name the run with --run-function, or update"
         blind_spot(
             f"The adapter for {library} does not fit this version ({type(error).__name__}: "
-            f"{error}) and stands aside. Name the run with --run-function, or update gpuleak.",
+            f"{error}) and stands aside. {remedy} gpuleak.",
+            unjudged=reads_memory,
             warn=True,
         )
 

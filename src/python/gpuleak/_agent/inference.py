@@ -13,12 +13,14 @@ late charges it with the next one's data. A run that has done work ends at the f
 """
 
 import os
+import struct
 import sys
 import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import _gpuleak
 from gpuleak._agent import positions, repeats, scopes
 from gpuleak._agent.iterations import Watcher
 from gpuleak._agent.positions import Loop, Position
@@ -110,6 +112,18 @@ def model_made(position: Position, adopt: Adopt) -> None:
         series.begin(adopt)
 
 
+def adopt_first_pass(loops: frozenset[Loop]) -> None:
+    """A loop is recognised only partway through its first pass, which until then was set-up."""
+    if not loops:
+        return
+    places = [
+        (os.fsencode(loop.code.co_filename), loop.code.co_name, *loop.lines) for loop in loops
+    ]
+    for address, _, _, site in struct.iter_unpack("QQII", _gpuleak.blocks_of(0)):
+        if any(_gpuleak.passes_through(site, *place) for place in places):
+            _gpuleak.hand_over(address)
+
+
 def _may_be_set_up(position: Position) -> bool:
     importing = any(step.code.co_filename.startswith("<frozen importlib") for step in position)
     marks_runs = "gpuleak" in vars(sys.modules["__main__"])
@@ -141,6 +155,7 @@ def model_prepared(
             series.work_at_start = repeats.work()
         else:
             series.begin(adopt)
+        adopt_first_pass(loops)
         series.expect(loops, position, trains)
     elif trains and _begins_run_without_loop(series, position, times):
         series.begin(adopt)

@@ -37,6 +37,15 @@ class Loop(NamedTuple):
     def holds(self, step: Step) -> bool:
         return step.code is self.code and self.first <= step.offset <= self.last
 
+    @property
+    def lines(self) -> tuple[int, int]:
+        """Its first and last line."""
+        spans = self.code.co_lines()
+        own = [
+            line for start, end, line in spans if line and end > self.first and start <= self.last
+        ]
+        return min(own, default=0), max(own, default=0)
+
 
 def is_users(code: CodeType) -> bool:
     file = code.co_filename

@@ -77,7 +77,7 @@ def _write_survivors() -> None:
 @guarded("search for holders")
 def spare(run: int, is_blameless: "Callable[[Holder], bool]") -> None:
     """Count as set-up what an open run has allocated and such holders keep."""
-    live = [block for block in struct.iter_unpack("QQII", _gpuleak.blocks(True)) if block[2] == run]
+    live = list(struct.iter_unpack("QQII", _gpuleak.blocks_of(run)))
     if sum(block[1] for block in live) < max(_gpuleak.tolerance, 1):
         return
     from gpuleak._holders import Block, find_holders
