@@ -29,9 +29,12 @@ static bool is_readable(unw_word_t address) {
 __attribute__((no_sanitize("address"))) static int
 access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write, void *arg) {
     (void)space, (void)arg;
-    if (write || !is_readable(address))
+    if (write) // To its own copy of the registers, as it learns a frame's shape.
+        *(unw_word_t *)address = *value;
+    else if (is_readable(address))
+        *value = *(const unw_word_t *)address;
+    else
         return -UNW_EINVAL;
-    *value = *(const unw_word_t *)address;
     return 0;
 }
 
