@@ -111,7 +111,7 @@ static int supervise(relay *command, const options *given) {
 
 int launch_main(char **words) {
     sweep_leave_enclosing();
-    options given;
+    static options given; // Its strings last as long as the process.
     char **program = arguments_read(words, FOR_LAUNCH, &given);
     if (!program[0])
         arguments_refuse("no command was given. See gpuleak --help");

@@ -39,8 +39,8 @@ enum { DEFAULT_TOLERANCE = 1 << 20, DEFAULT_GRACE_SECONDS = 10 };
 typedef struct {
     const char *flag;
     const char *variable; // NULL if it is a flag only.
-    option_value takes;
     const char *value_name;
+    option_value takes;
     unsigned commands;
     const char *help; // NULL if it is private to the library and the command.
 } option;
