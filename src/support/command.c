@@ -16,7 +16,7 @@ enum { MOST_VARIABLES = 48, STACK_SIZE = 1 << 16 };
 
 static char *variables[MOST_VARIABLES + 1];
 
-void command_prepare(void) {
+bool command_prepare(void) {
     static const char *const wanted[] = {
         "GPULEAK_",
         "TERM=",
@@ -33,8 +33,9 @@ void command_prepare(void) {
     for (char **entry = environ; entry && *entry && count < MOST_VARIABLES; entry++)
         for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
             if (**entry == *wanted[i] && strncmp(*entry, wanted[i], strlen(wanted[i])) == 0 &&
-                (variables[count] = strdup(*entry)))
-                count++;
+                !(variables[count++] = strdup(*entry)))
+                return false;
+    return true;
 }
 
 // Both children share our memory, and this thread sleeps until they are done with it.

@@ -2,8 +2,11 @@
 // no child, and no fork handler runs.
 #pragma once
 
-// Saves what the command needs of the environment, which the program may change.
-void command_prepare(void);
+#include <stdbool.h>
+
+// Saves what the command needs of the environment, which the program may change. False when there
+// is no memory.
+bool command_prepare(void);
 
 // Runs `gpuleak report --moment MOMENT` on this sweep, and waits. Returns its exit code, or -1.
 // Uses no heap, so _exit can call it.

@@ -58,11 +58,15 @@ void settings_load(void) {
     settings.watching = settle_options(&settings.given, is_first, &error);
     if (!settings.watching)
         warn_user("%s. The program runs unwatched.", error.text);
+    bool exported = true;
     if (is_first) {
         settings.first = sweep_lead(settings.watching ? FIRST_IS_PRELOADED : FIRST_GAVE_UP);
-        sweep_export(&settings.given, settings.first);
+        exported = sweep_export(&settings.given, settings.first);
     }
-    command_prepare();
+    if (settings.watching && !(exported && command_prepare())) {
+        settings.watching = false;
+        warn_user("there is no memory for its options. The program runs unwatched.");
+    }
     settings.native_tensors = options_switch(&settings.given, OPTION_NATIVE);
     settings.tolerance = options_tolerance(&settings.given);
 }
