@@ -78,6 +78,7 @@ static void apply(member_set *set, member *one, const char *type, const cJSON *r
         on_left(set, one, record);
     if (strcmp(type, "orphan") == 0)
         keep(&one->orphan, record);
+    one->has_journal |= strcmp(type, "joined") == 0;
     one->forks |= strcmp(type, "forks") == 0;
     one->gone |= strcmp(type, "gone") == 0;
 }

@@ -22,6 +22,7 @@ typedef struct {
     int64_t joined_us;
     int64_t cpu_peak; // Up to an eighth too low, until it has left.
     int64_t gpu_peak;
+    bool has_journal;
     bool holds;
     bool used_gpu;
     bool forks;

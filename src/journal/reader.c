@@ -103,7 +103,7 @@ journal_reading journal_read_path(const char *path, record_visitor *visit, void 
 }
 
 char *journal_explain(journal_reading reading, const char *path) {
-    const char *again = "Run the sweep again, or remove the file to judge the rest.";
+    const char *again = "Run the sweep again.";
     switch (reading.condition) {
     case JOURNAL_EMPTY:
         return memory_format("Records were lost: %s is empty, so its disk was full or its process "

@@ -170,6 +170,15 @@ static void doubt_roster(sweep *all, const process *one) {
                              true);
 }
 
+// The journal of a process that still runs may be newer than the listing of the folder.
+static void doubt_journal(sweep *all, const member *one) {
+    if (one->has_journal && one->gone && !sweep_place(all, one)->journal)
+        judge_add_blind_spot(all,
+                             "Records were lost: a process's journal is missing or cannot be "
+                             "read. Keep all of a sweep's files together, or run it again.",
+                             true);
+}
+
 void doubts_state(sweep *all, const cJSON *findings) {
     doubt_coverage(all);
     doubt_short_sweep(all, findings);
@@ -178,6 +187,8 @@ void doubts_state(sweep *all, const cJSON *findings) {
         doubt_reserve(all, *one);
         doubt_roster(all, *one);
     }
+    ARRAY_EACH (one, all->members.all)
+        doubt_journal(all, one);
     ARRAY_EACH (roster, all->members.rosters)
         doubt_watch(all, *roster);
 }

@@ -86,6 +86,12 @@ def test_a_damaged_file_takes_the_pass_away(sweep, runs, suffix, damage, message
     assert message in words(again.stdout)
 
 
+def test_a_missing_journal_takes_the_pass_away(sweep, runs):
+    outcome = sweep(["sh", "-c", '"$0" 5 2; rm out/*.jsonl; "$0" 4 0', runs], env=GATE, out="out")
+    assert (outcome.exit_code, len(outcome.runs)) == (24, 4)
+    assert "journal is missing" in outcome.report["unjudged_because"][0]
+
+
 def test_a_missing_roster_takes_the_pass_away_from_runs_that_are_processes(sweep, runs):
     outcome = sweep([runs, 4, 0], "--run-per-process")
     next(outcome.out.glob("*.roster")).unlink()
