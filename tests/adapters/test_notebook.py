@@ -26,14 +26,13 @@ json.dump(outputs, sys.stdout)
 CELLS = {
     "load": "%load_ext gpuleak\nfrom job import batch, build, fit",
     "empty": "%gpuleak",
-    "fail": "def train():\n    model = build()\n    raise ValueError\ntrain()",
-    "traceback": "%gpuleak",
-    "unchanged": "%gpuleak",
-    "follow_advice": "import sys, traceback; traceback.clear_frames(sys.last_traceback)",
-    "released": "%gpuleak",
     "display": "batch(4096)",
     "history": "%gpuleak",
     "underscore": "print(tuple(_.shape))",
+    "forget": "%reset -f out",
+    "fail": "def train():\n    model = build()\n    raise ValueError\ntrain()",
+    "traceback": "%gpuleak",
+    "unchanged": "%gpuleak",
     "misuse": "%gpuleak now",
 }
 
@@ -51,9 +50,9 @@ def test_the_magic_names_ipythons_own_holders(sweep):
     for text in (everything, growth):
         assert "train() → local model" in text
         assert "traceback.clear_frames(sys.last_traceback)" in text
+    assert "live tensors take 4 MiB" in everything
     assert "+4 MiB" in growth
     assert "Nothing has grown" in shown["unchanged"]
-    assert "MiB" not in shown["released"]
     assert "+8 MiB" in shown["history"]
     assert "%reset -f out" in shown["history"]
     assert shown["underscore"] == "(4096, 512)\n"

@@ -241,6 +241,18 @@ OTHERS = {
             except AssertionError:
                 pass
         """,
+    "profiled": """
+        import sys
+        files = set()
+        for _ in range(3):
+            model = build()
+            optimizer = torch.optim.Adam(model.parameters())
+            sys.setprofile(lambda frame, *_: files.add(frame.f_code.co_filename))
+            model.train()
+            step(model, optimizer)
+            sys.setprofile(None)
+        print([any(part in file for file in files) for part in ("/torch/optim/", "/gpuleak/_")])
+        """,
     "compiled": """
         from torch._dynamo.utils import counters
         def forward(model, x):
@@ -322,3 +334,7 @@ def test_the_compiler_sees_nothing_of_it(scripts):
     outcome = scripts["compiled"]
     assert outcome.stdout == "1 {}\n[]\n", outcome
     assert (outcome.exit_code, len(outcome.runs)) == (0, 3), outcome
+
+
+def test_a_training_step_runs_no_python_of_ours(scripts):
+    assert (scripts["profiled"].stdout, len(scripts["profiled"].runs)) == ("[True, False]\n", 3)

@@ -80,7 +80,9 @@ def run_pytest(sweep):
         "site/gpuleak-0.dist-info/entry_points.txt", "[pytest11]\n" + entry.replace('"', "")
     )
     sweep.env["PYTHONPATH"] += f":{sweep.folder / 'site'}:{PYTHON_FOLDER}"
-    sweep.write("pytest.ini", "[pytest]\nfilterwarnings = error::pytest.PytestAssertRewriteWarning\n")
+    sweep.write(
+        "pytest.ini", "[pytest]\nfilterwarnings = error::pytest.PytestAssertRewriteWarning\n"
+    )
     sweep.write("test_it.py", TESTS)
 
     def run(*arguments):
