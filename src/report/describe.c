@@ -269,13 +269,25 @@ const cJSON *describe_own_frame(const cJSON *frames) {
     return cJSON_GetArrayItem(frames, 0);
 }
 
+static bool is_shared_name(const cJSON *report, const char *name) {
+    int count = 0;
+    const cJSON *run = NULL;
+    cJSON_ArrayForEach (run, json_get(report, "runs"))
+        count += describe_is(run, "name", name);
+    return count > 1;
+}
+
 char *describe_runs(const cJSON *report, const cJSON *ids) {
     phrase words;
     FILE *out = phrase_begin(&words);
     int count = cJSON_GetArraySize(ids);
-    for (int i = 0; i < count && i < NAMED_RUNS; i++)
-        fprintf(out, "%s%s", i ? ", " : "",
-                run_name(report, describe_item(cJSON_GetArrayItem(ids, i))));
+    for (int i = 0; i < count && i < NAMED_RUNS; i++) {
+        const char *id = describe_item(cJSON_GetArrayItem(ids, i));
+        const char *name = run_name(report, id);
+        fprintf(out, "%s%s", i ? ", " : "", name);
+        if (is_shared_name(report, name))
+            fprintf(out, " (%s)", id);
+    }
     if (count > NAMED_RUNS)
         fprintf(out, " and %d more", count - NAMED_RUNS);
     return phrase_end(&words);

@@ -79,6 +79,13 @@ def test_a_brief_finding_without_a_holder_is_told_by_its_line():
     assert "train.py:41" in render("terminal", report(finding("kept", held_by=["native"])))
 
 
+def test_runs_that_share_a_name_are_told_apart():
+    sample = samples.leaking()
+    for run in sample["runs"][:2]:
+        run["name"] = "outputs"
+    assert "outputs (r0), outputs (r1), warm-sweep-3 and" in render("terminal", sample)
+
+
 def test_an_event_stands_alone():
     text = render("event", samples.everything())
     assert text.startswith(
