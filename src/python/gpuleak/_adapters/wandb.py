@@ -9,17 +9,21 @@ from gpuleak._agent.wrapping import Function, replaces
 
 # By wandb's run ID.
 _initialised: dict[str, scopes.Scope] = {}
+# The jobs that are going, and whether each has failed its own run, which the agent does not notice.
+_has_failed_itself: dict[str, bool] = {}
 
 
 @guarded("read a wandb job")
 def _describe_job(scope: scopes.Scope, job: Any) -> None:
+    _has_failed_itself[job.run_id] = False
     params = {name: entry["value"] for name, entry in (job.config or {}).items()}
     scope.describe(id=job.run_id, params=params)
 
 
 @guarded("read a wandb job's outcome")
 def _job_failed(agent: Any, job: Any) -> bool:
-    return agent._run_status.get(job.run_id) in ("ERRORED", "STOPPED")
+    by_itself = _has_failed_itself.pop(job.run_id, False)
+    return by_itself or agent._run_status.get(job.run_id) in ("ERRORED", "STOPPED")
 
 
 def _adapt_agent(module: Any) -> None:
@@ -56,7 +60,9 @@ def _add_to_summary(run: Any, scope: scopes.Scope) -> None:
 
 
 @guarded("read a wandb run", unjudged=True)
-def _before_finish(run: Any) -> scopes.Scope | None:
+def _before_finish(run: Any, failed: bool) -> scopes.Scope | None:
+    if failed and run.id in _has_failed_itself:
+        _has_failed_itself[run.id] = True
     scope = _initialised.pop(run.id, None)
     if scope:
         scope.describe(name=run.name)
@@ -78,12 +84,13 @@ def _adapt_init(module: Any) -> None:
 
 
 def _finish(real: Function, run: Any, *args: Any, **kwargs: Any) -> Any:
-    scope = _before_finish(run)
+    failed = bool(args[0] if args else kwargs.get("exit_code"))
+    scope = _before_finish(run, failed)
     try:
         return real(run, *args, **kwargs)
     finally:
         if scope:
-            scope.leave(failed=bool(args[0] if args else kwargs.get("exit_code")))
+            scope.leave(failed=failed)
 
 
 def _adapt_run(module: Any) -> None:
