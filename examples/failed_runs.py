@@ -1,0 +1,33 @@
+"""A wandb sweep in which the highest learning rate diverges, and its run raises an error.
+
+    gpuleak --fail-on-leak python examples/failed_runs.py
+
+The agent stores the error, and so the run's variables. failed_runs_repaired.py catches it first.
+"""
+
+import torch
+import wandb
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+LEARNING_RATES = [0.01, 1e9, 0.1, 1]
+
+
+def train():
+    run = wandb.init()
+    inputs = torch.randn(64, 1024, device=DEVICE)
+    model = torch.nn.Sequential(
+        torch.nn.Linear(1024, 1024), torch.nn.ReLU(), torch.nn.Linear(1024, 1024)
+    ).to(DEVICE)
+    optimizer = torch.optim.SGD(model.parameters(), lr=run.config.learning_rate, momentum=0.9)
+    for _ in range(10):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.mse_loss(model(inputs), inputs)
+        if not loss.isfinite():
+            raise FloatingPointError("The loss has diverged.")
+        loss.backward()
+        optimizer.step()
+    run.log({"loss": loss.item()})
+
+
+sweep = {"method": "grid", "parameters": {"learning_rate": {"values": LEARNING_RATES}}}
+wandb.agent(wandb.sweep(sweep, project="gpuleak-examples"), train, count=len(LEARNING_RATES))
