@@ -25,10 +25,6 @@
 // Ours goes last: a sanitizer's runtime or an allocator that is already there wants to be first.
 static void add_to_preload(void) {
     const char *library = home_preload();
-    if (strpbrk(library, " :"))
-        arguments_refuse("LD_PRELOAD cannot hold a path with a space or a colon: %s. Install "
-                         "gpuleak elsewhere",
-                         library);
     const char *existing = environment_get("LD_PRELOAD");
     if (existing && strstr(existing, "libgpuleak.so"))
         return;
