@@ -107,7 +107,7 @@ void walk_set_cut(graph *heap, node_id parent, node_list children, bool cut) {
     for (size_t i = 0; i < children.count; i++)
         heap->reached[children.items[i]] = parent;
     FOR_EACH_EDGE(at, heap, parent)
-    if (heap->reached[heap->edges[at].node])
+    if (children.count == 0 || heap->reached[heap->edges[at].node])
         heap->edges[at].cut = cut;
     for (size_t i = 0; i < children.count; i++)
         heap->reached[children.items[i]] = 0;

@@ -20,5 +20,5 @@ node_id walk_take_parent(graph *heap, node_id node);
 // Flags all that the roots lead to, and nothing else.
 void walk_mark_live(graph *heap, node_list roots);
 
-// Cuts, or mends, the edges from `parent` to each of `children`.
+// Cuts, or mends, the edges from `parent` to each of `children`. With none, all its edges.
 void walk_set_cut(graph *heap, node_id parent, node_list children, bool cut);

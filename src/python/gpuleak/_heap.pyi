@@ -45,7 +45,9 @@ class Graph:
     def link(self, node_end: int, pairs: list[int], blocks: list[int], /) -> None:
         """Add nodes, and edges as source, target, source… The methods below need this first."""
 
-    def cut(self, parent: int, children: list[int], cut: bool, /) -> None: ...
+    def cut(self, parent: int, children: list[int], cut: bool, /) -> None:
+        """With no children, all its edges."""
+
     def reach(self, starts: list[int], /) -> list[int]:
         """The blocks that the starts lead to."""
 

@@ -14,7 +14,7 @@ from gpuleak._holders.paths import Cycle, Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.results import Content
 from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.steps import Kind
-from gpuleak._holders.torch_reader import GRAD_FN
+from gpuleak._holders.torch_reader import GRAD, GRAD_FN
 
 PROCESS_PER_RUN = (
     "give each run a process of its own:\n"
@@ -43,7 +43,7 @@ class Case:
 
     @property
     def hops(self) -> Path:
-        return self.link.path + self.link.tail
+        return self.link.hops
 
     @property
     def origin(self) -> Origin | None:
@@ -96,8 +96,14 @@ def _cutting(case: Case) -> str:
         return f"Before {title} returns, drop its variable:\n    del {step.name}"
     if step.kind is Kind.CLOSURE:
         return f"`{title}` refers to itself. Define it outside the run's function."
-    before = case.link.path[-2] if len(case.link.path) > 1 else None
-    name = before.step.name if before and before.step.name.isidentifier() else _variable_for(title)
+    if step.text == GRAD:
+        return (
+            "backward(create_graph=True) makes it. Use torch.autograd.grad() instead, or at the end "
+            "of each run call:\n    model.zero_grad(set_to_none=True)"
+        )
+    name = case.hops[len(case.link.path) - 2].step.name
+    if len(case.hops) == 1 or not name.isidentifier() or name.startswith("__"):
+        name = _variable_for(title)
     if case.paths.sort(case.cut.owner) is Sort.MODEL:
         name = "model"
     if step.kind is Kind.ITEM:
@@ -324,6 +330,14 @@ def _collection(case: Case) -> str | None:
     return advice
 
 
+def _numbered(case: Case) -> str | None:
+    if "*" not in case.cut.step.name:
+        return None
+    return (
+        f"Each run adds another `{case.name(case.link.path)}`. Delete those that you are done with."
+    )
+
+
 def _variable(case: Case) -> str:
     name, code = case.name(case.link.path), case.code(case.link.path)
     advice = f"`{name}` keeps it until it is bound again"
@@ -358,5 +372,6 @@ _FOR_PATHS: tuple[Rule, ...] = (
     _default_argument,
     _queue,
     _collection,
+    _numbered,
     _variable,
 )

@@ -8,7 +8,7 @@ from gpuleak._holders.paths import Link, Paths
 
 # Two links are one cause if they share this much of the lesser one, in each of the same runs. An
 # optimizer with two moments shares a third of its memory with its model.
-_SHARED = 0.25
+SHARED = 0.25
 
 
 @dataclass(eq=False)
@@ -33,7 +33,7 @@ def group(paths: Paths, links: list[Link]) -> list[Cause]:
     causes: dict[object, Cause] = {}
     for link in sorted(links, key=lambda link: (link.tier, -size_of(link.blocks), len(link.path))):
         paths.snapshot.check_time()
-        known = recognise(paths.signature(link.path + link.tail), is_cycle=bool(link.cycle))
+        known = recognise(paths.signature(link.hops), is_cycle=bool(link.cycle))
         identity = (known.key, link.cycle) if known else link
         cause = causes.setdefault(identity, Cause([], known, set()))
         cause.links.append(link)
@@ -59,21 +59,21 @@ def share_out(paths: Paths, causes: list[Cause]) -> None:
             link.tier,
             count,
             -size,
-            len(link.path),
+            len(link.hops),
             link.key,
         )
 
     owners: dict[int, Cause] = {}
     for cause in sorted(causes, key=precedence):
         snapshot.check_time()
-        blocks = cause.reach - owners.keys()
+        blocks = cause.reach.difference(owners)
         if len(runs[cause]) >= MANY_RUNS and not bounded.isdisjoint(blocks):
             blocks -= bounded & _common_to_items(paths, cause.link)
         taker = cause
-        shared = cause.reach & owners.keys() if blocks else set()
-        for rival in dict.fromkeys(owners[block] for block in sorted(shared)):
+        shared = cause.reach - blocks if blocks else set()
+        for rival in dict.fromkeys(owners[block] for block in sorted(shared) if block in owners):
             overlap = shared & rival.blocks
-            is_much = snapshot.size_of(overlap) >= _SHARED * snapshot.size_of(cause.reach)
+            is_much = snapshot.size_of(overlap) >= SHARED * snapshot.size_of(cause.reach)
             if is_much and runs[rival] == runs[cause] == snapshot.runs_of(overlap):
                 taker = rival
                 break

@@ -31,8 +31,19 @@ class Contents:
         self._anchors: list[int] = []
 
     def learn(self, tree: Tree) -> None:
-        if not self._tensor:
+        optimizers = self._learn_names(tree) if self._tensor else []
+        if not optimizers:
             return
+        # The shortest way to a weight is through the optimizer, which does not know the model.
+        for node in optimizers:
+            self._snapshot.graph.cut(node, [], True)
+        self._learn_names(Tree(self._paths, tree.starts))
+        for node in optimizers:
+            self._snapshot.graph.cut(node, [], False)
+
+    def _learn_names(self, tree: Tree) -> list[int]:
+        """Returns the optimizers that it had not met."""
+        optimizers = []
         pending = list(tree.roots)
         for node in pending:
             if node >= self._snapshot.first_block:
@@ -41,9 +52,13 @@ class Contents:
             if sort is Sort.MODEL or sort is Sort.OPTIMIZER:
                 names = self._models if sort is Sort.MODEL else self._optimizers
                 name = inspecting.class_name(type(self._snapshot.thing(node)))
-                names.update(dict.fromkeys(tree.blocks_under(node) - names.keys(), name))
+                blocks = tree.blocks_under(node).difference(names)
+                names.update(dict.fromkeys(blocks, name))
+                if blocks and sort is Sort.OPTIMIZER:
+                    optimizers.append(node)
             elif sort is not Sort.ARRAY:
                 pending += tree.children[node]
+        return optimizers
 
     def learn_later(self, anchors: list[int]) -> None:
         """From these members of cycles, once."""

@@ -16,6 +16,8 @@ _PAYLOADS = (Sort.MODEL, Sort.OPTIMIZER, Sort.ARRAY)
 _BACK_REFERENCES = ("parent", "owner", "trainer", "runner", "engine")
 # Of a longer cycle, only the two ends are named.
 _LONGEST = 64
+# Ranks from this one on are of functions and plain containers.
+_ANONYMOUS = 5
 
 
 def find_cycles(paths: Paths, contents: Contents) -> list[Link]:
@@ -40,8 +42,13 @@ def find_cycles(paths: Paths, contents: Contents) -> list[Link]:
         kind = Cycle.HIDDEN if traits & _heap.CYCLE_SPARED else Cycle.COLLECTABLE
         kind = Cycle.FROZEN if traits & _heap.CYCLE_FROZEN else kind
         key = _key(paths, path[-1])
-        link = links.setdefault((key, kind), Link(key, path, cycle=kind))
-        link.edges.setdefault(path[-1].source, []).append(path[-1].target)
+        # It reads best from an object that has a class of its own.
+        if 0 < _anchor_rank(paths, path[-1].target)[0] < _ANONYMOUS:
+            link = Link(key, path, cycle=kind)
+        else:
+            link = Link(key, path[-1:], path[:-1], cycle=kind)
+        link = links.setdefault((key, kind), link)
+        paths.add_edge(link, path[-1])
         link.blocks |= tree.blocks_under(root)
     contents.learn_later(anchors)
     return list(links.values())
@@ -58,7 +65,8 @@ def _anchor_rank(paths: Paths, node: int) -> tuple[int, str]:
     elif module not in ("builtins", "collections", "functools"):
         rank = 3 if sort in _PAYLOADS else 1 if inspecting.is_users_module(module) else 2
     else:
-        rank = 6 if is_a(thing, (types.FunctionType, types.FrameType, types.GeneratorType)) else 7
+        is_code = is_a(thing, (types.FunctionType, types.FrameType, types.GeneratorType))
+        rank = _ANONYMOUS if is_code else _ANONYMOUS + 1
         rank += is_a(thing, (tuple, types.CellType))
     return rank, title_of(thing)
 

@@ -96,7 +96,8 @@ KNOWN = (
         r"|IPython\.[\w.]+\.(_{1,3}|output_hist|user_ns_hidden|result)$",
         "IPython keeps the value of each cell in Out, _ and _N. End such a cell with a semicolon. "
         "To forget the values so far, run:\n"
-        "    %reset -f out",
+        "    %reset -f out\n"
+        "    get_ipython().user_ns_hidden.update(_=None, __=None, ___=None)",
     ),
     Known(
         "torch.compile caches",

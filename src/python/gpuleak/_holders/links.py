@@ -17,6 +17,7 @@ from gpuleak._holders.names import CACHE, HOOK_TABLE, title_of
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.steps import ITEM, Kind, Step
+from gpuleak._holders.torch_reader import HOOKS
 from gpuleak._holders.tree import Tree
 
 MANY_RUNS = 3
@@ -61,7 +62,7 @@ class _Round:
             for path, is_chain in self._descend(root):
                 self._record(root, path, is_chain)
         for link in self._largest:
-            link.tail = self._tree.tail(link.path[-1].target)
+            link.tail = self._tree.tail(link.path[-1].target, link.is_chain)
             link.key = joined(self._identity(link.path))
 
     def _identity(self, path: Path) -> tuple[str, ...]:
@@ -77,7 +78,7 @@ class _Round:
         link = self._links.get(identity)
         if link is None:
             link = self._links[identity] = Link("", path, tier=self._tier(root, path))
-        link.edges.setdefault(last.source, []).append(last.target)
+        self._paths.add_edge(link, last)
         size = self._tree.size[last.target]
         if identity not in self._earlier and size >= self._largest.get(link, 0):
             self._largest[link] = size
@@ -145,8 +146,10 @@ class _Round:
         if count < 2:
             return False
         sort = self._paths.sort(hop.target)
-        if sort in (Sort.ARRAY, Sort.EXCEPTION):
+        if sort is Sort.EXCEPTION:
             return False
+        if sort is Sort.ARRAY:  # Nobody can cut inside an autograd graph.
+            return [h.step.text for h in self._tree.hops(hop.target)] == [HOOKS]
         # A run's object may well refer to one thing that an earlier run made.
         return count >= MANY_RUNS or (sort is Sort.OTHER and not hop.step.is_folded)
 
@@ -168,28 +171,26 @@ class _Round:
                 best = path
         return [best]
 
-    def _fork(self, node: int) -> tuple[Hop | None, tuple[int, str] | None]:
-        """The hop with most runs, and what the place looks like if other runs branch off here."""
-        hops = self._tree.hops(node) if self._paths.sort(node) is not Sort.ARRAY else []
-        if not hops:
-            return None, None
-        main = max(hops, key=lambda hop: self._tree.run_count(hop.target))
-        if self._tree.runs[main.target] == self._tree.runs[node] and len(hops) == 1:
-            return main, None
-        return main, (id(type(self._thing(node))), main.step.text)
+    def _main(self, hops: list[Hop]) -> Hop:
+        return max(hops, key=lambda hop: self._tree.run_count(hop.target))
 
     def _starts_chain(self, node: int) -> bool:
-        """Whether it holds one run, and an object like itself that holds the others."""
-        main, shape = self._fork(node)
+        """Whether it holds one run, and through an object like itself the others."""
+        tree = self._tree
+        hops = tree.hops(node)
+        if len(hops) < 2:
+            return False
+        first = hop = self._main(hops)
+        if first.step.is_folded or not tree.may_have_fewer_runs(first.target, node):
+            return False
         for _ in range(_CHAIN_PERIOD):
-            if main is None or shape is None or self._tree.run_count(main.target) < 2:
+            below = hop.target
+            if self._paths.sort(below) is Sort.ARRAY or not (hops := tree.hops(below)):
                 break
-            if self._tree.run_count(main.target) < self._tree.run_count(node) - _CHAIN_PERIOD:
-                break
-            below = main.target
-            main, other = self._fork(below)
-            if other == shape and main and self._tree.runs[main.target] != self._tree.runs[below]:
-                return shape[1] != ITEM.text or self._tree.run_count(main.target) > 1
+            if type(self._thing(below)) is type(self._thing(node)) and len(hops) > 1:
+                again = (h.target for h in hops if h.step == first.step)
+                return any(tree.may_have_fewer_runs(target, below) for target in again)
+            hop = self._main(hops)
         return False
 
     def _folded(self, hops: list[Hop]) -> list[Hop]:

@@ -4,6 +4,7 @@ import collections
 import functools
 import gc
 import re
+import sys
 import types
 from _queue import SimpleQueue
 from _thread import _local
@@ -17,6 +18,7 @@ from gpuleak._holders.inspecting import entries, is_a
 from gpuleak._holders.roots import Origin, Root
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 from gpuleak._holders.steps import ITEM, PLUMBING, Kind, Step, attribute, variable_steps
+from gpuleak._holders.torch_reader import GRAD
 
 CACHE: type = type(functools.lru_cache(len))
 COLLECTIONS = (list, dict, set, frozenset, tuple, collections.deque, SimpleQueue)
@@ -99,7 +101,7 @@ def _variables(frame: types.FrameType, owner: object) -> Named:
     cells = {
         id(cell): cell for cell in gc.get_referents(frame, owner) if is_a(cell, types.CellType)
     }
-    yield from variable_steps(frame.f_code, _heap.variables(frame), cells).items()
+    yield from variable_steps(frame.f_code, _heap.variables(frame), cells)
 
 
 def _fields(thing: Any) -> Named:
@@ -125,7 +127,7 @@ def _thread_local(thing: Any) -> Named:
 
 def _own_steps(snapshot: Snapshot, node: int, thing: Any) -> Named:
     if type(thing) is Root:
-        yield from thing.steps.items()
+        yield from thing.steps
     elif node in snapshot.tiers or inspecting.is_namespace(thing):
         yield from _globals(thing)
     elif type(thing) is types.FunctionType:
@@ -140,13 +142,16 @@ def _own_steps(snapshot: Snapshot, node: int, thing: Any) -> Named:
         yield from _thread_local(thing)
     elif is_a(thing, array := inspecting.loaded("numpy", "ndarray") or ()):
         yield id(vars(array)["base"].__get__(thing)), attribute("base")
-    else:
+    elif type(thing) is not types.TracebackType:  # Its frames name themselves.
         yield from _fields(thing)
         yield from _members(thing)
         if reader := snapshot.reader_of(thing):
             with suppress(*UNREADABLE):
                 for text, target in reader.hidden(thing):
-                    yield id(target), Step(text, Kind.UNNAMED)
+                    yield (
+                        id(target),
+                        attribute("grad") if text == GRAD else Step(text, Kind.UNNAMED),
+                    )
 
 
 def _is_hook_table(thing: Any) -> bool:
@@ -164,12 +169,15 @@ class Names:
         self._node = node
         self._thing = snapshot.thing(node)
         self._steps: dict[int, Step] = {}
+        self.aliases: dict[int, Step] = {}  # A second name for an address. Both are one edge.
         self._learn(_own_steps(snapshot, node, self._thing))
         self._has_read_attributes = type(self._thing) is Root
 
     def _learn(self, named: Named) -> None:
         for address, step in named:
-            self._steps.setdefault(address, step)
+            first = self._steps.setdefault(address, step)
+            if first.kind is step.kind and first.text != step.text and step.name:
+                self.aliases.setdefault(address, step)
 
     def step(self, source: int, child: int) -> Step:
         address = self._snapshot.address(child)
@@ -185,6 +193,8 @@ class Names:
 
     def _unnamed(self, source: int, child: Any) -> Step:
         owner = self._thing
+        if is_a(owner, SimpleQueue) and source == self._node and sys.version_info < (3, 13):
+            return PLUMBING  # Its list.
         if is_a(owner, COLLECTIONS) or is_a(owner, inspecting.loaded("numpy", "ndarray") or ()):
             return ITEM
         if type(owner) is CACHE:

@@ -14,6 +14,7 @@ from gpuleak._holders.names import CACHE, GENERATORS, Names, title_of
 from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.steps import Kind, Step
+from gpuleak._holders.torch_reader import NEXT
 
 _SIZED = (list, dict, set, frozenset, collections.deque)
 
@@ -49,13 +50,18 @@ class Link:
     """References that are written alike, and would be cut by one change to the program."""
 
     key: str
-    path: Path  # Ends with the reference to cut. A cycle's goes once around.
-    tail: Path = ()  # On from there to the memory.
+    path: Path  # Ends with the reference to cut.
+    tail: Path = ()  # On from there to the memory, or round to the start of the cycle.
     tier: Tier = Tier.USER
     cycle: Cycle | None = None
     is_chain: bool = False  # Each run's object refers to the one before.
     edges: dict[int, list[int]] = field(default_factory=dict)  # Targets by source.
+    aliased: list[Hop] = field(default_factory=list)  # Those that would outlive the change.
     blocks: set[int] = field(default_factory=set)  # All that it leads to.
+
+    @property
+    def hops(self) -> Path:
+        return self.path + self.tail
 
     @property
     def targets(self) -> list[int]:
@@ -72,6 +78,17 @@ class Paths:
         if owner not in self._names:
             self._names[owner] = Names(self.snapshot, owner)
         return self._names[owner].step(source, target)
+
+    def alias(self, hop: Hop) -> Step | None:
+        """Another variable or attribute of the same owner, with the same value."""
+        if "*" in hop.step.text:
+            return None
+        return self._names[hop.owner].aliases.get(self.snapshot.address(hop.target))
+
+    def add_edge(self, link: Link, hop: Hop) -> None:
+        link.edges.setdefault(hop.source, []).append(hop.target)
+        if self.alias(hop):
+            link.aliased.append(hop)
 
     def set_cut(self, link: Link, cut: bool) -> None:
         for source, targets in link.edges.items():
@@ -135,6 +152,8 @@ class Paths:
                     notes[-1] = inspecting.class_name(type(owner))
                 steps.append(title_of(owner))
                 notes.append(self.note(hop.owner))
+            elif at and at != cut and hop.step == hops[at - 1].step and hop.step.text == NEXT:
+                continue
             if at == cut:
                 cut_step = len(steps)
             steps.append(hop.step.text)

@@ -49,7 +49,7 @@ class Root:
     title: str
     note: str = ""
     nodes: list[int] = field(default_factory=list)
-    steps: dict[int, Step] = field(default_factory=dict)  # By address.
+    steps: list[tuple[int, Step]] = field(default_factory=list)  # To these addresses.
 
 
 class Roots:
@@ -96,18 +96,28 @@ class Roots:
                     self._unexplained[held[address]] -= 1
             things = {address: self._graph.object(node) for address, node in held.items()}
             cells = {address: cell for address, cell in things.items() if type(cell) is CellType}
-            root.steps = variable_steps(code, addresses, cells)
+            root.steps += variable_steps(code, addresses, cells)
             yield root
 
     def _temporaries(self, frames: list[RunningFrame]) -> Iterator[Root]:
+        # A slot may be stale. So where native code holds others of its class, it has this one too.
+        slots = {address for frame in frames for address in frame[3]}
+        classes = [
+            type(self._graph.object(node))
+            for node in self._remaining()
+            if self._graph.address(node) not in slots
+        ]
+        native = {id(cls) for cls in classes if inspecting.class_module(cls) != "builtins"}
         for thread, code, _, addresses in frames:
-            if self._by_address.keys().isdisjoint(addresses):
+            nodes = {a: self._by_address[a] for a in addresses if a in self._by_address}
+            addresses = [a for a in nodes if id(type(self._graph.object(nodes[a]))) not in native]
+            if not addresses:
                 continue
             root = _frame_root(thread, code)
             root.tier = Tier.INCIDENTAL
             for address in addresses:
                 if self._take(root, address):
-                    root.steps[address] = Step("a temporary value", Kind.TEMPORARY)
+                    root.steps.append((address, Step("a temporary value", Kind.TEMPORARY)))
             yield root
 
     def _exit_handlers(self) -> Root:
@@ -117,14 +127,14 @@ class Roots:
                 self._take(root, function)
                 for address in arguments:
                     if self._take(root, address):
-                        root.steps[address] = _EXIT_ARGUMENTS
+                        root.steps.append((address, _EXIT_ARGUMENTS))
             return root
         for node in self._remaining():
             handlers = self._graph.object(node)
             if _is_exit_handler_list(handlers):
                 self._take(root, id(handlers))
-                root.steps = {id(part): _EXIT_ARGUMENTS for h in handlers for part in h[1:]}
-                root.steps[id(handlers)] = PLUMBING
+                root.steps = [(id(part), _EXIT_ARGUMENTS) for h in handlers for part in h[1:]]
+                root.steps.append((id(handlers), PLUMBING))
         return root
 
     def _signal_handlers(self) -> Iterator[Root]:
@@ -151,10 +161,10 @@ class Roots:
             context = self._graph.object(node)
             if type(context) is contextvars.Context:
                 self._take(root, id(context))
-                root.steps[id(context)] = PLUMBING
+                root.steps.append((id(context), PLUMBING))
                 for variable, value in context.items():
                     name = inspecting.text_or(variable.name, "?")
-                    root.steps[id(value)] = Step(f"ContextVar({name!r})", Kind.ENTRY, name)
+                    root.steps.append((id(value), Step(f"ContextVar({name!r})", Kind.ENTRY, name)))
         return root
 
 

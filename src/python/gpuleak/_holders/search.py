@@ -4,18 +4,20 @@ import os
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 from gpuleak import _heap
 from gpuleak._holders.advice import ALSO_IN_CYCLE, Case, advise
-from gpuleak._holders.causes import Cause, group, share_out
+from gpuleak._holders.causes import SHARED, Cause, group, share_out
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
+from gpuleak._holders.known import recognise
 from gpuleak._holders.links import find_links
 from gpuleak._holders.names import title_of
 from gpuleak._holders.paths import Cycle, Link, Paths, Sort
 from gpuleak._holders.readers import active_readers
 from gpuleak._holders.results import Block, Holder, Search
-from gpuleak._holders.roots import Origin
+from gpuleak._holders.roots import Origin, Tier
 from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.torch_reader import GRAD_FN
 
@@ -122,6 +124,8 @@ class _Explainer:
         others, frees = self._try_cut(cause, blocks, every) if fully else ([], None)
         case = Case(self._paths, link, self._contents.of(blocks))
         advice = cause.known.advice if cause.known else advise(case)
+        if frees is not None and frees < snapshot.size_of(blocks) and not link.cycle:
+            advice += self._second_advice(others, blocks, advice)
         if not link.cycle and any(other.cycle is Cycle.COLLECTABLE for other in others):
             advice += "\n" + ALSO_IN_CYCLE
         held_by, notes, cut = self._render(link)
@@ -143,6 +147,21 @@ class _Explainer:
             advice=advice,
         )
 
+    def _second_advice(self, others: list[Link], blocks: set[int], first: str) -> str:
+        size_of = self._snapshot.size_of
+        for link in others:
+            if link.cycle or link.tier > Tier.LIBRARY or self._is_through_thread(link):
+                continue
+            if size_of(link.blocks & blocks) >= SHARED * size_of(blocks):
+                known = recognise(self._paths.signature(link.hops), is_cycle=False)
+                advice = known.advice if known else advise(Case(self._paths, link, []))
+                return "" if advice == first else f"\nIt has a second holder. {advice}"
+        return ""
+
+    def _is_through_thread(self, link: Link) -> bool:
+        """Each frame at the bottom of a thread's stack refers to its Thread."""
+        return "threading.Thread._" in self._paths.signature(link.tail)
+
     def _try_cut(
         self, cause: Cause, blocks: set[int], every: list[Cause]
     ) -> tuple[list[Link], int]:
@@ -153,20 +172,33 @@ class _Explainer:
         snapshot, paths = self._snapshot, self._paths
         for link in cause.links:
             paths.set_cut(link, True)
+        aliased = [] if cause.known else cause.link.aliased
+        for hop in aliased:
+            snapshot.graph.cut(hop.source, [hop.target], False)
         if cause.link.cycle:
             others = [c for c in find_cycles(paths, self._contents) if c.blocks & blocks]
             stays = set().union(*(other.blocks for other in others))
         else:
             rivals = [c for c in every if c is not cause and not c.reach.isdisjoint(blocks)]
             others = [rival.link for rival in rivals]
+            repeats = [link for link in others if self._is_through_thread(link)][1:]
+            if (
+                Case(paths, cause.link, []).origin is Origin.THREAD
+            ):  # Its own stack's temporaries go with it.
+                repeats += [link for link in others if link.tier is Tier.INCIDENTAL]
+            others = [link for link in others if link not in repeats]
             stays = set(snapshot.graph.reach(snapshot.starts))
             stays.update(*(o.blocks for o in others if o.cycle in (Cycle.HIDDEN, Cycle.FROZEN)))
         for link in cause.links:
             paths.set_cut(link, False)
+        if aliased and (alias := paths.alias(aliased[0])):
+            path = (*cause.link.path[:-1], cause.link.path[-1]._replace(step=alias))
+            others = [other for other in others if other.key != cause.link.key]
+            others.insert(0, replace(cause.link, path=path))
         return others, snapshot.size_of(blocks - stays)
 
     def _render(self, link: Link) -> tuple[list[str], list[str], int]:
-        hops = link.path + link.tail
+        hops = link.hops
         steps, notes, cut = self._paths.render(hops, len(link.path) - 1)
         if link.cycle:
             return steps, notes, cut

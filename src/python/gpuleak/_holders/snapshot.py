@@ -4,6 +4,7 @@ import time
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 from gpuleak import _heap
@@ -11,10 +12,14 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.readers import Extent, Reader
 from gpuleak._holders.results import Block
 from gpuleak._holders.roots import Root, Roots, Tier
-from gpuleak._holders.torch_reader import GRAD, HOOKS, PYTHON_TARGETS, SAVED
+from gpuleak._holders.torch_reader import GRAD, HOOKS, PYTHON_TARGETS, SAVED, UNPACK_HOOK
 
 # What a library raises for an object that is half built, freed or of an exotic kind.
 UNREADABLE = (RuntimeError, TypeError, ValueError, AttributeError, LookupError, ReferenceError)
+
+
+def _cells(thing: object) -> set[int]:
+    return set(map(id, thing.__closure__ or ())) if type(thing) is FunctionType else set()
 
 
 class Snapshot:
@@ -137,14 +142,30 @@ class Snapshot:
             except UNREADABLE:
                 continue
 
-        found = dict(self.graph.find([id(target) for _, _, target in others])) if others else {}
+        if others:
+            self._link_python_targets(others, unexplained)
+        return watched
+
+    def _link_python_targets(
+        self, others: list[tuple[int, str, Any]], unexplained: dict[int, int]
+    ) -> None:
+        found = dict(self.graph.find([id(target) for _, _, target in others]))
         for node, step, target in others:
             if child := found.get(id(target)):
                 self._pairs += node, child
                 if child in unexplained:
                     # A tensor's hooks are also known to its node, which they do not outlive.
                     unexplained[child] = 0 if step == HOOKS else unexplained[child] - 1
-        return watched
+
+        # Beside each unpack hook a node keeps a pack hook, which PyTorch does not show. The two
+        # give themselves away by sharing a variable.
+        users = {
+            c: node for node, step, hook in others if step == UNPACK_HOOK for c in _cells(hook)
+        }
+        for child in unexplained if users else ():
+            for cell in _cells(self.thing(child)) & users.keys():
+                self._pairs += users[cell], child
+                unexplained[child] = 0
 
     def _add_roots(self, namespaces: list[int], roots: list[Root]) -> None:
         names = {n: inspecting.text_or(self.thing(n).get("__name__"), "?") for n in namespaces}

@@ -1,6 +1,7 @@
 """One step of a path, as the program would write it."""
 
 import enum
+from collections.abc import Iterator
 from contextlib import suppress
 from types import CellType, CodeType
 from typing import NamedTuple
@@ -43,14 +44,9 @@ def attribute(name: str) -> Step:
 
 def variable_steps(
     code: CodeType, addresses: list[int], cells: dict[int, CellType]
-) -> dict[int, Step]:
-    """The step to each of a frame's variables, by address."""
-    steps: dict[int, Step] = {}
+) -> Iterator[tuple[int, Step]]:
+    """The address of each of a frame's variables, and the step to it."""
     for name, address in zip(variable_names(code), addresses, strict=True):
         step = Step(f"local {name}", Kind.LOCAL, name)
-        if address not in cells:
-            steps.setdefault(address, step)
-            continue
         with suppress(ValueError):  # The cell is empty.
-            steps.setdefault(id(cells[address].cell_contents), step)
-    return steps
+            yield id(cells[address].cell_contents) if address in cells else address, step

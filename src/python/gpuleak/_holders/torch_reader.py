@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from gpuleak import _heap
 from gpuleak._holders.inspecting import class_attribute, class_dict, mro
 from gpuleak._holders.readers import Extent, Reader
 
 GRAD, GRAD_FN, SAVED, HOOKS = ".grad", ".grad_fn", "saved tensor", "._backward_hooks"
-UNPACK_HOOK = "unpack hook"
+NEXT, UNPACK_HOOK = ".next_functions[*]", "unpack hook"
 # The steps that may lead to any Python object, and not only to a tensor or a node.
 PYTHON_TARGETS = (SAVED, HOOKS, UNPACK_HOOK)
 
+_PYBIND_FLAGS = 48
 _SPARSE_PARTS = {
     "torch.sparse_coo": ("_indices", "_values"),
     "torch.sparse_csr": ("crow_indices", "col_indices", "values"),
@@ -22,6 +24,17 @@ _SPARSE_PARTS = {
 }
 
 
+def _hidden_in_saved(saved: Any) -> Iterator[tuple[str, Any]]:
+    yield SAVED, getattr(saved, "data", None)
+    yield UNPACK_HOOK, getattr(saved, "unpack_hook", None)
+
+
+def _owns_its_value(instance: object) -> bool:
+    """Reads pybind11's flag. Any other SavedTensor points into a node, which may be gone."""
+    flags = _heap.peek(id(instance) + _PYBIND_FLAGS, 1)
+    return bool(flags and flags[0] & 1)
+
+
 class TorchReader(Reader):
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
@@ -29,7 +42,8 @@ class TorchReader(Reader):
         tensor = self._tensor = core.TensorBase
         self._storage = core.StorageBase
         self._accumulator = core._functions.AccumulateGrad
-        self.types = (tensor, self._storage, core._FunctionBase)
+        self._saved = core._autograd.SavedTensor
+        self.types = (tensor, self._storage, core._FunctionBase, self._saved)
         self.families = (self._accumulator,)
         self._requires_grad = tensor.requires_grad.__get__
         self._grad = tensor.grad.__get__
@@ -97,6 +111,8 @@ class TorchReader(Reader):
         cls = type(thing)
         if issubclass(cls, self._tensor):
             return self._hidden_in_tensor(thing)
+        if cls is self._saved:
+            return _hidden_in_saved(thing) if _owns_its_value(thing) else ()
         return () if issubclass(cls, self._storage) else self._hidden_in_node(thing)
 
     def _hidden_in_tensor(self, tensor: Any) -> Iterator[tuple[str, Any]]:
@@ -117,14 +133,13 @@ class TorchReader(Reader):
         if issubclass(cls, self._core._FunctionBase):
             cls = self._core._FunctionBase
         for following, _ in class_attribute(cls, "next_functions").__get__(node):
-            yield ".next_functions[*]", following
+            yield NEXT, following
         # _saved_* would unpack the tensor, which runs a checkpointed forward pass again.
         for field in self._fields_of(cls):
             with suppress(RuntimeError):  # backward() has freed them.
                 value = field.__get__(node)
                 for saved in value if type(value) is tuple else (value,):
-                    yield SAVED, getattr(saved, "data", None)
-                    yield UNPACK_HOOK, getattr(saved, "unpack_hook", None)
+                    yield from _hidden_in_saved(saved)
 
     def _fields_of(self, cls: type) -> list[Any]:
         if id(cls) not in self._saved_fields:

@@ -2,11 +2,13 @@
 
 from gpuleak._holders.paths import Hop, Path, Paths, Sort
 from gpuleak._holders.steps import Kind
-from gpuleak._holders.torch_reader import GRAD_FN
+from gpuleak._holders.torch_reader import GRAD, GRAD_FN
 
 # Runs are counted as bits of a mask. Only small counts need be exact.
 _RUN_BITS = 61
 _LONGEST_TAIL = 12
+# A path goes on past a tensor if this much of the memory lies beyond it.
+_MAJOR_SHARE = 0.25
 
 
 class Tree:
@@ -14,7 +16,8 @@ class Tree:
         self._paths = paths
         snapshot = self._snapshot = paths.snapshot
         snapshot.check_time()
-        self.nodes, self.parents = snapshot.graph.tree(starts)
+        self.starts = starts
+        nodes, parents = snapshot.graph.tree(starts)
         self.roots: list[int] = []
         self.children: dict[int, list[int]] = {}
         self.size: dict[int, int] = {}
@@ -22,7 +25,7 @@ class Tree:
 
         blocks, first = snapshot.blocks, snapshot.first_block
         children, size, runs = self.children, self.size, self.runs
-        for node, parent in zip(reversed(self.nodes), reversed(self.parents), strict=True):
+        for node, parent in zip(reversed(nodes), reversed(parents), strict=True):
             if node >= first:
                 _, size[node], run = blocks[node - first]
                 runs[node] = 1 << run % _RUN_BITS
@@ -40,6 +43,9 @@ class Tree:
 
     def run_count(self, node: int) -> int:
         return self.runs[node].bit_count()
+
+    def may_have_fewer_runs(self, node: int, parent: int) -> bool:
+        return self.runs[node] != self.runs[parent] or self.run_count(node) == _RUN_BITS
 
     def blocks_under(self, root: int) -> set[int]:
         beneath = [root]
@@ -63,20 +69,24 @@ class Tree:
                     hops.append(Hop(step, owner, source, child))
         return hops
 
-    def heaviest(self, hops: list[Hop]) -> Hop:
-        return max(hops, key=lambda hop: self.size[hop.target])
+    def tail(self, node: int, is_chain: bool) -> Path:
+        """The way from a node to most of its memory, as far as the model or tensor.
 
-    def tail(self, node: int) -> Path:
-        """The way from a node to most of its memory, as far as the model or tensor."""
+        In a chain, to the nearest run's.
+        """
         tail: list[Hop] = []
         while len(tail) < _LONGEST_TAIL:
             sort = self._paths.sort(node)
             hops = [] if sort in (Sort.MODEL, Sort.OPTIMIZER) else self.hops(node)
+            if is_chain:
+                hops = [hop for hop in hops if self.run_count(hop.target) == 1] or hops
             if not hops:
                 break
-            hop = self.heaviest(hops)
-            if sort is Sort.ARRAY and 2 * self.size[hop.target] <= self.size[node]:
-                break
+            hop = max(hops, key=lambda hop: (self.size[hop.target], hop.step.text))
+            if sort is Sort.ARRAY:
+                is_major = self.size[hop.target] >= _MAJOR_SHARE * self.size[node]
+                if hop.step.text == GRAD or not is_major:
+                    break
             tail.append(hop)
             if hop.step.text == GRAD_FN:
                 break

@@ -1,0 +1,142 @@
+"""Times a search for holders beside gc.collect() on the same heap, and measures its memory.
+
+Each heap has PyTorch imported, six leaked trainers of BERT's shape (narrow, since only the number
+of tensors matters), and records that bring it up to size. In the "linked" heap every record also
+refers to the object that keeps the trainers, so the search can rule none of them out.
+"""
+
+import argparse
+import gc
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from results import Row, figure, print_rows, summarise
+
+RUNS = 6
+LAYERS = 12
+SIZES = (500_000, 5_000_000)
+SHAPES = ("plain", "linked")
+
+
+class Record:
+    def __init__(self, number: int, sweep: object) -> None:
+        self.sweep = sweep
+        self.tokens = [number, number + 1]
+        self.labels = {"spans": [(number, [])], "text": str(number)}
+
+
+class Sweep:
+    def __init__(self) -> None:
+        self.results: list[Trainer] = []
+
+
+class Trainer:
+    def __init__(self) -> None:
+        import torch
+
+        layers = (torch.nn.TransformerEncoderLayer(8, 2, 8) for _ in range(LAYERS))
+        self.model = torch.nn.Sequential(*layers)
+        self.optimizer = torch.optim.AdamW(self.model.parameters())
+        self.model(torch.ones(2, 8)).sum().backward()
+        self.optimizer.step()
+
+    def tensors(self) -> Iterator[Any]:
+        for weight in self.model.parameters():
+            yield from (weight, weight.grad, *self.optimizer.state[weight].values())
+
+
+sweep = Sweep()
+records: list[Record] = []
+
+
+def grow_heap(objects: int, shape: str) -> int:
+    gc.collect()
+    gc.disable()
+    owner = sweep if shape == "linked" else None
+    before = len(gc.get_objects())
+    records.extend(Record(number, owner) for number in range(1000))
+    each = (len(gc.get_objects()) - before) // 1000
+    records.extend(Record(number, owner) for number in range((objects - before) // each - 1000))
+    gc.collect()
+    return before + each * len(records)
+
+
+def status_bytes(field: str) -> int:
+    return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) << 10
+
+
+def milliseconds(work: Callable[[], object]) -> float:
+    start = time.thread_time()
+    work()
+    return 1000 * (time.thread_time() - start)
+
+
+def measure(objects: int, shape: str, samples: int) -> list[Row]:
+    from gpuleak._holders import Block, find_holders
+
+    sweep.results += (Trainer() for _ in range(RUNS))
+    blocks = [
+        Block(tensor.data_ptr(), tensor.nbytes, run)
+        for run, trainer in enumerate(sweep.results, 1)
+        for tensor in trainer.tensors()
+    ]
+
+    def search() -> None:
+        found = find_holders(blocks)
+        assert [holder.key for holder in found.holders] == ["__main__.sweep.results[*]"], found
+        assert len(found.holders[0].blocks) == len(blocks)
+
+    count = grow_heap(objects, shape)
+    # The first search, so that it can reuse no memory of an earlier one.
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    resident = status_bytes("VmRSS")
+    search()
+    peak = status_bytes("VmHWM") - resident
+
+    times: dict[str, list[float]] = {"gc.collect()": [], "search": []}
+    for _ in range(samples):
+        times["gc.collect()"].append(milliseconds(gc.collect))
+        times["search"].append(milliseconds(search))
+    heap = f"{shape} heap of {count:,} objects and {len(blocks):,} leaked tensors"
+    return [
+        *summarise(f"holders, {heap}", "ms of CPU", times),
+        figure(f"holders' peak memory, {heap}", "search", "bytes per object", [peak / count]),
+    ]
+
+
+def rows(build: Path, quick: bool) -> Iterator[Row]:
+    """Each heap gets a process of its own."""
+    environment = {**os.environ, "PYTHONPATH": str(build / "python"), "OMP_NUM_THREADS": "1"}
+    for objects in SIZES[:1] if quick else SIZES:
+        for shape in SHAPES:
+            heap = [str(objects), shape, "3" if quick else "7"]
+            command = [sys.executable, __file__, "--heap", *heap]
+            yield from json.loads(subprocess.check_output(command, env=environment))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    parser.add_argument("--quick", action="store_true", help="fewer samples, and the small heaps")
+    parser.add_argument("--heap", nargs=3, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.heap:
+        objects, shape, samples = arguments.heap
+        print(json.dumps(measure(int(objects), shape, int(samples))), flush=True)
+        os._exit(0)  # Freeing the heap would take longer than the benchmark.
+    build = Path(os.environ.get("GPULEAK_BUILD") or Path(__file__).parents[1] / "build").resolve()
+    results = list(rows(build, arguments.quick))
+    print_rows(results)
+    if arguments.json:
+        arguments.json.write_text(json.dumps({"results": results}, indent=1))
+
+
+if __name__ == "__main__":
+    main()

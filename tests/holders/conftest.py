@@ -1,0 +1,33 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from support.paths import PYTHON_FOLDER
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+@pytest.fixture
+def program(sweep):
+    """Runs a file of programs/ without the preload. It may print JSON, which is returned."""
+
+    def run(name, *args, python=None, stdin=None, path=()):
+        env = {
+            "PYTHONPATH": os.pathsep.join(map(str, [PYTHON_FOLDER, PROGRAMS, *path])),
+            "OMP_NUM_THREADS": 1,
+            "HF_HUB_OFFLINE": 1,
+        }
+        text = json.dumps(stdin)
+        outcome = sweep.plain(PROGRAMS / name, args=args, python=python, env=env, stdin=text)
+        assert outcome.exit_code == 0 and "Exception ignored" not in outcome.stderr, outcome
+        return json.loads(outcome.stdout.strip().rpartition("\n")[2] or "null")
+
+    return run
+
+
+@pytest.fixture
+def device_buffers(sweep, stand_in):
+    """Lets `sweep`'s programs import DeviceBuffer, which holds the stand-in driver's memory."""
+    sweep.env["PYTHONPATH"] += os.pathsep + str(PROGRAMS)

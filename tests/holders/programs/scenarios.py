@@ -1,0 +1,89 @@
+"""Runs each scenario's trial() several times, and prints what the search makes of it.
+
+Standard input has {name: [source, remedy]}. The remedy is run afterwards, to see what it leaves.
+"paste" stands for the code in the advice.
+"""
+
+import dataclasses
+import gc
+import json
+import sys
+import textwrap
+import types
+
+import buffers
+
+from gpuleak import _heap
+from gpuleak._holders import Block, find_holders, search
+from gpuleak._holders.paths import joined
+
+RUNS = 6
+PRELUDE = """
+import atexit, collections, contextvars, ctypes, dataclasses, functools, gc, logging, queue
+import signal, sys, threading, traceback, types, weakref
+from buffers import Buffer
+class Model:
+    def __init__(self):
+        self.weight, self.bias = Buffer(2 << 20), Buffer(64 << 10)
+    def save(self, *_):
+        pass
+"""
+TORCH_PRELUDE = """
+import numpy, torch
+def build():
+    return torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 64))
+def fit(model, optimizer=None):
+    loss = model(torch.randn(4, 64)).square().mean()
+    loss.backward()
+    if optimizer:
+        optimizer.step()
+    return loss
+"""
+with_torch = "--torch" in sys.argv
+
+
+def live_blocks():
+    if not with_torch:
+        return list(buffers.live.values())
+    return _heap.quietly(search.search, None, search.SECONDS, search.MEMORY_BYTES)[1]
+
+
+def play(source, remedy):
+    app = sys.modules["app"] = types.ModuleType("app")
+    app.__file__ = "/home/user/app.py"
+    app.app = app
+    exec(compile(PRELUDE + TORCH_PRELUDE * with_torch, app.__file__, "exec"), vars(app))
+    exec(compile(textwrap.dedent(source), app.__file__, "exec"), vars(app))
+    born = dict.fromkeys((block.address for block in live_blocks()), 0)
+    keys = []
+    for buffers.run in range(1, RUNS + 1):
+        app.trial(buffers.run)
+        now = live_blocks()
+        born = {block.address: born.get(block.address, buffers.run) for block in now}
+        blocks = [Block(b.address, b.size, born[b.address]) for b in now if born[b.address]]
+        if buffers.run in (RUNS // 2, RUNS):
+            found = find_holders(blocks)
+            keys.append(sorted(holder.key for holder in found.holders))
+
+    holders = [dataclasses.asdict(holder) for holder in found.holders]
+    for holder in holders:
+        holder["path"] = joined(holder["held_by"])
+        holder["cut_at"] = joined(holder["held_by"][: holder["cut"] + 1])
+        holder["also"] = [joined(steps) for steps in holder["also_held_by"]]
+        holder["runs"] = len({blocks[index].run for index in holder["blocks"]})
+        holder["bytes"] = sum(blocks[index].size for index in holder.pop("blocks"))
+    if remedy == "paste":
+        lines = holders[0]["advice"].split("\n")
+        remedy = "\n".join(line[4:] for line in lines if line.startswith("    "))
+    exec(remedy or "", vars(app))
+    left = sum(block.size for block in live_blocks() if born.get(block.address))
+    return {"holders": holders, "keys": keys, "unexplained": len(found.unexplained), "left": left}
+
+
+gc.disable()
+results, finished = {}, []
+for name, (source, remedy) in json.load(sys.stdin).items():
+    results[name] = play(source, remedy)
+    finished.append(sys.modules["app"])
+    sys.modules[f"app_{len(finished)}"] = finished[-1]
+print(json.dumps(results))

@@ -1,0 +1,178 @@
+"""Holders inside real libraries are recognised, and the remedy that is printed works."""
+
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from support.wandb_server import hurried
+
+OLD_RELEASES = Path(sys.prefix, "old-releases")
+GATE = ("--fail-on-leak", "--run-function", "train")
+
+LEFT_IN_MID_EPOCH = """
+    import accelerate
+    class Collator:
+        def __init__(self, model):
+            self.model = model
+        def __call__(self, rows):
+            return torch.tensor(rows)
+    def trial(i):
+        loader = torch.utils.data.DataLoader(range(9), collate_fn=Collator(build()))
+        for _ in accelerate.Accelerator(cpu=True).prepare(loader):
+            break
+    """
+
+
+def code_in(advice):
+    return "\n".join(line[4:] for line in advice.split("\n") if line.startswith("    "))
+
+
+def only_holder(result, key):
+    (holder,) = result["holders"]
+    assert holder["key"] == key, holder
+    assert not result["unexplained"]
+    return holder
+
+
+def test_accelerate_and_torch_compile(program):
+    reused = """
+        import accelerate
+        accelerator = accelerate.Accelerator(cpu=True)
+        def trial(i):
+            model = build()
+            fit(*accelerator.prepare(model, torch.optim.AdamW(model.parameters())))
+        """
+    compiled = """
+        def trial(i):
+            model = build()
+            weight = model[0].weight.detach()
+            torch.compile(lambda x: x @ weight, backend=lambda graph, inputs: lambda *a: (inputs, graph(*a))[1])(torch.ones(i, 64))
+        """
+    scenarios = {
+        "reused": [reused, "paste"],
+        "upgraded": [LEFT_IN_MID_EPOCH, None],
+        "compiled": [compiled, "paste"],
+    }
+    results = program("scenarios.py", "--torch", stdin=scenarios)
+    holder = only_holder(results["reused"], "accelerate Accelerator")
+    assert holder["runs"] == 6 and holder["frees_bytes"] == holder["bytes"]
+    assert results["reused"]["left"] == 0
+    assert results["upgraded"]["holders"] == []
+    assert only_holder(results["compiled"], "torch.compile caches")["runs"] == 6
+    assert results["compiled"]["left"] == 0
+
+
+def test_old_accelerate_and_sentence_transformers(program):
+    if not OLD_RELEASES.exists():
+        pytest.skip(f"scripts/test has not installed {OLD_RELEASES}")
+    card = """
+        import sentence_transformers as st
+        def trial(i):
+            model = st.SentenceTransformer(modules=[st.models.BoW(["a"]), st.models.Dense(64, 64)])
+            model[0].tokenizer = None
+            arguments = st.SentenceTransformerTrainingArguments("out", report_to=[], use_cpu=True)
+            st.SentenceTransformerTrainer(model, arguments)
+            REMEDY
+        """
+    remedy = "model.model_card_data.trainer = None"
+    scenarios = {
+        "mid-epoch": [LEFT_IN_MID_EPOCH, None],
+        "card": [card.replace("REMEDY", ""), "gc.collect()"],
+        "cut": [card.replace("REMEDY", remedy), None],
+    }
+    results = program("scenarios.py", "--torch", stdin=scenarios, path=[OLD_RELEASES])
+    holder = only_holder(results["mid-epoch"], "accelerate GradientState")
+    assert holder["runs"] == 6 and ".collate_fn.model" in holder["path"]
+    holder = only_holder(results["card"], "sentence-transformers model card")
+    assert holder["gc_helps"] and code_in(holder["advice"]) == remedy
+    assert results["card"]["left"] == 0
+    assert results["cut"]["holders"] == []
+
+
+@pytest.mark.usefixtures("device_buffers", "wandb_server")
+def test_a_failed_run_under_wandbs_agent(sweep):
+    source = """
+        import traceback
+        import wandb
+        from device_buffers import DeviceBuffer
+        def train():
+            wandb.init()
+            model = DeviceBuffer()
+            if wandb.config.n == 1:
+                raise ValueError("diverged")
+        REMEDY
+        sweep = wandb.sweep({"method": "grid", "parameters": {"n": {"values": [1, 2, 3]}}})
+        wandb.agent(sweep, guarded, count=3)
+        """
+    source = hurried(textwrap.dedent(source))
+    (leak,) = sweep(source.replace("REMEDY", "guarded = train"), "--fail-on-leak").findings("leak")
+    assert {"._exceptions", "local model"} <= set(leak["held_by"])
+    assert leak["held_by"][leak["cut"] - 1] == "._exceptions"
+    repaired = sweep(source.replace("REMEDY", code_in(leak["advice"])), "--fail-on-leak")
+    assert (repaired.exit_code, repaired.verdicts) == (0, [])
+
+
+@pytest.mark.usefixtures("device_buffers")
+def test_optunas_failed_and_pruned_trials(sweep):
+    source = """
+        import gc, optuna
+        from device_buffers import DeviceBuffer
+        gc.set_threshold(10**6)
+        def train(trial):
+            model = DeviceBuffer()
+            raise optuna.TrialPruned if trial.number % 2 else ValueError
+        optuna.create_study().optimize(train, n_trials=5, catch=ValueError)
+        """
+    (cycle,) = sweep(source, *GATE).report["findings"]
+    assert cycle["verdict"] == "cycle" and "gc_after_trial=True" in code_in(cycle["advice"])
+    repaired = sweep(source.replace("catch=", "gc_after_trial=True, catch="), *GATE)
+    assert (repaired.exit_code, repaired.verdicts) == (0, [])
+
+
+@pytest.mark.usefixtures("device_buffers")
+def test_hydras_results_and_failures(sweep):
+    source = """
+        import traceback, hydra
+        from device_buffers import DeviceBuffer
+        def train(config):
+            model = DeviceBuffer()
+            if config.n == 2:
+                raise ValueError
+            return RESULT
+        REMEDY
+        hydra.main(version_base=None)(guarded)()
+        """
+    source, args = textwrap.dedent(source), ["--multirun", "+n=1,2,3,4,5"]
+    leaking = source.replace("RESULT", "model").replace("REMEDY", "guarded = train")
+    (leak,) = sweep(leaking, *GATE, args=args).report["findings"]
+    assert leak["verdict"] == "leak" and "Hydra keeps" in leak["advice"]
+    repaired = source.replace("RESULT", "0.5").replace("REMEDY", code_in(leak["advice"]))
+    outcome = sweep(repaired, *GATE, args=args)
+    assert (outcome.report["result"], outcome.verdicts) == ("pass", [])
+
+
+def test_logged_text_holds_nothing(program):
+    source = """
+        import logging.handlers
+        logger = logging.getLogger("app")
+        logger.addHandler(logging.handlers.BufferingHandler(100))
+        def trial(i):
+            value = Model()
+            try:
+                raise ValueError
+            except ValueError:
+                LOG
+        """
+
+    def play(code):
+        scenario = [source.replace("LOG", code.replace("\n", "; ")), None]
+        return program("scenarios.py", stdin={"log": scenario})["log"]
+
+    holder = only_holder(play('logger.exception("failed")'), "logging LogRecord")
+    assert play(code_in(holder["advice"]))["holders"] == []
+
+
+def test_ipythons_history_and_last_error(program):
+    program("notebook.py")
