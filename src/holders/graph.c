@@ -2,6 +2,7 @@
 
 void graph_init(graph *heap, size_t memory_limit) {
     *heap = (graph){.node_end = 1, .edge_end = 1, .account.limit = memory_limit};
+    heap->storage.objects.dense = heap->storage.first.dense = heap->storage.edges.dense = true;
 }
 
 void graph_release(graph *heap) {

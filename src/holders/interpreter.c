@@ -29,8 +29,7 @@ bool interpreter_check(void) {
 }
 
 static bool is_list_head(const gc_header *head) {
-    return head->next &&
-           (header_after(head)->previous & ~(uintptr_t)GC_FLAG_BITS) == (uintptr_t)head;
+    return head->next && header_before(header_after(head)) == head;
 }
 
 bool interpreter_generations(gc_generation *generations[GC_LISTS]) {

@@ -49,6 +49,10 @@ static inline gc_header *header_after(const gc_header *header) {
     return (gc_header *)(header->next & ~(uintptr_t)GC_FLAG_BITS); // NOLINT(*-no-int-to-ptr)
 }
 
+static inline gc_header *header_before(const gc_header *header) {
+    return (gc_header *)(header->previous & ~(uintptr_t)GC_FLAG_BITS); // NOLINT(*-no-int-to-ptr)
+}
+
 static inline bool has_gc_header(PyObject *object) {
     const type_fields *type = fields_of(Py_TYPE(object));
     return (type->flags & Py_TPFLAGS_HAVE_GC) && (!type->is_gc || type->is_gc(object));

@@ -16,7 +16,12 @@ bool region_fit(region *array, size_t bytes, budget *account) {
     if (start == MAP_FAILED)
         return false;
     account->used += bytes - array->bytes;
-    *array = (region){start, bytes};
+#ifdef MADV_POPULATE_WRITE
+    if (array->dense)
+        madvise((char *)start + array->bytes, bytes - array->bytes, MADV_POPULATE_WRITE);
+#endif
+    array->start = start;
+    array->bytes = bytes;
     return true;
 }
 

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     void *start;
     size_t bytes;
+    bool dense; // All of it will be written, so its pages are better asked for in one go.
 } region;
 
 // Grows to at least `bytes`, and may move. New bytes are zero. False if that would pass the budget

@@ -20,7 +20,8 @@
 #define WORD_ANCHORED (UINT64_C(1) << 62)
 enum { NODE_SHIFT = 2, EDGE_SHIFT = NODE_SHIFT + GRAPH_ID_BITS };
 
-enum { CLOCK_INTERVAL = 1 << 14, PREFETCH_DISTANCE = 8, KIND_SLOTS = 1024, SMALL_CONTAINER = 16 };
+enum { CLOCK_INTERVAL = 1 << 14, PREFETCH_DISTANCE = 16, KIND_SLOTS = 1024, SMALL_CONTAINER = 16 };
+enum { RING_SLOTS = 32, LIST_PREFETCH_BYTES = 512 };
 enum { KIND_WATCHED = 1, KIND_ARRAY = 2 };
 
 // The word of an object that has no header to borrow.
@@ -28,6 +29,11 @@ typedef struct {
     PyObject *object;
     uintptr_t word;
 } outsider;
+
+typedef struct {
+    PyObject *target; // NULL in an empty slot.
+    node_id source;
+} reference;
 
 typedef struct {
     graph *heap;
@@ -38,8 +44,14 @@ typedef struct {
     gc_generation *generations[GC_LISTS];
     node_id list_end[GC_LISTS];
 
-    node_id source;
-    edge_id source_edges; // The first edge that `source` made.
+    // Nearly every reference costs a cache miss. Each waits in this ring while its target is
+    // fetched, so that many misses overlap.
+    reference waiting[RING_SLOTS];
+    size_t oldest;
+    node_id visiting;
+
+    node_id source;       // Of the latest reference to be recorded.
+    edge_id source_edges; // The first edge that it made.
 
     region outsiders; // Open addressing, at most half full.
     size_t outsider_count, outsider_slots;
@@ -57,7 +69,7 @@ static double now(void) {
 }
 
 static bool may_continue(scan *state, node_id node) {
-    if (node % CLOCK_INTERVAL == 1 && now() > state->deadline)
+    if (node % CLOCK_INTERVAL < 2 && now() > state->deadline)
         state->failure = PyExc_TimeoutError;
     return !state->failure;
 }
@@ -94,12 +106,19 @@ static inline unsigned kind_of(scan *state, PyObject *object) {
     return state->kinds[slot].kind;
 }
 
+static inline bool make_room(scan *state, node_id count) {
+    graph *heap = state->heap;
+    if (heap->node_end + count <= heap->node_capacity ||
+        graph_fit_nodes(heap, heap->node_end + count))
+        return true;
+    state->failure = PyExc_MemoryError;
+    return false;
+}
+
 static inline bool add_node(scan *state, PyObject *object, uintptr_t *word) {
     graph *heap = state->heap;
-    if (heap->node_end >= heap->node_capacity && !graph_fit_nodes(heap, heap->node_end + 1)) {
-        state->failure = PyExc_MemoryError;
+    if (!make_room(state, 1))
         return false;
-    }
     heap->objects[heap->node_end] = object;
     *word = WORD_BORROWED | (uintptr_t)heap->node_end++ << NODE_SHIFT | (*word & GC_FLAG_BITS);
     return true;
@@ -178,10 +197,7 @@ static uintptr_t *untracked_word(scan *state, PyObject *object) {
     return add_node(state, object, &header->previous) ? &header->previous : NULL;
 }
 
-static int visit(PyObject *object, void *argument) {
-    scan *state = argument;
-    if (!object)
-        return 0;
+static inline void record(scan *state, PyObject *object, node_id source) {
     uintptr_t *word = NULL;
     if (has_gc_header(object)) {
         word = &header_of(object)->previous;
@@ -191,25 +207,50 @@ static int visit(PyObject *object, void *argument) {
         word = outsider_word(state, object);
     }
     if (!word || (*word & WORD_ANCHORED))
-        return 0;
+        return;
 
     graph *heap = state->heap;
+    if (source != state->source) {
+        state->source = source;
+        state->source_edges = heap->edge_end;
+    }
     edge_id latest = edge_in(*word);
     if (latest >= state->source_edges) {
         heap->unexplained[node_in(*word)]++; // graph_retain adds one for each edge, and subtracts.
-        return 0;
+        return;
     }
     if (heap->edge_end >= heap->edge_capacity && !graph_fit_edges(heap, heap->edge_end + 1)) {
         state->failure = PyExc_MemoryError;
-        return -1;
+        return;
     }
     heap->edges[heap->edge_end] = (edge){.node = state->source, .next = latest};
     *word += (uintptr_t)(heap->edge_end++ - latest) << EDGE_SHIFT;
-    return 0;
+}
+
+static inline void exchange(scan *state, reference fresh) {
+    reference *slot = &state->waiting[state->oldest++ % RING_SLOTS];
+    reference due = *slot;
+    *slot = fresh;
+    if (due.target && !state->failure)
+        record(state, due.target, due.source);
+}
+
+static int visit(PyObject *object, void *argument) {
+    scan *state = argument;
+    __builtin_prefetch(object);
+    if (object)
+        __builtin_prefetch(&header_of(object)->previous, 1);
+    exchange(state, (reference){object, state->visiting});
+    return state->failure ? -1 : 0;
+}
+
+static void record_all_waiting(scan *state) {
+    for (int i = 0; i < RING_SLOTS; i++)
+        exchange(state, (reference){0});
 }
 
 static void visit_array(scan *state, const numpy_array *array) {
-    state->heap->flags[state->source] |= NODE_OPAQUE;
+    state->heap->flags[state->visiting] |= NODE_OPAQUE;
     visit(array->base, state);
     PyObject **items = (PyObject **)array->data;
     for (Py_ssize_t i = 0, count = numpy_owned_objects(array); i < count && !state->failure; i++)
@@ -220,8 +261,7 @@ static inline void visit_children(scan *state, node_id node) {
     PyObject *object = state->heap->objects[node];
     if (reference_count(object) == 0)
         return; // Another thread is freeing it.
-    state->source = node;
-    state->source_edges = state->heap->edge_end;
+    state->visiting = node;
     const type_fields *type = fields_of(Py_TYPE(object));
     if (type->flags & Py_TPFLAGS_HAVE_GC)
         type->traverse(object, visit, state);
@@ -264,6 +304,7 @@ static void visit_modules(scan *state) {
     }
     for (size_t i = 0; i < count; i++)
         visit_children(state, heap->queue[i]);
+    record_all_waiting(state);
     for (size_t i = 0; i < count; i++) {
         PyObject *value = NULL;
         for (Py_ssize_t at = 0; PyDict_Next(heap->objects[heap->queue[i]], &at, NULL, &value);)
@@ -279,17 +320,40 @@ static void visit_the_rest(scan *state) {
             __builtin_prefetch(heap->objects[node + PREFETCH_DISTANCE]);
         if (!(heap->flags[node] & NODE_NAMESPACE))
             visit_children(state, node);
+        if (node + 1 == heap->node_end)
+            record_all_waiting(state); // Which may add nodes.
+    }
+}
+
+// Following a list costs a cache miss per object, so each is followed from both ends at once. Its
+// nodes alternate: the first object, the last, the second, the last but one, and so on.
+static void borrow_list(scan *state, gc_header *head) {
+    gc_header *front = header_after(head);
+    gc_header *back = header_before(head);
+    while (front != head && may_continue(state, state->heap->node_end) && make_room(state, 2)) {
+        // A guess: objects are listed much as they were allocated.
+        __builtin_prefetch((char *)front + LIST_PREFETCH_BYTES, 1);
+        __builtin_prefetch((char *)back - LIST_PREFETCH_BYTES, 1);
+        gc_header *next = header_after(front);
+        gc_header *previous = header_before(back);
+        add_node(state, (PyObject *)(front + 1), &front->previous);
+        if (front == back)
+            break;
+        add_node(state, (PyObject *)(back + 1), &back->previous);
+        if (next == back)
+            break;
+        front = next;
+        back = previous;
     }
 }
 
 static void borrow_headers(scan *state) {
     for (int i = 0; i < GC_LISTS; i++) {
-        gc_header *head = &state->generations[i]->list;
-        for (gc_header *at = header_after(head); at != head; at = header_after(at))
-            if (!may_continue(state, state->heap->node_end) ||
-                !add_node(state, (PyObject *)(at + 1), &at->previous))
-                break;
+        node_id start = state->heap->node_end;
+        borrow_list(state, &state->generations[i]->list);
         state->list_end[i] = state->heap->node_end;
+        for (node_id node = start; i == GC_FROZEN_LIST && node < state->list_end[i]; node++)
+            state->heap->flags[node] |= NODE_FROZEN;
     }
 }
 
@@ -299,20 +363,31 @@ static void return_header(graph *heap, node_id node, const gc_header *previous) 
     header->previous = (uintptr_t)previous | (header->previous & GC_FLAG_BITS);
 }
 
+static void return_list(graph *heap, const gc_header *head, node_id start, node_id end) {
+    const gc_header *front = head;
+    for (node_id node = start; node < end; node += 2) {
+        for (node_id ahead = node + RING_SLOTS; ahead < node + RING_SLOTS + 2 && ahead < end;
+             ahead++)
+            __builtin_prefetch(header_of(heap->objects[ahead]), 1);
+        return_header(heap, node, front);
+        front = header_of(heap->objects[node]);
+        if (node + 3 < end) {
+            return_header(heap, node + 1, header_of(heap->objects[node + 3]));
+        } else if (node + 1 < end) {
+            // The innermost from the back. If the walk was cut short, others lie before it.
+            const gc_header *previous = front;
+            while (header_after(previous) != header_of(heap->objects[node + 1]))
+                previous = header_after(previous);
+            return_header(heap, node + 1, previous);
+        }
+    }
+}
+
 static void return_headers(scan *state) {
     graph *heap = state->heap;
     node_id node = 1;
-    for (int i = 0; i < GC_LISTS; i++) {
-        const gc_header *previous = &state->generations[i]->list;
-        for (; node < state->list_end[i]; node++) {
-            if (node + 2 * PREFETCH_DISTANCE < heap->node_end)
-                __builtin_prefetch(header_of(heap->objects[node + 2 * PREFETCH_DISTANCE]), 1);
-            return_header(heap, node, previous);
-            previous = header_of(heap->objects[node]);
-            if (i == GC_FROZEN_LIST)
-                heap->flags[node] |= NODE_FROZEN;
-        }
-    }
+    for (int i = 0; i < GC_LISTS; node = state->list_end[i++])
+        return_list(heap, &state->generations[i]->list, node, state->list_end[i]);
     for (; node < heap->node_end; node++)
         if (has_gc_header(heap->objects[node]))
             return_header(heap, node, NULL);

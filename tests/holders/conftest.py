@@ -11,16 +11,18 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 @pytest.fixture
 def program(sweep):
-    """Runs a file of programs/ without the preload. It may print JSON, which is returned."""
+    """Runs a file of programs/, with the preload only for `torch`. Returns the JSON it prints."""
 
-    def run(name, *args, python=None, stdin=None, path=()):
+    def run(name, *args, python=None, stdin=None, path=(), torch=False):
         env = {
             "PYTHONPATH": os.pathsep.join(map(str, [PYTHON_FOLDER, PROGRAMS, *path])),
             "OMP_NUM_THREADS": 1,
             "HF_HUB_OFFLINE": 1,
         }
         text = json.dumps(stdin)
-        outcome = sweep.plain(PROGRAMS / name, args=args, python=python, env=env, stdin=text)
+        outcome = (sweep.preloaded if torch else sweep.plain)(
+            PROGRAMS / name, args=args, python=python, env=env, stdin=text
+        )
         assert outcome.exit_code == 0 and "Exception ignored" not in outcome.stderr, outcome
         return json.loads(outcome.stdout.strip().rpartition("\n")[2] or "null")
 

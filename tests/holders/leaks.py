@@ -7,7 +7,7 @@ PASTE = "paste"  # The remedy is the code in the advice itself.
 
 class Leak(NamedTuple):
     source: str  # Defines trial(i). See programs/scenarios.py for what it may use.
-    path: str  # With ‹ › around the link to cut.
+    path: str  # With « » around the link to cut.
     advice: str
     remedy: str | None = PASTE
     runs: int = 6
@@ -21,7 +21,7 @@ PATHS = {
         def trial(i):
             results.append(Model())
         """,
-        "app.results‹[*]›",
+        "app.results«[*]»",
         "`app.results`",
     ),
     "records in a list": Leak(
@@ -30,7 +30,7 @@ PATHS = {
         def trial(i):
             results.append({"model": Model(), "best": Model(), "loss": 0.5})
         """,
-        "app.results‹[*]›['model']",
+        "app.results«[*]»['model']",
         "Keep only",
     ),
     "dict keyed by run": Leak(
@@ -39,7 +39,7 @@ PATHS = {
         def trial(i):
             results[f"run-{i}"] = (Model(), Buffer())
         """,
-        "app.results‹[*]›[0]",
+        "app.results«[*]»[0]",
         "Keep only",
     ),
     "dict keyed by word": Leak(
@@ -48,7 +48,7 @@ PATHS = {
         def trial(i):
             results["abcdefg"[i]] = Model()
         """,
-        "app.results‹[*]›",
+        "app.results«[*]»",
         "Keep only",
     ),
     "dict keyed by model": Leak(
@@ -57,7 +57,7 @@ PATHS = {
         def trial(i):
             scores[Model()] = 0.5
         """,
-        "app.scores‹[*]›",
+        "app.scores«[*]»",
         "Keep only",
     ),
     "lists in a dict": Leak(
@@ -66,7 +66,7 @@ PATHS = {
         def trial(i):
             history["models"].append(Model())
         """,
-        "app.history['models']‹[*]›",
+        "app.history['models']«[*]»",
         "Keep only",
     ),
     "growing tuple": Leak(
@@ -76,7 +76,7 @@ PATHS = {
             global kept
             kept += (Model(),)
         """,
-        "app.kept‹[*]›",
+        "app.kept«[*]»",
         "Keep only",
         None,
     ),
@@ -89,7 +89,7 @@ PATHS = {
         def trial(i):
             sweep.done.append(Model())
         """,
-        "app.sweep.done‹[*]›",
+        "app.sweep.done«[*]»",
         "Keep only",
     ),
     "numbered attributes": Leak(
@@ -98,7 +98,7 @@ PATHS = {
         def trial(i):
             setattr(state, f"model_{i}", Model())
         """,
-        "app.state‹.model_*›",
+        "app.state«.model_*»",
         "Each run adds",
         None,
     ),
@@ -112,7 +112,7 @@ PATHS = {
         def trial(i):
             Tracked()
         """,
-        "app.Tracked.instances‹[*]›",
+        "app.Tracked.instances«[*]»",
         "Keep only",
     ),
     "default argument": Leak(
@@ -122,7 +122,7 @@ PATHS = {
         def trial(i):
             log(Model())
         """,
-        "app.log → default argument seen‹[*]›",
+        "app.log → default argument seen«[*]»",
         "seen=None",
         None,
     ),
@@ -132,7 +132,7 @@ PATHS = {
             trial.models.append(Model())
         trial.models = []
         """,
-        "app.trial.models‹[*]›",
+        "app.trial.models«[*]»",
         "Keep only",
     ),
     "memoizing decorator": Leak(
@@ -149,7 +149,7 @@ PATHS = {
         def trial(i):
             load(i)
         """,
-        "app.load → memoize.<locals>.wrapper → closure variable memo‹[*]›",
+        "app.load → memoize.<locals>.wrapper → closure variable memo«[*]»",
         "`memo`",
         None,
     ),
@@ -160,7 +160,7 @@ PATHS = {
             model = Model()
             callbacks.append(lambda: model)
         """,
-        "app.callbacks‹[*]› → trial.<locals>.<lambda> → closure variable model",
+        "app.callbacks«[*]» → trial.<locals>.<lambda> → closure variable model",
         "variables that it uses",
     ),
     "partials": Leak(
@@ -169,7 +169,7 @@ PATHS = {
         def trial(i):
             callbacks.append(functools.partial(print, model=Model()))
         """,
-        "app.callbacks‹[*]›.keywords['model']",
+        "app.callbacks«[*]».keywords['model']",
         "Keep only",
     ),
     "bound methods": Leak(
@@ -178,7 +178,7 @@ PATHS = {
         def trial(i):
             callbacks.append(Model().save)
         """,
-        "app.callbacks‹[*]› → Model.save.__self__",
+        "app.callbacks«[*]» → Model.save.__self__",
         "bound method",
     ),
     "generators": Leak(
@@ -191,7 +191,7 @@ PATHS = {
             streams.append(batches(Model()))
             next(streams[-1])
         """,
-        "app.streams‹[*]› → batches() → local model",
+        "app.streams«[*]» → batches() → local model",
         "unfinished generator",
     ),
     "slots and named tuples": Leak(
@@ -204,7 +204,7 @@ PATHS = {
         def trial(i):
             results.append(Result(Pair(0.5, Model())))
         """,
-        "app.results‹[*]›.best.model",
+        "app.results«[*]».best.model",
         "Keep only",
     ),
     "thread-local": Leak(
@@ -214,7 +214,7 @@ PATHS = {
         def trial(i):
             local.models.append(Model())
         """,
-        "app.local.models‹[*]›",
+        "app.local.models«[*]»",
         "Keep only",
     ),
     "context variable": Leak(
@@ -223,7 +223,7 @@ PATHS = {
         def trial(i):
             current.set(Model())
         """,
-        "contextvars → ‹ContextVar('current')›",
+        "contextvars → «ContextVar('current')»",
         "variable.reset(token)",
         "current.set(None)",
         runs=1,
@@ -234,7 +234,7 @@ PATHS = {
             model = Model()
             weakref.finalize(model, model.save)
         """,
-        "weakref.finalize._registry‹[*]›.func → Model.save.__self__",
+        "weakref.finalize._registry«[*]».func → Model.save.__self__",
         "finalizer.detach()",
         "[f.detach() for f in list(weakref.finalize._registry)]",
     ),
@@ -247,7 +247,7 @@ PATHS = {
                 previous(*args)
             previous = signal.signal(signal.SIGTERM, on_term)
         """,
-        "the handler of SIGTERM → ‹trial.<locals>.on_term› → closure variable model",
+        "the handler of SIGTERM → «trial.<locals>.on_term» → closure variable model",
         "signal.SIGTERM, previous",
         "signal.signal(signal.SIGTERM, signal.SIG_DFL)",
     ),
@@ -256,7 +256,7 @@ PATHS = {
         def trial(i):
             atexit.register(Model().save)
         """,
-        "atexit → ‹Model.save›.__self__",
+        "atexit → «Model.save».__self__",
         "atexit.unregister",
         None,
     ),
@@ -265,7 +265,7 @@ PATHS = {
         def trial(i):
             atexit.register(Model.save, Model())
         """,
-        "atexit → ‹a handler's arguments› → Model",
+        "atexit → «a handler's arguments» → Model",
         "atexit.unregister",
         "atexit.unregister(Model.save)",
     ),
@@ -275,7 +275,7 @@ PATHS = {
         def trial(i):
             outbox.put(Model())
         """,
-        "app.outbox.queue‹[*]›",
+        "app.outbox.queue«[*]»",
         "drain",
     ),
     "simple queue": Leak(
@@ -284,7 +284,7 @@ PATHS = {
         def trial(i):
             outbox.put(Model())
         """,
-        "app.outbox‹[*]›",
+        "app.outbox«[*]»",
         "drain",
     ),
     "cached method": Leak(
@@ -296,7 +296,7 @@ PATHS = {
         def trial(i):
             Runner().describe()
         """,
-        "app.Runner.describe → ‹cache[*]›[0]",
+        "app.Runner.describe → «cache[*]»[0]",
         "cached_property",
     ),
     "cached function": Leak(
@@ -307,7 +307,7 @@ PATHS = {
         def trial(i):
             load(i)
         """,
-        "app.load → ‹cache[*]›",
+        "app.load → «cache[*]»",
         "cache_clear",
     ),
     "stored exceptions": Leak(
@@ -322,7 +322,7 @@ PATHS = {
             except ValueError as error:
                 errors.append(error)
         """,
-        "app.errors‹[*]›.__traceback__ → train() → local model",
+        "app.errors«[*]».__traceback__ → train() → local model",
         "clear_frames",
         "for error in errors: traceback.clear_frames(error.__traceback__)",
     ),
@@ -340,7 +340,7 @@ PATHS = {
             threads[-1].start()
             started.wait()
         """,
-        "monitor() → ‹local model›",
+        "monitor() → «local model»",
         "thread.join()",
         "stop.set(); [thread.join() for thread in threads]",
         also=("app.threads[*]._args[0]",),
@@ -355,7 +355,7 @@ PATHS = {
             global last
             last = Result(last)
         """,
-        "‹app.last›.model",
+        "«app.last».model",
         "the one before it",
         "del last",
     ),
@@ -368,7 +368,7 @@ PATHS = {
             model, original = Model(), Layer.forward
             Layer.forward = lambda self: (model, original(self))
         """,
-        "app.Layer‹.forward› → trial.<locals>.<lambda> → closure variable model",
+        "app.Layer«.forward» → trial.<locals>.<lambda> → closure variable model",
         "original back",
         "del Layer.forward",
     ),
@@ -377,7 +377,7 @@ PATHS = {
         def trial(i):
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(Model()))
         """,
-        "native → ‹Model›",
+        "native → «Model»",
         "process of its own",
         None,
     ),
@@ -387,7 +387,7 @@ PATHS = {
             global model
             model = Model()
         """,
-        "‹app.model›",
+        "«app.model»",
         "bound again",
         runs=1,
     ),
@@ -398,7 +398,7 @@ PATHS = {
             models.append(Model())
             callbacks.append(models[-1].save)
         """,
-        "app.models‹[*]›",
+        "app.models«[*]»",
         "second holder",
         also=("app.callbacks[*] → Model.save.__self__",),
     ),
@@ -408,7 +408,7 @@ PATHS = {
             global model, best
             model = best = Model()
         """,
-        "‹app.model›",
+        "«app.model»",
         "del app.best",
         runs=1,
         also=("app.best",),
@@ -421,7 +421,7 @@ PATHS = {
             model = Model()
             results.append({"model": model})
         """,
-        "app.results‹[*]›['model']",
+        "app.results«[*]»['model']",
         "Keep only",
         "results.clear(); del model",
         also=("app.model",),
@@ -435,7 +435,7 @@ PATHS = {
         def trial(i):
             logger.error("%s failed", Model())
         """,
-        "app.logger.handlers[*].buffer‹[*]›.args[0]",
+        "app.logger.handlers[*].buffer«[*]».args[0]",
         "Log text",
         None,
     ),
@@ -450,7 +450,7 @@ PATHS = {
             except ValueError:
                 sys.last_type, sys.last_value, sys.last_traceback = sys.exc_info()
         """,
-        "‹sys.last_traceback› → train() → local model",
+        "«sys.last_traceback» → train() → local model",
         "debugger",
         runs=1,
     ),
@@ -466,7 +466,7 @@ CYCLES = {
         def trial(i):
             Trainer()
         """,
-        "Trainer.callbacks[*]‹.trainer›",
+        "Trainer.callbacks[*]«.trainer»",
         ".trainer = None",
         "gc.collect()",
     ),
@@ -476,7 +476,7 @@ CYCLES = {
             model = Model()
             model.on_end = model.save
         """,
-        "Model‹.on_end› → Model.save.__self__",
+        "Model«.on_end» → Model.save.__self__",
         "model.on_end = None",
         "gc.collect()",
     ),
@@ -487,7 +487,7 @@ CYCLES = {
             model.on_end = model.save
             model.parts = {"all": model}
         """,
-        "Model‹.on_end› → Model.save.__self__",
+        "Model«.on_end» → Model.save.__self__",
         "gc.collect()",
         "gc.collect()",
         also=("Model.parts['all']",),
@@ -501,7 +501,7 @@ CYCLES = {
             except ValueError as error:
                 failure = error
         """,
-        "trial() → ‹local failure›.__traceback__ → trial()",
+        "trial() → «local failure».__traceback__ → trial()",
         "del failure",
         "gc.collect()",
     ),
@@ -513,7 +513,7 @@ CYCLES = {
                 def run(self):
                     return model
         """,
-        "class Callback‹.__mro__›[0]",
+        "class Callback«.__mro__»[0]",
         "outside",
         "gc.collect()",
         also=("class Callback.__dict__.__objclass__",),
@@ -525,7 +525,7 @@ CYCLES = {
             def visit():
                 return model, visit
         """,
-        "trial.<locals>.visit → ‹closure variable visit›",
+        "trial.<locals>.visit → «closure variable visit»",
         "outside",
         "gc.collect()",
     ),
@@ -537,7 +537,7 @@ CYCLES = {
             model.on_end = model.save
             results.append(model)
         """,
-        "app.results‹[*]›",
+        "app.results«[*]»",
         "also in a reference cycle",
         "results.clear(); gc.collect()",
         also=("Model.on_end → Model.save.__self__",),
@@ -549,7 +549,7 @@ CYCLES = {
             model.owner = model
             gc.freeze()
         """,
-        "Model‹.owner›",
+        "Model«.owner»",
         "gc.freeze()",
         "gc.unfreeze(); gc.collect()",
     ),
@@ -567,7 +567,7 @@ WITH_TORCH = {
             results.append(Trainer())
             fit(results[-1].model, results[-1].optimizer)
         """,
-        "app.results‹[*]›.optimizer → AdamW",
+        "app.results«[*]».optimizer → AdamW",
         "Keep only",
     ),
     "two lists": Leak(
@@ -578,7 +578,7 @@ WITH_TORCH = {
             optimizers.append(torch.optim.AdamW(models[-1].parameters()))
             fit(models[-1], optimizers[-1])
         """,
-        "app.optimizers‹[*]› → AdamW",
+        "app.optimizers«[*]» → AdamW",
         "second holder",
         also=("app.models[*] → Sequential",),
     ),
@@ -588,7 +588,7 @@ WITH_TORCH = {
         def trial(i):
             losses.append(build()(torch.randn(256, 64)).sum())
         """,
-        "app.losses‹[*]›.grad_fn → autograd graph",
+        "app.losses«[*]».grad_fn → autograd graph",
         ".item()",
         "losses = [loss.item() for loss in losses]",
     ),
@@ -599,7 +599,7 @@ WITH_TORCH = {
             global total
             total = total + build()(torch.randn(256, 64)).sum()
         """,
-        "‹app.total›.grad_fn → autograd graph",
+        "«app.total».grad_fn → autograd graph",
         ".item()",
         "total = total.item()",
     ),
@@ -609,7 +609,7 @@ WITH_TORCH = {
         def trial(i):
             samples.append(torch.randn(1 << 16)[:10])
         """,
-        "app.samples‹[*]› → Tensor",
+        "app.samples«[*]» → Tensor",
         ".clone()",
         "samples = [view.clone() for view in samples]",
     ),
@@ -619,7 +619,7 @@ WITH_TORCH = {
         def trial(i):
             samples.append((i, torch.randn(1 << 16).numpy()[:10]))
         """,
-        "app.samples‹[*]›[1].base.base → Tensor",
+        "app.samples«[*]»[1].base.base → Tensor",
         "Keep only",
     ),
     "object array": Leak(
@@ -628,7 +628,7 @@ WITH_TORCH = {
         def trial(i):
             grid[i] = build()
         """,
-        "app.grid‹[*]› → Sequential",
+        "app.grid«[*]» → Sequential",
         "Keep only",
         None,
     ),
@@ -638,7 +638,7 @@ WITH_TORCH = {
         def trial(i):
             kept.append(torch.ones(1 << 12).untyped_storage())
         """,
-        "app.kept‹[*]› → UntypedStorage",
+        "app.kept«[*]» → UntypedStorage",
         "Keep only",
     ),
     "forward hooks": Leak(
@@ -649,7 +649,8 @@ WITH_TORCH = {
             for layer in backbone:
                 handles.append(layer.register_forward_hook(lambda *_: head))
         """,
-        "app.backbone._modules[*]._forward_hooks‹[*]› → trial.<locals>.<lambda> → closure variable head → Sequential",
+        "app.backbone._modules[*]._forward_hooks«[*]» → trial.<locals>.<lambda>"
+        " → closure variable head → Sequential",
         "handle.remove()",
         "for handle in handles: handle.remove()",
     ),
@@ -660,7 +661,7 @@ WITH_TORCH = {
         def trial(i):
             backbone(torch.randn(256, 64))
         """,
-        "app.features‹[*]›.grad_fn → autograd graph",
+        "app.features«[*]».grad_fn → autograd graph",
         ".detach()",
         "features.clear()",
     ),
@@ -672,7 +673,8 @@ WITH_TORCH = {
             head = build()
             weight.register_hook(lambda grad: head and None)
         """,
-        "app.weight._backward_hooks‹[*]› → trial.<locals>.<lambda> → closure variable head → Sequential",
+        "app.weight._backward_hooks«[*]» → trial.<locals>.<lambda>"
+        " → closure variable head → Sequential",
         "handle.remove()",
         None,
     ),
@@ -688,7 +690,7 @@ WITH_TORCH = {
         def trial(i):
             Sharder()
         """,
-        "native → a table of hooks‹[*]› → Sharder.reduce.__self__.model → Sequential",
+        "native → a table of hooks«[*]» → Sharder.reduce.__self__.model → Sequential",
         "handle.remove()",
         None,
     ),
@@ -697,12 +699,11 @@ WITH_TORCH = {
         import warnings
         warnings.simplefilter("ignore")
         def trial(i):
-            build()(torch.randn(4, 64)).square().sum().backward(create_graph=True)
+            torch.nn.Parameter(torch.ones(64)).sin().sum().backward(create_graph=True)
         """,
-        "Tensor.grad_fn.next_functions[*].variable‹.grad›",
+        "Tensor.grad_fn.next_functions[*] → saved tensor«.grad»",
         "zero_grad",
         None,
-        also=("Tensor.grad_fn.next_functions[*].variable.grad",),
     ),
     "checkpoint": Leak(
         """
@@ -711,7 +712,7 @@ WITH_TORCH = {
         def trial(i):
             outs.append(checkpoint(build(), torch.randn(256, 64), use_reentrant=False).sum())
         """,
-        "app.outs‹[*]›.grad_fn → autograd graph",
+        "app.outs«[*]».grad_fn → autograd graph",
         ".item()",
         "outs.clear()",
     ),
@@ -727,7 +728,7 @@ WITH_TORCH = {
         def trial(i):
             outs.append(Double.apply(torch.ones(1 << 14, requires_grad=True) + 1).sum())
         """,
-        "app.outs‹[*]›.grad_fn → autograd graph",
+        "app.outs«[*]».grad_fn → autograd graph",
         ".item()",
         "outs.clear()",
     ),
@@ -748,7 +749,7 @@ WITH_TORCH = {
                 ]
             )
         """,
-        "app.kept‹[*]›[*] → Tensor",
+        "app.kept«[*]»[*] → Tensor",
         "Keep only",
         "kept.clear()",
     ),
@@ -763,7 +764,7 @@ WITH_TORCH = {
             t = Trainer()
             fit(t.model, t.optimizer)
         """,
-        "Trainer.model‹.trainer›",
+        "Trainer.model«.trainer»",
         "model.trainer = None",
         "gc.collect()",
     ),

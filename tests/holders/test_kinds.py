@@ -1,4 +1,4 @@
-"""Each way of leaking gives one holder, a path that reads like the program, and advice that works."""
+"""Each way of leaking gives one holder, a path like the program's, and advice that works."""
 
 from holders.leaks import CYCLES, PATHS, WITH_TORCH
 from support.pythons import find_python
@@ -9,14 +9,14 @@ MODEL = ".weight → Buffer"
 def marked(holder):
     cut = holder["held_by"][holder["cut"]]
     before = holder["cut_at"].removesuffix(cut)
-    path = f"{before}‹{cut}›{holder['path'].removeprefix(holder['cut_at'])}"
+    path = f"{before}«{cut}»{holder['path'].removeprefix(holder['cut_at'])}"
     return path.removesuffix(MODEL)
 
 
-def play(program, leaks, *args, python=None):
+def play(program, leaks, **keywords):
     """Checks each scenario, and returns {name: holder}."""
     scenarios = {name: [leak.source, leak.remedy] for name, leak in leaks.items()}
-    results = program("scenarios.py", *args, python=python, stdin=scenarios)
+    results = program("scenarios.py", stdin=scenarios, **keywords)
     seen, expected = {}, {}
     for name, leak in leaks.items():
         result = results[name]
@@ -75,7 +75,7 @@ def test_cycles(program, python):
 
 
 def test_references_inside_pytorch_and_numpy(program):
-    holders = play(program, WITH_TORCH, "--torch")
+    holders = play(program, WITH_TORCH, torch=True)
     weights = 6 * 2 * (64 * 64 + 64) * 4
     contents = {part["what"]: part["bytes"] for part in holders["trainers"]["contains"]}
     assert contents == {

@@ -1,14 +1,12 @@
 """Holders inside real libraries are recognised, and the remedy that is printed works."""
 
-import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 
+from support.releases import releases
 from support.wandb_server import hurried
 
-OLD_RELEASES = Path(sys.prefix, "old-releases")
 GATE = ("--fail-on-leak", "--run-function", "train")
 
 LEFT_IN_MID_EPOCH = """
@@ -23,6 +21,15 @@ LEFT_IN_MID_EPOCH = """
         for _ in accelerate.Accelerator(cpu=True).prepare(loader):
             break
     """
+MODEL_CARD = """
+    import sentence_transformers as st
+    from sentence_transformers.models import Dense
+    def trial(i):
+        model = st.SentenceTransformer(modules=[Dense(64, 64)], device="cpu")
+        model[0].tokenizer = None
+        arguments = st.SentenceTransformerTrainingArguments("out", report_to=[], use_cpu=True)
+        st.SentenceTransformerTrainer(model, arguments)
+    """
 
 
 def code_in(advice):
@@ -36,7 +43,7 @@ def only_holder(result, key):
     return holder
 
 
-def test_accelerate_and_torch_compile(program):
+def test_todays_accelerate_sentence_transformers_and_torch_compile(program):
     reused = """
         import accelerate
         accelerator = accelerate.Accelerator(cpu=True)
@@ -48,47 +55,33 @@ def test_accelerate_and_torch_compile(program):
         def trial(i):
             model = build()
             weight = model[0].weight.detach()
-            torch.compile(lambda x: x @ weight, backend=lambda graph, inputs: lambda *a: (inputs, graph(*a))[1])(torch.ones(i, 64))
+            def backend(graph, inputs):
+                return lambda *args: inputs and graph(*args)
+            torch.compile(lambda x: x @ weight, backend=backend)(torch.ones(i, 64))
         """
     scenarios = {
         "reused": [reused, "paste"],
         "upgraded": [LEFT_IN_MID_EPOCH, None],
+        "card": [MODEL_CARD, None],
         "compiled": [compiled, "paste"],
     }
-    results = program("scenarios.py", "--torch", stdin=scenarios)
+    results = program("scenarios.py", torch=True, stdin=scenarios)
     holder = only_holder(results["reused"], "accelerate Accelerator")
     assert holder["runs"] == 6 and holder["frees_bytes"] == holder["bytes"]
     assert results["reused"]["left"] == 0
-    assert results["upgraded"]["holders"] == []
+    assert results["upgraded"]["holders"] == results["card"]["holders"] == []
     assert only_holder(results["compiled"], "torch.compile caches")["runs"] == 6
     assert results["compiled"]["left"] == 0
 
 
 def test_old_accelerate_and_sentence_transformers(program):
-    if not OLD_RELEASES.exists():
-        pytest.skip(f"scripts/test has not installed {OLD_RELEASES}")
-    card = """
-        import sentence_transformers as st
-        def trial(i):
-            model = st.SentenceTransformer(modules=[st.models.BoW(["a"]), st.models.Dense(64, 64)])
-            model[0].tokenizer = None
-            arguments = st.SentenceTransformerTrainingArguments("out", report_to=[], use_cpu=True)
-            st.SentenceTransformerTrainer(model, arguments)
-            REMEDY
-        """
-    remedy = "model.model_card_data.trainer = None"
-    scenarios = {
-        "mid-epoch": [LEFT_IN_MID_EPOCH, None],
-        "card": [card.replace("REMEDY", ""), "gc.collect()"],
-        "cut": [card.replace("REMEDY", remedy), None],
-    }
-    results = program("scenarios.py", "--torch", stdin=scenarios, path=[OLD_RELEASES])
+    scenarios = {"mid-epoch": [LEFT_IN_MID_EPOCH, None], "card": [MODEL_CARD, "gc.collect()"]}
+    old = releases("before-the-fixes").values()
+    results = program("scenarios.py", torch=True, stdin=scenarios, path=old)
     holder = only_holder(results["mid-epoch"], "accelerate GradientState")
     assert holder["runs"] == 6 and ".collate_fn.model" in holder["path"]
-    holder = only_holder(results["card"], "sentence-transformers model card")
-    assert holder["gc_helps"] and code_in(holder["advice"]) == remedy
+    assert only_holder(results["card"], "sentence-transformers model card")["gc_helps"]
     assert results["card"]["left"] == 0
-    assert results["cut"]["holders"] == []
 
 
 @pytest.mark.usefixtures("device_buffers", "wandb_server")

@@ -1,20 +1,20 @@
 """Runs each scenario's trial() several times, and prints what the search makes of it.
 
 Standard input has {name: [source, remedy]}. The remedy is run afterwards, to see what it leaves.
-"paste" stands for the code in the advice.
+"paste" stands for the code in the advice. Under the preload the blocks are PyTorch's tensors.
 """
 
 import dataclasses
 import gc
 import json
+import struct
 import sys
 import textwrap
 import types
 
 import buffers
 
-from gpuleak import _heap
-from gpuleak._holders import Block, find_holders, search
+from gpuleak._holders import Block, find_holders
 from gpuleak._holders.paths import joined
 
 RUNS = 6
@@ -39,13 +39,14 @@ def fit(model, optimizer=None):
         optimizer.step()
     return loss
 """
-with_torch = "--torch" in sys.argv
+_gpuleak = sys.modules.get("_gpuleak")
+with_torch = _gpuleak is not None
 
 
 def live_blocks():
     if not with_torch:
         return list(buffers.live.values())
-    return _heap.quietly(search.search, None, search.SECONDS, search.MEMORY_BYTES)[1]
+    return [Block(*row[:3]) for row in struct.iter_unpack("QQII", _gpuleak.blocks(True))]
 
 
 def play(source, remedy):

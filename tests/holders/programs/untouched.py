@@ -14,9 +14,12 @@ from buffers import Buffer
 import gpuleak
 
 calls = []
-SPIED = """__repr__ __str__ __format__ __getattribute__ __getattr__ __eq__ __ne__ __lt__ __hash__
-__bool__ __len__ __iter__ __getitem__ __contains__ __call__ __dir__ __index__ __get__
-__instancecheck__ __subclasscheck__ items keys values get""".split()
+SPIED = [
+    *("__repr__", "__str__", "__format__", "__getattribute__", "__getattr__", "__dir__", "__get__"),
+    *("__eq__", "__ne__", "__lt__", "__hash__", "__bool__", "__index__", "__call__"),
+    *("__len__", "__iter__", "__getitem__", "__contains__", "items", "keys", "values", "get"),
+    *("__instancecheck__", "__subclasscheck__"),
+]
 PROPERTIES = ["__class__", "__dict__", "__traceback__", "__cause__", "args", "_fields"]
 
 
@@ -95,7 +98,6 @@ def nothing_is_collected_or_kept():
     alive = weakref.ref(loop)
     kept = [{"model": [Buffer() for _ in range(300)]}, lambda held=Buffer(): held]  # noqa: B008
     watched = [kept, *kept, *kept[0]["model"], Loop]
-    buffers.search()  # It imports its modules.
     del loop
 
     collections_begun = []

@@ -102,7 +102,6 @@ with warnings.catch_warnings():
 
 warnings.simplefilter("error")
 gc.disable()
-gpuleak.why()
 tensors = [thing for thing in gc.get_objects() if issubclass(type(thing), torch.Tensor)]
 counts = [sys.getrefcount(tensor) for tensor in tensors]
 calls.clear()
@@ -117,9 +116,17 @@ calls.clear()
 why = gpuleak.why()
 assert calls == [], calls
 held = {held.held_by[0].removeprefix("__main__."): held.bytes for held in why.holders}
-for name in "subclassed wrapper checkpointed reentrant packed sparse compressed".split():
+for name in [
+    "subclassed",
+    "wrapper",
+    "checkpointed",
+    "reentrant",
+    "packed",
+    "sparse",
+    "compressed",
+]:
     assert held.get(name, 0) >= 64 * 64 * 4, (name, why)
-for name in "nested jagged inferred compiled_output".split():
+for name in ["nested", "jagged", "inferred", "compiled_output"]:
     assert held.get(name, 0) >= 64 * 64 * 4, (name, why)
 assert not held.keys() & {"meta", "meta_storage", "fake", "emptied"}, why
 

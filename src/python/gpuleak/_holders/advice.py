@@ -98,8 +98,8 @@ def _cutting(case: Case) -> str:
         return f"`{title}` refers to itself. Define it outside the run's function."
     if step.text == GRAD:
         return (
-            "backward(create_graph=True) makes it. Use torch.autograd.grad() instead, or at the end "
-            "of each run call:\n    model.zero_grad(set_to_none=True)"
+            "backward(create_graph=True) makes it. Use torch.autograd.grad() instead, or at the "
+            "end of each run call:\n    model.zero_grad(set_to_none=True)"
         )
     name = case.hops[len(case.link.path) - 2].step.name
     if len(case.hops) == 1 or not name.isidentifier() or name.startswith("__"):

@@ -1,13 +1,13 @@
 """Says what held memory is: which model's weights, gradients, optimizer state and so on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.paths import Paths, Sort
 from gpuleak._holders.results import Content
 from gpuleak._holders.snapshot import UNREADABLE
-from gpuleak._holders.torch_reader import GRAD, SAVED
+from gpuleak._holders.torch_reader import GRAD, SAVED, WEIGHT
 from gpuleak._holders.tree import Tree
 
 VIEWED = "storage behind a small view"
@@ -23,78 +23,87 @@ class Contents:
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
         self._snapshot = paths.snapshot
-        self._parameter = inspecting.loaded("torch.nn", "Parameter") or ()
+        self._roles: dict[str, set[int]] = {WEIGHT: set(), GRAD: set(), SAVED: set()}
+        roles = self._snapshot.roles
+        for block, owners in self._snapshot.owners.items():
+            for owner in owners:
+                if owner in roles:
+                    self._roles[roles[owner]].add(block)
         self._tensor = inspecting.loaded("torch", "Tensor") or ()
         # For a block, the outermost model or optimizer that some path to it goes through.
         self._models: dict[int, str] = {}
         self._optimizers: dict[int, str] = {}
-        self._anchors: list[int] = []
+        self._knows_garbage = False
 
     def learn(self, tree: Tree) -> None:
-        optimizers = self._learn_names(tree) if self._tensor else []
+        self._learn(tree.starts, tree.nodes, tree.parents)
+
+    def learn_garbage(self, anchors: list[int]) -> None:
+        """From these members of cycles. Only the first call counts."""
+        if not self._knows_garbage:
+            self._knows_garbage = True
+            self._learn(anchors, *self._snapshot.graph.tree(anchors))
+
+    def _learn(self, starts: list[int], nodes: list[int], parents: list[int]) -> None:
+        optimizers = self._learn_names(nodes, parents) if self._tensor else []
         if not optimizers:
             return
         # The shortest way to a weight is through the optimizer, which does not know the model.
+        graph = self._snapshot.graph
         for node in optimizers:
-            self._snapshot.graph.cut(node, [], True)
-        self._learn_names(Tree(self._paths, tree.starts))
+            graph.cut(node, [], True)
+        self._learn_names(*graph.tree(starts))
         for node in optimizers:
-            self._snapshot.graph.cut(node, [], False)
+            graph.cut(node, [], False)
 
-    def _learn_names(self, tree: Tree) -> list[int]:
-        """Returns the optimizers that it had not met."""
+    def _learn_names(self, nodes: list[int], parents: list[int]) -> list[int]:
+        """Returns the optimizers that it met."""
         optimizers = []
-        pending = list(tree.roots)
-        for node in pending:
-            if node >= self._snapshot.first_block:
-                continue
-            sort = self._paths.sort(node)
-            if sort is Sort.MODEL or sort is Sort.OPTIMIZER:
-                names = self._models if sort is Sort.MODEL else self._optimizers
-                name = inspecting.class_name(type(self._snapshot.thing(node)))
-                blocks = tree.blocks_under(node).difference(names)
-                names.update(dict.fromkeys(blocks, name))
-                if blocks and sort is Sort.OPTIMIZER:
-                    optimizers.append(node)
-            elif sort is not Sort.ARRAY:
-                pending += tree.children[node]
+        first_block = self._snapshot.first_block
+        inside: dict[int, tuple[dict[int, str], str]] = {}
+        for node, parent in zip(nodes, parents, strict=True):
+            if label := inside.get(parent):
+                if node < first_block:
+                    inside[node] = label
+                else:
+                    label[0].setdefault(node, label[1])
+            elif node < first_block:
+                sort = self._paths.sort(node)
+                if sort is Sort.MODEL or sort is Sort.OPTIMIZER:
+                    name = inspecting.class_name(type(self._snapshot.thing(node)))
+                    inside[node] = self._models if sort is Sort.MODEL else self._optimizers, name
+                    optimizers += [node] * (sort is Sort.OPTIMIZER)
         return optimizers
 
-    def learn_later(self, anchors: list[int]) -> None:
-        """From these members of cycles, once."""
-        if not self._anchors:
-            self._anchors = anchors
-            self.learn(Tree(self._paths, anchors))
-
     def of(self, blocks: set[int]) -> list[Content]:
+        snapshot = self._snapshot
         sizes: Counter[str] = Counter()
-        for block in blocks:
-            sizes[self._what(block)] += self._snapshot.block(block).size
-        self._snapshot.check_time()
+
+        def take(what: str, part: set[int], names: dict[int, str]) -> None:
+            by_name = defaultdict(list)
+            for block in part:
+                by_name[names.get(block)].append(block)
+            for name, named in by_name.items():
+                sizes[f"{name} {what}" if name else what] += snapshot.size_of(named)
+            rest.difference_update(part)
+
+        rest = set(blocks)
+        take("gradients", rest & self._roles[GRAD], self._models)
+        take("weights", rest & self._roles[WEIGHT], self._models)
+        take("optimizer state", self._optimizers.keys() & rest, self._optimizers)
+        take(ACTIVATIONS, rest & self._roles[SAVED], {})
+        take(VIEWED, set(filter(self._is_behind_small_views, rest)), {})
+        take("buffers and other tensors", self._models.keys() & rest, self._models)
+        take("tensors", {block for block in rest if self._is_tensor(block)}, {})
+        take("arrays", set(rest), {})
+        snapshot.check_time()
         parts = sorted(sizes.items(), key=lambda part: (-part[1], part[0]))
         if len(parts) > _MOST_PARTS:
             parts[_MOST_PARTS:] = [("the rest", sum(size for _, size in parts[_MOST_PARTS:]))]
         return [{"what": what, "bytes": size} for what, size in parts]
 
-    def _what(self, block: int) -> str:
-        snapshot = self._snapshot
-        owners = snapshot.owners[block]
-        model = f"{self._models[block]} " if block in self._models else ""
-        roles = [snapshot.hidden_roles.get(owner) for owner in owners]
-        if GRAD in roles:
-            return f"{model}gradients"
-        things = [snapshot.thing(owner) for owner in owners]
-        if any(issubclass(type(thing), self._parameter) for thing in things):
-            return f"{model}weights"
-        if block in self._optimizers:
-            return f"{self._optimizers[block]} optimizer state"
-        if SAVED in roles:
-            return ACTIVATIONS
-        if self._is_behind_small_views(block):
-            return VIEWED
-        if model:
-            return f"{model}buffers and other tensors"
-        return "tensors" if inspecting.is_a(things[0], self._tensor) else "arrays"
+    def _is_tensor(self, block: int) -> bool:
+        return inspecting.is_a(self._snapshot.thing(self._snapshot.owners[block][0]), self._tensor)
 
     def _is_behind_small_views(self, block: int) -> bool:
         snapshot = self._snapshot

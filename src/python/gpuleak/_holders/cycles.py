@@ -24,8 +24,9 @@ def find_cycles(paths: Paths, contents: Contents) -> list[Link]:
     """Those left by the cuts made so far. Each block goes to the outermost that leads to it."""
     graph = paths.snapshot.graph
     graph.mark_live(paths.snapshot.starts)
+    components = graph.cycles()[::-1]
     # What the collector would spare comes first, since collecting the rest will not free it.
-    components = sorted(graph.cycles()[::-1], key=lambda component: not component[1])
+    components.sort(key=lambda component: not component[1])
     if not components:
         return []
     by_start = {members[0]: (members, traits) for members, traits in components}
@@ -50,7 +51,7 @@ def find_cycles(paths: Paths, contents: Contents) -> list[Link]:
         link = links.setdefault((key, kind), link)
         paths.add_edge(link, path[-1])
         link.blocks |= tree.blocks_under(root)
-    contents.learn_later(anchors)
+    contents.learn_garbage(anchors)
     return list(links.values())
 
 

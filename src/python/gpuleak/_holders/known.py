@@ -44,9 +44,9 @@ KNOWN = (
     Known(
         "sentence-transformers model card",
         r"sentence_transformers\.[\w.]*ModelCard\w*\.trainer$",
-        "The model card and the trainer refer to each other. Upgrade sentence-transformers to 3.4 "
-        "or later, or after training set:\n"
-        "    model.model_card_data.trainer = None",
+        "sentence-transformers before 3.4 ties each trainer and its model card in a cycle. Call "
+        "gc.collect() between runs, or upgrade it:\n"
+        "    pip install 'sentence-transformers>=3.4'",
         in_cycles=True,
     ),
     Known(
@@ -87,7 +87,10 @@ KNOWN = (
         "last traceback",
         r"sys\.last_(value|traceback|exc)$|IPython\.[\w.]+\.(tb|error_in_exec)$",
         "Python keeps the last error's variables for the debugger. Release them with:\n"
-        "    import sys, traceback; traceback.clear_frames(sys.last_traceback)",
+        "    import sys, traceback\n"
+        "    traceback.clear_frames(sys.last_traceback)\n"
+        # Before Python 3.13, showing the error copied the variables, and this renews the copy.
+        "    for frame, line in traceback.walk_tb(sys.last_traceback): frame.f_locals",
         last_traceback=True,
     ),
     Known(

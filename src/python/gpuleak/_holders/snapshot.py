@@ -12,7 +12,7 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.readers import Extent, Reader
 from gpuleak._holders.results import Block
 from gpuleak._holders.roots import Root, Roots, Tier
-from gpuleak._holders.torch_reader import GRAD, HOOKS, PYTHON_TARGETS, SAVED, UNPACK_HOOK
+from gpuleak._holders.torch_reader import GRAD, HOOKS, PYTHON_TARGETS, SAVED, UNPACK_HOOK, WEIGHT
 
 # What a library raises for an object that is half built, freed or of an exotic kind.
 UNREADABLE = (RuntimeError, TypeError, ValueError, AttributeError, LookupError, ReferenceError)
@@ -31,7 +31,7 @@ class Snapshot:
         self.starts: list[int] = []  # The roots, with a zero after each tier.
         self.tiers: dict[int, Tier] = {}
         self.owners: dict[int, list[int]] = {}  # For a block's node, the nodes that point into it.
-        self.hidden_roles: dict[int, str] = {}  # The nodes that are gradients or saved tensors.
+        self.roles: dict[int, str] = {}  # Which nodes are weights, gradients or saved tensors.
         self._readers = readers
         self._reader_by_type: dict[int, Reader | None] = {}
         self._deadline = time.monotonic() + seconds
@@ -112,11 +112,18 @@ class Snapshot:
         """Returns the watched objects, with those that only such a reference leads to."""
         # Only the scan can tell a family's members, and only one reader has families.
         kin = next((reader for reader in self._readers if reader.families), None)
+        parameter = inspecting.loaded("torch.nn", "Parameter") or ()
         watched = []
+        cls, reader, is_weight = None, None, False
         for node, thing in self.graph.watched():
-            if reader := self.reader_of(thing) or kin:
-                self._reader_by_type[id(type(thing))] = reader
+            if type(thing) is not cls:
+                cls = type(thing)
+                reader = self._reader_by_type[id(cls)] = self.reader_of(thing) or kin
+                is_weight = issubclass(cls, parameter)
+            if reader:
                 watched.append((node, thing, reader))
+            if is_weight:
+                self.roles[node] = WEIGHT
         nodes = {id(thing): node for node, thing, _ in watched}
         others: list[tuple[int, str, Any]] = []
         for count, (node, thing, reader) in enumerate(watched):  # It grows meanwhile.
@@ -138,7 +145,7 @@ class Snapshot:
                         watched.append((child, target, reader))
                     self._pairs += node, child
                     if step in (GRAD, SAVED):
-                        self.hidden_roles[child] = step
+                        self.roles.setdefault(child, step)
             except UNREADABLE:
                 continue
 

@@ -11,6 +11,7 @@ from gpuleak._holders.readers import Extent, Reader
 
 GRAD, GRAD_FN, SAVED, HOOKS = ".grad", ".grad_fn", "saved tensor", "._backward_hooks"
 NEXT, UNPACK_HOOK = ".next_functions[*]", "unpack hook"
+WEIGHT = "weight"  # A role that a tensor may have, as may the steps GRAD and SAVED.
 # The steps that may lead to any Python object, and not only to a tensor or a node.
 PYTHON_TARGETS = (SAVED, HOOKS, UNPACK_HOOK)
 
@@ -45,6 +46,7 @@ class TorchReader(Reader):
         self._saved = core._autograd.SavedTensor
         self.types = (tensor, self._storage, core._FunctionBase, self._saved)
         self.families = (self._accumulator,)
+        self._data_address = core._data_address
         self._requires_grad = tensor.requires_grad.__get__
         self._grad = tensor.grad.__get__
         self._grad_fn = tensor.grad_fn.__get__
@@ -80,15 +82,15 @@ class TorchReader(Reader):
         # a copy-on-write tensor.
         if issubclass(type(thing), self._tensor):
             try:
-                return (self._core._data_address(thing),)
+                return (self._data_address(thing),)
             except RuntimeError:
-                return [self._core._data_address(part) for part in self._dense_parts(thing)]
+                return [self._data_address(part) for part in self._dense_parts(thing)]
         return super().addresses(thing)
 
     def extents(self, thing: Any) -> Iterable[Extent]:
         if issubclass(type(thing), self._tensor):
             return [
-                self._extent(self._core._data_address(part), self._tensor.untyped_storage(part))
+                self._extent(self._data_address(part), self._tensor.untyped_storage(part))
                 for part in self._dense_parts(thing)
             ]
         if issubclass(type(thing), self._storage):
@@ -105,7 +107,7 @@ class TorchReader(Reader):
             return 0
         with self._torch.no_grad():
             empty = self._torch.empty(0, dtype=self._torch.uint8, device=device)
-            return int(self._core._data_address(empty.set_(storage)))
+            return int(self._data_address(empty.set_(storage)))
 
     def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
         cls = type(thing)
@@ -115,15 +117,14 @@ class TorchReader(Reader):
             return _hidden_in_saved(thing) if _owns_its_value(thing) else ()
         return () if issubclass(cls, self._storage) else self._hidden_in_node(thing)
 
-    def _hidden_in_tensor(self, tensor: Any) -> Iterator[tuple[str, Any]]:
-        yield "._base", self._base(tensor)
-        grad_fn = None
-        if self._requires_grad(tensor):
-            yield HOOKS, self._hooks(tensor)
-            grad_fn = self._grad_fn(tensor)
-            yield GRAD_FN, grad_fn
-        if grad_fn is None or self._tensor.retains_grad.__get__(tensor):  # Or .grad would warn.
-            yield GRAD, self._grad(tensor)
+    def _hidden_in_tensor(self, tensor: Any) -> Iterable[tuple[str, Any]]:
+        base = "._base", self._base(tensor)
+        if not self._requires_grad(tensor):
+            return base, (GRAD, self._grad(tensor))
+        grad_fn = self._grad_fn(tensor)
+        has_grad = grad_fn is None or self._tensor.retains_grad.__get__(tensor)  # Or .grad warns.
+        grad = self._grad(tensor) if has_grad else None
+        return base, (HOOKS, self._hooks(tensor)), (GRAD_FN, grad_fn), (GRAD, grad)
 
     def _hidden_in_node(self, node: Any) -> Iterator[tuple[str, Any]]:
         cls = type(node)

@@ -17,7 +17,7 @@ class Tree:
         snapshot = self._snapshot = paths.snapshot
         snapshot.check_time()
         self.starts = starts
-        nodes, parents = snapshot.graph.tree(starts)
+        nodes, parents = self.nodes, self.parents = snapshot.graph.tree(starts)
         self.roots: list[int] = []
         self.children: dict[int, list[int]] = {}
         self.size: dict[int, int] = {}
