@@ -18,6 +18,7 @@ def program(sweep):
             "PYTHONPATH": os.pathsep.join(map(str, [PYTHON_FOLDER, PROGRAMS, *path])),
             "OMP_NUM_THREADS": 1,
             "HF_HUB_OFFLINE": 1,
+            "GPULEAK_TOLERANCE": "1GiB",  # The program does its own searches.
         }
         text = json.dumps(stdin)
         outcome = (sweep.preloaded if torch else sweep.plain)(

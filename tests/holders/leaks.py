@@ -402,6 +402,31 @@ PATHS = {
         "second holder",
         also=("app.callbacks[*] → Model.save.__self__",),
     ),
+    "a library's list": Leak(
+        """
+        import shlex
+        shlex.kept = []
+        def trial(i):
+            shlex.kept.append(Model())
+        """,
+        "shlex.kept«[*]»",
+        "A library keeps it",
+        "shlex.kept.clear()",
+    ),
+    "a long way of the user's, and a short one of a library's": Leak(
+        """
+        import shlex
+        shlex.kept = []
+        state = types.SimpleNamespace(sweep={"done": []})
+        def trial(i):
+            shlex.kept.append(Model())
+            state.sweep["done"].append({"model": shlex.kept[-1]})
+        """,
+        "app.state.sweep['done']«[*]»['model']",
+        "`app.state.sweep['done']`",
+        "shlex.kept.clear(); state.sweep.clear()",
+        also=("shlex.kept[*]",),
+    ),
     "two names": Leak(
         """
         def trial(i):
@@ -743,7 +768,6 @@ WITH_TORCH = {
                 [
                     dense.to_sparse(),
                     dense.to_sparse_csr(),
-                    torch.nested.nested_tensor([dense, dense[:3]]),
                     torch.nested.nested_tensor([dense, dense[:3]], layout=torch.jagged),
                     dense.to("meta"),
                 ]

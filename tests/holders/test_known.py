@@ -62,20 +62,22 @@ def test_todays_accelerate_sentence_transformers_and_torch_compile(program):
     scenarios = {
         "reused": [reused, "paste"],
         "upgraded": [LEFT_IN_MID_EPOCH, None],
-        "card": [MODEL_CARD, None],
+        "card": [MODEL_CARD, "paste"],
         "compiled": [compiled, "paste"],
     }
     results = program("scenarios.py", torch=True, stdin=scenarios)
     holder = only_holder(results["reused"], "accelerate Accelerator")
     assert holder["runs"] == 6 and holder["frees_bytes"] == holder["bytes"]
     assert results["reused"]["left"] == 0
-    assert results["upgraded"]["holders"] == results["card"]["holders"] == []
+    assert results["upgraded"]["holders"] == []
+    assert only_holder(results["card"], "sentence-transformers model card")["gc_helps"]
+    assert results["card"]["left"] == 0
     assert only_holder(results["compiled"], "torch.compile caches")["runs"] == 6
     assert results["compiled"]["left"] == 0
 
 
 def test_old_accelerate_and_sentence_transformers(program):
-    scenarios = {"mid-epoch": [LEFT_IN_MID_EPOCH, None], "card": [MODEL_CARD, "gc.collect()"]}
+    scenarios = {"mid-epoch": [LEFT_IN_MID_EPOCH, None], "card": [MODEL_CARD, "paste"]}
     old = releases("before-the-fixes").values()
     results = program("scenarios.py", torch=True, stdin=scenarios, path=old)
     holder = only_holder(results["mid-epoch"], "accelerate GradientState")
@@ -168,4 +170,4 @@ def test_logged_text_holds_nothing(program):
 
 
 def test_ipythons_history_and_last_error(program):
-    program("notebook.py")
+    assert program("notebook.py") == 0, "The result of why() in Out holds nothing."

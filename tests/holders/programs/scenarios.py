@@ -4,6 +4,7 @@ Standard input has {name: [source, remedy]}. The remedy is run afterwards, to se
 "paste" stands for the code in the advice. Under the preload the blocks are PyTorch's tensors.
 """
 
+import contextlib
 import dataclasses
 import gc
 import json
@@ -14,6 +15,7 @@ import types
 
 import buffers
 
+import gpuleak
 from gpuleak._holders import Block, find_holders
 from gpuleak._holders.paths import joined
 
@@ -43,26 +45,35 @@ _gpuleak = sys.modules.get("_gpuleak")
 with_torch = _gpuleak is not None
 
 
-def live_blocks():
-    if not with_torch:
-        return list(buffers.live.values())
-    return [Block(*row[:3]) for row in struct.iter_unpack("QQII", _gpuleak.blocks(True))]
+def blocks_after(run):
+    """What is live of the runs after this one."""
+    blocks = buffers.live.values()
+    if with_torch:
+        blocks = [Block(*row[:3]) for row in struct.iter_unpack("QQII", _gpuleak.blocks(False))]
+    return [block for block in blocks if block.run > run]
+
+
+@contextlib.contextmanager
+def next_run():
+    buffers.run += 1
+    with gpuleak.run():
+        yield
 
 
 def play(source, remedy):
     app = sys.modules["app"] = types.ModuleType("app")
     app.__file__ = "/home/user/app.py"
     app.app = app
-    exec(compile(PRELUDE + TORCH_PRELUDE * with_torch, app.__file__, "exec"), vars(app))
-    exec(compile(textwrap.dedent(source), app.__file__, "exec"), vars(app))
-    born = dict.fromkeys((block.address for block in live_blocks()), 0)
+    with next_run():
+        exec(compile(PRELUDE + TORCH_PRELUDE * with_torch, app.__file__, "exec"), vars(app))
+        exec(compile(textwrap.dedent(source), app.__file__, "exec"), vars(app))
+    set_up = buffers.run
     keys = []
-    for buffers.run in range(1, RUNS + 1):
-        app.trial(buffers.run)
-        now = live_blocks()
-        born = {block.address: born.get(block.address, buffers.run) for block in now}
-        blocks = [Block(b.address, b.size, born[b.address]) for b in now if born[b.address]]
-        if buffers.run in (RUNS // 2, RUNS):
+    for number in range(1, RUNS + 1):
+        with next_run():
+            app.trial(number)
+        if number in (RUNS // 2, RUNS):
+            blocks = blocks_after(set_up)
             found = find_holders(blocks)
             keys.append(sorted(holder.key for holder in found.holders))
 
@@ -77,11 +88,12 @@ def play(source, remedy):
         lines = holders[0]["advice"].split("\n")
         remedy = "\n".join(line[4:] for line in lines if line.startswith("    "))
     exec(remedy or "", vars(app))
-    left = sum(block.size for block in live_blocks() if born.get(block.address))
+    left = sum(block.size for block in blocks_after(set_up))
     return {"holders": holders, "keys": keys, "unexplained": len(found.unexplained), "left": left}
 
 
 gc.disable()
+buffers.run = 0
 results, finished = {}, []
 for name, (source, remedy) in json.load(sys.stdin).items():
     results[name] = play(source, remedy)

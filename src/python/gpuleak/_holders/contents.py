@@ -7,7 +7,7 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.paths import Paths, Sort
 from gpuleak._holders.results import Content
 from gpuleak._holders.snapshot import UNREADABLE
-from gpuleak._holders.torch_reader import GRAD, SAVED, WEIGHT
+from gpuleak._holders.torch_reader import GRAD, SAVED, WEIGHT, TorchReader
 from gpuleak._holders.tree import Tree
 
 VIEWED = "storage behind a small view"
@@ -29,7 +29,7 @@ class Contents:
             for owner in owners:
                 if owner in roles:
                     self._roles[roles[owner]].add(block)
-        self._tensor = inspecting.loaded("torch", "Tensor") or ()
+        self._has_torch = inspecting.loaded("torch", "Tensor") is not None
         # For a block, the outermost model or optimizer that some path to it goes through.
         self._models: dict[int, str] = {}
         self._optimizers: dict[int, str] = {}
@@ -45,7 +45,7 @@ class Contents:
             self._learn(anchors, *self._snapshot.graph.tree(anchors))
 
     def _learn(self, starts: list[int], nodes: list[int], parents: list[int]) -> None:
-        optimizers = self._learn_names(nodes, parents) if self._tensor else []
+        optimizers = self._learn_names(nodes, parents) if self._has_torch else []
         if not optimizers:
             return
         # The shortest way to a weight is through the optimizer, which does not know the model.
@@ -71,6 +71,7 @@ class Contents:
                 sort = self._paths.sort(node)
                 if sort is Sort.MODEL or sort is Sort.OPTIMIZER:
                     name = inspecting.class_name(type(self._snapshot.thing(node)))
+                    name = "" if name.endswith("Optimizer") else name  # Often only a wrapper.
                     inside[node] = self._models if sort is Sort.MODEL else self._optimizers, name
                     optimizers += [node] * (sort is Sort.OPTIMIZER)
         return optimizers
@@ -103,7 +104,8 @@ class Contents:
         return [{"what": what, "bytes": size} for what, size in parts]
 
     def _is_tensor(self, block: int) -> bool:
-        return inspecting.is_a(self._snapshot.thing(self._snapshot.owners[block][0]), self._tensor)
+        owner = self._snapshot.thing(self._snapshot.owners[block][0])
+        return isinstance(self._snapshot.reader_of(owner), TorchReader)
 
     def _is_behind_small_views(self, block: int) -> bool:
         snapshot = self._snapshot

@@ -43,10 +43,10 @@ KNOWN = (
     ),
     Known(
         "sentence-transformers model card",
-        r"sentence_transformers\.[\w.]*ModelCard\w*\.trainer$",
-        "sentence-transformers before 3.4 ties each trainer and its model card in a cycle. Call "
-        "gc.collect() between runs, or upgrade it:\n"
-        "    pip install 'sentence-transformers>=3.4'",
+        r"sentence_transformers\.[\w.]*ModelCard\w*\.(trainer|model)$",
+        "A sentence-transformers model is in a cycle with its model card, and before 3.4 with its "
+        "trainer too. Between runs, or at the top of the run's function, call:\n"
+        "    gc.collect()",
         in_cycles=True,
     ),
     Known(
@@ -100,7 +100,7 @@ KNOWN = (
         "IPython keeps the value of each cell in Out, _ and _N. End such a cell with a semicolon. "
         "To forget the values so far, run:\n"
         "    %reset -f out\n"
-        "    get_ipython().user_ns_hidden.update(_=None, __=None, ___=None)",
+        "    get_ipython().user_ns_hidden.update(_='', __='', ___='')",
     ),
     Known(
         "torch.compile caches",
