@@ -80,13 +80,14 @@ def pytorch(setting: Setting, device: str) -> Iterator[Row]:
     workloads = {"tensor": "ns", "deep tensor": "ns"}
     if device == "cuda":  # The recorder does not see CPU tensors.
         subjects += [Subject(f"recorder, {s} stacks", [*command, s], 1) for s in ("python", "all")]
-        workloads["step"] = "ms"
+        workloads |= {"full step": "ms", "light step": "ms"}
     generations = 1 if setting.quick else max(2, 18 // setting.copies)
-    samples = take_turns(subjects, list(workloads), rounds=11, generations=generations, cores=2)
+    samples = take_turns(subjects, list(workloads), rounds=7, generations=generations, cores=2)
     titles = {
         "tensor": f"torch.empty on {device}",
         "deep tensor": f"torch.empty on {device}, 30 frames deeper",
-        "step": "BERT-base training step",
+        "full step": "BERT-base training step, 8 x 128 tokens in float32",
+        "light step": "BERT-base training step, 4 x 128 tokens in TF32",
     }
     for workload, unit in workloads.items():
         yield from _rows(titles[workload], unit, samples[workload])

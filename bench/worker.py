@@ -47,23 +47,26 @@ def python_workloads() -> Workloads:
     return {"calls": lambda: seconds(lambda: fibonacci(23)), "mixed": lambda: seconds(mixed_work)}
 
 
-def bert_step(torch: Any) -> Callable[[], None]:
+def bert_steps(torch: Any) -> Workloads:
     import transformers
 
-    # In full precision a fast GPU sets the pace, and hides all that a tool adds on the CPU.
-    torch.set_float32_matmul_precision("high")
     with torch.device("cuda"):
         model = transformers.BertForSequenceClassification(transformers.BertConfig())
-        batch = {"input_ids": torch.randint(30000, (4, 128)), "labels": torch.randint(2, (4,))}
+        tokens, labels = torch.randint(30000, (8, 128)), torch.randint(2, (8,))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
 
-    def step() -> None:
-        model(**batch).loss.backward()
+    def step(batch: int) -> None:
+        model(input_ids=tokens[:batch], labels=labels[:batch]).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
         torch.cuda.synchronize()
 
-    return step
+    def steps(batch: int, precision: str) -> float:
+        torch.set_float32_matmul_precision(precision)
+        return statistics.median(seconds(lambda: step(batch)) for _ in range(5))
+
+    # In the first a fast GPU sets the pace. In the second it waits, so all that a tool adds shows.
+    return {"full step": lambda: steps(8, "highest"), "light step": lambda: steps(4, "high")}
 
 
 def torch_workloads(device_name: str, stacks: str = "") -> Workloads:
@@ -83,10 +86,7 @@ def torch_workloads(device_name: str, stacks: str = "") -> Workloads:
         return (time.perf_counter() - began) / TENSORS
 
     workloads: Workloads = {"tensor": lambda: tensors(0), "deep tensor": lambda: tensors(30)}
-    if device_name == "cuda":
-        step = bert_step(torch)
-        workloads["step"] = lambda: statistics.median(seconds(step) for _ in range(5))
-    return workloads
+    return workloads | (bert_steps(torch) if device_name == "cuda" else {})
 
 
 def trial(workloads: Workloads) -> None:

@@ -40,6 +40,7 @@ static void count_activity(uint32_t site_id) {
 __attribute__((flatten)) void record_tensor(uint64_t address, uint64_t size, site_kind kind) {
     if (!address || !can_watch(kind))
         return;
+    table_prefetch(ledger_table(LAYER_TENSORS), address);
     int saved_errno = errno;
     table_value allocation = locate(kind, size);
     if (allocation.site) {

@@ -267,6 +267,16 @@ __attribute__((noinline)) static bool insert_anywhere(table *map, uint64_t hash,
     }
 }
 
+void table_prefetch(const table *map, uint64_t key) {
+    unsigned levels = count_levels(map);
+    if (levels == 0)
+        return;
+    level in = level_at(map, levels - 1);
+    size_t group = group_of(in, hash_key(key), 0);
+    __builtin_prefetch(&in.controls[group], 1);
+    __builtin_prefetch(slot_at(in, group, 0), 1);
+}
+
 bool table_insert(table *map, uint64_t key, table_value value) {
     assert(key != 0);
     uint64_t hash = hash_key(key);

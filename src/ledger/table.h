@@ -22,6 +22,9 @@ typedef struct {
 // no two threads insert or remove the same key at once, and a present key is not inserted again.
 // Finds and scans may run at any time. Memory comes from mmap, never from malloc.
 
+// Starts to fetch what inserting this key will touch, while the caller does other work.
+void table_prefetch(const table *map, uint64_t key);
+
 // False when the table could not grow.
 bool table_insert(table *map, uint64_t key, table_value value);
 

@@ -21,7 +21,7 @@
     X(free)
 
 typedef struct {
-#define DECLARE(name) __typeof__(cJSON_##name) *name;
+#define DECLARE(name) __typeof__(cJSON_##name) *(name);
     JSON_FUNCTIONS(DECLARE)
 #undef DECLARE
     // Fills in return addresses, innermost first. `cached` allows libunwind's per-thread cache of
