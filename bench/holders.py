@@ -5,7 +5,6 @@ of tensors matters), and records that bring it up to size. In the "linked" heap 
 refers to the object that keeps the trainers, so the search can rule none of them out.
 """
 
-import argparse
 import gc
 import json
 import os
@@ -17,7 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from results import Row, figure, print_rows, summarise
+from results import Row, figure, summarise
 
 RUNS = 6
 LAYERS = 12
@@ -117,26 +116,10 @@ def rows(build: Path, quick: bool) -> Iterator[Row]:
     for objects in SIZES[:1] if quick else SIZES:
         for shape in SHAPES:
             heap = [str(objects), shape, "3" if quick else "7"]
-            command = [sys.executable, __file__, "--heap", *heap]
+            command = [sys.executable, __file__, *heap]
             yield from json.loads(subprocess.check_output(command, env=environment))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-    parser.add_argument("--quick", action="store_true", help="fewer samples, and the small heaps")
-    parser.add_argument("--heap", nargs=3, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.heap:
-        objects, shape, samples = arguments.heap
-        print(json.dumps(measure(int(objects), shape, int(samples))), flush=True)
-        os._exit(0)  # Freeing the heap would take longer than the benchmark.
-    build = Path(os.environ.get("GPULEAK_BUILD") or Path(__file__).parents[1] / "build").resolve()
-    results = list(rows(build, arguments.quick))
-    print_rows(results)
-    if arguments.json:
-        arguments.json.write_text(json.dumps({"results": results}, indent=1))
-
-
 if __name__ == "__main__":
-    main()
+    print(json.dumps(measure(int(sys.argv[1]), sys.argv[2], int(sys.argv[3]))), flush=True)
+    os._exit(0)  # Freeing the heap would take longer than the benchmark.

@@ -1,16 +1,13 @@
 """How the time of `gpuleak report` grows with the journals that it merges."""
 
-import argparse
 import json
-import os
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from resource import RUSAGE_CHILDREN, getrusage
 
-from results import Row, figure, print_rows
+from results import Row, figure
 
 RUNS = 100
 LEAKED = 2 << 20
@@ -77,20 +74,3 @@ def measure(build: Path, scratch: Path, quick: bool) -> Iterator[Row]:
         for count, times in samples.items():
             costs = [cpu * 1e9 / sizes[count] for _, cpu in times]
             yield figure(f"{title}: CPU time", f"{count:,} journals", "ns per byte", costs)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
-    parser.add_argument("--quick", action="store_true", help="one sample of each size")
-    arguments = parser.parse_args()
-    build = Path(os.environ.get("GPULEAK_BUILD") or Path(__file__).parent.parent / "build")
-    with tempfile.TemporaryDirectory() as scratch:
-        rows = list(measure(build.resolve(), Path(scratch), arguments.quick))
-    print_rows(rows)
-    if arguments.json:
-        arguments.json.write_text(json.dumps({"results": rows}, indent=1))
-
-
-if __name__ == "__main__":
-    main()

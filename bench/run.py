@@ -11,8 +11,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import costs
+import merge
 from costs import HERE, Setting
 from results import Row, print_rows
+
+import holders
 
 
 def table(setting: Setting) -> Iterable[Row]:
@@ -26,6 +29,8 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "cpu-tensors": lambda setting: costs.pytorch(setting, "cpu"),
     "cpu-runs": lambda setting: costs.boundaries(setting, "cpu"),
     "table": table,
+    "search": lambda setting: holders.rows(setting.build, setting.quick),
+    "merge": lambda setting: merge.measure(setting.build, setting.scratch, setting.quick),
 }
 GPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "gpu-tensors": lambda setting: costs.pytorch(setting, "cuda"),
