@@ -1,5 +1,6 @@
 """encode_loop.py, freeing each model before it loads the next."""
 
+import gc
 import sys
 
 from reviews import SUMMARIES, TEXTS
@@ -11,5 +12,5 @@ for size in (16, 32, 64, 128, 256):
     model = SentenceTransformer(MODEL, truncate_dim=size)
     score = model.similarity_pairwise(model.encode(TEXTS), model.encode(SUMMARIES)).mean()
     print(f"{size} dimensions: similarity {score:.3f}")
-    model.model_card_data = None
     del model
+    gc.collect()

@@ -1,5 +1,6 @@
-"""model_card.py, with the cycle cut. That is not enough before accelerate 1.4."""
+"""model_card.py, cutting the cycle and collecting. That is not enough before accelerate 1.4."""
 
+import gc
 import sys
 
 from datasets import Dataset
@@ -30,3 +31,4 @@ for seed in range(5):
     print(f"seed {seed}: loss {trainer.train().training_loss:.3f}")
     model.model_card_data.trainer = None
     del model, loss, trainer
+    gc.collect()

@@ -70,8 +70,8 @@ def test_trainers_kept_in_a_list(example, wandb_server):
     (leak,) = outcome.findings("leak")
     assert holder(leak).startswith("__main__.results[*]")
     assert leak["bytes_per_run"] == about(3 * WEIGHTS)  # with Adam's two moments
-    for part in ("BertForSequenceClassification", "weights", "optimizer state"):
-        assert part in contents(leak)
+    assert "BertForSequenceClassification weights" in contents(leak)
+    assert "optimizer state" in contents(leak)
     assert "`results`" in leak["advice"]
 
     repaired = example("trainer_loop_repaired", MODEL)
