@@ -47,11 +47,12 @@ static void doubt_coverage(sweep *all) {
         saw_any |= one->holds;
     bool never_ran = doubt_run_function(all);
     if (!saw_any)
-        judge_add_blind_spot(all,
-                             "No allocation was seen. Check that the program uses CUDA or "
-                             "PyTorch, and that LD_PRELOAD reaches it: a container, sudo or a "
-                             "remote launcher drops it.",
-                             true);
+        judge_add_blind_spot(
+            all,
+            "No allocation was seen. Check that the program gets as far as using CUDA or "
+            "PyTorch, and that LD_PRELOAD reaches it: a container, sudo or a "
+            "remote launcher drops it.",
+            true);
     else if (all->runs.count > 0 || never_ran)
         return;
     else if (python)

@@ -164,7 +164,7 @@ char *describe_amount(const cJSON *finding) {
     else if (describe_is(finding, "verdict", "late"))
         fprintf(out, "%s freed late, adding to the next run's peak", total.text);
     else
-        fprintf(out, "%s, %s", total.text, runs == 1 ? "allocated once" : "bounded");
+        fprintf(out, "%s, %s", total.text, runs == 1 ? "from one run" : "bounded");
 
     if (describe_is(finding, "memory", "cpu"))
         fputs(", CPU", out);

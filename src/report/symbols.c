@@ -192,3 +192,10 @@ void symbols_close(void) {
     modules = (__typeof__(modules)){0};
     index_map_free(&module_by_key);
 }
+
+#ifdef __SANITIZE_ADDRESS__
+// Some releases of libdw lose an array when an address is in no scope.
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void) {
+    return "leak:libdw.so";
+}
+#endif

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.background import is_alive, wait_until
-from support.paths import COMMAND, LIBRARY
+from support.paths import COMMAND, preload
 
 MIB = 1 << 20
 OPTIONS = ["--run-per-process", "--fail-on-leak", "--grace", "0.3"]
@@ -57,7 +57,7 @@ def test_reported_while_the_sweep_goes_on(sweep, background, bare):
     command = shell("python train.py; python -c 'import survivor; survivor.wait_for(\"go\")'")
     env = {"GPULEAK_OUT": "out", "GPULEAK_GRACE": "0.3", "GPULEAK_FAIL_ON_LEAK": "1"}
     if bare:
-        process = background.start(command, {**env, "LD_PRELOAD": LIBRARY})
+        process = background.start(command, {**env, "LD_PRELOAD": preload()})
     else:
         process = background.start([COMMAND, *command], env)
     pid = background.pid_of()

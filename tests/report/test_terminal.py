@@ -50,7 +50,7 @@ def test_a_leak_reads_fix_first(tmp_path):
         "  left by      warm-sweep-1, warm-sweep-2, warm-sweep-3 and 3 more",
         "  fingerprint  9f2c41d07a6be813",
         "",
-        "kept  64 MiB, allocated once, GPU 0",
+        "kept  64 MiB, from one run, GPU 0",
         "  held by      native → cuBLAS",
     ]
 

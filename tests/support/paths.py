@@ -16,3 +16,8 @@ def built(path):
     if not path.exists():
         raise FileNotFoundError(f"{path} is not built. Run scripts/test, or set GPULEAK_BUILD.")
     return path
+
+
+def preload():
+    """LD_PRELOAD for a bare preload. The runtime that a sanitized build needs stays first."""
+    return f"{os.environ.get('LD_PRELOAD', '')} {built(LIBRARY)}".strip()

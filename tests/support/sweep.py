@@ -22,7 +22,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.paths import COMMAND, LIBRARY, built
+from support.paths import COMMAND, built, preload
 
 TIMEOUT_SECONDS = 180
 
@@ -103,9 +103,7 @@ class Sweep:
     def preloaded(self, program, *, args=(), python=None, out=None, env=None, **keywords):
         """Runs the program under bare LD_PRELOAD."""
         out = self._out_folder(out)
-        # A sanitized build is tested with the sanitizer's library preloaded, and that stays first.
-        preload = f"{os.environ.get('LD_PRELOAD', '')} {built(LIBRARY)}".strip()
-        env = {"LD_PRELOAD": preload, "GPULEAK_OUT": out, **(env or {})}
+        env = {"LD_PRELOAD": preload(), "GPULEAK_OUT": out, **(env or {})}
         return self._run(self._command(program, python, args), out, env=env, **keywords)
 
     def plain(self, program, *, args=(), python=None, **keywords):
