@@ -29,10 +29,13 @@ CELLS = {
     "display": "batch(4096)",
     "history": "%gpuleak",
     "underscore": "print(tuple(_.shape))",
-    "forget": "%reset -f out",
+    "forget": "%reset -f out\nget_ipython().user_ns_hidden.update(_='', __='', ___='')",
     "fail": "def train():\n    model = build()\n    raise ValueError\ntrain()",
     "traceback": "%gpuleak",
     "unchanged": "%gpuleak",
+    "release": "import sys, traceback\ntraceback.clear_frames(sys.last_traceback)\n"
+    "for frame, line in traceback.walk_tb(sys.last_traceback): frame.f_locals",
+    "released": "%gpuleak",
     "misuse": "%gpuleak now",
 }
 
@@ -53,7 +56,9 @@ def test_the_magic_names_ipythons_own_holders(sweep):
     assert "live tensors take 4 MiB" in everything
     assert "+4 MiB" in growth
     assert "Nothing has grown" in shown["unchanged"]
+    assert "MiB" not in shown["released"]
+    for cell, advised_by in (("forget", "history"), ("release", "traceback")):
+        assert all(line in shown[advised_by] for line in CELLS[cell].split("\n"))
     assert "+8 MiB" in shown["history"]
-    assert "%reset -f out" in shown["history"]
     assert shown["underscore"] == "(4096, 512)\n"
     assert "takes no arguments" in shown["misuse"]

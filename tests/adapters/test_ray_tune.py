@@ -38,6 +38,9 @@ class Class(tune.Trainable):
         self.setup(config)
         return True
 
+    def save_checkpoint(self, folder):
+        return {}
+
     def step(self):
         import job
         if self.config["number"] == 3:
