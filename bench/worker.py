@@ -65,7 +65,7 @@ def bert_steps(torch: Any) -> Workloads:
         torch.set_float32_matmul_precision(precision)
         return statistics.median(seconds(lambda: step(batch)) for _ in range(5))
 
-    # In the first a fast GPU sets the pace. In the second it waits, so all that a tool adds shows.
+    # The GPU may set the pace of the first. In the second it waits, so all that a tool adds shows.
     return {"full step": lambda: steps(8, "highest"), "light step": lambda: steps(4, "high")}
 
 

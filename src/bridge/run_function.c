@@ -48,6 +48,28 @@ static PyObject *monitor_for(PyObject *module, PyObject *args) {
     return PyCFunction_New(&definition, args);
 }
 
+// From 3.12.
+__attribute__((weak, visibility("default"))) int PyCode_AddWatcher(int (*)(int event, PyObject *));
+enum { CODE_CREATED = 0 };
+
+static PyObject *code_handler;
+
+static int on_code_event(int event, PyObject *code) {
+    if (event != CODE_CREATED || !has_wanted_name(code))
+        return 0;
+    PyObject *result = PyObject_CallFunctionObjArgs(code_handler, code, NULL);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static PyObject *watch_new_code(PyObject *module, PyObject *handler) {
+    (void)module;
+    if (!PyCode_AddWatcher)
+        return PyErr_Format(PyExc_NotImplementedError, "this Python has no code watchers");
+    code_handler = Py_NewRef(handler);
+    return PyCode_AddWatcher(on_code_event) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
 static int profile(PyObject *handler, PyFrameObject *frame, int event, PyObject *value) {
     if (event != PROFILE_CALL && event != PROFILE_RETURN)
         return 0;
@@ -72,6 +94,7 @@ static PyObject *profile_this_thread(PyObject *module, PyObject *handler) {
 PyMethodDef run_function_methods[] = {
     {"watch_name", watch_name, METH_VARARGS, NULL},
     {"monitor_for", monitor_for, METH_VARARGS, NULL},
+    {"watch_new_code", watch_new_code, METH_O, NULL},
     {"profile_this_thread", profile_this_thread, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

@@ -69,4 +69,7 @@ def monitor_for(
 ) -> Callable[..., object]:
     """A sys.monitoring callback that calls `handler` for code of the watched name only."""
 
+def watch_new_code(handler: Callable[[CodeType], object], /) -> None:
+    """Call `handler` with each code object of the watched name, as it is made. From 3.12."""
+
 def profile_this_thread(handler: Callable[[FrameType, str, object], None], /) -> None: ...

@@ -85,3 +85,16 @@ def test_a_profiler_never_hides_a_leak(sweep, python):
     """
     outcome = sweep(source, "--fail-on-leak", "--run-function", "train", python=python)
     assert (outcome.exit_code, len(outcome.runs)) in [(23, 8), (24, 3)]
+
+
+def test_imported_code_is_followed_and_cached_unchanged(sweep, python):
+    sweep.write("job.py", "import device\ndef train(): device.free(device.alloc(2))")
+    source = "import job\nfor _ in range(3): job.train()"
+    env = {"PYTHONDONTWRITEBYTECODE": None, "PYTHONPYCACHEPREFIX": sweep.folder / "cache"}
+    for _ in ("compiled", "from the cache"):
+        assert len(sweep(source, "--run-function", "train", python=python, env=env).runs) == 3
+    (cached,) = sweep.folder.glob("cache/**/job.*.pyc")
+    listing = "import dis, job; dis.dis(job.train, adaptive=True)"
+    if cached.stem[-3:] >= "312":
+        assert "INSTRUMENTED" not in sweep.plain(listing, python=python, env=env).stdout
+    assert sweep.plain(source, python=python, env=env).exit_code == 0

@@ -81,7 +81,7 @@ if sys.version_info >= (3, 12):
 
         def started(code: CodeType) -> object:
             if _called(sys._getframe(1)):
-                monitoring.set_local_events(tool, code, events.PY_RETURN)
+                monitoring.set_local_events(tool, code, events.PY_START | events.PY_RETURN)
                 return None
             # A method that is not the run for this object may be for the next.
             return None if _QUALIFIERS else monitoring.DISABLE
@@ -92,7 +92,14 @@ if sys.version_info >= (3, 12):
             (events.PY_UNWIND, lambda _: _left(sys._getframe(1), failed=True), None),
         ):
             monitoring.register_callback(tool, event, _gpuleak.monitor_for(handler, otherwise))
-        monitoring.set_events(tool, events.PY_START | events.PY_UNWIND)
+        if sys.version_info >= (3, 13):
+            monitoring.set_events(tool, events.PY_START | events.PY_UNWIND)
+        else:
+            # Code that 3.12 has once instrumented loses its fused instructions for good.
+            monitoring.set_events(tool, events.PY_UNWIND)
+            _gpuleak.watch_new_code(
+                lambda code: monitoring.set_local_events(tool, code, events.PY_START)
+            )
 
 else:
 
