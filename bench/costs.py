@@ -108,17 +108,19 @@ def driver(setting: Setting) -> Iterator[Row]:
     yield from _rows("cudaMalloc and cudaFree", "ns", samples["plain"])
 
 
-def _report_cost(setting: Setting, folder: Path) -> tuple[float, int]:
-    began = time.perf_counter()
-    report = subprocess.Popen(
-        [setting.build / "gpuleak", "report", folder],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    _, report.returncode, usage = os.wait4(report.pid, 0)
-    if report.returncode:
-        raise SystemExit(f"bench: gpuleak report failed on {folder}")
-    return time.perf_counter() - began, usage.ru_maxrss * 1024
+# A child's peak starts from its parent's, so the report is started by a small process.
+_PEAK_OF_CHILD = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
+"""
+
+
+def _report_cost(setting: Setting, folder: Path) -> list[float]:
+    report = [str(setting.build / "gpuleak"), "report", str(folder)]
+    figures = subprocess.check_output([sys.executable, "-S", "-c", _PEAK_OF_CHILD, *report])
+    return [float(word) for word in figures.split()]
 
 
 def boundaries(setting: Setting, device: str) -> Iterator[Row]:
