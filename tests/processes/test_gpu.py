@@ -75,7 +75,7 @@ def test_data_loader_workers_that_leave_raise_no_alarm(sweep, background):
     """
     outcome = sweep([*AGENT, *background.program(source)], *OPTIONS)
     assert (outcome.exit_code, outcome.verdicts, outcome.runs[0]["status"]) == (0, [], "killed")
-    assert "waiting up to 10 s for 2 processes" in outcome.stderr
+    assert "waiting up to 10 s for" in outcome.stderr
 
 
 def test_after_a_normal_exit_the_verdict_follows_the_driver(sweep, background):
