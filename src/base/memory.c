@@ -53,3 +53,9 @@ void *memory_make_room(void *items, size_t count, size_t size) {
     memset((char *)items + count * size, 0, size);
     return items;
 }
+
+void memory_sort(void *items, size_t count, size_t size,
+                 int (*compare)(const void *, const void *)) {
+    if (items)
+        qsort(items, count, size, compare);
+}

@@ -33,4 +33,11 @@ __attribute__((format(printf, 1, 2))) char *memory_format(const char *format, ..
          item && item < (array).items + (array).count; item++)
 // NOLINTEND(bugprone-macro-parentheses)
 
+#define ARRAY_SORT(array, compare) \
+    memory_sort((array).items, (array).count, sizeof *(array).items, compare)
+
+// Unlike qsort, it takes the NULL of an empty array.
+void memory_sort(void *items, size_t count, size_t size,
+                 int (*compare)(const void *, const void *));
+
 void *memory_make_room(void *items, size_t count, size_t size);

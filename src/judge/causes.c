@@ -161,13 +161,13 @@ static verdict decide(const sweep *all, const cause *subject, const evidence *fa
 
 static void judge_cause(const sweep *all, cause *subject, const failures *failed) {
     size_t checkpoints = subject->owner->checkpoints.count;
-    qsort(subject->slices.items, subject->slices.count, sizeof(slice), by_run);
+    ARRAY_SORT(subject->slices, by_run);
     evidence facts = {0};
     for (const slice *cut = subject->slices.items;
          cut < subject->slices.items + subject->slices.count;)
         cut = weigh_run(subject, cut, &facts);
-    qsort(facts.bytes.items, facts.bytes.count, sizeof(step), by_time);
-    qsort(facts.runs.items, facts.runs.count, sizeof(step), by_time);
+    ARRAY_SORT(facts.bytes, by_time);
+    ARRAY_SORT(facts.runs, by_time);
     subject->bytes = most_before(&facts.bytes, checkpoints);
     subject->verdict = decide(all, subject, &facts, failed->trend_length);
     ARRAY_EACH (cut, subject->slices) {
@@ -222,7 +222,7 @@ static cause_list group_slices(process *one) {
         if (cut->to == cut->from)
             continue;
         size_t index = index_map_claim(&by_key, fresh.key, causes.count);
-        if (index == causes.count)
+        if (index >= causes.count)
             *ARRAY_APPEND(causes) = fresh;
         *ARRAY_APPEND(causes.items[index].slices) = *cut;
     }

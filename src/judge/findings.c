@@ -15,9 +15,9 @@ typedef struct {
     int64_t bytes;
 } finding;
 
-#define EACH_CAUSE(subject, merged)                                                           \
-    for (const cause *subject = (merged)->first; subject < (merged)->first + (merged)->count; \
-         subject++)
+#define EACH_CAUSE(subject, merged)                                                               \
+    for (const cause *(subject) = (merged)->first; (subject) < (merged)->first + (merged)->count; \
+         (subject)++)
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -54,7 +54,7 @@ static int by_amount(const void *a, const void *b) {
 static void combine(pair_list *pairs) {
     if (pairs->count == 0)
         return;
-    qsort(pairs->items, pairs->count, sizeof(pair), by_pair_key);
+    ARRAY_SORT(*pairs, by_pair_key);
     size_t last = 0;
     for (size_t i = 1; i < pairs->count; i++) {
         if (pairs->items[i].key == pairs->items[last].key)
@@ -68,7 +68,7 @@ static void combine(pair_list *pairs) {
 static int64_t median(pair_list *pairs) {
     if (pairs->count == 0)
         return 0;
-    qsort(pairs->items, pairs->count, sizeof(pair), by_amount);
+    ARRAY_SORT(*pairs, by_amount);
     return (pairs->items[(pairs->count - 1) / 2].amount + pairs->items[pairs->count / 2].amount) /
            2;
 }
@@ -243,7 +243,7 @@ cJSON *findings_list(sweep *all) {
     if (causes.count == 0)
         return list;
 
-    qsort(causes.items, causes.count, sizeof(cause), by_key_then_gravity);
+    ARRAY_SORT(causes, by_key_then_gravity);
     ARRAY(finding) findings = {0};
     ARRAY_EACH (subject, causes) {
         // A rank that holds a bounded amount is not named for another rank's leak.
@@ -253,7 +253,7 @@ cJSON *findings_list(sweep *all) {
         findings.items[findings.count - 1].count++;
         findings.items[findings.count - 1].bytes += subject->bytes;
     }
-    qsort(findings.items, findings.count, sizeof(finding), largest_first);
+    ARRAY_SORT(findings, largest_first);
     ARRAY_EACH (merged, findings)
         cJSON_AddItemToArray(list, describe(all, merged));
 

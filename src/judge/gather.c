@@ -118,7 +118,7 @@ static void gather_process(gathering *work, process *one, size_t index) {
 static void sort_runs(sweep *all) {
     if (all->runs.count == 0)
         return;
-    qsort(all->runs.items, all->runs.count, sizeof(sweep_run), by_start);
+    ARRAY_SORT(all->runs, by_start);
     size_t *moved_to = memory_new(all->runs.count, sizeof *moved_to);
     for (size_t index = 0; index < all->runs.count; index++)
         moved_to[all->runs.items[index].order] = index;
@@ -138,8 +138,7 @@ void gather_runs(sweep *all) {
     all->places = memory_new(all->members.all.count, sizeof *all->places);
     ARRAY_EACH (one, all->members.all)
         sweep_place(all, one)->sweep_index = NO_INDEX;
-    if (all->processes.count > 0)
-        qsort(all->processes.items, all->processes.count, sizeof(process *), by_process_start);
+    ARRAY_SORT(all->processes, by_process_start);
     for (size_t index = 0; index < all->processes.count; index++)
         gather_process(&work, all->processes.items[index], index);
     ARRAY_EACH (one, all->members.all)

@@ -160,7 +160,7 @@ static void sort(cJSON *findings) {
         *ARRAY_APPEND(ranked) = (ranked_finding){entry, json_integer(entry, "bytes", 0), order};
     }
     if (ranked.count > 1)
-        qsort(ranked.items, ranked.count, sizeof(ranked_finding), largest_first);
+        ARRAY_SORT(ranked, largest_first);
     ARRAY_EACH (next, ranked)
         cJSON_AddItemToArray(findings, next->entry);
     free(ranked.items);

@@ -87,8 +87,7 @@ cJSON *out_of_memory_list(const sweep *all) {
     ARRAY_EACH (one, all->processes)
         ARRAY_EACH (failure, (*one)->failures)
             *ARRAY_APPEND(entries) = (timed_entry){failure->time_us, describe(all, *one, failure)};
-    if (entries.count > 0)
-        qsort(entries.items, entries.count, sizeof(timed_entry), by_time);
+    ARRAY_SORT(entries, by_time);
     cJSON *list = cJSON_CreateArray();
     ARRAY_EACH (next, entries)
         cJSON_AddItemToArray(list, next->entry);

@@ -49,7 +49,7 @@
 
 typedef struct {
     const process_settings *settings;
-#define DECLARE(name) __typeof__(name) *name;
+#define DECLARE(name) __typeof__(name) *(name);
     BRIDGED_FUNCTIONS(DECLARE)
 #undef DECLARE
 } library_functions;

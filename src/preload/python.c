@@ -17,7 +17,7 @@ static bool agent_ran;
 
 static void *start_sitecustomize(void) {
     static const library_functions functions = {.settings = &settings,
-#define PROVIDE(name) .name = name,
+#define PROVIDE(name) .name = (name),
                                                 BRIDGED_FUNCTIONS(PROVIDE)
 #undef PROVIDE
     };

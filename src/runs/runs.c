@@ -233,7 +233,7 @@ void runs_count_allocation(uint32_t number, const site_kind *kind, uint64_t size
     // A model is often built on the CPU before the collection that makes room for it on the GPU.
     if (kind->memory == MEMORY_CPU && state_counted_side() == SIDE_GPU)
         return;
-    if ((owner->allocated += (int64_t)size) > settings.tolerance)
+    if (atomic_fetch_add(&owner->allocated, (int64_t)size) + (int64_t)size > settings.tolerance)
         carry_now(number);
 }
 

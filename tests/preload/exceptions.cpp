@@ -6,8 +6,10 @@
 
 namespace {
 
-struct Block {
+class Block {
     CUdeviceptr address = 0;
+
+  public:
     Block() {
         cuMemAlloc(&address, 1 << 20);
     }

@@ -18,7 +18,7 @@ static CUresult future_alloc(unsigned flags, CUdeviceptr *out, size_t size) {
 
 // The name is quoted before cuda.h's macros give the function its _v2.
 #define ROW(name) \
-    { #name, (void *)name }
+    { #name, (void *)(name) }
 
 static const struct {
     const char *name;
