@@ -70,7 +70,7 @@ def test_data_loader_workers_that_leave_raise_no_alarm(sweep, background):
         from torch.utils.data import DataLoader
         model = torch.ones(1 << 26, device="cuda")
         batches = iter(DataLoader(range(99), num_workers=2, multiprocessing_context="fork"))
-        next(batches)
+        next(batches), next(batches)  # A worker that starts after the kill would never notice it.
         survivor.die()
     """
     outcome = sweep([*AGENT, *background.program(source)], *OPTIONS)

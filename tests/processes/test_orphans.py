@@ -135,7 +135,7 @@ def test_real_data_loader_workers_of_a_killed_run_leave_in_time(sweep):
         from torch.utils.data import DataLoader
         model = torch.ones(1 << 20)
         batches = iter(DataLoader(range(99), num_workers=2, multiprocessing_context="fork"))
-        next(batches)
+        next(batches), next(batches)  # A worker that starts after the kill would never notice it.
         survivor.die()
     """
     sweep.write("train.py", source)
