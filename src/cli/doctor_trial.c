@@ -14,8 +14,8 @@
 #include "base/exit_codes.h"
 #include "base/memory.h"
 #include "cli/arguments.h"
+#include "cli/home.h"
 
-static char *command;
 static char *folder;
 static char *planter;
 
@@ -41,8 +41,7 @@ static cJSON *read_json(const char *path) {
 }
 
 static void copy_planter(void) {
-    int home_length = (int)(strrchr(command, '/') - command);
-    char *original = memory_format("%.*s/_doctor.py", home_length, command);
+    char *original = memory_format("%s/_doctor.py", home_folder());
     char *text = read_text(original);
     if (!text)
         arguments_refuse("cannot read %s. Install gpuleak again", original);
@@ -69,9 +68,6 @@ static void forget_settings(void) {
 }
 
 const char *trial_prepare(void) {
-    command = realpath("/proc/self/exe", NULL);
-    if (!command)
-        arguments_refuse("cannot find its own files through /proc: %s", strerror(errno));
     const char *chosen = environment_get("TMPDIR");
     const char *parent = chosen ? chosen : "/tmp";
     folder = memory_format("%s/gpuleak-doctor-XXXXXX", parent);
@@ -106,7 +102,7 @@ static int run_logged(const char **words, const char *log) {
         dup2(input, STDIN_FILENO);
         dup2(output, STDOUT_FILENO);
         dup2(output, STDERR_FILENO);
-        execv(command, (char **)words);
+        execv(memory_format("%s/gpuleak", home_folder()), (char **)words);
         _exit(EXIT_NOT_EXECUTABLE);
     }
     close(input);

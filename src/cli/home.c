@@ -61,21 +61,27 @@ static char *loadable_path(const char *home) {
     return path;
 }
 
+const char *home_folder(void) {
+    static char *folder;
+    if (folder)
+        return folder;
+    folder = realpath("/proc/self/exe", NULL);
+    if (!folder)
+        arguments_refuse("cannot find its own files through /proc: %s", strerror(errno));
+    *strrchr(folder, '/') = '\0';
+    return folder;
+}
+
 const char *home_preload(void) {
     static char *path;
     if (path)
         return path;
-    char *command = realpath("/proc/self/exe", NULL);
-    if (!command)
-        arguments_refuse("cannot find its own files through /proc: %s", strerror(errno));
-    *strrchr(command, '/') = '\0';
-    path = memory_format("%s/libgpuleak.so", command);
+    path = memory_format("%s/libgpuleak.so", home_folder());
     if (access(path, R_OK) != 0)
         arguments_refuse("cannot read %s: %s. Install gpuleak again", path, strerror(errno));
     if (strpbrk(path, special)) {
         free(path);
-        path = loadable_path(command);
+        path = loadable_path(home_folder());
     }
-    free(command);
     return path;
 }

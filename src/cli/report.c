@@ -5,13 +5,12 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include "base/environment.h"
 #include "base/exit_codes.h"
 #include "base/json.h"
-#include "base/process.h"
+#include "base/lock.h"
 #include "base/warn.h"
 #include "cli/arguments.h"
 #include "cli/bare.h"
@@ -25,15 +24,8 @@
 #include "report/symbols.h"
 
 // Of a process on another machine, only its journal's end can tell.
-static bool is_running(const cJSON *header) {
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    if (strcmp(host, json_text(header, "host")) != 0)
-        return true;
-    process_status status;
-    return process_read_status((pid_t)json_integer(header, "pid", 0), &status) &&
-           process_is_alive(&status) &&
-           status.start_ticks == json_integer(header, "start_ticks", -1);
+static bool is_running(identity who) {
+    return who.host != identity_this_host() || identity_is_alive(who);
 }
 
 static record_outcome take_record(const cJSON *record, void *all) {
@@ -165,10 +157,8 @@ static int publish(const options *given, const journal_set *journals, const gate
 // the lock cannot be had in time, as from a stopped process, the report goes ahead without it.
 static int lock_folder(const char *folder, report_moment moment) {
     int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    int patience = moment == MOMENT_BOUNDARY ? 20 : 1000;
-    while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
-           patience-- > 0)
-        usleep(5000);
+    if (lock >= 0)
+        lock_patiently(lock, moment == MOMENT_BOUNDARY ? 100 : 5000);
     return lock;
 }
 

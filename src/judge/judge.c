@@ -46,13 +46,8 @@ bool judge_take_record(sweep *all, const cJSON *record) {
 }
 
 bool sweep_is_running(const sweep *all, identity who, const cJSON *roster) {
-    cJSON *header = cJSON_CreateObject();
-    json_set_text(header, "host", json_text(roster, "host"));
-    json_set_integer(header, "pid", who.pid);
-    json_set_integer(header, "start_ticks", who.start_ticks);
-    bool running = all->settings.is_running(header);
-    cJSON_Delete(header);
-    return running;
+    who.host = identity_host(json_text(roster, "host"));
+    return all->settings.is_running(who);
 }
 
 bool judge_latest_is_running(const sweep *all) {

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/identity.h"
+
 typedef struct sweep sweep;
 
 typedef struct {
@@ -17,7 +19,7 @@ typedef struct {
     // Appends to `frames`, innermost first, what the code at a return address is called.
     void (*name_native_frame)(const cJSON *frame_record, cJSON *frames);
     // Whether the process of a journal that has no end is still at work.
-    bool (*is_running)(const cJSON *header);
+    bool (*is_running)(identity who);
 } judge_settings;
 
 sweep *judge_new(judge_settings settings);

@@ -191,10 +191,14 @@ static inline run_history *process_run(process *one, size_t number) {
 }
 
 // NULL if no roster knows the process.
+static inline identity process_identity(const process *one) {
+    return (identity){(pid_t)json_integer(one->header, "pid", 0),
+                      identity_host(json_text(one->header, "host")),
+                      json_integer(one->header, "start_ticks", 0)};
+}
+
 static inline const member *sweep_member(const sweep *all, const process *one) {
-    return members_find(&all->members, (identity){(pid_t)json_integer(one->header, "pid", 0),
-                                                  identity_host(json_text(one->header, "host")),
-                                                  json_integer(one->header, "start_ticks", 0)});
+    return members_find(&all->members, process_identity(one));
 }
 
 static inline member_place *sweep_place(const sweep *all, const member *one) {
@@ -206,7 +210,7 @@ bool sweep_is_running(const sweep *all, identity who, const cJSON *roster);
 
 static inline bool process_is_running(const sweep *all, const process *one) {
     const member *self = sweep_member(all, one);
-    return !one->exited && !(self && self->gone) && all->settings.is_running(one->header);
+    return !one->exited && !(self && self->gone) && all->settings.is_running(process_identity(one));
 }
 
 // CPU tensors count, and gate, only in a sweep that used no GPU.

@@ -159,8 +159,7 @@ static void sort(cJSON *findings) {
         cJSON *entry = cJSON_DetachItemViaPointer(findings, findings->child);
         *ARRAY_APPEND(ranked) = (ranked_finding){entry, json_integer(entry, "bytes", 0), order};
     }
-    if (ranked.count > 1)
-        ARRAY_SORT(ranked, largest_first);
+    ARRAY_SORT(ranked, largest_first);
     ARRAY_EACH (next, ranked)
         cJSON_AddItemToArray(findings, next->entry);
     free(ranked.items);

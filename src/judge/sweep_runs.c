@@ -59,8 +59,7 @@ static int most_bytes_first(const void *a, const void *b) {
 }
 
 static void add_survivors(cJSON *list, const sweep *all, process *one, run_history *past) {
-    if (past->outlived.count > 1)
-        ARRAY_SORT(past->outlived, most_bytes_first);
+    ARRAY_SORT(past->outlived, most_bytes_first);
     ARRAY_EACH (left, past->outlived) {
         cJSON *entry = cJSON_CreateObject();
         json_set_integer(entry, "count", left->count);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/warn.h"
 #include "journal/append.h"
 #include "journal/format.h"
@@ -59,11 +60,8 @@ void logbook_read(logbook *book) {
 
 // The other may be stopped, and a line that is printed twice does less harm than a hang.
 void logbook_lock(logbook *book) {
-    for (int patience = 400; book->file && patience > 0; patience--) {
-        if (flock(fileno(book->file), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
-            return;
-        usleep(5000);
-    }
+    if (book->file)
+        lock_patiently(fileno(book->file), 2000);
 }
 
 void logbook_unlock(logbook *book) {

@@ -16,8 +16,8 @@ static void name_native_frame(const cJSON *frame_record, cJSON *frames) {
     cJSON_AddItemToArray(frames, entry);
 }
 
-static bool is_running(const cJSON *header) {
-    return json_integer(header, "pid", 0) % 2;
+static bool is_running(identity who) {
+    return who.pid % 2;
 }
 
 static record_outcome take_record(const cJSON *record, void *all) {
