@@ -6,6 +6,7 @@
 #include "judge/coverage.h"
 #include "judge/findings.h"
 #include "judge/history.h"
+#include "judge/host_memory.h"
 #include "judge/levels.h"
 #include "judge/orphans.h"
 #include "judge/out_of_memory.h"
@@ -98,6 +99,7 @@ sweep_report *judge_report(sweep *all) {
     sweep_runs_list(all);
     findings_list(all);
     coverage_check(all);
+    host_memory_check(all);
     orphans_add(all);
     out_of_memory_list(all);
     ARRAY_SORT(all->findings, largest_first);

@@ -176,6 +176,11 @@ typedef struct {
     int64_t carried[MEMORY_KINDS];
     int64_t reserve[MEMORY_KINDS];
     ARRAY(memory_failure) failures;
+    struct {
+        ARRAY(trend_point) by_run; // Its anonymous memory, less what is tracked.
+        ARRAY(trend_point) by_work;
+        int64_t most_tracked;
+    } host;
 } process;
 
 typedef struct {

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "judge/history.h"
+#include "judge/host_memory.h"
 #include "judge/levels.h"
 #include "judge/out_of_memory.h"
 
@@ -48,20 +49,13 @@ void replay_free_process(process *one) {
     index_map_free(&one->frame_by_id);
     index_map_free(&one->site_by_id);
     index_map_free(&one->holder_by_key);
-    void *arrays[] = {one->frames.items,
-                      one->sites.items,
-                      one->holders.items,
-                      one->gauges.items,
-                      one->runs.items,
-                      one->ended.items,
-                      one->softly_ended.items,
-                      one->searched.items,
-                      one->found_sites.items,
-                      one->slices.items,
-                      one->uncounted.items,
-                      one->failures.items,
-                      one->unknown_run.groups.items,
-                      one->groups.items};
+    void *arrays[] = {
+        one->frames.items,       one->sites.items,        one->holders.items,
+        one->gauges.items,       one->runs.items,         one->ended.items,
+        one->softly_ended.items, one->searched.items,     one->found_sites.items,
+        one->slices.items,       one->uncounted.items,    one->failures.items,
+        one->host.by_run.items,  one->host.by_work.items, one->unknown_run.groups.items,
+        one->groups.items};
     for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
         free(arrays[i]);
     free(one);
@@ -156,7 +150,10 @@ static bool on_progress(process *one, const progress_record *news) {
 
 static bool on_checkpoint(process *one, const checkpoint_record *told) {
     gauge *total = gauge_at(one, memory_named(told->memory), told->device);
-    return total && levels_add_checkpoint(one, total, told);
+    if (!total || !levels_add_checkpoint(one, total, told))
+        return false;
+    host_memory_note(one, told->anonymous, false);
+    return true;
 }
 
 static bool on_begin(process *one, const begin_record *begin) {
@@ -190,6 +187,7 @@ static bool on_end(process *one, const end_record *end) {
             end->device_peaks.items[device];
     }
     history_end_run(one, (size_t)end->run, end->soft);
+    host_memory_note(one, end->anonymous, true);
     return true;
 }
 

@@ -24,11 +24,11 @@
     R(progress, F(integers, repeating) F(integers, enlarged)) \
     R(checkpoint, F(text, memory) F(integer, device) F(integer, time_us) F(integer, work) \
                   F(integer, steps) F(integer, passes) F(integer, floor) F(integer, peak) \
-                  F(flag, repeats)) \
+                  F(flag, repeats) F(integer, anonymous)) \
     R(begin, F(integer, run) F(integer, time_us)) \
     R(carry, F(integer, run)) \
     R(end, F(integer, run) F(text, status) F(flag, soft) F(integer, cpu_peak) \
-           F(integers, device_peaks)) \
+           F(integers, device_peaks) F(integer, anonymous)) \
     R(device, F(integer, device) F(integer, total) F(integer, free) F(text, uuid)) \
     R(out_of_memory, F(integer, device) F(integer, total) F(integer, free) F(integer, time_us) \
                      F(integer, run) F(integer, requested) F(integer, site)) \

@@ -8,6 +8,7 @@
 #include "journal/writer.h"
 #include "ledger/ledger.h"
 #include "runs/devices.h"
+#include "runs/host_memory.h"
 #include "runs/progress.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
@@ -117,7 +118,8 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
     journal_put(RECORD(checkpoint, .memory = memory_name(memory), .device = device,
                        .time_us = clock_microseconds(), .work = ended.work,
                        .steps = backward_count(), .passes = progress.passes, .floor = ended.floor,
-                       .peak = ended.peak, .repeats = progress.repeats));
+                       .peak = ended.peak, .repeats = progress.repeats,
+                       .anonymous = host_memory_anonymous()));
     journal_commit();
     int64_t capacity = state.limits[device] ? state.limits[device] : devices_total(device);
     if ((memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU))

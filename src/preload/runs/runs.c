@@ -8,6 +8,7 @@
 #include "journal/writer.h"
 #include "ledger/ledger.h"
 #include "runs/announce.h"
+#include "runs/host_memory.h"
 #include "runs/snapshot.h"
 #include "stack/backward.h"
 #include "support/blind_spots.h"
@@ -150,7 +151,8 @@ static void close_run(run *ended, bool failed, bool soft, bool writable) {
     if (writable)
         journal_put(RECORD(end, .run = ended->number, .status = failed ? "failed" : "finished",
                            .soft = soft, .cpu_peak = (*ended->peaks)[CPU_PEAK],
-                           .device_peaks = {*ended->peaks, (size_t)ledger_device_count()}));
+                           .device_peaks = {*ended->peaks, (size_t)ledger_device_count()},
+                           .anonymous = host_memory_anonymous()));
     free(ended->peaks);
     ended->peaks = NULL;
     announce_later(ended);
