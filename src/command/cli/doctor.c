@@ -153,7 +153,7 @@ static void examine(visit *doctor, const report_finding *leak, bool is_tensor) {
     ARRAY_EACH (frame, leak->allocated_at)
         has_line |= strcmp(frame->function, "plant") == 0 && frame->line > 0;
     add_evidence(&doctor->lines, has_line);
-    const char *root = leak->held_by.count ? leak->held_by.items[0] : "";
+    const char *root = leak->held_by.count ? leak->held_by.items->text : "";
     if (is_tensor)
         add_evidence(&doctor->holders, strcmp(root, "__main__.planted") == 0);
     doctor->caught = true;

@@ -160,7 +160,7 @@ static void write_rule(const report_finding *finding, FILE *out) {
         fprintf(out, " max=%lldMiB", (long long)((bytes + MEBIBYTE - 1) / MEBIBYTE));
     fprintf(out, " # known %s of %s", verdict_name(finding->verdict), size_format(bytes).text);
     if (finding->held_by.count)
-        fprintf(out, " (%s)", text_printable(text, sizeof text, finding->held_by.items[0]));
+        fprintf(out, " (%s)", text_printable(text, sizeof text, finding->held_by.items->text));
     fputc('\n', out);
 }
 

@@ -222,11 +222,11 @@ static bool matches(const suppression *rule, char *text) {
     return matched;
 }
 
-static bool names_holder(const suppression *rule, text_list steps) {
+static bool names_holder(const suppression *rule, holder_path steps) {
     phrase chain;
     FILE *out = phrase_begin(&chain);
     ARRAY_EACH (step, steps)
-        fprintf(out, " %s", *step);
+        fprintf(out, " %s", step->text);
     return matches(rule, phrase_end(&chain));
 }
 
@@ -244,7 +244,7 @@ static bool names_a_frame(const suppression *rule, frame_list frames) {
     return false;
 }
 
-static bool names_identity(const suppression *rule, uint64_t fingerprint, text_list held_by) {
+static bool names_identity(const suppression *rule, uint64_t fingerprint, holder_path held_by) {
     if (rule->kind == BY_HOLDER)
         return names_holder(rule, held_by);
     return strcasecmp(rule->subject, fingerprint_format(fingerprint).text) == 0;

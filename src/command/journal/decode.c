@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "util/json.h"
+#include "util/steps.h"
 
 typedef struct {
     arena *kept;
@@ -39,6 +40,18 @@ static text_list read_texts(decoding *job, const cJSON *json) {
     EACH_ITEM (item, json)
         LIST_ADD(list) = read_text(job, item);
     return list;
+}
+
+// A step is a row of its text and its kind. In the first release, it is the text alone.
+static holder_path read_path(decoding *job, const cJSON *json) {
+    holder_path path = {0};
+    LIST_RESERVE(job->kept, path, size_of(json));
+    EACH_ITEM (item, json) {
+        const cJSON *text = first_item(item);
+        LIST_ADD(path) = text ? step_read(read_text(job, text), cJSON_GetStringValue(text->next))
+                              : step_read(read_text(job, item), NULL);
+    }
+    return path;
 }
 
 static pair pair_of(const char *name, const cJSON *value, arena *kept) {
@@ -85,7 +98,7 @@ static remedy read_remedy(decoding *job, const cJSON *json) {
 static void read_fields(decoding *job, const cJSON *json, record_type type, void *out);
 
 static void read_field(decoding *job, const cJSON *json, field_kind kind, void *out) {
-    chain_list *chains = out;
+    path_list *paths = out;
     content_list *contents = out;
     remedy_list *remedies = out;
     holder_list *holders = out;
@@ -109,10 +122,13 @@ static void read_field(decoding *job, const cJSON *json, field_kind kind, void *
     case field_kind_pairs:
         *(pair_list *)out = record_decode_pairs(json, job->kept);
         break;
-    case field_kind_chains:
-        LIST_RESERVE(job->kept, *chains, size_of(json));
+    case field_kind_path:
+        *(holder_path *)out = read_path(job, json);
+        break;
+    case field_kind_paths:
+        LIST_RESERVE(job->kept, *paths, size_of(json));
         EACH_ITEM (item, json)
-            LIST_ADD(*chains) = read_texts(job, item);
+            LIST_ADD(*paths) = read_path(job, item);
         break;
     case field_kind_contents:
         LIST_RESERVE(job->kept, *contents, size_of(json));

@@ -142,7 +142,20 @@ static report_finding describe(sweep *all, same_causes causes) {
     return finding;
 }
 
-// Of two views of one cause, the graver stands, and else the larger.
+// How much a view of a cause says.
+typedef enum { RANK_KEPT, RANK_BOUNDED, RANK_EXPLAINED, RANK_UNDECIDED, RANK_ACCUSED } view_rank;
+
+static view_rank rank_of(const cause *view) {
+    if (cause_is_accused(view))
+        return RANK_ACCUSED;
+    if (view->undecided)
+        return RANK_UNDECIDED;
+    if (view->verdict == VERDICT_LATE || (view->within_run && view->bounded_by))
+        return RANK_EXPLAINED;
+    return view->bounded_by ? RANK_BOUNDED : RANK_KEPT;
+}
+
+// Of two views of one cause, the one of higher rank stands, or the larger of two mere sizes.
 static void take_causes(cause_list *own, index_map *by_key, cause_list more) {
     ARRAY_EACH (subject, more) {
         size_t index = index_map_claim(by_key, subject->key, own->count);
@@ -151,13 +164,9 @@ static void take_causes(cause_list *own, index_map *by_key, cause_list more) {
             continue;
         }
         cause *known = &own->items[index];
-        bool has_verdict =
-            cause_is_accused(known) || known->undecided || (known->within_run && known->bounded_by);
-        bool is_better = cause_is_accused(subject) ? !cause_is_accused(known)
-                         : subject->undecided
-                             ? !has_verdict
-                             : !has_verdict && known->verdict == VERDICT_KEPT &&
-                                   (subject->bytes > known->bytes || subject->bounded_by);
+        view_rank rank = rank_of(subject);
+        bool is_better = rank > rank_of(known) || (rank == rank_of(known) && rank <= RANK_BOUNDED &&
+                                                   subject->bytes > known->bytes);
         causes_free(is_better ? known : subject);
         if (is_better)
             *known = *subject;

@@ -17,22 +17,23 @@ static uint64_t fingerprint_of(sweep *all, const cause *subject) {
     if (subject->by != BY_SHARED_PATH)
         return hash_word(hash, stacks_fingerprint(all, subject->owner, subject->main_site));
     for (size_t i = 0; i < subject->shared_steps; i++)
-        hash = hash_text(hash, subject->keeper->held_by.items[i]);
+        hash = hash_text(hash, subject->keeper->held_by.items[i].text);
     return hash;
 }
 
-static text_list path_of(sweep *all, const cause *subject) {
+static holder_path path_of(sweep *all, const cause *subject) {
     if (subject->keeper && subject->by != BY_NOTHING_SHARED)
-        return (text_list){subject->keeper->held_by.items, subject->by == BY_SHARED_PATH
-                                                               ? subject->shared_steps
-                                                               : subject->keeper->held_by.count};
+        return (holder_path){subject->keeper->held_by.items, subject->by == BY_SHARED_PATH
+                                                                 ? subject->shared_steps
+                                                                 : subject->keeper->held_by.count};
     bool is_native = subject->by == BY_WORKSPACE || subject->by == BY_NATIVE_STACK ||
                      (subject->pieces.count && !subject->owner->header.python);
-    text_list path = {0};
+    holder_path path = {0};
     LIST_RESERVE(all->kept, path, 2);
-    LIST_ADD(path) = is_native ? "native" : "unknown";
+    LIST_ADD(path) =
+        is_native ? (path_step){"native", STEP_NATIVE} : (path_step){"unknown", STEP_UNKNOWN};
     if (subject->by == BY_WORKSPACE)
-        LIST_ADD(path) = subject->workspace->name;
+        LIST_ADD(path) = (path_step){subject->workspace->name, STEP_UNNAMED};
     return path;
 }
 
@@ -93,7 +94,6 @@ static void copy_holder(report_finding *finding, sweep *all, const holder_record
     finding->contains = keeper->contains;
     finding->frees_bytes = larger(keeper->frees_bytes, ABSENT);
     finding->gc_helps = keeper->gc_helps;
-    finding->step_kinds = keeper->kinds;
     finding->remedies = keeper->remedies;
     finding->advice = keeper->advice;
     if (keeper->remedies.count) // A report of the first release stays as it was.

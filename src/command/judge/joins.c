@@ -16,8 +16,8 @@ static bool may_be_joined(const cause *piece) {
 
 // How many steps name the first object on the path. A function's frame is none.
 static size_t root_steps(const holder_record *keeper) {
-    const char *first = keeper->held_by.count ? keeper->held_by.items[0] : "";
-    return strchr(first, '(') || strcmp(first, "native") == 0 ? 2 : 1;
+    step_kind first = keeper->held_by.count ? keeper->held_by.items->kind : STEP_UNKNOWN;
+    return first == STEP_FRAME || first == STEP_NATIVE ? 2 : 1;
 }
 
 // Equal for pieces that belong together, and zero for one that belongs with none.
@@ -33,7 +33,7 @@ static uint64_t bond_of(sweep *all, const cause *piece, grouping by) {
         piece->keeper->held_by.count < root_steps(piece->keeper))
         return 0;
     for (size_t i = 0; i < root_steps(piece->keeper); i++)
-        bond = hash_text(bond, piece->keeper->held_by.items[i]);
+        bond = hash_text(bond, piece->keeper->held_by.items[i].text);
     return bond;
 }
 
@@ -67,7 +67,8 @@ static cause join(const candidate *members, size_t count, grouping by) {
             *ARRAY_APPEND(joined.sites) = *part;
         size_t same = 0;
         while (same < joined.shared_steps && same < piece.keeper->held_by.count &&
-               strcmp(piece.keeper->held_by.items[same], largest->keeper->held_by.items[same]) == 0)
+               strcmp(piece.keeper->held_by.items[same].text,
+                      largest->keeper->held_by.items[same].text) == 0)
             same++;
         joined.shared_steps = same;
         *ARRAY_APPEND(joined.pieces) = (cause){.owner = piece.owner,
@@ -89,10 +90,9 @@ static bool is_convincing(const cause *joined) {
 static uint64_t bond_of_test_classes(sweep *all, const cause *piece) {
     const holder_record *keeper = piece->keeper;
     if (piece->by != BY_HOLDER || piece->verdict != VERDICT_LEAK || keeper->cut != 1 ||
-        keeper->held_by.count < 2 || !keeper->notes.count ||
-        strcmp(keeper->notes.items[0], "class") != 0)
+        keeper->held_by.count < 2 || keeper->held_by.items->kind != STEP_CLASS)
         return 0;
-    return hash_text(bond_of(all, piece, BY_SHARED_LINE), keeper->held_by.items[1]);
+    return hash_text(bond_of(all, piece, BY_SHARED_LINE), keeper->held_by.items[1].text);
 }
 
 static void add_up_leaks(cause *joined) {

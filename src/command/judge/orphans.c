@@ -98,8 +98,9 @@ static report_finding describe(sweep *all, const member *origin) {
         .frees_bytes = ABSENT,
     };
     LIST_RESERVE(all->kept, finding.held_by, 2);
-    LIST_ADD(finding.held_by) = "native";
-    LIST_ADD(finding.held_by) = arena_format(all->kept, "process %s", told->command);
+    LIST_ADD(finding.held_by) = (path_step){"native", STEP_NATIVE};
+    LIST_ADD(finding.held_by) =
+        (path_step){arena_format(all->kept, "process %s", told->command), STEP_UNNAMED};
     add_processes(&finding, all, origin);
     add_run_and_rank(&finding, all, origin);
     return finding;

@@ -54,26 +54,26 @@ uint64_t stacks_identity(const process *one, size_t site) {
     return hash;
 }
 
-uint64_t stacks_users_line(sweep *all, process *one, size_t site) {
+// Of the user's frames, or of all if none is the user's. A `portable` hash has no lines or folders.
+static uint64_t hash_own_frames(sweep *all, process *one, size_t site, bool portable) {
     frame_list frames = stacks_split(all, one, site)->allocated_at;
     uint64_t hash = HASH_SEED;
     ARRAY_EACH (frame, frames) {
-        if (!frame->library || frames.items->library)
-            hash = hash_word(hash_text(hash_text(hash, frame->file), frame->function),
-                             (uint64_t)frame->line);
-        if (is_run_function(one, frame->function))
+        if (!frame->library || frames.items->library) {
+            hash = hash_text(hash, portable ? basename(frame->file) : frame->file);
+            hash = hash_text(hash, frame->function);
+            hash = portable ? hash : hash_word(hash, (uint64_t)frame->line);
+        }
+        if (!portable && is_run_function(one, frame->function))
             break;
     }
     return hash;
 }
 
+uint64_t stacks_users_line(sweep *all, process *one, size_t site) {
+    return hash_own_frames(all, one, site, false);
+}
+
 uint64_t stacks_fingerprint(sweep *all, process *one, size_t site) {
-    frame_list frames = stacks_split(all, one, site)->allocated_at;
-    uint64_t hash = HASH_SEED;
-    ARRAY_EACH (frame, frames) {
-        const char *slash = strrchr(frame->file, '/');
-        if (!frame->library || frames.items->library)
-            hash = hash_text(hash_text(hash, slash ? slash + 1 : frame->file), frame->function);
-    }
-    return hash;
+    return hash_own_frames(all, one, site, true);
 }

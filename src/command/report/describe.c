@@ -205,23 +205,23 @@ char *describe_out_of_memory(const run_index *index, const report_failure *event
     return phrase_end(&words);
 }
 
-bool describe_step_continues(const char *step) {
-    return *step == '.' || *step == '[';
+bool describe_step_continues(const path_step *step) {
+    return step->kind == STEP_ATTRIBUTE || step->kind == STEP_INTERNAL ||
+           step->kind == STEP_FIELD || step->kind == STEP_ITEM;
 }
 
-bool describe_names_holder(text_list steps) {
-    const char *root = steps.count ? steps.items[0] : "";
-    return steps.count > 1 ||
-           (*root && strcmp(root, "native") != 0 && strcmp(root, "unknown") != 0);
+bool describe_names_holder(holder_path steps) {
+    step_kind root = steps.count ? steps.items->kind : STEP_UNKNOWN;
+    return steps.count > 1 || (root != STEP_NATIVE && root != STEP_UNKNOWN);
 }
 
-char *describe_holder(text_list steps) {
+char *describe_holder(holder_path steps) {
     phrase words;
     FILE *out = phrase_begin(&words);
     ARRAY_EACH (step, steps) {
-        if (step != steps.items && !describe_step_continues(*step))
+        if (step != steps.items && !describe_step_continues(step))
             fputs(" → ", out);
-        fputs(*step, out);
+        fputs(step->text, out);
     }
     return phrase_end(&words);
 }

@@ -74,13 +74,13 @@ char *describe_suppression(const report_finding *finding);
 char *describe_out_of_memory(const run_index *index, const report_failure *event);
 
 // Whether the step continues an expression, as ".optimizer" and "[*]" do.
-bool describe_step_continues(const char *step);
+bool describe_step_continues(const path_step *step);
 
 // Whether the steps say more than that the holder is unknown, or is native code.
-bool describe_names_holder(text_list steps);
+bool describe_names_holder(holder_path steps);
 
 // "__main__.results[*].optimizer → AdamW"
-char *describe_holder(text_list steps);
+char *describe_holder(holder_path steps);
 
 // "train.py:41 in train", without the folders that tell the reader nothing.
 char *describe_frame(const report_frame *frame);

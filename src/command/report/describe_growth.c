@@ -109,7 +109,7 @@ static void write_cause(const report_finding *leak, FILE *out) {
         return;
     }
     // What lies beyond the link to cut is what is held, and not what holds it.
-    text_list steps = leak->held_by;
+    holder_path steps = leak->held_by;
     if (leak->cut >= 0 && (size_t)leak->cut < steps.count)
         steps.count = (size_t)leak->cut + 1;
     write_name(", held by ", describe_holder(steps), "", out);

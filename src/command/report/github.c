@@ -134,7 +134,7 @@ static void summarize_findings(const run_index *index, bool gating, FILE *out) {
         fputs(finding->suppressed.line ? " (suppressed)" : "", out);
         fputs(" <code>", out);
         char root[120];
-        const char *step = finding->held_by.count ? finding->held_by.items[0] : "";
+        const char *step = finding->held_by.count ? finding->held_by.items->text : "";
         markup_write(text_valid(root, sizeof root, step), out);
         fputs("</code></summary>\n", out);
         size += write_preformatted(terminal_finding_text(index, finding), out);

@@ -31,8 +31,16 @@ static void add_to_report(json_writer *json, const sweep_report *report) {
         write_phrase(json, "time_left", describe_duration(soonest->exhausts_in_seconds));
 }
 
+// Findings without a Python holder differ only in where they were allocated.
+static char *describe_label(const report_finding *finding) {
+    const report_frame *own = describe_own_frame(finding->allocated_at);
+    return own && !describe_names_holder(finding->held_by) ? describe_frame(own)
+                                                           : describe_holder(finding->held_by);
+}
+
 static void add_to_finding(json_writer *json, const sweep_report *report,
                            const report_finding *finding) {
+    write_phrase(json, "label", describe_label(finding));
     write_phrase(json, "amount", describe_amount(report, finding));
     write_phrase(json, "suppression", describe_suppression(finding));
     write_phrase(json, "forecast", describe_forecast(finding));
@@ -47,6 +55,10 @@ static void add_to_finding(json_writer *json, const sweep_report *report,
 
 static void add_to_failure(json_writer *json, const run_index *index, const report_failure *event) {
     write_phrase(json, "title", describe_out_of_memory(index, event));
+    json_begin_array(json, "holder_labels");
+    ARRAY_EACH (holder, event->holders)
+        write_phrase(json, NULL, describe_holder(holder->held_by));
+    json_end_array(json);
 }
 
 static void add_to_frame(json_writer *json, const report_frame *frame) {

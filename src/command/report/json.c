@@ -3,6 +3,7 @@
 #include "report/fingerprint.h"
 #include "report/render.h"
 #include "util/memory.h"
+#include "util/steps.h"
 
 static void write_if_known(json_writer *json, const char *name, int64_t value) {
     if (value != ABSENT)
@@ -13,6 +14,23 @@ static void write_texts(json_writer *json, const char *name, text_list texts) {
     json_begin_array(json, name);
     ARRAY_EACH (text, texts)
         json_write_text(json, NULL, *text);
+    json_end_array(json);
+}
+
+static void write_path(json_writer *json, const char *name, holder_path path) {
+    json_begin_array(json, name);
+    ARRAY_EACH (step, path)
+        json_write_text(json, NULL, step->text);
+    json_end_array(json);
+}
+
+static void write_step_kinds(json_writer *json, holder_path path) {
+    ARRAY_EACH (step, path)
+        if (step->kind == STEP_UNTYPED)
+            return;
+    json_begin_array(json, "step_kinds");
+    ARRAY_EACH (step, path)
+        json_write_text(json, NULL, step_kind_name(step->kind));
     json_end_array(json);
 }
 
@@ -122,15 +140,14 @@ static void write_growth(json_writer *json, const report_finding *finding) {
 }
 
 static void write_holder(json_writer *json, const report_finding *finding) {
-    write_texts(json, "held_by", finding->held_by);
-    if (finding->step_kinds.count)
-        write_texts(json, "step_kinds", finding->step_kinds);
+    write_path(json, "held_by", finding->held_by);
+    write_step_kinds(json, finding->held_by);
     if (finding->notes.count)
         write_texts(json, "notes", finding->notes);
     write_if_known(json, "cut", finding->cut);
     json_begin_array(json, "also_held_by");
     ARRAY_EACH (steps, finding->also_held_by)
-        write_texts(json, NULL, *steps);
+        write_path(json, NULL, *steps);
     json_end_array(json);
     write_contents(json, finding->contains);
     write_if_known(json, "frees_bytes", finding->frees_bytes);
@@ -227,7 +244,7 @@ static void write_failure(json_writer *json, const report_failure *event,
     json_begin_array(json, "holders");
     ARRAY_EACH (holder, event->holders) {
         json_begin_object(json, NULL);
-        write_texts(json, "held_by", holder->held_by);
+        write_path(json, "held_by", holder->held_by);
         json_write_integer(json, "bytes", holder->bytes);
         json_write_text(json, "advice", holder->advice);
         write_contents(json, holder->contains);

@@ -6,6 +6,7 @@
 #include "report/fingerprint.h"
 #include "util/json.h"
 #include "util/memory.h"
+#include "util/steps.h"
 
 typedef struct {
     sweep_report report;  // First, so that report_free finds the rest.
@@ -43,6 +44,24 @@ static text_list read_texts(stored_report *store, const cJSON *array) {
     text_list texts = {0};
     READ_LIST(store, texts, array, read_text);
     return texts;
+}
+
+static path_step read_step(stored_report *store, const cJSON *item) {
+    return step_read(read_text(store, item), NULL);
+}
+
+static holder_path read_path(stored_report *store, const cJSON *array) {
+    holder_path path = {0};
+    READ_LIST(store, path, array, read_step);
+    return path;
+}
+
+static holder_path read_held_by(stored_report *store, const cJSON *owner) {
+    holder_path path = read_path(store, json_get(owner, "held_by"));
+    text_list kinds = read_texts(store, json_get(owner, "step_kinds"));
+    for (size_t i = 0; i < path.count && i < kinds.count; i++)
+        path.items[i] = step_read(path.items[i].text, kinds.items[i]);
+    return path;
 }
 
 static int64_t read_integer(stored_report *store, const cJSON *item) {
@@ -208,8 +227,7 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
         .exhausts_in_seconds = json_integer(json, "exhausts_in_seconds", ABSENT),
         .exhausts_at_run = json_integer(json, "exhausts_at_run", ABSENT),
         .bounded_by = text_or_null(store, json, "bounded_by"),
-        .held_by = read_texts(store, json_get(json, "held_by")),
-        .step_kinds = read_texts(store, json_get(json, "step_kinds")),
+        .held_by = read_held_by(store, json),
         .notes = read_texts(store, json_get(json, "notes")),
         .cut = json_integer(json, "cut", ABSENT),
         .contains = read_contents(store, json),
@@ -227,13 +245,13 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
     if (!fingerprint_parse(json_text(json, "fingerprint"), &finding.fingerprint))
         store->invalid = true;
     READ_LIST(store, finding.timeline, json_get(json, "timeline"), read_point_at_run);
-    READ_LIST(store, finding.also_held_by, json_get(json, "also_held_by"), read_texts);
+    READ_LIST(store, finding.also_held_by, json_get(json, "also_held_by"), read_path);
     READ_LIST(store, finding.edits, json_get(json, "edits"), read_edit);
     return finding;
 }
 
 static report_holder read_holder(stored_report *store, const cJSON *json) {
-    return (report_holder){.held_by = read_texts(store, json_get(json, "held_by")),
+    return (report_holder){.held_by = read_held_by(store, json),
                            .bytes = json_integer(json, "bytes", 0),
                            .advice = text_in(store, json, "advice"),
                            .contains = read_contents(store, json)};

@@ -114,7 +114,7 @@ typedef enum {
 // an earlier release named it. A rule that names the alias names the finding.
 typedef struct {
     uint64_t fingerprint;
-    text_list held_by;
+    holder_path held_by;
 } report_alias;
 
 typedef struct {
@@ -144,11 +144,10 @@ typedef struct {
     const char *bounded_by;
 
     holder_kind holder;
-    text_list held_by;
-    text_list step_kinds; // One for each step, or none.
+    holder_path held_by;
     text_list notes;
     int64_t cut; // Or ABSENT.
-    chain_list also_held_by;
+    path_list also_held_by;
     content_list contains;
     int64_t frees_bytes; // Or ABSENT.
     bool gc_helps;
@@ -176,7 +175,7 @@ typedef struct {
 } report_finding;
 
 typedef struct {
-    text_list held_by;
+    holder_path held_by;
     int64_t bytes;
     remedy_list remedies;
     const char *advice;

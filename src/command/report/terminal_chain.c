@@ -26,14 +26,14 @@ static void extend(char **text, const char *joint, const char *more) {
 static row_list make_rows(const report_finding *finding) {
     row_list rows = {0};
     for (size_t i = 0; i < finding->held_by.count; i++) {
-        const char *step = finding->held_by.items[i];
-        if (rows.count == 0 || *step != '[') {
+        const path_step *step = &finding->held_by.items[i];
+        if (rows.count == 0 || (step->kind != STEP_ITEM && step->kind != STEP_FIELD)) {
             bool arrow = rows.count > 0 && !describe_step_continues(step);
             *ARRAY_APPEND(rows) =
                 (row){memory_copy_text(arrow ? "→ " : ""), memory_copy_text(""), false};
         }
         row *last = &rows.items[rows.count - 1];
-        extend(&last->steps, "", step);
+        extend(&last->steps, "", step->text);
         extend(&last->note, " → ", i < finding->notes.count ? finding->notes.items[i] : "");
         last->cut |= finding->cut == (int64_t)i;
     }

@@ -13,7 +13,38 @@
 
 typedef LIST(int64_t) integer_list;
 typedef LIST(const char *) text_list;
-typedef LIST(text_list) chain_list;
+
+// clang-format off
+#define STEP_KINDS(K) \
+    K(GLOBAL, global)       /* __main__.results */ \
+    K(CLASS, class)         /* __main__.TestModel, or: class Net */ \
+    K(FRAME, frame)         /* train() */ \
+    K(LOCAL, local)         /* local model */ \
+    K(ATTRIBUTE, attribute) /* .optimizer */ \
+    K(INTERNAL, internal)   /* .grad_fn: written like an attribute, but kept by native code. */ \
+    K(FIELD, field)         /* ['loss'] */ \
+    K(ITEM, item)           /* [*] */ \
+    K(CACHED, cached)       /* Any entry of a functools cache. */ \
+    K(CLOSURE, closure) \
+    K(DEFAULT, default)     /* A default argument. */ \
+    K(ENTRY, entry)         /* Of a table in the interpreter. */ \
+    K(TEMPORARY, temporary) \
+    K(UNNAMED, unnamed)     /* The text names the object that is reached. */ \
+    K(NATIVE, native)       /* The root of all that native code holds. */ \
+    K(UNKNOWN, unknown) \
+    K(UNTYPED, untyped)     /* Of the first release, and its text does not show its kind. */
+// clang-format on
+
+#define STEP_CONSTANT(constant, name) STEP_##constant,
+typedef enum { STEP_KINDS(STEP_CONSTANT) } step_kind;
+
+// One reference on the way from a root to the memory that it holds.
+typedef struct {
+    const char *text;
+    step_kind kind;
+} path_step;
+typedef LIST(path_step) holder_path;
+typedef LIST(holder_path) path_list;
 
 // A member of a JSON object of scalars.
 typedef struct {

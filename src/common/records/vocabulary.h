@@ -40,10 +40,10 @@
     R(search, F(flag, of_all) F(flag, in_mid_run)) \
     R(holder, F(text, key) F(integer, bytes) F(integers, shares) F(flag, unexplained) \
               F(flag, garbage) F(flag, exception) F(flag, last_traceback) F(flag, cached) \
-              F(texts, held_by) F(texts, notes) F(optional, cut) F(chains, also_held_by) \
+              F(path, held_by) F(texts, notes) F(optional, cut) F(paths, also_held_by) \
               F(contents, contains) F(optional, frees_bytes) F(flag, gc_helps) F(text, advice) \
               F(text, bound) F(integer, bound_bytes) F(flag, collection) F(flag, graph) \
-              F(flag, model) F(flag, kv_cache) F(flag, in_call) F(texts, kinds) \
+              F(flag, model) F(flag, kv_cache) F(flag, in_call) \
               F(remedies, remedies) F(holders, aliases)) \
     R(largest_holders, F(holders, holders)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
@@ -74,7 +74,8 @@
     K(integers, integer_list) \
     K(texts, text_list) \
     K(pairs, pair_list) \
-    K(chains, chain_list)     /* Only the agent writes this and those below. */ \
+    K(path, holder_path)      /* Only the agent writes this and those below. */ \
+    K(paths, path_list) \
     K(contents, content_list) \
     K(remedies, remedy_list) \
     K(holders, holder_list)

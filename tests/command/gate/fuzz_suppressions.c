@@ -34,7 +34,8 @@ static void check_rule(const suppression *rule) {
     assert(*rule->reason && *rule->subject && rule->max_bytes >= SUPPRESSION_NO_CAP);
     const char *subject = rule->subject;
     report_frame frame = {.function = subject, .file = ""};
-    report_finding finding = {.held_by = {&subject, 1}, .allocated_at = {&frame, 1}};
+    report_finding finding = {.held_by = {&(path_step){subject, STEP_UNTYPED}, 1},
+                              .allocated_at = {&frame, 1}};
     fingerprint_parse(subject, &finding.fingerprint);
     assert(suppression_names(rule, &finding));
 }

@@ -9,11 +9,13 @@
 #include "gate/suppressions.h"
 
 static bool names(const char *line) {
-    const char *joined[] = {"__main__.model", ".layers"};
-    const char *first[] = {"__main__.model", ".layers", "[*]", ".history"};
-    const char *second[] = {"__main__.stats"};
+    path_step first[] = {{"__main__.model", STEP_GLOBAL},
+                         {".layers", STEP_ATTRIBUTE},
+                         {"[*]", STEP_ITEM},
+                         {".history", STEP_ATTRIBUTE}};
+    path_step second[] = {{"__main__.stats", STEP_GLOBAL}};
     report_alias aliases[] = {{0xa1, {first, 4}}, {0xa2, {second, 1}}};
-    report_finding finding = {.fingerprint = 0xf0, .held_by = {joined, 2}, .aliases = {aliases, 2}};
+    report_finding finding = {.fingerprint = 0xf0, .held_by = {first, 2}, .aliases = {aliases, 2}};
 
     suppression_file file = {0};
     suppressions_error error;

@@ -63,15 +63,4 @@ function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", part) : part));
 }
 
-function holderText(steps = []) {
-  return steps.map((step, index) => (index && !/^[.[]/.test(step) ? ` → ${step}` : step)).join("");
-}
-
-// Findings without a Python holder differ only in where they were allocated.
-function findingLabel({ held_by: steps = [], allocated_at: frames = [] }) {
-  const own = frames.find((frame) => !frame.library) ?? frames[0];
-  const nameless = steps.length < 2 && [undefined, "native", "unknown"].includes(steps[0]);
-  return nameless && own ? own.place : holderText(steps);
-}
-
 const MEMORY_NAMES = { device: "GPU", pinned: "Pinned", cpu: "CPU" };

@@ -179,7 +179,7 @@ function findingCard(finding, names, open) {
       swatch(finding.colour),
       html(`span.badge.${finding.gates ? "bad" : quiet ? "calm" : "warn"}`, finding.verdict),
       html("b", finding.amount),
-      html("span.mono.soft.clip.grow", findingLabel(finding)),
+      html("span.mono.soft.clip.grow", finding.label),
       status && html("span.soft.small.clip", status),
     ),
     findingBody(finding, names),
@@ -233,9 +233,9 @@ function outOfMemoryCard(event, index) {
   const keys = parts.map(([label, bytes, colour]) =>
     html("span", swatch(colour), html("b", size(bytes)), label),
   );
-  const held = holders.map(({ held_by: steps, bytes, contains = [] }) => {
+  const held = holders.map(({ bytes, contains = [] }, at) => {
     const contents = contains.map(({ what }) => what).join(", ");
-    return { what: [html("code", holderText(steps)), html("div.soft", contents)], bytes };
+    return { what: [html("code", event.holder_labels[at]), html("div.soft", contents)], bytes };
   });
   return html(
     "details.card.finding",

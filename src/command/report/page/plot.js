@@ -28,7 +28,7 @@ function makeLayers(findings) {
       const [first, second] = members;
       const label = second
         ? counted(members.length, `${first.group} finding`)
-        : `${first.verdict}: ${findingLabel(first)}`;
+        : `${first.verdict}: ${first.label}`;
       return { findings: members, label, colour: first.colour };
     });
 }

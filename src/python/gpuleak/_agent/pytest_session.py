@@ -27,7 +27,7 @@ SET_UP = 0  # In place of a run's number.
 
 def _is_traceback(holder: "Holder") -> bool:
     """pytest keeps the last failure for the debugger, and leaves others' frames in cycles."""
-    in_frames = holder.exception or any(step.endswith("()") for step in holder.held_by)
+    in_frames = holder.exception or any(step.kind.name == "FRAME" for step in holder.steps)
     return holder.last_traceback or (holder.garbage and in_frames)
 
 

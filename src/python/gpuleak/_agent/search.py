@@ -12,6 +12,7 @@ from gpuleak._agent.records import blind_spot, clean_text, guarded, write
 
 if TYPE_CHECKING:
     from gpuleak._holders import Holder, Search
+    from gpuleak._holders.steps import Step
 
 SHARES_PER_RECORD = 4096
 LARGEST_HOLDERS = 5
@@ -72,6 +73,10 @@ def _shown_whole(edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return edits if all(clean_text(line) == line for line in lines) else []
 
 
+def _rows(steps: "list[Step]") -> list[tuple[str, str]]:
+    return [(step.text, step.kind.name.lower()) for step in steps]
+
+
 def _advice_fields(holder: "Holder") -> dict[str, object]:
     remedies = [
         {
@@ -82,7 +87,7 @@ def _advice_fields(holder: "Holder") -> dict[str, object]:
         }
         for remedy in holder.advice
     ]
-    return {"kinds": holder.kinds, "aliases": holder.aliases, "remedies": remedies}
+    return {"aliases": holder.aliases, "remedies": remedies}
 
 
 @guarded("search for holders")
@@ -101,11 +106,11 @@ def search_now(scope: Scope) -> None:
             garbage=holder.garbage,
             exception=holder.exception,
             last_traceback=holder.last_traceback,
-            cached="cached" in holder.kinds,
-            held_by=holder.held_by,
+            cached=any(step.kind.name == "CACHED" for step in holder.steps),
+            held_by=_rows(holder.steps),
             notes=holder.notes,
             cut=holder.cut,
-            also_held_by=holder.also_held_by,
+            also_held_by=[_rows(path) for path in holder.other_paths],
             contains=holder.contains,
             frees_bytes=holder.frees_bytes,
             gc_helps=holder.gc_helps,
@@ -137,12 +142,12 @@ def count_as_set_up(live: list[LiveBlock], is_blameless: "Callable[[Holder], boo
 def _write_largest_holders() -> None:
     live, found = _search(Scope.FULL_DEVICE)
     holders: list[tuple[Sequence[int], dict[str, object]]] = [
-        (h.blocks, {"held_by": h.held_by, "contains": h.contains, **_advice_fields(h)})
+        (h.blocks, {"held_by": _rows(h.steps), "contains": h.contains, **_advice_fields(h)})
         for h in found.holders
     ]
     # Or a small Python holder would be blamed for a GPU that native code has filled.
     if found.complete and found.unexplained:
-        holders.append((found.unexplained, {"held_by": ["native"], "contains": []}))
+        holders.append((found.unexplained, {"held_by": [("native", "native")], "contains": []}))
     sized = [(sum(live[index][1] for index in blocks), fields) for blocks, fields in holders]
     sized.sort(key=lambda pair: -pair[0])
     write("largest_holders", holders=[{**f, "bytes": size} for size, f in sized[:LARGEST_HOLDERS]])

@@ -6,9 +6,9 @@ from gpuleak import _heap
 from gpuleak._holders import inspecting
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.inspecting import is_a
-from gpuleak._holders.names import title_of
+from gpuleak._holders.names import title_of, title_step
 from gpuleak._holders.paths import Cycle, Hop, Link, Path, Paths, Sort, joined
-from gpuleak._holders.steps import Kind, Step
+from gpuleak._holders.steps import Kind
 from gpuleak._holders.tree import Tree
 
 _EDITABLE = (Kind.ATTRIBUTE, Kind.FIELD, Kind.ITEM, Kind.LOCAL, Kind.GLOBAL, Kind.CACHED)
@@ -82,7 +82,7 @@ def _around(paths: Paths, anchor: int) -> Path:
             continue
         step = paths.step(owner, source, target)
         if step.kind is Kind.PLUMBING and target == anchor:
-            step = Step(title_of(paths.snapshot.thing(anchor)), Kind.UNNAMED)
+            step = title_step(paths.snapshot.thing(anchor))
         if step.kind is not Kind.PLUMBING:
             hops.append(Hop(step, owner, source, target))
             owner = target

@@ -17,7 +17,7 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.inspecting import entries, is_a
 from gpuleak._holders.roots import Origin, Root
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
-from gpuleak._holders.steps import ITEM, PLUMBING, Kind, Step, attribute, variable_steps
+from gpuleak._holders.steps import ITEM, NATIVE, PLUMBING, Kind, Step, attribute, variable_steps
 from gpuleak._holders.torch_reader import GRAD, OWN
 
 CACHE: type = type(functools.lru_cache(len))
@@ -59,6 +59,16 @@ def title_of(thing: Any) -> str:
     if is_a(thing, type):
         return f"class {inspecting.class_name(thing)}"
     return "tuple" if thing is None else inspecting.class_name(type(thing))
+
+
+def title_step(thing: Any) -> Step:
+    """A step that only names the object."""
+    if type(thing) is Root and thing.origin is Origin.NATIVE:
+        return NATIVE
+    is_frame = type(thing) is types.FrameType or id(type(thing)) in GENERATORS
+    if is_frame or (type(thing) is Root and thing.code):
+        return Step(title_of(thing), Kind.FRAME)
+    return Step(title_of(thing), Kind.CLASS if is_a(thing, type) else Kind.UNNAMED)
 
 
 def _members(thing: Any) -> Named:
@@ -150,10 +160,8 @@ def _own_steps(snapshot: Snapshot, node: int, thing: Any) -> Named:
                 for text, target in reader.hidden(thing):
                     if text == OWN:  # Named as any object's attributes are.
                         continue
-                    yield (
-                        id(target),
-                        attribute("grad") if text == GRAD else Step(text, Kind.UNNAMED),
-                    )
+                    kind = Kind.INTERNAL if text.startswith(".") else Kind.UNNAMED
+                    yield id(target), attribute("grad") if text == GRAD else Step(text, kind)
 
 
 def _is_hook_table(thing: Any) -> bool:
@@ -203,9 +211,9 @@ class Names:
             is_table = source == self._node and type(child) is dict
             return PLUMBING if is_table else Step("cache[*]", Kind.CACHED)
         if type(owner) is Root and owner.origin is Origin.NATIVE and child is not None:
-            return Step(HOOK_TABLE if _is_hook_table(child) else title_of(child), Kind.UNNAMED)
+            return Step(HOOK_TABLE, Kind.UNNAMED) if _is_hook_table(child) else title_step(child)
         if id(type(child)) in _PLUMBING_TYPES and not inspecting.is_namespace(child):
             return PLUMBING
         if inspecting.class_name(type(child)).startswith(("hamt", "_lru_list")):
             return PLUMBING
-        return Step(title_of(child), Kind.UNNAMED)
+        return title_step(child)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.inspecting import is_a
-from gpuleak._holders.names import CACHE, GENERATORS, Names, title_of
+from gpuleak._holders.names import CACHE, GENERATORS, Names, title_of, title_step
 from gpuleak._holders.roots import EXIT_ARGUMENTS, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.steps import Kind, Step
@@ -152,13 +152,14 @@ class Paths:
                 owner = self.snapshot.thing(hop.owner)
                 if at and inspecting.function_of(owner):
                     notes[-1] = inspecting.class_name(type(owner))
-                steps.append(Step(title_of(owner), Kind.UNNAMED))
+                steps.append(title_step(owner))
                 notes.append(self.note(hop.owner))
             elif at and at != cut and hop.step == hops[at - 1].step and hop.step.text == NEXT:
                 continue
             if at == cut:
                 cut_step = len(steps)
-            steps.append(hop.step)
+            is_class = not steps and is_a(self.snapshot.thing(hop.target), type)
+            steps.append(hop.step._replace(kind=Kind.CLASS) if is_class else hop.step)
             is_handler = hop.step.text == EXIT_ARGUMENTS and hop.step.name
             notes.append(f"of {hop.step.name}" if is_handler else self.note(hop.target))
         notes = ["" if n == step.text else n for step, n in zip(steps, notes, strict=True)]

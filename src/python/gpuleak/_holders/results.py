@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
+from gpuleak._holders.steps import Step
+
 if TYPE_CHECKING:
     from gpuleak._holders.advice import Advice
 
@@ -47,17 +49,24 @@ class Holder:
     garbage: bool
     exception: bool  # Held through a stored exception.
     last_traceback: bool  # That is only the latest one, kept for a debugger.
-    held_by: list[str]
+    steps: list[Step]
     notes: list[str]
     cut: int
-    also_held_by: list[list[str]]
+    other_paths: list[list[Step]]
     contains: list[Content]
     frees_bytes: int | None  # Worked out for the largest holders only.
     gc_helps: bool
     bounds: Bounds
     advice: "Advice"
-    kinds: list[str]  # Of each step.
     aliases: list[Alias]
+
+    @property
+    def held_by(self) -> list[str]:
+        return [step.text for step in self.steps]
+
+    @property
+    def also_held_by(self) -> list[list[str]]:
+        return [[step.text for step in path] for path in self.other_paths]
 
 
 @dataclass

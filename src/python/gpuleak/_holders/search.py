@@ -15,13 +15,13 @@ from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.evidence import Evidence, Stack
 from gpuleak._holders.known import ADAPTERS, METRIC
 from gpuleak._holders.links import find_links
-from gpuleak._holders.names import title_of
+from gpuleak._holders.names import title_of, title_step
 from gpuleak._holders.paths import Cycle, Link, Path, Paths
 from gpuleak._holders.readers import active_readers
 from gpuleak._holders.results import Alias, Block, Holder, Search
 from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
-from gpuleak._holders.steps import Kind, Step
+from gpuleak._holders.steps import Step
 from gpuleak._holders.torch_reader import GRAD_FN
 
 SECONDS = 30.0
@@ -148,8 +148,8 @@ class _Explainer:
         displaced = [other for other in others if other in self._bystanders]
         listing = [other for other in displaced if is_inside_optimizer(self._paths, other)]
         others = [other for other in others if other not in displaced][:_MOST_SECOND_HOLDERS]
-        chains = [self._texts(other, other.onward) for other in others]
-        chains += [self._texts(self._up_to_optimizer(other)) for other in listing[:1]]
+        chains = [self._render(other, other.onward)[0] for other in others]
+        chains += [self._render(self._up_to_optimizer(other))[0] for other in listing[:1]]
         if frees is None:
             case = self._evidence.brief(link)
         else:
@@ -163,16 +163,15 @@ class _Explainer:
             garbage=link.cycle is Cycle.COLLECTABLE,
             exception=case.is_exception,
             last_traceback=is_passing or bool(cause.known and cause.known.last_traceback),
-            held_by=[step.text for step in steps],
+            steps=steps,
             notes=notes,
             cut=cut,
-            also_held_by=[chain for at, chain in enumerate(chains) if chain not in chains[:at]],
+            other_paths=[chain for at, chain in enumerate(chains) if chain not in chains[:at]],
             contains=self._contents.of(blocks),
             frees_bytes=frees,
             gc_helps=link.cycle is Cycle.COLLECTABLE,
             bounds=find_bounds(self._paths, link, blocks),
             advice=self._advise(case, with_source=fully),
-            kinds=[step.kind.name.lower() for step in steps],
             aliases=self._aliases(cause, displaced),
         )
 
@@ -239,10 +238,10 @@ class _Explainer:
             others.insert(0, replace(cause.link, path=path))
         return others, snapshot.size_of(blocks - stays)
 
-    def _texts(self, link: Link, onward: Path = ()) -> list[str]:
-        return [step.text for step in self._render(link, onward)[0]]
+    def _texts(self, link: Link) -> list[str]:
+        return [step.text for step in self._render(link)[0]]
 
-    def _render(self, link: Link, onward: Path) -> tuple[list[Step], list[str], int]:
+    def _render(self, link: Link, onward: Path = ()) -> tuple[list[Step], list[str], int]:
         hops = link.hops + onward
         steps, notes, cut = self._paths.render(hops, len(link.path) - 1)
         if link.cycle:
@@ -251,6 +250,6 @@ class _Explainer:
         title = "autograd graph" if steps[-1].text == GRAD_FN else title_of(end)
         if title != steps[-1].text:
             notes[-1] = "" if notes[-1] == title else notes[-1]
-            steps.append(Step(title, Kind.UNNAMED))
+            steps.append(title_step(end)._replace(text=title))
             notes.append("")
         return steps, notes, cut

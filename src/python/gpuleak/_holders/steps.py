@@ -10,9 +10,15 @@ from gpuleak._holders.inspecting import variable_names
 
 
 class Kind(enum.Enum):
+    """The journal has these names, as STEP_KINDS in records/lists.h does."""
+
     GLOBAL = enum.auto()
+    CLASS = enum.auto()
+    FRAME = enum.auto()
+    NATIVE = enum.auto()  # The root of all that native code holds.
     LOCAL = enum.auto()
     ATTRIBUTE = enum.auto()
+    INTERNAL = enum.auto()  # Written like an attribute, but kept by native code: .grad_fn.
     FIELD = enum.auto()  # A fixed key or index: ['model'], [0].
     ITEM = enum.auto()  # Any of a collection's: [*].
     CACHED = enum.auto()  # Any entry of a functools cache.
@@ -34,6 +40,7 @@ class Step(NamedTuple):
         return self.kind is Kind.ITEM or self.kind is Kind.CACHED
 
 
+NATIVE = Step("native", Kind.NATIVE)
 ITEM = Step("[*]", Kind.ITEM)
 PLUMBING = Step("", Kind.PLUMBING)
 

@@ -79,7 +79,9 @@ def play(source, remedy):
             keys.append(sorted(holder.key for holder in found.holders))
 
     holders = [dataclasses.asdict(holder) for holder in found.holders]
-    for holder in holders:
+    for holder, given in zip(holders, found.holders, strict=True):
+        del holder["steps"], holder["other_paths"]
+        holder |= {"held_by": given.held_by, "also_held_by": given.also_held_by}
         holder["advice"] = holder["advice"][-1].text
         holder["path"] = joined(holder["held_by"])
         holder["cut_at"] = joined(holder["held_by"][: holder["cut"] + 1])

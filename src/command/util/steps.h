@@ -1,0 +1,10 @@
+// Steps of a holder's path, as journals and reports spell them.
+#pragma once
+
+#include "records/lists.h"
+
+const char *step_kind_name(step_kind kind);
+
+// The first release wrote no kinds. Where `kind` is NULL or not known, this is the one place that
+// goes by a step's text.
+path_step step_read(const char *text, const char *kind);
