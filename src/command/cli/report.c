@@ -16,7 +16,9 @@
 #include "cli/arguments.h"
 #include "cli/files.h"
 #include "cli/latest.h"
+#include "cli/stored.h"
 #include "cli/symbols.h"
+#include "gate/baseline.h"
 #include "gate/gate.h"
 #include "journal/folder.h"
 #include "journal/reader.h"
@@ -25,6 +27,7 @@
 #include "records/encode.h"
 #include "records/roster.h"
 #include "report/describe.h"
+#include "report/json_reader.h"
 #include "report/render.h"
 #include "util/memory.h"
 #include "watch/nvml.h"
@@ -67,6 +70,27 @@ static sweep *read_journals(const journal_set *journals, const options *given, r
         free(problem);
     }
     return all;
+}
+
+char *report_as_json(const journal_set *journals) {
+    arena kept = {0};
+    sweep *all = read_journals(journals, &(options){0}, MOMENT_ASKED, &kept);
+    sweep_report *report = judge_report(all);
+    advice_choose(report, &kept);
+    phrase words;
+    json_render(report, phrase_begin(&words));
+    judge_free(all);
+    arena_free(&kept);
+    return phrase_end(&words);
+}
+
+static sweep_report *read_baseline(const options *given, const journal_set *journals) {
+    const char *path = given->text[OPTION_BASELINE];
+    sweep_report *old = path ? stored_report_read(path) : NULL;
+    if (old && *old->sweep && strcmp(old->sweep, journals->sweep) == 0)
+        warn_user("the baseline %s has this job's own name, %s. It may be the same job.", path,
+                  old->sweep);
+    return old;
 }
 
 static bool write_file(const char *path, void (*render)(const sweep_report *, FILE *),
@@ -153,13 +177,17 @@ static bool keeps_files(const options *given, const journal_set *journals, repor
 static int publish(const options *given, const journal_set *journals, gate *rules,
                    report_moment moment, const char *loss) {
     const char *folder = given->text[OPTION_OUT];
+    sweep_report *old = read_baseline(given, journals);
     arena kept = {0};
     sweep *all = read_journals(journals, given, moment, &kept);
     if (loss)
         judge_add_blind_spot(all, loss, true);
     sweep_report *report = judge_report(all);
     advice_choose(report, &kept);
+    if (old)
+        baseline_compare(report, old, &kept);
     gate_apply(rules, report);
+    baseline_check_pass(report, &kept);
     int code = (const int[]){EXIT_PASS, EXIT_FAIL, EXIT_UNJUDGED}[report->result];
 
     bool saved = keeps_files(given, journals, moment) && save_json(folder, report, moment);
@@ -179,6 +207,7 @@ static int publish(const options *given, const journal_set *journals, gate *rule
     }
     judge_free(all);
     arena_free(&kept);
+    report_free(old);
     symbols_close();
     return code;
 }

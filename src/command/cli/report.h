@@ -1,6 +1,7 @@
 // Judges a sweep's journals, and writes and prints its reports.
 #pragma once
 
+#include "journal/folder.h"
 #include "options/options.h"
 
 typedef enum {
@@ -15,6 +16,9 @@ typedef enum {
 // Returns EXIT_PASS, EXIT_FAIL or EXIT_UNJUDGED, whether or not a gate was asked for. `loss`, if
 // not NULL, says that records were lost.
 int report_sweep(const options *given, report_moment moment, const char *loss);
+
+// What report.json would hold, but for the gate. Writes no file. The caller frees it.
+char *report_as_json(const journal_set *journals);
 
 // `gpuleak report`. Returns the exit code.
 int report_main(char **words);

@@ -136,8 +136,11 @@ void gate_apply(gate *rules, sweep_report *report) {
     bool *used = memory_new(rules->file.rules.count, sizeof *used);
     report->result = report->unjudged_because.count ? RESULT_UNJUDGED : RESULT_PASS;
     ARRAY_EACH (finding, report->findings) {
-        finding->gates = !suppress(rules, finding, used) && verdict_gates(rules, finding) &&
-                         memory_gates(rules, report, finding->memory);
+        bool counts = !suppress(rules, finding, used) && verdict_gates(rules, finding) &&
+                      memory_gates(rules, report, finding->memory);
+        change_kind since = finding->since_baseline.kind;
+        finding->known = counts && (since == CHANGE_SAME || since == CHANGE_SHRUNK);
+        finding->gates = counts && !finding->known;
         if (finding->gates)
             report->result = RESULT_FAIL;
     }

@@ -67,6 +67,9 @@ static void add_within_run(report_finding *finding, const cause *subject, const 
         first++;
     if (first < last) {
         finding->bytes_per_second = whole(per_second(points, bytes, first, last));
+        finding->bytes_per_1000_allocations =
+            larger(0, whole(1000 * (double)(bytes[last] - bytes[first]) /
+                            (double)larger(points[last].work - points[first].work, 1)));
         if (points[last].steps - points[first].steps > 1)
             finding->bytes_per_step = whole((double)(bytes[last] - bytes[first]) /
                                             (double)(points[last].steps - points[first].steps));

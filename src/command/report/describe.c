@@ -43,29 +43,43 @@ const char *describe_result(const sweep_report *report) {
     return (const char *const[]){"PASS", "FAIL", "UNJUDGED"}[report->result];
 }
 
-// Returns how many it counted of those that mean lost memory, suppressed or not.
-static size_t write_counts(const sweep_report *report, FILE *out) {
+// Whether it means lost memory, and neither the gate nor a rule nor the baseline speaks of it.
+static bool is_outside_gate(const report_finding *finding) {
+    return finding->verdict >= VERDICT_CYCLE && !finding->gates && !finding->known &&
+           !finding->suppressed.line;
+}
+
+static bool is_counted(const report_finding *finding) {
+    return finding->gates ||
+           (finding->verdict == VERDICT_LATE && !finding->known && !finding->suppressed.line);
+}
+
+// ", 1 leak, 2 cycles"
+static char *count_verdicts(const sweep_report *report, bool (*wanted)(const report_finding *)) {
     static const verdict order[] = {VERDICT_LEAK, VERDICT_CYCLE, VERDICT_ORPHAN, VERDICT_LATE,
                                     VERDICT_KEPT};
     size_t counts[sizeof order / sizeof *order] = {0};
-    size_t lost = 0;
-    size_t suppressed = 0;
-    ARRAY_EACH (finding, report->findings) {
-        lost += finding->verdict >= VERDICT_CYCLE;
-        if (finding->suppressed.line)
-            suppressed++;
-        else if (finding->gates || finding->verdict != VERDICT_KEPT)
-            counts[finding->verdict]++;
-    }
+    ARRAY_EACH (finding, report->findings)
+        counts[finding->verdict] += wanted(finding);
+    phrase words;
+    FILE *out = phrase_begin(&words);
     for (size_t i = 0; i < sizeof order / sizeof *order; i++) {
         size_t count = counts[order[i]];
         if (count)
             fprintf(out, ", %zu %s%s", count, verdict_name(order[i]),
                     order[i] >= VERDICT_CYCLE ? describe_plural(count) : "");
     }
-    if (suppressed)
-        fprintf(out, ", %zu suppressed", suppressed);
-    return lost;
+    return phrase_end(&words);
+}
+
+static const char *describe_pass(const sweep_report *report) {
+    bool any_lost = false;
+    ARRAY_EACH (finding, report->findings)
+        any_lost |= finding->verdict >= VERDICT_CYCLE;
+    return any_lost                ? "nothing fails the gate"
+           : report->still_running ? "nothing leaked so far"
+           : report->cut_short     ? "nothing leaked until then"
+                                   : "no leaks";
 }
 
 // Each clause starts with ", ".
@@ -78,11 +92,14 @@ static char *headline_clauses(const sweep_report *report) {
         fputs(", still running", out);
     if (report->runs.count)
         fprintf(out, ", %zu run%s", report->runs.count, describe_plural(report->runs.count));
-    if (write_counts(report, out) == 0 && report->result == RESULT_PASS)
-        fputs(report->still_running ? ", nothing leaked so far"
-              : report->cut_short   ? ", nothing leaked until then"
-                                    : ", no leaks",
-              out);
+    phrase_add(out, "", count_verdicts(report, is_counted), "");
+    size_t suppressed = 0;
+    ARRAY_EACH (finding, report->findings)
+        suppressed += finding->suppressed.line != 0;
+    if (suppressed)
+        fprintf(out, ", %zu suppressed", suppressed);
+    if (report->result == RESULT_PASS)
+        fprintf(out, ", %s", describe_pass(report));
     return phrase_end(&words);
 }
 
@@ -92,6 +109,11 @@ char *describe_headline(const sweep_report *report) {
     char *clauses = headline_clauses(report);
     fprintf(out, "%s.", *clauses ? clauses + strlen(", ") : "too little was seen");
     free(clauses);
+    char *outside = count_verdicts(report, is_outside_gate);
+    if (*outside)
+        fprintf(out, " Not gated: %s.", outside + strlen(", "));
+    free(outside);
+    phrase_add(out, " ", describe_comparison(report), "");
 
     const report_finding *soonest = describe_soonest_forecast(report);
     if (soonest)
@@ -150,7 +172,8 @@ bool describe_lingered(const report_finding *finding) {
 
 bool describe_is_plain_holder(const report_finding *finding) {
     return finding->verdict == VERDICT_KEPT && finding->runs.count == 0 && !finding->gc_helps &&
-           !finding->gates && !finding->suppressed.line && !finding->over_cap.line;
+           !finding->known && !finding->gates && !finding->suppressed.line &&
+           !finding->over_cap.line;
 }
 
 char *describe_amount(const sweep_report *report, const report_finding *finding) {

@@ -67,6 +67,19 @@ bool describe_lingered(const report_finding *finding);
 // Whether it is just one of a job's largest holders: memory in use, with nothing against it.
 bool describe_is_plain_holder(const report_finding *finding);
 
+// "new", "grown", "known" or "shrunk". "" without a baseline, and for memory that is merely kept.
+const char *describe_change_label(const report_finding *finding);
+
+// What the baseline had: "8 MiB per run, and now 32 MiB". "" if it had nothing.
+char *describe_change(const report_finding *finding);
+
+// "Since the baseline: 1 new, 2 gone." "" without one.
+char *describe_comparison(const sweep_report *report);
+
+// The size, and the holder or else the allocating line, of what only the baseline has.
+char *describe_missing_amount(const report_missing *old);
+char *describe_missing_holder(const report_missing *old);
+
 // Why a suppression does or does not cover the finding. "" if none names it.
 char *describe_suppression(const report_finding *finding);
 

@@ -71,7 +71,8 @@ static frame_list place_of(report_finding *finding) {
 static void annotate_findings(const run_index *index, bool gating, FILE *out) {
     int count = 0;
     ARRAY_EACH (finding, index->report->findings) {
-        bool accepted = finding->suppressed.line || finding->verdict == VERDICT_KEPT;
+        bool accepted =
+            finding->suppressed.line || finding->known || finding->verdict == VERDICT_KEPT;
         if (finding->gates == gating && (gating || !accepted) && count++ < ANNOTATIONS)
             annotate(gating ? "error" : "notice", place_of(finding), verdict_name(finding->verdict),
                      terminal_finding_text(index, finding), out);
@@ -132,6 +133,8 @@ static void summarize_findings(const run_index *index, bool gating, FILE *out) {
         fputs("</b> ", out);
         markup_take(describe_amount(index->report, finding), out);
         fputs(finding->suppressed.line ? " (suppressed)" : "", out);
+        if (!finding->suppressed.line && *describe_change_label(finding))
+            fprintf(out, " (%s)", describe_change_label(finding));
         fputs(" <code>", out);
         char root[120];
         const char *step = finding->held_by.count ? finding->held_by.items->text : "";
@@ -162,7 +165,20 @@ static void write_list_item(const char *heading, size_t i, size_t count, char *t
     free(text);
 }
 
+static char *describe_missing(const report_missing *old) {
+    phrase words;
+    FILE *out = phrase_begin(&words);
+    fprintf(out, "%s: %s, ", old->hidden_because ? "Not seen" : "Gone",
+            verdict_name(old->finding.verdict));
+    phrase_add(out, "", describe_missing_amount(old), "");
+    phrase_add(out, ", ", describe_missing_holder(old), "");
+    return phrase_end(&words);
+}
+
 static void summarize_lists(const sweep_report *report, FILE *out) {
+    for (size_t i = 0, count = report->baseline.missing.count; i < count; i++)
+        write_list_item("Only in the baseline", i, count,
+                        describe_missing(&report->baseline.missing.items[i]), out);
     for (size_t i = 0, count = report->unused_suppressions.count; i < count; i++)
         write_list_item("Unused suppressions", i, count,
                         describe_unused(&report->unused_suppressions.items[i]), out);

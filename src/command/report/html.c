@@ -22,7 +22,21 @@ static void write_phrase(json_writer *json, const char *name, char *text) {
     free(text);
 }
 
+static void write_missing(json_writer *json, const sweep_report *report) {
+    json_begin_array(json, "missing");
+    ARRAY_EACH (old, report->baseline.missing) {
+        json_begin_object(json, NULL);
+        json_write_text(json, "verdict", verdict_name(old->finding.verdict));
+        write_phrase(json, "amount", describe_missing_amount(old));
+        write_phrase(json, "holder", describe_missing_holder(old));
+        json_write_text(json, "because", old->hidden_because ? old->hidden_because : "");
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void add_to_report(json_writer *json, const sweep_report *report) {
+    write_missing(json, report);
     write_phrase(json, "headline", describe_headline(report));
     write_phrase(json, "inference", describe_inference(report));
     write_phrase(json, "rate", describe_total_rate(report));
@@ -43,6 +57,8 @@ static void add_to_finding(json_writer *json, const sweep_report *report,
     write_phrase(json, "label", describe_label(finding));
     write_phrase(json, "amount", describe_amount(report, finding));
     write_phrase(json, "suppression", describe_suppression(finding));
+    json_write_text(json, "change", describe_change_label(finding));
+    write_phrase(json, "comparison", describe_change(finding));
     write_phrase(json, "forecast", describe_forecast(finding));
     json_write_flag(json, "lingered", describe_lingered(finding));
     json_write_flag(json, "plain_holder", describe_is_plain_holder(finding));

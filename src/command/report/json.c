@@ -128,6 +128,8 @@ static void write_growth(json_writer *json, const report_finding *finding) {
     json_write_flag(json, "within_run", finding->within_run);
     write_if_known(json, "bytes_per_second", finding->bytes_per_second);
     write_if_known(json, "bytes_per_step", finding->bytes_per_step);
+    if (finding->bytes_per_1000_allocations > 0)
+        json_write_integer(json, "bytes_per_1000_allocations", finding->bytes_per_1000_allocations);
     write_if_known(json, "exhausts_in_seconds", finding->exhausts_in_seconds);
     write_if_known(json, "exhausts_at_run", finding->exhausts_at_run);
     if (finding->bounded_by)
@@ -220,6 +222,7 @@ static void write_finding(json_writer *json, const sweep_report *report,
     if (finding->process.pids.count)
         write_process(json, &finding->process);
     write_suppression(json, finding);
+    json_write_change(json, finding);
     if (more)
         more->add_to_finding(json, report, finding);
     json_end_object(json);
@@ -292,6 +295,7 @@ void json_write_report(json_writer *json, const sweep_report *report, const json
         write_run(json, run, more);
     json_end_array(json);
     write_unused_rules(json, report);
+    json_write_baseline(json, report);
     if (more)
         more->add_to_report(json, report);
     json_end_object(json);

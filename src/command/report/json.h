@@ -16,5 +16,9 @@ typedef struct {
     void (*replace_outlived)(json_writer *json, const report_run *run);
 } json_additions;
 
+// A finding's `aliases` and `baseline`, and the report's `baseline`, where there are any.
+void json_write_change(json_writer *json, const report_finding *finding);
+void json_write_baseline(json_writer *json, const sweep_report *report);
+
 // `more` is NULL, or has every member set.
 void json_write_report(json_writer *json, const sweep_report *report, const json_additions *more);

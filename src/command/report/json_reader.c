@@ -208,6 +208,13 @@ static source_edit read_edit(stored_report *store, const cJSON *json) {
                          text_in(store, json, "encoding")};
 }
 
+static report_alias read_alias(stored_report *store, const cJSON *json) {
+    report_alias alias = {0};
+    if (!fingerprint_parse(read_text(store, json), &alias.fingerprint))
+        store->invalid = true;
+    return alias;
+}
+
 static report_finding read_finding(stored_report *store, const cJSON *json) {
     const cJSON *suppressed = json_get(json, "suppressed");
     const cJSON *over_cap = json_get(json, "over_cap");
@@ -224,6 +231,7 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
         .within_run = json_flag(json, "within_run"),
         .bytes_per_second = json_integer(json, "bytes_per_second", ABSENT),
         .bytes_per_step = json_integer(json, "bytes_per_step", ABSENT),
+        .bytes_per_1000_allocations = json_integer(json, "bytes_per_1000_allocations", 0),
         .exhausts_in_seconds = json_integer(json, "exhausts_in_seconds", ABSENT),
         .exhausts_at_run = json_integer(json, "exhausts_at_run", ABSENT),
         .bounded_by = text_or_null(store, json, "bounded_by"),
@@ -244,6 +252,7 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
     };
     if (!fingerprint_parse(json_text(json, "fingerprint"), &finding.fingerprint))
         store->invalid = true;
+    READ_LIST(store, finding.aliases, json_get(json, "aliases"), read_alias);
     READ_LIST(store, finding.timeline, json_get(json, "timeline"), read_point_at_run);
     READ_LIST(store, finding.also_held_by, json_get(json, "also_held_by"), read_path);
     READ_LIST(store, finding.edits, json_get(json, "edits"), read_edit);

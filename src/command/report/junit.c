@@ -57,6 +57,10 @@ static void write_finding(const run_index *index, const report_finding *finding,
             fputs("      <skipped message=\"", out);
             markup_take(describe_suppression(finding), out);
             fputs("\"/>\n", out);
+        } else if (finding->known) {
+            fputs("      <skipped message=\"Known from the baseline: ", out);
+            markup_take(describe_change(finding), out);
+            fputs("\"/>\n", out);
         }
         fputs("      <system-out>", out);
         markup_take_lines(terminal_finding_text(index, finding), out);
@@ -70,7 +74,7 @@ void junit_render(const sweep_report *report, FILE *out) {
     int skipped = 0;
     ARRAY_EACH (finding, report->findings) {
         failures += finding->gates;
-        skipped += finding->suppressed.line != 0;
+        skipped += finding->suppressed.line || finding->known;
     }
     fprintf(out,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"

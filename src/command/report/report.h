@@ -117,6 +117,39 @@ typedef struct {
     holder_path held_by;
 } report_alias;
 
+typedef enum {
+    CHANGE_NO_BASELINE,
+    CHANGE_NEW,
+    CHANGE_GROWN,
+    CHANGE_SAME,
+    CHANGE_SHRUNK
+} change_kind;
+
+static inline const char *change_name(change_kind kind) {
+    return (const char *const[]){"", "new", "grown", "same", "shrunk"}[kind];
+}
+
+// What two findings are compared by, the best first.
+typedef enum {
+    MEASURE_PER_RUN,
+    MEASURE_PER_STEP,
+    MEASURE_PER_ALLOCATIONS,
+    MEASURE_BYTES,
+    MEASURES,
+} measure_kind;
+
+static inline const char *measure_name(measure_kind which) {
+    return (const char *const[]){"bytes_per_run", "bytes_per_step", "bytes_per_1000_allocations",
+                                 "bytes"}[which];
+}
+
+typedef struct {
+    change_kind kind;
+    measure_kind measure; // These three are not set for a new finding.
+    int64_t before;
+    int64_t after;
+} report_change;
+
 typedef struct {
     verdict verdict;
     uint64_t fingerprint;
@@ -139,6 +172,7 @@ typedef struct {
     int64_t bytes_per_step;
     int64_t exhausts_in_seconds;
     int64_t exhausts_at_run;
+    int64_t bytes_per_1000_allocations; // Zero if it is not known.
     // Why memory that is `kept` cannot grow without end, such as "a deque of at most 300 items".
     // NULL if no reason is known, and it must then not be called bounded.
     const char *bounded_by;
@@ -162,8 +196,11 @@ typedef struct {
     report_frame stored_at; // Its line is zero if it is not known.
     edit_list edits;
 
+    report_change since_baseline; // In JSON, `baseline`.
+
     // Set by the gate.
     bool gates;
+    bool known; // It would gate, but is no worse than in the baseline. Not in the JSON.
     struct {
         int64_t line; // Zero unless a rule covers the finding.
         const char *reason;
@@ -205,6 +242,12 @@ typedef struct {
     const char *rule;
 } report_unused_rule;
 
+// A finding that only the baseline has.
+typedef struct {
+    report_finding finding;
+    const char *hidden_because; // Why it might not show if it were still there. NULL if it is gone.
+} report_missing;
+
 typedef struct {
     const char *sweep;
     int64_t tolerance_bytes;
@@ -218,6 +261,10 @@ typedef struct {
     LIST(report_failure) out_of_memory;
     text_list blind_spots;
     text_list unjudged_because;
+    struct {
+        const char *sweep; // NULL if there is no baseline.
+        LIST(report_missing) missing;
+    } baseline;
 
     // Set by the gate, which owns the list.
     report_result result;

@@ -169,9 +169,13 @@ static void write_title(layout *page, const sweep_report *report, const report_f
     layout_take(page, finding->gates ? STYLE_BOLD : STYLE_PLAIN, describe_amount(report, finding));
     if (finding->suppressed.line)
         layout_write(page, STYLE_DIM, " (suppressed)");
+    else if (*describe_change_label(finding) && (finding->gates || finding->known))
+        layout_format(page, finding->gates ? STYLE_BAD : STYLE_DIM, " (%s)",
+                      describe_change_label(finding));
     else if (!finding->gates && finding->verdict != VERDICT_KEPT)
         layout_write(page, STYLE_DIM, " (does not fail the gate)");
     layout_end_line(page);
+    write_row(page, "baseline", describe_change(finding));
 }
 
 static void write_suppression(layout *page, const report_finding *finding) {
@@ -340,6 +344,7 @@ static void write_report(layout *page, const run_index *index) {
     }
     terminal_rest(page, 0, report->out_of_memory.count, EVENTS, "out-of-memory event");
     write_findings(page, index, false);
+    terminal_missing(page, report);
     terminal_holders(page, report);
     write_unused_rules(page, report);
     write_sentences(page, "blind spots", report->blind_spots, report->unjudged_because);

@@ -20,6 +20,9 @@ char *terminal_contents(content_list parts);
 // The list of a job's largest holders, if it has any.
 void terminal_holders(layout *page, const sweep_report *report);
 
+// What only the baseline has.
+void terminal_missing(layout *page, const sweep_report *report);
+
 // The rows of a finding's holder chain, or of its cycle.
 void terminal_chain(layout *page, const report_finding *finding);
 

@@ -29,6 +29,8 @@ const option option_table[OPTION_COUNT] = {
                              "findings that match a rule in this file do not gate"},
     [OPTION_WRITE_SUPPRESSIONS] = {"write-suppressions", NULL, "FILE", TAKES_PATH, FOR_REPORT,
                                    "write a rule for each finding that gates"},
+    [OPTION_BASELINE] = {"baseline", NULL, "OLD", TAKES_PATH, FOR_REPORT,
+                         "compare with this report.json or folder: only what is worse gates"},
     [OPTION_PATCH] = {"patch", NULL, NULL, TAKES_NOTHING, FOR_REPORT,
                       "print the fixes as a diff for `git apply`, in place of the report"},
     [OPTION_JUNIT] = {"junit", "GPULEAK_JUNIT", "FILE", TAKES_PATH, FOR_BOTH,

@@ -1,4 +1,4 @@
-// A rule that names a finding's alias names the finding. Aliases are in no JSON, so this is in C.
+// A rule that names a finding's alias names the finding. No JSON has their paths, hence C.
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>

@@ -1,9 +1,11 @@
 // Gates the report on stdin and writes one output to stdout, so that tests can render reports that
 // would take a cluster to produce:  render_report OUTPUT [FAIL_ON [SUPPRESSIONS]]
+// A member `old` of the report is its baseline.
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/exit_codes.h"
+#include "gate/baseline.h"
 #include "gate/gate.h"
 #include "report/describe.h"
 #include "report/json_reader.h"
@@ -40,11 +42,16 @@ int main(int argc, char **argv) {
     cJSON *json = getdelim(&text, &capacity, '\0', stdin) > 0 ? cJSON_Parse(text) : NULL;
     free(text);
     sweep_report *report = report_from_json(json);
+    sweep_report *old = report_from_json(cJSON_GetObjectItem(json, "old"));
+    arena kept = {0};
     cJSON_Delete(json);
     gate *rules = gate_new(argc > 2 ? argv[2] : NULL, argc > 3 ? argv[3] : NULL);
     bool usable = argc > 1 && report && rules;
     if (usable) {
+        if (old)
+            baseline_compare(report, old, &kept);
         gate_apply(rules, report);
+        baseline_check_pass(report, &kept);
         if (strcmp(argv[1], "suppressions") == 0)
             gate_write_suppressions(rules, report, stdout);
         for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
@@ -53,5 +60,7 @@ int main(int argc, char **argv) {
     }
     gate_free(rules);
     report_free(report);
+    report_free(old);
+    arena_free(&kept);
     return usable ? 0 : EXIT_USAGE;
 }

@@ -88,6 +88,7 @@ def test_a_leak_inside_one_run_is_told_in_steps_and_minutes():
     ("sample", "expected"),
     [
         (report(runs=0), "PASS, no leaks."),
+        (report(finding(memory="cpu")), "PASS, 6 runs, nothing fails the gate. Not gated: 1 leak."),
         (samples.unjudged(), "UNJUDGED, too little was seen."),
         (report(cut_short=True), "PASS, cut short, 6 runs, nothing leaked until then."),
         (report(runs=0, still_running=True), "PASS, still running, nothing leaked so far."),
@@ -242,7 +243,7 @@ def test_suppressed_findings_and_unused_rules_stay_visible(tmp_path):
     rules = tmp_path / "rules"
     rules.write_text("holder results # ticket 7\nframe gone.py # old\nholder cuBLAS max=1M # small")
     text = render("terminal", samples.leaking(), "", rules)
-    assert text.startswith("gpuleak: PASS, 6 runs, 1 suppressed.")
+    assert text.startswith("gpuleak: PASS, 6 runs, 1 suppressed, nothing fails the gate.")
     for expected in ("7.26 GiB", "ticket 7", "line 2: frame gone.py", "line 3 allows only 1 MiB"):
         assert expected in text
 

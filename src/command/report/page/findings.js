@@ -130,6 +130,7 @@ function findingBody(finding, names) {
   const rest = runs.length > 5 ? ` and ${number(runs.length - 5)} more` : "";
   return html(
     "div.body",
+    finding.comparison && html("p", `The baseline had ${finding.comparison}.`),
     finding.stored_place &&
       html("p", "Stored at ", html("b", finding.stored_place), " ", html("code", finding.stored_source)),
     adviceBox(finding.fix, finding.verdict === "kept" ? "Advice" : "Fix"),
@@ -178,6 +179,7 @@ function findingCard(finding, names, open) {
       "summary.row",
       swatch(finding.colour),
       html(`span.badge.${finding.gates ? "bad" : quiet ? "calm" : "warn"}`, finding.verdict),
+      finding.change && html(`span.badge.${finding.gates ? "bad" : "calm"}`, finding.change),
       html("b", finding.amount),
       html("span.mono.soft.clip.grow", finding.label),
       status && html("span.soft.small.clip", status),

@@ -122,6 +122,7 @@ function showReport(view) {
     tiles(view),
     chartSection(view, findings.show, runs.show),
     findings.node,
+    missingSection(view),
     outOfMemorySection(view),
     listSection("Blind spots", blind.filter((spot) => !shown.has(spot)).map(prose)),
     listSection(

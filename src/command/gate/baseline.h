@@ -1,0 +1,13 @@
+// Compares a report with an earlier one, its baseline.
+#pragma once
+
+#include "report/report.h"
+#include "util/arena.h"
+
+// Sets `since_baseline` in each finding, and `baseline` in the report, which then refers to `old`.
+// Call it before the gate.
+void baseline_compare(sweep_report *report, const sweep_report *old, arena *kept);
+
+// Call it after the gate. A job that has not reached its end cannot show that old faults are no
+// worse, so a pass that rests on the baseline becomes `unjudged`.
+void baseline_check_pass(sweep_report *report, arena *kept);
