@@ -79,6 +79,14 @@ char *describe_comparison(const sweep_report *report);
 // The size, and the holder or else the allocating line, of what only the baseline has.
 char *describe_missing_amount(const report_missing *old);
 char *describe_missing_holder(const report_missing *old);
+// Whether it is a library's workspace with nothing against it. The books stand for those.
+bool describe_is_in_books(const report_finding *finding);
+
+// "cache"
+const char *describe_books_part(books_part part);
+
+// "GPU 0, 2.59 GiB: tensors 1.78 GiB, cache 42 MiB, libraries 193 MiB, CUDA itself 590 MiB"
+char *describe_books(const report_books *books);
 
 // Why a suppression does or does not cover the finding. "" if none names it.
 char *describe_suppression(const report_finding *finding);

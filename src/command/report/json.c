@@ -259,6 +259,21 @@ static void write_failure(json_writer *json, const report_failure *event,
     json_end_object(json);
 }
 
+static void write_books(json_writer *json, const report_books *books) {
+    json_begin_object(json, NULL);
+    json_write_integer(json, "pid", books->pid);
+    write_if_known(json, "rank", books->rank);
+    json_write_integer(json, "device", books->device);
+    json_write_seconds(json, "at_seconds", books->at_ms);
+    json_write_flag(json, "reconciled", books->reconciled);
+    json_write_integer(json, "bytes", books->bytes);
+    json_begin_object(json, "parts");
+    for (books_part part = 0; part < BOOKS_PARTS; part++)
+        json_write_integer(json, books_part_name(part), books->parts[part]);
+    json_end_object(json);
+    json_end_object(json);
+}
+
 static void write_unused_rules(json_writer *json, const sweep_report *report) {
     json_begin_array(json, "unused_suppressions");
     ARRAY_EACH (unused, report->unused_suppressions) {
@@ -286,6 +301,10 @@ void json_write_report(json_writer *json, const sweep_report *report, const json
     json_begin_array(json, "out_of_memory");
     ARRAY_EACH (event, report->out_of_memory)
         write_failure(json, event, more);
+    json_end_array(json);
+    json_begin_array(json, "books");
+    ARRAY_EACH (books, report->books)
+        write_books(json, books);
     json_end_array(json);
     write_texts(json, "blind_spots", report->blind_spots);
     write_texts(json, "unjudged_because", report->unjudged_because);

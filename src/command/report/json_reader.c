@@ -287,6 +287,19 @@ static report_failure read_failure(stored_report *store, const cJSON *json) {
     return event;
 }
 
+static report_books read_books(stored_report *store, const cJSON *json) {
+    report_books books = {.pid = json_integer(json, "pid", 0),
+                          .rank = json_integer(json, "rank", ABSENT),
+                          .device = json_integer(json, "device", 0),
+                          .at_ms = milliseconds(json_get(json, "at_seconds"), 0),
+                          .reconciled = json_flag(json, "reconciled"),
+                          .bytes = json_integer(json, "bytes", 0)};
+    for (books_part part = 0; part < BOOKS_PARTS; part++)
+        books.parts[part] =
+            read_integer(store, json_get(json_get(json, "parts"), books_part_name(part)));
+    return books;
+}
+
 static report_unused_rule read_unused_rule(stored_report *store, const cJSON *json) {
     return (report_unused_rule){json_integer(json, "line", 0), text_in(store, json, "rule")};
 }
@@ -310,6 +323,7 @@ sweep_report *report_from_json(const cJSON *json) {
     READ_LIST(store, report->runs, json_get(json, "runs"), read_run);
     READ_LIST(store, report->findings, json_get(json, "findings"), read_finding);
     READ_LIST(store, report->out_of_memory, json_get(json, "out_of_memory"), read_failure);
+    READ_LIST(store, report->books, json_get(json, "books"), read_books);
     READ_LIST(store, report->unused_suppressions, json_get(json, "unused_suppressions"),
               read_unused_rule);
     if (!store->invalid)

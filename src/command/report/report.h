@@ -237,6 +237,34 @@ typedef struct {
     const char *advice; // Set by advice_choose.
 } report_failure;
 
+typedef enum {
+    BOOKS_TENSORS,     // And other frameworks' arrays.
+    BOOKS_ALLOCATIONS, // Straight from the driver.
+    BOOKS_CACHE,       // Reserve that can be given back.
+    BOOKS_HELD,        // Reserve that cannot.
+    BOOKS_LIBRARIES,   // Their handles and workspaces.
+    BOOKS_OBJECTS,     // CUDA's streams, graphs, modules and pools.
+    BOOKS_REMAINDER,   // CUDA's context and code, and all that no hook saw.
+    BOOKS_PARTS,
+} books_part;
+
+static inline const char *books_part_name(books_part part) {
+    return (const char *const[]){"tensors",   "allocations",  "cache",    "held_reserve",
+                                 "libraries", "cuda_objects", "remainder"}[part];
+}
+
+// All that one process has of one GPU, at one moment.
+typedef struct {
+    int64_t pid;
+    int64_t rank; // Or ABSENT.
+    int64_t device;
+    smi_number smi;
+    int64_t at_ms;   // Since the sweep began. In JSON, `at_seconds`.
+    bool reconciled; // `bytes` is the driver's figure. If not, there is no remainder.
+    int64_t bytes;   // The sum of the parts.
+    int64_t parts[BOOKS_PARTS];
+} report_books;
+
 typedef struct {
     int64_t line;
     const char *rule;
@@ -259,6 +287,8 @@ typedef struct {
     LIST(report_run) runs;
     LIST(report_finding) findings;
     LIST(report_failure) out_of_memory;
+    // The latest of each process that still runs. With none, each GPU's at its fullest.
+    LIST(report_books) books;
     text_list blind_spots;
     text_list unjudged_because;
     struct {

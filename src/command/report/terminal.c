@@ -222,7 +222,7 @@ static void write_findings(layout *page, const run_index *index, bool gating) {
     size_t count = 0;
     ARRAY_EACH (finding, index->report->findings) {
         if (finding->gates != gating || describe_is_plain_holder(finding) ||
-            count++ >= full + BRIEF_FINDINGS)
+            describe_is_in_books(finding) || count++ >= full + BRIEF_FINDINGS)
             continue;
         if (count <= full + 1 || !gating)
             layout_end_line(page);
@@ -273,6 +273,17 @@ static void write_out_of_memory(layout *page, const run_index *index, const repo
         free(contents);
         layout_end_line(page);
     }
+}
+
+static void write_books(layout *page, const sweep_report *report) {
+    for (size_t i = 0; i < report->books.count && i < BRIEF_FINDINGS; i++) {
+        if (i == 0)
+            layout_end_line(page);
+        page->indent = 2;
+        layout_take(page, STYLE_PLAIN, describe_books(&report->books.items[i]));
+        layout_end_line(page);
+    }
+    terminal_rest(page, 0, report->books.count, BRIEF_FINDINGS, "line");
 }
 
 static void write_bullet(layout *page, const char *heading, size_t index) {
@@ -346,6 +357,7 @@ static void write_report(layout *page, const run_index *index) {
     write_findings(page, index, false);
     terminal_missing(page, report);
     terminal_holders(page, report);
+    write_books(page, report);
     write_unused_rules(page, report);
     write_sentences(page, "blind spots", report->blind_spots, report->unjudged_because);
 }
