@@ -7,7 +7,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { PYTHON_MOST_FRAMES = 256 };
+enum { PYTHON_MOST_FRAMES = 256, PYTHON_MOST_SELVES = 3 };
+
+// No reference is held, so these may only be compared with the addresses of live objects.
+typedef struct {
+    uint64_t object;
+    uint64_t type;
+} python_self;
 
 typedef void python_frame_visitor(const char *file, const char *function, int line, void *context);
 
@@ -19,6 +25,8 @@ typedef struct {
     uint64_t (*key)(void);
     // Innermost first. The strings last only for the call.
     void (*visit)(python_frame_visitor *visitor, void *context);
+    // The distinct values of `self` in the innermost methods. The rest of the list is left alone.
+    void (*selves)(python_self found[PYTHON_MOST_SELVES]);
 } python_reader;
 
 typedef struct {
@@ -27,6 +35,16 @@ typedef struct {
     uint32_t run; // Above RUN_BITS, for memory that grows, how old it is.
     uint32_t site;
 } live_block;
+
+// A block that is straight from the driver. _agent/search.py unpacks it.
+typedef struct {
+    live_block live;
+    uint64_t order; // Of allocation.
+    uint32_t is_reserve;
+    uint32_t is_shared;   // With another process, through CUDA IPC.
+    uint64_t former_self; // The last to have asked for an earlier block at this address.
+    python_self selves[PYTHON_MOST_SELVES];
+} native_block;
 
 // What a search is about. _agent/search.py has the same.
 typedef enum {
@@ -69,6 +87,7 @@ typedef struct {
     search_scope (*search_due)(bool at_exit);
     live_block *(*blocks)(search_scope scope, size_t *count); // The caller frees both lists.
     live_block *(*blocks_of)(uint32_t run, size_t *count);
+    native_block *(*native_blocks)(size_t *count); // And this one.
     bool (*passes_through)(uint32_t site, const char *file, const char *function,
                            uint64_t first_line, uint64_t last_line);
     void (*visit_frames)(uint32_t site, python_frame_visitor *visitor, void *context);

@@ -37,6 +37,9 @@ def blocks(scope: int, /) -> bytes:
 def blocks_of(run: int, /) -> bytes:
     """The same for one run, or with zero for set-up."""
 
+def native_blocks() -> bytes:
+    """The driver's blocks that back no pool or were shared, each a packed native_block."""
+
 def passes_through(
     site: int, file: bytes, function: str, first_line: int, last_line: int, /
 ) -> bool:

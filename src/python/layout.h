@@ -21,6 +21,7 @@ typedef struct {
     int code_instructions;  // co_code_adaptive.
     int ascii_text;         // The characters of a compact ASCII string.
     int compact_text;       // The characters of any other compact string.
+    int code_variables;     // The tuple of their names, in the order of a frame's slots.
 } python_layout;
 
 enum {
@@ -31,12 +32,12 @@ enum {
 
 static inline const python_layout *python_layout_of(int minor) {
     static const python_layout layouts[] = {
-        {10, 24, -1, 24, 32, 96, -1, 352, -1, 104, 112, -1, 48, 72},
-        {11, 56, 8, 48, 32, 56, 69, 72, 24, 112, 120, 184, 48, 72},
-        {12, 56, 0, 8, 0, 56, 70, 72, 24, 112, 120, 192, 40, 56},
-        {13, 72, -1, 8, 0, 56, 70, 72, 24, 112, 120, 200, 40, 56},
-        {14, 72, -1, 8, 0, 56, 74, 80, 24, 112, 120, 208, 40, 56},
-        {15, 72, -1, 8, 0, 56, 74, 80, 24, 112, 120, 208, 40, 56},
+        {10, 24, -1, 24, 32, 96, -1, 352, -1, 104, 112, -1, 48, 72, 72},
+        {11, 56, 8, 48, 32, 56, 69, 72, 24, 112, 120, 184, 48, 72, 96},
+        {12, 56, 0, 8, 0, 56, 70, 72, 24, 112, 120, 192, 40, 56, 96},
+        {13, 72, -1, 8, 0, 56, 70, 72, 24, 112, 120, 200, 40, 56, 96},
+        {14, 72, -1, 8, 0, 56, 74, 80, 24, 112, 120, 208, 40, 56, 96},
+        {15, 72, -1, 8, 0, 56, 74, 80, 24, 112, 120, 208, 40, 56, 96},
     };
     for (size_t i = 0; i < sizeof layouts / sizeof *layouts; i++)
         if (layouts[i].minor == minor)

@@ -100,6 +100,11 @@ CUresult cuMemFree(CUdeviceptr address) {
     return current ? release((void *)address, NULL) : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+CUresult cuIpcGetMemHandle(CUipcMemHandle *handle, CUdeviceptr address) {
+    *handle = (CUipcMemHandle){0};
+    return address ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuDeviceGetUuid_v2(CUuuid *uuid, CUdevice device) {
     for (int i = 0; i < (int)sizeof uuid->bytes; i++)
         uuid->bytes[i] = (char)(0xa0 + 0x10 * device + i);

@@ -6,6 +6,11 @@
 
 enum { NAMED_PIECES = 6 };
 
+static uint64_t stack_fingerprint(sweep *all, process *one, size_t site) {
+    return hash_word(hash_text(HASH_SEED, memory_name(one->sites.items[site].memory)),
+                     stacks_fingerprint(all, one, site));
+}
+
 static uint64_t fingerprint_of(sweep *all, const cause *subject) {
     uint64_t hash = hash_text(HASH_SEED, memory_name(cause_site(subject)->memory));
     if (subject->by == BY_HOLDER)
@@ -15,7 +20,7 @@ static uint64_t fingerprint_of(sweep *all, const cause *subject) {
     if (subject->by == BY_NOTHING_SHARED)
         return hash_text(hash, "unexplained");
     if (subject->by != BY_SHARED_PATH)
-        return hash_word(hash, stacks_fingerprint(all, subject->owner, subject->main_site));
+        return stack_fingerprint(all, subject->owner, subject->main_site);
     for (size_t i = 0; i < subject->shared_steps; i++)
         hash = hash_text(hash, subject->keeper->held_by.items[i].text);
     return hash;
@@ -109,8 +114,30 @@ static void add_aliases(report_finding *finding, const holder_record *keeper) {
     }
 }
 
+static bool is_inferred(const cause *subject) {
+    return subject->by == BY_HOLDER && *subject->keeper->inferred_from;
+}
+
+// Where its holder is not inferred, as in the first release, such memory is known by its stack.
+static void add_stack_alias(report_finding *finding, sweep *all, process *one, size_t site) {
+    static path_step native[] = {{.text = "native", .kind = STEP_NATIVE}};
+    uint64_t fingerprint = stack_fingerprint(all, one, site);
+    ARRAY_EACH (known, finding->aliases)
+        if (known->fingerprint == fingerprint)
+            return;
+    LIST_ADD(finding->aliases) = (report_alias){fingerprint, {native, 1}};
+}
+
+static void add_stack_aliases(report_finding *finding, sweep *all, const cause *subject) {
+    ARRAY_EACH (cut, subject->slices)
+        add_stack_alias(finding, all, subject->owner, cut->site);
+    ARRAY_EACH (part, subject->sites)
+        add_stack_alias(finding, all, subject->owner, part->site);
+}
+
 static size_t count_aliases(const cause *subject) {
     size_t count = subject->keeper ? subject->keeper->aliases.count : 0;
+    count += is_inferred(subject) ? subject->slices.count + subject->sites.count : 0;
     ARRAY_EACH (piece, subject->pieces)
         count += 1 + (piece->keeper ? piece->keeper->aliases.count : 0);
     return count;
@@ -157,6 +184,10 @@ void holders_describe(report_finding *finding, sweep *all, const cause *subject)
     if (subject->by == BY_HOLDER) {
         copy_holder(finding, all, subject->keeper);
         add_aliases(finding, subject->keeper);
+    }
+    if (is_inferred(subject)) {
+        finding->inferred_from = subject->keeper->inferred_from;
+        add_stack_aliases(finding, all, subject);
     }
     if (subject->pieces.count)
         add_pieces(finding, all, subject);

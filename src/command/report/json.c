@@ -154,6 +154,8 @@ static void write_holder(json_writer *json, const report_finding *finding) {
     write_contents(json, finding->contains);
     write_if_known(json, "frees_bytes", finding->frees_bytes);
     json_write_flag(json, "gc_helps", finding->gc_helps);
+    if (finding->inferred_from)
+        json_write_text(json, "inferred_from", finding->inferred_from);
 }
 
 static void write_fix(json_writer *json, const report_finding *finding) {

@@ -241,6 +241,7 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
         .contains = read_contents(store, json),
         .frees_bytes = json_integer(json, "frees_bytes", ABSENT),
         .gc_helps = json_flag(json, "gc_helps"),
+        .inferred_from = text_or_null(store, json, "inferred_from"),
         .allocated_at = read_stack(store, json, "allocated_at"),
         .allocated_inside = read_stack(store, json, "allocated_inside"),
         .advice = text_in(store, json, "advice"),

@@ -185,6 +185,7 @@ typedef struct {
     content_list contains;
     int64_t frees_bytes; // Or ABSENT.
     bool gc_helps;
+    const char *inferred_from; // Or NULL, where references lead all the way to the memory.
     frame_list allocated_at;
     frame_list allocated_inside;
     report_process process;

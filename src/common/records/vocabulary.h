@@ -44,7 +44,7 @@
               F(contents, contains) F(optional, frees_bytes) F(flag, gc_helps) F(text, advice) \
               F(text, bound) F(integer, bound_bytes) F(flag, collection) F(flag, graph) \
               F(flag, model) F(flag, kv_cache) F(flag, in_call) \
-              F(remedies, remedies) F(holders, aliases)) \
+              F(remedies, remedies) F(holders, aliases) F(text, inferred_from)) \
     R(largest_holders, F(holders, holders)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
     R(check, F(integer, device) F(integer, tracked) F(integer, allocated)) \

@@ -1,5 +1,6 @@
 #include "entry/agent.h"
 
+#include "hooks/block_notes.h"
 #include "hooks/record.h"
 #include "hooks/virtual_memory.h"
 #include "journal/roster_writer.h"
@@ -62,6 +63,7 @@ const agent_interface *agent_functions(void) {
         .search_due = searches_due,
         .blocks = blocks,
         .blocks_of = searches_list_run,
+        .native_blocks = block_notes_list,
         .passes_through = site_passes_through,
         .visit_frames = site_visit_python_frames,
         .hand_over = record_hand_over,

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "hooks/block_notes.h"
+
 #define ASK(name, ...) DRIVER_CALL(name, function(__VA_ARGS__), CUDA_ERROR_NOT_FOUND)
 
 static atomic_bool exiting;
@@ -95,6 +97,7 @@ CUresult driver_record(CUresult result, ledger_layer layer, uint64_t key, uint64
     table_value stale;
     ledger_remove(layer, key, &stale);
     record_allocation(layer, key, size, kind);
+    block_notes_add(layer, key);
     if (kind.device >= 0 && kind.device < MOST_DEVICES && devices_is_new(kind.device)) {
         // Registered after the CUDA runtime's own handler, so it runs before that one.
         atexit(note_exit);

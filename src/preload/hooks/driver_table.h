@@ -52,6 +52,8 @@ typedef CUmemGenericAllocationHandle memory_handle;
       (address, size, pool, stream)) \
     WITH_STREAM_FORM(X, cuMemFreeAsync, on_free_async, \
       (CUdeviceptr address, CUstream stream), (address, stream)) \
+    X(cuIpcGetMemHandle, "cuIpcGetMemHandle", 4010, false, on_ipc_export, \
+      (CUipcMemHandle *handle, CUdeviceptr address), (handle, address)) \
     X(cuMemAllocHost_v2, "cuMemAllocHost", 3020, false, on_alloc_host, \
       (void **address, size_t size), (address, size)) \
     X(cuMemHostAlloc, "cuMemHostAlloc", 2020, false, on_host_alloc, \

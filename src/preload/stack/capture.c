@@ -108,6 +108,17 @@ __attribute__((noinline)) uint32_t capture_site_with_native(site_kind kind, uint
     return capture(kind, &native, borrowed, 0);
 }
 
+void capture_selves(python_self found[PYTHON_MOST_SELVES]) {
+    thread_record *self = threads_self();
+    if (!self)
+        return;
+    fence_raise(&self->capturing);
+    const python_reader *reader = atomic_load(&python);
+    if (reader)
+        reader->selves(found);
+    fence_lower(&self->capturing);
+}
+
 void capture_start_python(const python_reader *reader, const void *interpreter) {
     interpreter_code = interpreter;
     atomic_store(&python, reader);

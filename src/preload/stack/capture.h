@@ -12,6 +12,9 @@ uint32_t capture_site(site_kind kind, uint64_t size, uint32_t borrowed);
 // shows.
 uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed);
 
+// See python_reader.
+void capture_selves(python_self found[PYTHON_MOST_SELVES]);
+
 // `interpreter` is any address in the interpreter's own code, where native frames stop.
 void capture_start_python(const python_reader *reader, const void *interpreter);
 

@@ -9,6 +9,7 @@
 // In every supported release, though not in the stable ABI.
 PyAPI_FUNC(int) PyCode_Addr2Line(PyCodeObject *code, int offset);
 PyAPI_DATA(PyTypeObject) PyCode_Type;
+PyAPI_DATA(PyTypeObject) PyCell_Type;
 
 #define FIELD(type, object, offset) (*(type *)((char *)(object) + (offset)))
 
@@ -133,6 +134,32 @@ static void visit_frames(python_frame_visitor *visitor, void *context) {
     }
 }
 
+// NULL unless its first variable is called that. The frame keeps the object alive.
+static PyObject *self_of(void *frame) {
+    PyObject *code = code_of(frame);
+    if (!code || Py_TYPE(code) != &PyCode_Type)
+        return NULL;
+    PyObject *names = FIELD(PyObject *, code, layout.code_variables);
+    char space[16];
+    if (!names || Py_TYPE(names) != &PyTuple_Type || Py_SIZE(names) == 0 ||
+        strcmp(text_of(PyTuple_GetItem(names, 0), space, sizeof space), "self") != 0)
+        return NULL;
+    PyObject *self =
+        (PyObject *)(FIELD(uintptr_t, frame, layout.frame_locals) & ~(uintptr_t)PYTHON_TAG_BITS);
+    return self && Py_TYPE(self) == &PyCell_Type ? FIELD(PyObject *, self, sizeof *self) : self;
+}
+
+static void list_selves(python_self found[PYTHON_MOST_SELVES]) {
+    int count = 0;
+    void *frame = innermost_frame();
+    for (int depth = 0; frame && depth < PYTHON_MOST_FRAMES && count < PYTHON_MOST_SELVES;
+         frame = caller_of(frame), depth++) {
+        PyObject *self = self_of(frame);
+        if (self && (count == 0 || found[count - 1].object != (uintptr_t)self))
+            found[count++] = (python_self){(uintptr_t)self, (uintptr_t)Py_TYPE(self)};
+    }
+}
+
 // Whether the field at `offset` is the object that the public attribute gives.
 static bool field_is_attribute(PyObject *object, int offset, const char *name) {
     PyObject *value = PyObject_GetAttrString(object, name);
@@ -173,7 +200,7 @@ static bool string_fits(const char *sample) {
 }
 
 const python_reader *python_reader_start(void) {
-    static const python_reader reader = {stack_key, visit_frames};
+    static const python_reader reader = {stack_key, visit_frames, list_selves};
     if (real_code_dealloc)
         return &reader;
     const python_layout *known = python_layout_of((int)strtol(Py_GetVersion() + 2, NULL, 10));

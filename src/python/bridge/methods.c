@@ -115,6 +115,15 @@ METHOD(blocks_of) {
     return pack_and_free(list, count);
 }
 
+METHOD(native_blocks) {
+    size_t count = 0;
+    TAKING("");
+    native_block *list = library->native_blocks(&count);
+    PyObject *packed = PyBytes_FromStringAndSize((char *)list, (Py_ssize_t)(count * sizeof *list));
+    free(list);
+    return packed;
+}
+
 METHOD(passes_through) {
     unsigned id = 0;
     const char *file = NULL;

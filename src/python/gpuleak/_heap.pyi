@@ -28,6 +28,18 @@ class Graph:
         temporaries, the last two as addresses. Raises TimeoutError or MemoryError at a limit.
         """
 
+    def suspect(self, blocks: list[int], types: list[int], /) -> None:
+        """Have `scan` also keep what holds a block's address, and the instances of these types.
+
+        The types are given by address, and need not be alive.
+        """
+
+    def suspects(self) -> list[tuple[int, list[int]]]:
+        """Their nodes, each with the blocks' addresses that the object holds."""
+
+    def referrers(self, node: int, most: int, /) -> list[int]:
+        """Only before `link`."""
+
     def release(self) -> None: ...
     def watched(self) -> list[tuple[int, Any]]: ...
     def object(self, node: int, /) -> Any:

@@ -70,7 +70,7 @@ void graph_retain(graph *heap) {
     heap->scanned_edge_end = heap->edge_end;
     size_t count = 0;
     for (node_id node = 1; node < heap->node_end; node++)
-        if (heap->flags[node] & NODE_WATCHED)
+        if (heap->flags[node] & (NODE_WATCHED | NODE_SUSPECT))
             enqueue(heap, node, NODE_RETAINED, &count);
 
     for (size_t i = 0; i < count; i++) {

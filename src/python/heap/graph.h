@@ -29,6 +29,7 @@ enum {
     NODE_BLOCK = 1 << 9,     // Stands for an allocation.
     NODE_LIVE = 1 << 10,     // Reachable from a root.
     NODE_PINNED = 1 << 11,   // Not live, yet the collector would spare it.
+    NODE_SUSPECT = 1 << 12,  // It may own native memory. Retained as a watched object is.
 };
 
 typedef struct {

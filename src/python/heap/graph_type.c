@@ -9,6 +9,8 @@
 typedef struct {
     PyObject base;
     graph heap;
+    word_set native_blocks; // These two are for the next scan.
+    word_set native_types;
 } graph_object;
 
 static graph *graph_of(PyObject *self) {
@@ -79,8 +81,26 @@ static bool are_types(PyObject *tuple) {
     return true;
 }
 
+static void forget_native(graph_object *self) {
+    PyMem_Free(self->native_blocks.items);
+    PyMem_Free(self->native_types.items);
+    self->native_blocks = self->native_types = (word_set){0};
+}
+
+static PyObject *suspect(PyObject *self, PyObject *arguments) {
+    graph_object *own = (graph_object *)self;
+    PyObject *blocks = NULL;
+    PyObject *types = NULL;
+    forget_native(own);
+    bool ok = PyArg_ParseTuple(arguments, "OO", &blocks, &types) &&
+              word_set_read(blocks, &own->native_blocks) &&
+              word_set_read(types, &own->native_types);
+    return ok ? none() : NULL;
+}
+
 static PyObject *scan(PyObject *self, PyObject *arguments) {
-    scan_request request = {0};
+    scan_request request = {.native_blocks = ((graph_object *)self)->native_blocks,
+                            .native_types = ((graph_object *)self)->native_types};
     PyObject *array_type = NULL;
     Py_ssize_t memory_limit = 0;
     if (!PyArg_ParseTuple(arguments, "O!O!Odn", &PyTuple_Type, &request.watched, &PyTuple_Type,
@@ -117,6 +137,37 @@ static PyObject *watched(PyObject *self, PyObject *Py_UNUSED(unused)) {
     for (node_id node = 1; list && node < heap->scanned_node_end; node++)
         if ((heap->flags[node] & NODE_WATCHED) && (heap->flags[node] & NODE_OWNED))
             list = with_item(list, Py_BuildValue("IO", node, heap->objects[node]));
+    return list;
+}
+
+static PyObject *suspects(PyObject *self, PyObject *Py_UNUSED(unused)) {
+    const graph *heap = graph_of(self);
+    PyObject *list = PyList_New(0);
+    for (node_id node = 1; list && node < heap->scanned_node_end; node++) {
+        if (!(heap->flags[node] & NODE_SUSPECT) || !(heap->flags[node] & NODE_OWNED))
+            continue;
+        PyObject *thing = heap->objects[node];
+        uint64_t held[MOST_HELD_ADDRESSES];
+        size_t count = suspects_addresses(thing, suspects_holding(Py_TYPE(thing)),
+                                          ((graph_object *)self)->native_blocks, held);
+        PyObject *addresses = PyList_New(0);
+        for (size_t i = 0; i < count; i++)
+            addresses = with_item(addresses, PyLong_FromUnsignedLongLong(held[i]));
+        list = with_item(list, Py_BuildValue("IN", node, addresses));
+    }
+    return list;
+}
+
+static PyObject *referrers(PyObject *self, PyObject *arguments) {
+    const graph *heap = graph_of(self);
+    unsigned node = 0;
+    Py_ssize_t most = 0;
+    if (!PyArg_ParseTuple(arguments, "In", &node, &most) || !is_linked(heap, false) ||
+        !is_node(node, heap->node_end))
+        return NULL;
+    PyObject *list = PyList_New(0);
+    for (edge_id at = heap->first[node]; at && most-- > 0; at = heap->edges[at].next)
+        list = with_item(list, PyLong_FromUnsignedLong(heap->edges[at].node));
     return list;
 }
 
@@ -276,6 +327,7 @@ static PyObject *cycles(PyObject *self, PyObject *Py_UNUSED(unused)) {
 static void destroy(PyObject *self) {
     PyTypeObject *type = Py_TYPE(self);
     graph_release(graph_of(self));
+    forget_native((graph_object *)self);
     PyObject_Free(self);
     Py_DecRef((PyObject *)type);
 }
@@ -284,6 +336,9 @@ static PyMethodDef methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
     {"release", release, METH_NOARGS, NULL},
     {"watched", watched, METH_NOARGS, NULL},
+    {"suspect", suspect, METH_VARARGS, NULL},
+    {"suspects", suspects, METH_NOARGS, NULL},
+    {"referrers", referrers, METH_VARARGS, NULL},
     {"object", object, METH_O, NULL},
     {"address", address_of, METH_O, NULL},
     {"is_referred", is_referred, METH_O, NULL},

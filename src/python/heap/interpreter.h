@@ -21,7 +21,10 @@ typedef struct {
 } gc_generation;
 
 typedef struct {
-    char before_flags[168];
+    PyVarObject head;
+    const char *name;
+    Py_ssize_t basic_size;
+    char before_flags[128];
     unsigned long flags;
     const char *doc;
     traverseproc traverse;

@@ -22,7 +22,8 @@ enum { NODE_SHIFT = 2, EDGE_SHIFT = NODE_SHIFT + GRAPH_ID_BITS };
 
 enum { CLOCK_INTERVAL = 1 << 14, PREFETCH_DISTANCE = 16, KIND_SLOTS = 1024, SMALL_CONTAINER = 16 };
 enum { RING_SLOTS = 32, LIST_PREFETCH_BYTES = 512 };
-enum { KIND_WATCHED = 1, KIND_ARRAY = 2 };
+// Any other kind is KIND_HOLDING plus a `holding`.
+enum { KIND_PLAIN, KIND_WATCHED, KIND_ARRAY, KIND_SUSPECT, KIND_HOLDING };
 
 // The word of an object that has no header to borrow.
 typedef struct {
@@ -93,7 +94,16 @@ static unsigned classify(const scan_request *request, PyTypeObject *type) {
         if (model->traverse && model->traverse == fields_of(type)->traverse)
             return KIND_WATCHED;
     }
-    return 0;
+    if (word_set_has(request->native_types, (uintptr_t)type))
+        return KIND_SUSPECT;
+    holding how = request->native_blocks.count ? suspects_holding(type) : HOLDS_NONE;
+    return how == HOLDS_NONE ? KIND_PLAIN : KIND_HOLDING + how;
+}
+
+static bool is_suspect(const scan *state, PyObject *object, unsigned kind) {
+    uint64_t held[MOST_HELD_ADDRESSES];
+    return kind == KIND_SUSPECT ||
+           suspects_addresses(object, kind - KIND_HOLDING, state->request->native_blocks, held) > 0;
 }
 
 static inline unsigned kind_of(scan *state, PyObject *object) {
@@ -168,14 +178,16 @@ static bool array_matters(scan *state, PyObject *object) {
     if (!base)
         return numpy_owned_objects(array) > 0;
     if (Py_TYPE(base) != state->request->array_type)
-        return has_gc_header(base) || kind_of(state, base);
+        return has_gc_header(base) || kind_of(state, base) == KIND_WATCHED ||
+               kind_of(state, base) == KIND_ARRAY;
     array = (const numpy_array *)base;
     return array->base || numpy_owned_objects(array) > 0;
 }
 
 static inline bool outsider_matters(scan *state, PyObject *object) {
     unsigned kind = kind_of(state, object);
-    return kind == KIND_WATCHED || (kind == KIND_ARRAY && array_matters(state, object));
+    return kind == KIND_WATCHED || (kind == KIND_ARRAY && array_matters(state, object)) ||
+           (kind >= KIND_SUSPECT && is_suspect(state, object, kind));
 }
 
 static int stop_if_it_matters(PyObject *object, void *state) {
@@ -270,6 +282,8 @@ static inline void visit_children(scan *state, node_id node) {
         state->heap->flags[node] |= NODE_WATCHED;
     else if (kind == KIND_ARRAY)
         visit_array(state, (const numpy_array *)object);
+    else if (kind >= KIND_SUSPECT && is_suspect(state, object, kind))
+        state->heap->flags[node] |= NODE_SUSPECT;
 }
 
 static node_id anchor(scan *state, PyObject *object) {

@@ -2,11 +2,14 @@
 #pragma once
 
 #include "heap/graph.h"
+#include "heap/suspects.h"
 
 typedef struct {
     PyObject *watched;  // A tuple of types. Instances of them and of their subclasses are watched.
     PyObject *families; // A tuple of types. So is every type that shares their tp_traverse.
     PyTypeObject *array_type; // numpy.ndarray, or NULL.
+    word_set native_blocks;   // Objects that hold one of these addresses are suspects,
+    word_set native_types;    // and so are the instances of these types.
     double seconds;
 } scan_request;
 

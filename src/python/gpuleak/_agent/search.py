@@ -11,7 +11,7 @@ import _gpuleak
 from gpuleak._agent.records import blind_spot, clean_text, guarded, write
 
 if TYPE_CHECKING:
-    from gpuleak._holders import Holder, Search
+    from gpuleak._holders import Holder, NativeBlock, Search
     from gpuleak._holders.steps import Step
 
 SHARES_PER_RECORD = 4096
@@ -44,6 +44,16 @@ def _without_collecting(work: Callable[[], None]) -> None:
     _heap.quietly(work)
 
 
+def _native_blocks() -> "list[NativeBlock]":
+    from gpuleak._holders import NativeBlock
+
+    found = []
+    for row in struct.iter_unpack("QQIIQIIQ6Q", _gpuleak.native_blocks()):
+        selves = tuple(pair for pair in zip(row[8::2], row[9::2], strict=True) if pair[0])
+        found.append(NativeBlock._make((*row[:5], bool(row[5]), bool(row[6]), row[7], selves)))
+    return found
+
+
 def _search(scope: Scope) -> "tuple[list[LiveBlock], Search]":
     live: list[LiveBlock] = list(struct.iter_unpack("QQII", _gpuleak.blocks(scope)))
     from gpuleak._holders import Block, find_holders
@@ -51,6 +61,7 @@ def _search(scope: Scope) -> "tuple[list[LiveBlock], Search]":
     found = find_holders(
         [Block(address, size, run) for address, size, run, _ in live],
         stack_of=lambda index: _gpuleak.frames_of(live[index][3]),
+        native=_native_blocks(),
     )
     for text in found.blind_spots:
         blind_spot(text)
@@ -114,6 +125,7 @@ def search_now(scope: Scope) -> None:
             contains=holder.contains,
             frees_bytes=holder.frees_bytes,
             gc_helps=holder.gc_helps,
+            inferred_from=holder.inferred_from,
             **vars(holder.bounds),
             **_advice_fields(holder),
         )

@@ -1,6 +1,7 @@
 """Finds the references that keep memory alive.
 
     snapshot   the heap as a graph, with what `readers` and `roots` add to it
+    owners     which object native memory belongs to; `native_holders` describes those
     links      where to cut each path from a root; `cycles` does the same for garbage
     causes     which link answers for which block
     search     puts it in words, with `names`, `paths`, `contents` and `known`
@@ -10,8 +11,8 @@ None of it may run the program's code, so objects are read only as `inspecting` 
 may make a reference cycle either, which would keep tensors alive after the search.
 """
 
-from gpuleak._holders.results import Block, Holder, Search
+from gpuleak._holders.results import Block, Holder, NativeBlock, Search
 from gpuleak._holders.search import find_holders
 from gpuleak._holders.summary import Why, changes_text, why
 
-__all__ = ["Block", "Holder", "Search", "Why", "changes_text", "find_holders", "why"]
+__all__ = ["Block", "Holder", "NativeBlock", "Search", "Why", "changes_text", "find_holders", "why"]

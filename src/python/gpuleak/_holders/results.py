@@ -15,6 +15,21 @@ class Block(NamedTuple):
     run: int
 
 
+class NativeBlock(NamedTuple):
+    """One that is straight from the driver."""
+
+    address: int
+    size: int
+    run: int
+    site: int
+    order: int  # Of allocation.
+    is_reserve: bool
+    is_shared: bool  # Through CUDA IPC.
+    former_self: int  # The address of the last `self` that had a block at this address before.
+    # Of each `self` that asked for it, innermost first: its address, and its type's.
+    selves: tuple[tuple[int, int], ...]
+
+
 class Content(TypedDict):
     what: str
     bytes: int
@@ -59,6 +74,7 @@ class Holder:
     bounds: Bounds
     advice: "Advice"
     aliases: list[Alias]
+    inferred_from: str = ""  # The evidence, unless references lead all the way to the memory.
 
     @property
     def held_by(self) -> list[str]:

@@ -16,9 +16,10 @@ from gpuleak._holders.evidence import Evidence, Stack
 from gpuleak._holders.known import ADAPTERS, METRIC
 from gpuleak._holders.links import find_links
 from gpuleak._holders.names import title_of, title_step
+from gpuleak._holders.native_holders import other_processes, owned_by
 from gpuleak._holders.paths import Cycle, Link, Path, Paths
 from gpuleak._holders.readers import active_readers
-from gpuleak._holders.results import Alias, Block, Holder, Search
+from gpuleak._holders.results import Alias, Block, Holder, NativeBlock, Search
 from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.steps import Step
@@ -50,11 +51,12 @@ def find_holders(
     blocks: Sequence[Block],
     *,
     stack_of: Callable[[int], Stack] | None = None,
+    native: Sequence[NativeBlock] = (),
     seconds: float = SECONDS,
     memory_bytes: int = MEMORY_BYTES,
 ) -> Search:
     """`stack_of` says where the block with that index was allocated."""
-    return _heap.quietly(search, blocks, seconds, memory_bytes, stack_of)[0]
+    return _heap.quietly(search, blocks, seconds, memory_bytes, stack_of, native)[0]
 
 
 def search(
@@ -62,6 +64,7 @@ def search(
     seconds: float,
     memory_bytes: int,
     stack_of: Callable[[int], Stack] | None = None,
+    native: Sequence[NativeBlock] = (),
 ) -> tuple[Search, Sequence[Block], list[str]]:
     """Call through _heap.quietly. Without `blocks` it lists them itself, with their devices."""
     lock = _lock
@@ -75,8 +78,8 @@ def search(
             stack.callback(snapshot.close)  # Last, as it may run finalizers.
             for reader in readers:
                 stack.enter_context(reader.quiet())
-            snapshot.take(blocks, memory_bytes)
-            return _Explainer(snapshot, stack_of).explain(), snapshot.blocks, snapshot.devices
+            snapshot.take(blocks, memory_bytes, native)
+            return _Explainer(snapshot, stack_of).explain(native), snapshot.blocks, snapshot.devices
     except TimeoutError:
         reason = f"it reached its time limit of {seconds:g} s"
     except MemoryError:
@@ -104,7 +107,7 @@ class _Explainer:
         self._bystanders: set[Link] = set()
         self._blind_spots: list[str] = []
 
-    def explain(self) -> Search:
+    def explain(self, native: Sequence[NativeBlock]) -> Search:
         snapshot, paths = self._snapshot, self._paths
         causes = group(paths, self._links)
         self._bystanders = bystanders(paths, causes)
@@ -119,7 +122,8 @@ class _Explainer:
         parts = [
             (cause, blocks)
             for cause in causes + garbage
-            for blocks in self._by_device(cause.blocks)
+            for alike in self._by_evidence(cause.blocks)
+            for blocks in self._by_device(alike)
         ]
         parts.sort(key=lambda part: -snapshot.size_of(part[1]))
         holders = [
@@ -128,7 +132,16 @@ class _Explainer:
         ]
         held = {index for holder in holders for index in holder.blocks}
         unexplained = [index for index in range(len(snapshot.blocks)) if index not in held]
+        if shared := other_processes(snapshot.blocks, unexplained, native):
+            holders += shared
+            holders.sort(key=lambda holder: -sum(snapshot.blocks[at].size for at in holder.blocks))
+            unexplained = sorted(set(unexplained).difference(*(h.blocks for h in shared)))
         return Search(holders, unexplained, blind_spots=self._blind_spots[:1])
+
+    def _by_evidence(self, blocks: set[int]) -> list[set[int]]:
+        """What is only inferred is kept apart, so that it casts no doubt on the rest."""
+        inferred = self._snapshot.inferred.keys() & blocks
+        return [blocks - inferred, inferred] if inferred else [blocks]
 
     def _by_device(self, blocks: set[int]) -> list[set[int]]:
         devices, first = self._snapshot.devices, self._snapshot.first_block
@@ -157,7 +170,7 @@ class _Explainer:
             case = self._evidence.full(cause.links, blocks, rivals, frees)
         steps, notes, cut = self._render(link, link.onward)
         is_passing = case.origin is Origin.HANDLED_EXCEPTION
-        return Holder(
+        holder = Holder(
             key=cause.key,
             blocks=sorted(block - snapshot.first_block for block in blocks),
             garbage=link.cycle is Cycle.COLLECTABLE,
@@ -174,6 +187,10 @@ class _Explainer:
             advice=self._advise(case, with_source=fully),
             aliases=self._aliases(cause, displaced),
         )
+        if next(iter(blocks)) not in snapshot.inferred:
+            return holder
+        largest = max(blocks, key=lambda block: snapshot.block(block).size)
+        return owned_by(holder, snapshot.inferred[largest], snapshot.size_of(blocks))
 
     def _advise(self, case: Case, with_source: bool) -> Advice:
         try:

@@ -9,8 +9,9 @@ from typing import Any
 
 from gpuleak import _heap
 from gpuleak._holders import inspecting
+from gpuleak._holders.owners import Owner, Owners
 from gpuleak._holders.readers import Extent, Reader
-from gpuleak._holders.results import Block
+from gpuleak._holders.results import Block, NativeBlock
 from gpuleak._holders.roots import Root, Roots, Tier
 from gpuleak._holders.torch_reader import (
     GRAD,
@@ -31,6 +32,13 @@ def _cells(thing: object) -> set[int]:
     return set(map(id, thing.__closure__ or ())) if type(thing) is FunctionType else set()
 
 
+def _beside(blocks: Sequence[Block], native: Sequence[NativeBlock]) -> list[NativeBlock]:
+    """The native blocks among these, with the others from their stacks, which are evidence too."""
+    addresses = {block[0] for block in blocks} if native else set()
+    sites = {block.site for block in native if block.address in addresses and not block.is_reserve}
+    return [block for block in native if block.site in sites]
+
+
 class Snapshot:
     def __init__(self, readers: list[Reader], seconds: float) -> None:
         self.graph = _heap.Graph()
@@ -40,6 +48,7 @@ class Snapshot:
         self.starts: list[int] = []  # The roots, with a zero after each tier.
         self.tiers: dict[int, Tier] = {}
         self.owners: dict[int, list[int]] = {}  # For a block's node, the nodes that point into it.
+        self.inferred: dict[int, Owner] = {}  # By block, where no reader knows its owner.
         self.roles: dict[int, str] = {}  # Which nodes are weights, gradients or saved tensors.
         self.graph_heads: set[int] = set()  # The nodes that are some tensor's grad_fn.
         self._readers = readers
@@ -86,8 +95,15 @@ class Snapshot:
             self._reader_by_type[id(cls)] = next(fitting, None)
         return self._reader_by_type[id(cls)]
 
-    def take(self, blocks: Sequence[Block] | None, memory_limit: int) -> None:
+    def take(
+        self, blocks: Sequence[Block] | None, memory_limit: int, native: Sequence[NativeBlock] = ()
+    ) -> None:
         """Without `blocks`, every allocation that a reader finds is one."""
+        native = _beside(blocks or (), native)
+        self.graph.suspect(
+            [block.address for block in native],
+            list({cls for block in native for _, cls in block.selves}),
+        )
         self._node_end, frames = self.graph.scan(
             tuple(cls for reader in self._readers for cls in reader.types),
             tuple(cls for reader in self._readers for cls in reader.families),
@@ -105,6 +121,7 @@ class Snapshot:
             self._list_blocks(watched)
         else:
             self._match_blocks(watched, blocks)
+            self._infer_owners(native)
         for block, owners in self.owners.items():
             for owner in owners:
                 self._pairs += owner, block
@@ -223,6 +240,13 @@ class Snapshot:
                         continue
                     block = by_start[starts[at]]
                 self.owners.setdefault(block, []).append(node)
+
+    def _infer_owners(self, native: Sequence[NativeBlock]) -> None:
+        found = Owners(self.graph, self.check_time).find(native) if native else {}
+        for node, block in enumerate(self.blocks if found else (), self.first_block):
+            if block.address in found and node not in self.owners:
+                self.inferred[node] = found[block.address]
+                self.owners[node] = [self.inferred[node].node]
 
     def _list_blocks(self, watched: list[tuple[int, Any, Reader]]) -> None:
         extents: list[tuple[Extent, int]] = []

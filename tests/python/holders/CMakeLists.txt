@@ -1,0 +1,5 @@
+add_library(engines MODULE engines.c)
+target_compile_definitions(engines PRIVATE Py_LIMITED_API=0x030A0000)
+target_include_directories(engines SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
+target_link_libraries(engines PRIVATE stand_in_cuda)
+set_target_properties(engines PROPERTIES PREFIX "" SUFFIX ".abi3.so")
