@@ -100,6 +100,12 @@ typedef struct {
     bool (*hold_backward)(bool hold);
     int (*waiting_for_backward)(void);
 
+    void (*defer_questions)(void (*ask)(void));
+    void (*attend_to_questions)(void);
+    bool (*question_is_waiting)(void);
+    uint64_t (*begin_answer)(void);
+    void (*end_answer)(uint64_t question, const char *problem);
+
     void (*note_limit)(int device, int64_t bytes);
     int64_t (*tensor_bytes)(int device);
     void (*defer_out_of_memory)(void);

@@ -57,6 +57,17 @@ def hold_backward(hold: bool, /) -> bool:
     """Keep other threads' backward passes from starting. False if another thread does already."""
 
 def waiting_for_backward() -> int: ...
+def pause_main_thread(pause: bool, /) -> None:
+    """From another thread: have it wait, at its next instruction, for a few seconds at most."""
+
+def attend_to_questions() -> None:
+    """Hear a question of `gpuleak why`, if there is one. It is answered at a safe point."""
+
+def question_is_waiting() -> bool: ...
+def begin_answer() -> int: ...
+def end_answer(question: int, problem: str, /) -> None:
+    """`problem` is empty if the holders were named."""
+
 def note_limit(device: int, size: int, /) -> None: ...
 def frames_of(site: int, /) -> list[tuple[str, int]]:
     """The file and line of its Python frames, innermost first."""

@@ -12,6 +12,20 @@ static const remedy *remedy_for(remedy_list remedies, const char *when) {
     return NULL;
 }
 
+static void adopt(report_finding *finding, const remedy *chosen) {
+    finding->advice = chosen->text;
+    finding->edits = chosen->edits;
+    finding->stored_at =
+        (report_frame){.file = chosen->file, .line = chosen->line, .function = chosen->function};
+}
+
+void advice_without_verdict(report_finding *holder) {
+    const remedy *chosen = remedy_for(holder->remedies, "any");
+    holder->advice = "";
+    if (chosen)
+        adopt(holder, chosen);
+}
+
 static void advise_finding(report_finding *finding, arena *kept) {
     bool grows = finding->verdict == VERDICT_LEAK && finding->within_run;
     const remedy *chosen =
@@ -21,10 +35,7 @@ static void advise_finding(report_finding *finding, arena *kept) {
         finding->advice = finding->advice ? finding->advice : unheld_advice(finding, kept);
         return;
     }
-    finding->advice = chosen->text;
-    finding->edits = chosen->edits;
-    finding->stored_at =
-        (report_frame){.file = chosen->file, .line = chosen->line, .function = chosen->function};
+    adopt(finding, chosen);
 }
 
 // Whether `whole` has all the lines of `part`, in their order.

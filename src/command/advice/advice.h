@@ -7,3 +7,6 @@
 
 // Sets each finding's `advice`, `stored_at` and `edits`, and the advice for each failure.
 void advice_choose(sweep_report *report, arena *kept);
+
+// The same for a holder that has not been judged: the remedy that is safe with any verdict.
+void advice_without_verdict(report_finding *holder);

@@ -23,6 +23,7 @@ static void print_help(unsigned command) {
     if (command == FOR_LAUNCH)
         puts("Usage: gpuleak [OPTIONS] [--] COMMAND [ARG...]\n"
              "       gpuleak report [OPTIONS] DIR\n"
+             "       gpuleak why PID\n"
              "       gpuleak ps\n"
              "       gpuleak doctor [PYTHON]\n\n"
              "Run a command, and report the memory that outlives each of its runs.\n");

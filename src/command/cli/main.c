@@ -7,6 +7,7 @@
 #include "cli/launch.h"
 #include "cli/ps.h"
 #include "cli/report.h"
+#include "cli/why.h"
 #include "options/services.h"
 #include "util/memory.h"
 
@@ -33,6 +34,7 @@ static const struct {
     {"report", report_main, NULL},
     {"doctor", doctor_main, NULL},
     {"ps", ps_main, NULL},
+    {"why", why_main, NULL},
     {SERVICE_WATCH, NULL, bare_start_watcher},
     {SERVICE_CONCLUDE, NULL, bare_conclude},
     {SERVICE_REFRESH, NULL, refresh},

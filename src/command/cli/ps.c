@@ -10,6 +10,8 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "cli/arguments.h"
+#include "cli/unwatched.h"
+#include "watch/asking.h"
 #include "watch/occupants.h"
 #include "watch/secrets.h"
 
@@ -83,6 +85,11 @@ static void print_occupant(const occupancy *seen, const occupant *one) {
     print_memory(&seen->view, pid, false);
     if (one->keeps)
         print_memory(&seen->view, one->keeps, true);
+    mailbox *box = asking_open(pid);
+    if (box || unwatched_can_ask(pid))
+        printf("  %-8s gpuleak why %d\n", "ask it", (int)pid);
+    if (box)
+        asking_close(box);
     if (one->parent_is_dead)
         printf("  %-8s kill -KILL %d\n", "end it", (int)pid);
 }

@@ -15,6 +15,7 @@
 #include "base/warn.h"
 #include "cli/arguments.h"
 #include "cli/files.h"
+#include "cli/judging.h"
 #include "cli/latest.h"
 #include "cli/stored.h"
 #include "cli/symbols.h"
@@ -30,17 +31,6 @@
 #include "report/json_reader.h"
 #include "report/render.h"
 #include "util/memory.h"
-#include "watch/nvml.h"
-
-// Of a process on another machine, only its journal's end can tell.
-static bool is_running(identity who) {
-    return who.host != identity_this_host() || identity_is_alive(who);
-}
-
-static smi_number number_gpu(const char *uuid) {
-    int number = nvml_number_of(uuid);
-    return (smi_number){number >= 0, number};
-}
 
 static record_outcome take_record(const record *entry, void *all) {
     return judge_take_record(all, entry) ? RECORD_TAKEN : RECORD_INVALID;
@@ -48,18 +38,14 @@ static record_outcome take_record(const record *entry, void *all) {
 
 static sweep *read_journals(const journal_set *journals, const options *given, report_moment moment,
                             arena *kept) {
-    sweep *all = judge_new(
-        (judge_settings){
-            .name = journals->sweep,
-            .tolerance = given->text[OPTION_TOLERANCE] ? options_tolerance(given) : -1,
-            .run_function = moment == MOMENT_ASKED ? NULL : given->text[OPTION_RUN_FUNCTION],
-            .first_has_ended = moment == MOMENT_EXIT || moment == MOMENT_LAUNCH_ENDED,
-            .name_native_frame = symbols_name_frame,
-            .is_running = is_running,
-            // NVML is slow to start, and nobody reads what is made at a boundary.
-            .number_gpu = moment == MOMENT_BOUNDARY ? NULL : number_gpu,
-        },
-        kept);
+    judge_settings settings = judging_here();
+    settings.name = journals->sweep;
+    settings.tolerance = given->text[OPTION_TOLERANCE] ? options_tolerance(given) : -1;
+    settings.run_function = moment == MOMENT_ASKED ? NULL : given->text[OPTION_RUN_FUNCTION];
+    settings.first_has_ended = moment == MOMENT_EXIT || moment == MOMENT_LAUNCH_ENDED;
+    if (moment == MOMENT_BOUNDARY) // NVML is slow to start, and nobody reads what is made then.
+        settings.number_gpu = NULL;
+    sweep *all = judge_new(settings, kept);
     ARRAY_EACH (path, journals->paths) {
         journal_reading reading = journal_read_path(*path, kept, take_record, all);
         bool being_written =

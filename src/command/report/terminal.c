@@ -99,7 +99,7 @@ static void write_frame(layout *page, const char *label, const report_frame *fra
     layout_end_line(page);
 }
 
-static void write_fix(layout *page, const report_finding *finding) {
+void terminal_fix(layout *page, const report_finding *finding) {
     if (fix_quotes_store(finding))
         write_row(page, "stored at", describe_frame(&finding->stored_at));
     else if (finding->stored_at.line > 0)
@@ -185,7 +185,7 @@ static void write_suppression(layout *page, const report_finding *finding) {
 
 static void write_finding(layout *page, const run_index *index, const report_finding *finding) {
     write_title(page, index->report, finding);
-    write_fix(page, finding);
+    terminal_fix(page, finding);
     write_stack(page, "allocated", finding->allocated_at, finding->allocated_inside);
     if (finding->process.pids.count)
         write_process(page, &finding->process);
@@ -205,7 +205,7 @@ static void write_brief_finding(layout *page, const sweep_report *report,
     write_title(page, report, finding);
     bool needs_change = finding->verdict != VERDICT_KEPT || describe_lingered(finding);
     if (advise && !finding->suppressed.line && needs_change) {
-        write_fix(page, finding);
+        terminal_fix(page, finding);
         if (own && finding->stored_at.line <= 0)
             write_frame(page, "allocated", own);
     } else if (own && !describe_names_holder(finding->held_by)) {
@@ -342,6 +342,12 @@ static void write_headline(layout *page, const sweep_report *report) {
         layout_end_line(page);
     }
     free(inference);
+}
+
+void terminal_findings(layout *page, const run_index *index) {
+    write_findings(page, index, true);
+    write_findings(page, index, false);
+    write_sentences(page, "could not judge", index->report->unjudged_because, (text_list){0});
 }
 
 static void write_report(layout *page, const run_index *index) {

@@ -17,8 +17,15 @@ void terminal_rest(layout *page, int column, size_t count, size_t shown, const c
 // "weights 48 MiB, gradients 48 MiB". The caller frees it.
 char *terminal_contents(content_list parts);
 
-// The list of a job's largest holders, if it has any.
+// The list of a job's largest holders, if it has any, and one entry of such a list.
 void terminal_holders(layout *page, const sweep_report *report);
+void terminal_holder(layout *page, const report_finding *holder, bool with_place);
+
+// All other findings, and what could not be judged.
+void terminal_findings(layout *page, const run_index *index);
+
+// The rows of a finding's storing line and its advice.
+void terminal_fix(layout *page, const report_finding *finding);
 
 // What only the baseline has.
 void terminal_missing(layout *page, const sweep_report *report);

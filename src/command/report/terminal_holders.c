@@ -45,7 +45,7 @@ static void write_below(layout *page, int column, const char *label, char *text)
     layout_end_line(page);
 }
 
-static void write_holder(layout *page, const report_finding *holder, bool with_place) {
+void terminal_holder(layout *page, const report_finding *holder, bool with_place) {
     layout_tab(page, 2);
     terminal_size(page, holder->bytes);
     int column = page->column;
@@ -87,7 +87,7 @@ void terminal_holders(layout *page, const sweep_report *report) {
                   *place ? ", " : "", place);
     layout_end_line(page);
     for (size_t i = 0; i < shown.count; i++)
-        write_holder(page, shown.items[i], !*place);
+        terminal_holder(page, shown.items[i], !*place);
     terminal_rest(page, 2, count, HOLDERS, "holder");
     free(place);
 }

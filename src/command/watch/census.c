@@ -47,10 +47,14 @@ static bool contains(const char *piece, const char *text) {
     return strstr(piece, text);
 }
 
+char *census_find_mapping(pid_t pid, const char *text) {
+    return find_piece(pid, "maps", '\n', contains, text);
+}
+
 mark census_find_mark(pid_t pid, const identity *parent) {
     static const char prefix[] = "memfd:" MARK_PREFIX ":";
     char *wanted = memory_format("%s%s", prefix, parent ? identity_format(*parent).text : "");
-    char *line = find_piece(pid, "maps", '\n', contains, wanted);
+    char *line = census_find_mapping(pid, wanted);
     mark found = {0};
     if (line) {
         char *rest = strstr(line, prefix) + strlen(prefix);

@@ -25,6 +25,9 @@ typedef struct {
 // The process's mark from this parent, or any mark if `parent` is NULL.
 mark census_find_mark(pid_t pid, const identity *parent);
 
+// The first line of its mappings that has this text, or NULL. The caller frees it.
+char *census_find_mapping(pid_t pid, const char *text);
+
 typedef enum {
     DEVICE_FORBIDDEN, // We may not look.
     DEVICE_CLOSED,

@@ -33,6 +33,8 @@
     R(out_of_memory, F(integer, device) F(integer, total) F(integer, free) F(integer, time_us) \
                      F(integer, run) F(integer, requested) F(integer, site)) \
     R(limit, F(integer, device) F(integer, bytes)) \
+    R(question, F(integer, time_us)) \
+    R(answer, F(integer, time_us) F(flag, searched) F(text, problem)) \
     R(exit, F(integer, time_us)) \
     /* In a journal, by the agent. */ \
     R(label, F(integer, run) F(text, tool) F(text, id) F(text, name) F(pairs, params) \
@@ -46,6 +48,7 @@
               F(flag, model) F(flag, kv_cache) F(flag, in_call) \
               F(remedies, remedies) F(holders, aliases) F(text, inferred_from)) \
     R(largest_holders, F(holders, holders)) \
+    R(held, F(holders, holders)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
     R(check, F(integer, device) F(integer, tracked) F(integer, allocated)) \
     /* In a roster, by the process itself. */ \

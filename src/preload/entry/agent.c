@@ -5,6 +5,7 @@
 #include "hooks/virtual_memory.h"
 #include "journal/roster_writer.h"
 #include "runs/checkpoints.h"
+#include "runs/questions.h"
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
@@ -73,6 +74,11 @@ const agent_interface *agent_functions(void) {
         .warn_if_due = checkpoints_warn_if_due,
         .hold_backward = backward_hold,
         .waiting_for_backward = backward_waiting,
+        .defer_questions = questions_defer_to_agent,
+        .attend_to_questions = questions_attend,
+        .question_is_waiting = questions_are_waiting,
+        .begin_answer = questions_begin_answer,
+        .end_answer = questions_end_answer,
         .note_limit = checkpoints_note_limit,
         .tensor_bytes = devices_tensor_bytes,
         .defer_out_of_memory = devices_defer_to_agent,

@@ -7,8 +7,10 @@
 #include "journal/roster_writer.h"
 #include "ledger/ledger.h"
 #include "processes/holdings.h"
+#include "processes/listener.h"
 #include "processes/marks.h"
 #include "processes/wandb_run.h"
+#include "runs/questions.h"
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "support/blind_spots.h"
@@ -17,9 +19,16 @@
 #include "support/per_process.h"
 #include "support/settings.h"
 
+static void carry_on_in_parent(void) {
+    marks_after_fork_in_parent();
+    listener_after_fork();
+}
+
 static void start_afresh_in_child(void) {
+    questions_after_fork();
     per_process_forget();
     settings_after_fork();
+    listener_note_first_thread();
     blind_spots_after_fork();
     ledger_after_fork();
     backward_after_fork();
@@ -32,7 +41,8 @@ __attribute__((constructor)) static void start(void) {
     settings_load();
     exit_install();
     if (settings.watching) {
-        pthread_atfork(marks_before_fork, marks_after_fork_in_parent, start_afresh_in_child);
+        pthread_atfork(marks_before_fork, carry_on_in_parent, start_afresh_in_child);
+        listener_note_first_thread();
         roster_writer_start();
         wandb_run_detect();
         python_offer_agent();

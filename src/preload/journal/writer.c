@@ -150,6 +150,10 @@ bool journal_failed(void) {
     return journal.state == FAILED;
 }
 
+const char *journal_stem(void) {
+    return journal.stem;
+}
+
 uint32_t journal_generation(void) {
     return settings.forks + 1;
 }

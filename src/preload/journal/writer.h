@@ -11,6 +11,9 @@ bool journal_open(void);
 bool journal_started(void);
 bool journal_failed(void);
 
+// The file's path, less its suffix.
+const char *journal_stem(void);
+
 // Differs between a parent's journal and its forked child's. Never zero.
 uint32_t journal_generation(void);
 

@@ -4,6 +4,7 @@
 #include "journal/roster_writer.h"
 #include "journal/writer.h"
 #include "ledger/ledger.h"
+#include "runs/questions.h"
 #include "runs/snapshot.h"
 #include "support/per_process.h"
 #include "support/settings.h"
@@ -16,6 +17,7 @@ PER_PROCESS _Atomic uint64_t holdings_notable_size[MEMORY_KINDS];
 static PER_PROCESS _Atomic int64_t noted_bytes; // Of the GPU, once `noted_gpu` is set.
 static PER_PROCESS atomic_bool noted_gpu;
 static PER_PROCESS atomic_bool introduced;
+static PER_PROCESS bool ignores_cpu;
 
 holdings holdings_now(void) {
     holdings held = {.cpu_bytes = ledger_live(MEMORY_CPU, 0), .used_gpu = ledger_has_seen_gpu()};
@@ -63,8 +65,9 @@ static void look_less_often(holdings held) {
 }
 
 void holdings_take_stock(void) {
+    questions_look();
     holdings held = holdings_now();
-    if (!holdings_matter(held))
+    if (!holdings_matter(held) || (ignores_cpu && !held.used_gpu))
         return;
     int64_t bytes = held.used_gpu ? held.gpu_bytes : held.cpu_bytes;
     bool first_gpu_use = held.used_gpu && !noted_gpu && !atomic_exchange(&noted_gpu, true);
@@ -76,6 +79,7 @@ void holdings_take_stock(void) {
     if (first_note)
         open_journal();
     note_holdings((holds_record){.gpu = held.used_gpu, .bytes = bytes}, first_note);
+    questions_attend();
 }
 
 void holdings_leave(int exit_code) {
@@ -90,5 +94,6 @@ void holdings_leave(int exit_code) {
 }
 
 void holdings_after_fork(bool inherits) {
-    holdings_notable_size[MEMORY_CPU] = inherits ? UINT64_MAX : 0;
+    ignores_cpu = inherits;
+    holdings_notable_size[MEMORY_CPU] = inherits ? NOTABLE_SIZE : 0;
 }

@@ -10,6 +10,7 @@
 #include "runs/devices.h"
 #include "runs/host_memory.h"
 #include "runs/progress.h"
+#include "runs/questions.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
 #include "stack/backward.h"
@@ -136,6 +137,7 @@ __attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int de
     if (*past && !runs_are_finished())
         take_checkpoint(*past, ended, memory, device);
     state_unlock();
+    questions_attend();
 
     void (*ask)(void) = ask_agent;
     if (ask && (search_due || warning_due))

@@ -50,6 +50,9 @@ PASS(search_due, int, "p", PyLong_FromLong)
 PASS(hold_backward, int, "p", PyBool_FromLong)
 PASS_NOTHING(waiting_for_backward, PyLong_FromLong)
 PASS_NOTHING(growth_search_due, PyBool_FromLong)
+PASS_NOTHING(attend_to_questions, NONE)
+PASS_NOTHING(question_is_waiting, PyBool_FromLong)
+PASS_NOTHING(begin_answer, PyLong_FromUnsignedLongLong)
 PASS(set_up, int, "p", PyBool_FromLong)
 PASS(array_freed, unsigned long long, "K", PyBool_FromLong)
 PASS(block_released, unsigned long long, "K", PyBool_FromLong)
@@ -160,6 +163,14 @@ METHOD(report_out_of_memory) {
 METHOD(warn_if_due) {
     TAKING("");
     WITHOUT_GIL(library->warn_if_due());
+    Py_RETURN_NONE;
+}
+
+METHOD(end_answer) {
+    unsigned long long question = 0;
+    const char *problem = NULL;
+    TAKING("Ks", &question, &problem);
+    library->end_answer(question, problem);
     Py_RETURN_NONE;
 }
 

@@ -1,5 +1,5 @@
-// Calls the agent soon after a hook has asked for it. A hook can neither take the GIL nor run
-// Python.
+// Calls the agent soon after a hook, or the listener, has asked for it. Neither can take the GIL or
+// run Python.
 //
 // The main thread is reached by a pending call, between two of its own instructions. A server's
 // main thread is often blocked for good, so work on any other gets a thread of ours, which lives
@@ -11,7 +11,7 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
-enum { CLOSED = -1, PATIENCE_AT_EXIT_MS = 35000 };
+enum { CLOSED = -1, PATIENCE_AT_EXIT_MS = 35000, LONGEST_PAUSE_MS = 5000 };
 
 static PyObject *attend;
 static PyObject *set_compiler; // Or NULL.
@@ -19,6 +19,8 @@ static PyObject *set_compiler; // Or NULL.
 // The process that has a request under way, so that a forked child's is taken for none.
 static _Atomic pid_t pending_in;
 static _Atomic pid_t thread_in;
+static _Atomic pid_t pause_pending_in;
+static _Atomic pid_t paused_in;
 
 static bool claim(_Atomic pid_t *request) {
     pid_t seen = *request;
@@ -69,16 +71,46 @@ static bool start_thread(void) {
     return started && pthread_detach(thread) == 0;
 }
 
-// A request that fails, or is not answered, is made again at the next checkpoint.
+static bool is_main_thread(void) {
+    return syscall(SYS_gettid) == getpid();
+}
+
+// A request that fails, or is not answered, is made again at the next checkpoint or ring.
 static void ask(void) {
-    if (thread_in == CLOSED || !PyGILState_GetThisThreadState())
+    if (thread_in == CLOSED)
         return;
-    if (syscall(SYS_gettid) == getpid()) {
+    if (is_main_thread()) {
         if (claim(&pending_in) && Py_AddPendingCall(on_main_thread, NULL) != 0)
             pending_in = 0;
     } else if (claim(&thread_in) && !start_thread()) {
         thread_in = 0;
     }
+}
+
+static void ask_from_hook(void) {
+    if (thread_in != CLOSED && PyGILState_GetThisThreadState())
+        ask();
+}
+
+// It gives up in the end, as it may be holding a lock that the search needs.
+static int wait_out_pause(void *unused) {
+    (void)unused;
+    PyThreadState *thread = PyEval_SaveThread();
+    for (int waited = 0; paused_in == getpid() && waited < LONGEST_PAUSE_MS; waited++)
+        usleep(1000);
+    PyEval_RestoreThread(thread);
+    pause_pending_in = 0;
+    return 0;
+}
+
+// A search refers to every object. Were the program to run on meanwhile, the model that it deleted
+// would still be there as it loaded the next.
+static PyObject *pause_main_thread(PyObject *module, PyObject *on) {
+    (void)module;
+    paused_in = on == Py_True && !is_main_thread() ? getpid() : 0;
+    if (paused_in && claim(&pause_pending_in) && Py_AddPendingCall(wait_out_pause, NULL) != 0)
+        pause_pending_in = 0;
+    Py_RETURN_NONE;
 }
 
 void safe_points_close(void) {
@@ -93,7 +125,8 @@ void safe_points_close(void) {
 static PyObject *attend_with(PyObject *module, PyObject *function) {
     (void)module;
     attend = Py_NewRef(function);
-    library->defer_checkpoints(ask);
+    library->defer_checkpoints(ask_from_hook);
+    library->defer_questions(ask);
     Py_RETURN_NONE;
 }
 
@@ -105,6 +138,7 @@ static PyObject *suspend_compiler_with(PyObject *module, PyObject *function) {
 
 PyMethodDef safe_point_methods[] = {
     {"attend_with", attend_with, METH_O, NULL},
+    {"pause_main_thread", pause_main_thread, METH_O, NULL},
     {"suspend_compiler_with", suspend_compiler_with, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

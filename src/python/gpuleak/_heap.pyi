@@ -77,6 +77,9 @@ class Graph:
 def quietly(function: Callable[..., _Result], /, *arguments: Any) -> _Result:
     """Call it uninterrupted, with the collector and tracing off, and bring no collection nearer."""
 
+def quietly_soon(function: Callable[[], object], /) -> None:
+    """Have the main thread do that, between two of its instructions."""
+
 def uninterrupted(function: _Function, /) -> _Function:
     """Make the program's signal handlers wait until it has returned, as they do for C functions.
 

@@ -51,6 +51,19 @@ static PyObject *quietly(PyObject *Py_UNUSED(module), PyObject *const *given, Py
     return result;
 }
 
+static int call_quietly(void *function) {
+    PyObject *result = quietly(NULL, (PyObject *[]){function}, 1);
+    Py_DecRef(function);
+    Py_DecRef(result);
+    return result ? 0 : -1;
+}
+
+static PyObject *quietly_soon(PyObject *Py_UNUSED(module), PyObject *function) {
+    if (Py_AddPendingCall(call_quietly, function) == 0)
+        Py_IncRef(function);
+    Py_RETURN_NONE;
+}
+
 static PyObject *call_held(PyObject *function, PyObject *arguments, PyObject *keywords) {
     signals_hold();
     PyObject *result = PyObject_Call(function, arguments, keywords);
@@ -95,6 +108,7 @@ static bool watch_forks(void) {
 int quiet_add_functions(PyObject *module) {
     static PyMethodDef functions[] = {
         {"quietly", (PyCFunction)(void (*)(void))quietly, METH_FASTCALL, NULL},
+        {"quietly_soon", quietly_soon, METH_O, NULL},
         {"uninterrupted", uninterrupted, METH_O, NULL},
         {NULL, NULL, 0, NULL},
     };

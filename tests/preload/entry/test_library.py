@@ -9,8 +9,8 @@ from support.paths import LIBRARY, ROOT, built
 
 # What the library may call. A name that is added here runs in every process of a job, perhaps
 # inside an allocation, a signal handler or a fork's child: think about that first. Left out on
-# purpose are stdio's streams, which are the program's; fork, system and pthread_create; and all
-# that keeps hidden state, such as strtok, rand, localtime and setlocale.
+# purpose are stdio's streams, which are the program's; fork and system; and all that
+# keeps hidden state, such as strtok, rand, localtime and setlocale.
 MAY_IMPORT = {
     "text and bytes": """
         bcmp bsearch memchr memcmp memcpy memmem memmove memrchr memset qsort snprintf sprintf
@@ -34,6 +34,7 @@ MAY_IMPORT = {
     """,
     "the loader": "dl_iterate_phdr dladdr dlerror dlopen dlvsym",
     "starting the command": "clone execve waitpid",
+    "being asked": "pthread_create pthread_join shmat shmctl shmdt shmget",
     "handlers": "__cxa_atexit __register_atfork on_exit",
     "added by the compiler": "__stack_chk_fail __tls_get_addr",
 }

@@ -26,6 +26,11 @@ def describe_error(error: Exception) -> str:
     return f"{type(error).__name__}: {_heap.hide_secrets(str(error))}"
 
 
+def is_programs(error: Exception) -> bool:
+    """wandb stops a run by throwing exactly this into its thread, wherever that is."""
+    return type(error) is Exception and not error.args
+
+
 def guarded(
     what: str, *, unjudged: bool = False
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result | None]]:
@@ -40,8 +45,7 @@ def guarded(
             try:
                 return function(*args, **kwargs)
             except Exception as error:
-                # wandb stops a run by throwing exactly this into its thread, wherever that is.
-                if type(error) is Exception and not error.args:
+                if is_programs(error):
                     raise
                 text = f"Could not {what} ({describe_error(error)}). Update gpuleak."
                 blind_spot(text, unjudged=unjudged, warn=True)

@@ -4,7 +4,7 @@ import enum
 import struct
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import _gpuleak
@@ -54,7 +54,7 @@ def _native_blocks() -> "list[NativeBlock]":
     return found
 
 
-def _search(scope: Scope) -> "tuple[list[LiveBlock], Search]":
+def find(scope: Scope) -> "tuple[list[LiveBlock], Search]":
     live: list[LiveBlock] = list(struct.iter_unpack("QQII", _gpuleak.blocks(scope)))
     from gpuleak._holders import Block, find_holders
 
@@ -63,19 +63,31 @@ def _search(scope: Scope) -> "tuple[list[LiveBlock], Search]":
         stack_of=lambda index: _gpuleak.frames_of(live[index][3]),
         native=_native_blocks(),
     )
+    return live, found
+
+
+def _search(scope: Scope) -> "tuple[list[LiveBlock], Search]":
+    live, found = find(scope)
     for text in found.blind_spots:
         blind_spot(text)
     return live, found
 
 
-def _write_holder(blocks: Iterable[LiveBlock], **description: object) -> None:
+def holder_records(
+    blocks: Iterable[LiveBlock], description: dict[str, object]
+) -> Iterator[dict[str, object]]:
     shares: Counter[tuple[int, int]] = Counter()
     for _, size, run, site in blocks:
         shares[run & RUN_MASK, site] += size
     rows = [(run, site, size) for (run, site), size in shares.items()]
     for start in range(0, len(rows), SHARES_PER_RECORD):
         values = [value for row in rows[start : start + SHARES_PER_RECORD] for value in row]
-        write("holder", **description, bytes=shares.total(), shares=values)
+        yield {**description, "bytes": shares.total(), "shares": values}
+
+
+def _write_holder(blocks: Iterable[LiveBlock], **description: object) -> None:
+    for fields in holder_records(blocks, description):
+        write("holder", **fields)
 
 
 def _shown_whole(edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -101,6 +113,26 @@ def _advice_fields(holder: "Holder") -> dict[str, object]:
     return {"aliases": holder.aliases, "remedies": remedies}
 
 
+def fields_of(holder: "Holder") -> dict[str, object]:
+    return dict(
+        key=holder.key,
+        garbage=holder.garbage,
+        exception=holder.exception,
+        last_traceback=holder.last_traceback,
+        cached=any(step.kind.name == "CACHED" for step in holder.steps),
+        held_by=_rows(holder.steps),
+        notes=holder.notes,
+        cut=holder.cut,
+        also_held_by=[_rows(path) for path in holder.other_paths],
+        contains=holder.contains,
+        frees_bytes=holder.frees_bytes,
+        gc_helps=holder.gc_helps,
+        inferred_from=holder.inferred_from,
+        **vars(holder.bounds),
+        **_advice_fields(holder),
+    )
+
+
 @guarded("search for holders")
 def search_survivors(*, at_exit: bool) -> None:
     if (scope := Scope(_gpuleak.search_due(at_exit))) is not Scope.NOTHING:
@@ -111,24 +143,7 @@ def search_now(scope: Scope) -> None:
     live, found = _search(scope)
     write("search", of_all=scope is not Scope.SURVIVORS, in_mid_run=scope is Scope.LASTING)
     for holder in found.holders:
-        _write_holder(
-            (live[index] for index in holder.blocks),
-            key=holder.key,
-            garbage=holder.garbage,
-            exception=holder.exception,
-            last_traceback=holder.last_traceback,
-            cached=any(step.kind.name == "CACHED" for step in holder.steps),
-            held_by=_rows(holder.steps),
-            notes=holder.notes,
-            cut=holder.cut,
-            also_held_by=[_rows(path) for path in holder.other_paths],
-            contains=holder.contains,
-            frees_bytes=holder.frees_bytes,
-            gc_helps=holder.gc_helps,
-            inferred_from=holder.inferred_from,
-            **vars(holder.bounds),
-            **_advice_fields(holder),
-        )
+        _write_holder((live[index] for index in holder.blocks), **fields_of(holder))
     if found.complete:
         _write_holder((live[index] for index in found.unexplained), unexplained=True)
 

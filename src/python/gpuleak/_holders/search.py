@@ -47,6 +47,10 @@ def _forget_parents_search() -> None:
 os.register_at_fork(after_in_child=_forget_parents_search)
 
 
+def is_under_way() -> bool:
+    return _lock.locked()
+
+
 def find_holders(
     blocks: Sequence[Block],
     *,

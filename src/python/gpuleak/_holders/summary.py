@@ -58,14 +58,16 @@ class Why:
         totals: Counter[str] = Counter()
         for held in self.holders:
             totals[held.device] += held.bytes
-        amounts = ", ".join(f"{_size(size)} on {device}" for device, size in totals.most_common())
+        amounts = ", ".join(
+            f"{size_text(size)} on {device}" for device, size in totals.most_common()
+        )
         lines = [f"gpuleak: live tensors take {amounts}."] if amounts else []
         if not amounts and not self.blind_spots:
             lines.append("gpuleak: no live tensors were found.")
         for at, held in enumerate(self.holders[:_SHOWN]):
-            lines += ["", *_lines(held, _size(held.bytes), len(totals) > 1, at < _ADVISED)]
+            lines += ["", *_lines(held, size_text(held.bytes), len(totals) > 1, at < _ADVISED)]
         if rest := self.holders[_SHOWN:]:
-            size = _size(sum(held.bytes for held in rest))
+            size = size_text(sum(held.bytes for held in rest))
             lines += ["", f"… and {size} in {len(rest)} more. All are in the result's .holders."]
         lines += [f"gpuleak: {text}" for text in self.blind_spots]
         return _printable("\n".join(lines))
@@ -78,7 +80,7 @@ def why() -> Why:
     return _heap.quietly(_why)
 
 
-def changes_text(now: Why, before: Why) -> str:
+def changes_text(now: Why, before: Why, since: str = "the last %gpuleak") -> str:
     """What has been freed since `before`, and who holds what has been allocated."""
     earlier, current = (Counter[tuple[str, int, int]](), Counter[tuple[str, int, int]]())
     for counter, then in ((earlier, before), (current, now)):
@@ -92,17 +94,17 @@ def changes_text(now: Why, before: Why) -> str:
     for word, sign, then, shares in (("Freed", "-", before, freed), ("Grown", "+", now, grown)):
         sized = [(shares[h._place] - both.get(h._place, 0), h) for h in then.holders]
         sized = sorted((pair for pair in sized if pair[0] > 0), key=lambda pair: -pair[0])
-        lines += [f"{word} since the last %gpuleak:"] * bool(sized)
+        lines += [f"{word} since {since}:"] * bool(sized)
         for at, (size, held) in enumerate(sized[:_SHOWN]):
-            shown = _lines(held, sign + _size(size), has_devices, at < _ADVISED)
+            shown = _lines(held, sign + size_text(size), has_devices, at < _ADVISED)
             lines += shown if then is now else shown[:1]
         if rest := sized[_SHOWN:]:
-            lines.append(f"… and {sign}{_size(sum(size for size, _ in rest))} in {len(rest)} more.")
+            lines.append(
+                f"… and {sign}{size_text(sum(size for size, _ in rest))} in {len(rest)} more."
+            )
     if now.blind_spots or before.blind_spots:
-        lines = ["A search was cut short, so this %gpuleak cannot be compared with the last."]
-    return (
-        _printable("\n".join(lines)) or "Nothing has grown or been freed since the last %gpuleak."
-    )
+        lines = [f"A search was cut short, so what has changed since {since} is not known."]
+    return _printable("\n".join(lines)) or f"Nothing has grown or been freed since {since}."
 
 
 def _shares(then: Why, blocks: Counter[tuple[str, int, int]]) -> Counter[tuple[str, str]]:
@@ -171,7 +173,7 @@ def _advice_text(advice: Advice) -> str:
 def _lines(held: Held, amount: str, with_device: bool, with_advice: bool) -> list[str]:
     lines = [f"{amount:>10}  {held.path}" + (f", on {held.device}" if with_device else "")]
     lines += [f"{_INDENT}also held by {joined(steps)}" for steps in held.also_held_by]
-    prose = [", ".join(f"{what} {_size(size)}" for what, size in held.contains)]
+    prose = [", ".join(f"{what} {size_text(size)}" for what, size in held.contains)]
     for line in prose + (held.advice.split("\n") if with_advice else []):
         if line.startswith("    "):
             lines.append(_INDENT + line)
@@ -180,7 +182,7 @@ def _lines(held: Held, amount: str, with_device: bool, with_advice: bool) -> lis
     return lines
 
 
-def _size(count: float) -> str:
+def size_text(count: float) -> str:
     units = ["B", "KiB", "MiB", "GiB", "TiB"]
     while count >= 1023.5 and len(units) > 1:
         count /= 1024

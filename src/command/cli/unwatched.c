@@ -1,0 +1,100 @@
+#include "cli/unwatched.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/arguments.h"
+#include "cli/home.h"
+#include "options/sweep.h"
+#include "watch/census.h"
+
+enum { FIRST_WITH_REMOTE_EXEC = 14 };
+
+#define START_IT_WATCHED "Start it as `gpuleak COMMAND`"
+
+typedef struct {
+    char text[PATH_MAX];
+} link_target;
+
+// Empty if it cannot be read.
+static link_target read_link(pid_t pid, const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", (int)pid, name);
+    link_target target = {""};
+    (void)!readlink(path, target.text, sizeof target.text - 1);
+    return target;
+}
+
+static const char *name_in(const link_target *path) {
+    const char *slash = strrchr(path->text, '/');
+    return slash ? slash + 1 : path->text;
+}
+
+// The N of python3.N, or else zero. It is told by the names of files, as to run a program that is
+// not Python could do anything. An environment's copy of the interpreter has no N, but its
+// extension modules do.
+static long python_release(pid_t pid, const link_target *program) {
+    const char *name = name_in(program);
+    if (strncmp(name, "python3.", strlen("python3.")) == 0)
+        return strtol(name + strlen("python3."), NULL, 10);
+    char *line = strcmp(name, "python") == 0 || strcmp(name, "python3") == 0
+                     ? census_find_mapping(pid, ".cpython-3")
+                     : NULL;
+    long release = line ? strtol(strstr(line, ".cpython-3") + strlen(".cpython-3"), NULL, 10) : 0;
+    free(line);
+    return release;
+}
+
+static bool is_in_our(pid_t pid, const char *namespace) {
+    link_target theirs = read_link(pid, namespace);
+    return !*theirs.text || strcmp(theirs.text, read_link(getpid(), namespace).text) == 0;
+}
+
+static bool is_watched(pid_t pid, const link_target *program) {
+    char *line = census_find_mapping(pid, "/libgpuleak.so");
+    bool found = line || strcmp(name_in(program), "gpuleak") == 0;
+    free(line);
+    return found;
+}
+
+bool unwatched_can_ask(pid_t pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", (int)pid);
+    struct stat folder;
+    link_target program = read_link(pid, "exe");
+    return stat(path, &folder) == 0 && folder.st_uid == geteuid() && is_in_our(pid, "ns/pid") &&
+           python_release(pid, &program) >= FIRST_WITH_REMOTE_EXEC && !is_watched(pid, &program);
+}
+
+void unwatched_ask(pid_t pid) {
+    link_target program = read_link(pid, "exe");
+    long release = python_release(pid, &program);
+    if (!is_in_our(pid, "ns/pid") || !is_in_our(pid, "ns/ipc"))
+        arguments_refuse("pid %d is in another container. Run `gpuleak why` inside it", (int)pid);
+    if (is_watched(pid, &program))
+        arguments_refuse("pid %d is watched, but neither it nor its children have memory to tell "
+                         "of yet. Ask again once the job has used a GPU, or its CPU tensors have "
+                         "grown",
+                         (int)pid);
+    if (release == 0)
+        arguments_refuse(
+            "pid %d is not watched, and nor is any process that it started. " START_IT_WATCHED
+            ", and then ask",
+            (int)pid);
+    if (release < FIRST_WITH_REMOTE_EXEC)
+        arguments_refuse("pid %d is not watched, and is Python 3.%ld: only 3.14 and later can be "
+                         "asked all the same. " START_IT_WATCHED ", or have it call "
+                         "print(gpuleak.why()), from a debugging route or a signal handler",
+                         (int)pid, release);
+    sweep_leave_enclosing();
+    char *script = memory_format("%s/_remote.py", home_folder());
+    char *number = memory_format("%d", (int)pid);
+    execv(program.text, (char *[]){program.text, "-I", "-S", "-B", script, number, NULL});
+    arguments_refuse("cannot run pid %d's interpreter, %s: %s", (int)pid, program.text,
+                     strerror(errno));
+}

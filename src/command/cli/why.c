@@ -1,0 +1,164 @@
+#include "cli/why.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "advice/advice.h"
+#include "base/clock.h"
+#include "cli/arguments.h"
+#include "cli/judging.h"
+#include "cli/symbols.h"
+#include "cli/unwatched.h"
+#include "gate/gate.h"
+#include "journal/reader.h"
+#include "judge/present.h"
+#include "watch/asking.h"
+#include "watch/census.h"
+
+static pid_t read_pid(char **words) {
+    if (words[0] && (strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0)) {
+        puts("Usage: gpuleak why PID\n\n"
+             "Ask a running process of yours who holds its memory, and what has grown since it\n"
+             "was last asked. The watched processes that it has started are asked too. One that\n"
+             "gpuleak does not watch can be asked if it is Python 3.14 or later.");
+        exit(EXIT_SUCCESS);
+    }
+    if (!words[0] || words[1])
+        arguments_refuse("why takes one pid, and `gpuleak ps` lists them. To watch a program named "
+                         "why, put -- before it");
+    char *end = NULL;
+    long pid = strtol(words[0], &end, 10);
+    if (*end || pid <= 0 || pid > INT_MAX)
+        arguments_refuse("'%s' is not a pid. `gpuleak ps` lists them", words[0]);
+    return (pid_t)pid;
+}
+
+// Root is refused too: it would be reading whatever file the process named.
+static void check_is_ours(pid_t pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", (int)pid);
+    struct stat folder;
+    process_status status;
+    if (stat(path, &folder) != 0 || !process_read_status(pid, &status) ||
+        !process_is_alive(&status))
+        arguments_refuse("no process with pid %d is running here. In a container, nvidia-smi may "
+                         "give the host's pids, and `gpuleak ps` gives the right ones",
+                         (int)pid);
+    if (folder.st_uid == geteuid())
+        return;
+    const struct passwd *user = getpwuid(folder.st_uid);
+    arguments_refuse("pid %d belongs to another user%s%s, and only its own can ask it:  sudo -u "
+                     "'#%u' gpuleak why %d",
+                     (int)pid, user ? ", " : "", user ? user->pw_name : "", (unsigned)folder.st_uid,
+                     (int)pid);
+}
+
+static bool descends_from(const census *all, pid_t pid, pid_t ancestor) {
+    // The census is not of one instant, so its parents may go round in a circle.
+    for (size_t steps = 0; pid > 0 && pid != ancestor && steps < all->count; steps++) {
+        pid_t parent = 0;
+        ARRAY_EACH (entry, *all)
+            if (entry->who.pid == pid)
+                parent = entry->status.parent;
+        pid = parent;
+    }
+    return pid == ancestor;
+}
+
+// The process, its descendants, and any of its sweep that have since been adopted.
+static inquiry_list find_mailboxes(pid_t pid) {
+    inquiry_list found = {0};
+    identity who = identity_of(pid);
+    census all = census_take();
+    ARRAY_EACH (entry, all) {
+        mailbox *box =
+            entry->who.start_ticks >= who.start_ticks ? asking_open(entry->who.pid) : NULL;
+        if (box && (identity_equal(box->first, who) || descends_from(&all, entry->who.pid, pid)))
+            ARRAY_APPEND(found)->box = box;
+        else if (box)
+            asking_close(box);
+    }
+    free(all.items);
+    return found;
+}
+
+static const char *explain_silence(const inquiry *one) {
+    process_status status = {0};
+    process_read_status(one->box->owner.pid, &status);
+    if (one->outcome == REPLY_ANSWERED)
+        return NULL;
+    if (one->outcome == REPLY_ENDED)
+        return "It ended before it could answer.";
+    if (status.state == 'T' || status.state == 't')
+        return "It is stopped, and cannot answer.";
+    if (one->outcome == REPLY_UNFINISHED)
+        return "Python did not come to a point where it could be searched in time, so the holders "
+               "are those of an earlier search.";
+    if (one->box->has_listener)
+        return "It did not answer in time.";
+    return "It has no thread to spare, and so hears a question only as it allocates. Ask again "
+           "while it is at work.";
+}
+
+static record_outcome take_record(const record *entry, void *reader) {
+    return present_take_record(reader, entry) ? RECORD_TAKEN : RECORD_INVALID;
+}
+
+static void read_journal(const mailbox *box, present *reader, sweep *all, arena *kept) {
+    char *path = memory_format("%.*s", (int)sizeof box->journal, box->journal);
+    journal_reading reading = journal_read_path(path, kept, take_record, reader);
+    if (reading.condition == JOURNAL_UNREADABLE)
+        arguments_refuse("pid %d answers through its journal, and %s cannot be read: %s",
+                         (int)box->owner.pid, path, strerror((int)reading.detail));
+    // It may be part-way through its last line.
+    char *problem = reading.condition == JOURNAL_TORN ? NULL : journal_explain(reading, path);
+    if (problem)
+        judge_add_blind_spot(all, problem, true);
+    free(problem);
+    free(path);
+}
+
+static void print_answers(inquiry_list asked, int64_t asked_us) {
+    arena kept = {0};
+    sweep *all = judge_new(judging_here(), &kept);
+    present *reader = present_new(all);
+    ARRAY_EACH (one, asked)
+        read_journal(one->box, reader, all, &kept);
+    sweep_report *report = judge_report(all);
+    advice_choose(report, &kept);
+    gate *rules = gate_new(NULL, NULL);
+    gate_apply(rules, report);
+
+    present_list processes = present_finish(reader, asked_us);
+    ARRAY_EACH (shown, processes) {
+        ARRAY_EACH (one, asked)
+            if (one->box->owner.pid == shown->pid)
+                shown->silence = explain_silence(one);
+        ARRAY_EACH (each, shown->holders)
+            advice_without_verdict(&each->holder);
+    }
+    terminal_render_present(processes, report, clock_microseconds(), stdout);
+    gate_free(rules);
+    judge_free(all);
+    arena_free(&kept);
+    symbols_close();
+}
+
+int why_main(char **words) {
+    pid_t pid = read_pid(words);
+    check_is_ours(pid);
+    inquiry_list asked = find_mailboxes(pid);
+    if (asked.count == 0)
+        unwatched_ask(pid);
+    int64_t asked_us = clock_microseconds();
+    asking_ask(asked);
+    print_answers(asked, asked_us);
+    ARRAY_EACH (one, asked)
+        asking_close(one->box);
+    free(asked.items);
+    return EXIT_SUCCESS;
+}

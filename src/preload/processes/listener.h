@@ -1,0 +1,16 @@
+// The thread that waits at the mailbox, so that an idle process can answer. It is started only
+// beside other threads: a process with one may count on that, to fork or to enter a namespace. It
+// takes no signal, and keeps no process alive.
+#pragma once
+
+#include "records/mailbox.h"
+
+// On the process's first thread, as the library starts and in a forked child.
+void listener_note_first_thread(void);
+
+// Starts it, unless it is running or would be the second thread. It calls `on_ring` for each ring.
+void listener_start(mailbox *box, void (*on_ring)(void));
+
+// In the parent. Python warns of a fork if it then counts several threads, and libraries end theirs
+// as the process forks. If this one is all that is left, it goes too.
+void listener_after_fork(void);

@@ -1,0 +1,16 @@
+"""uvicorn: an idle server of one thread still ticks, and so can hear `gpuleak why`."""
+
+from typing import Any
+
+import _gpuleak
+from gpuleak._agent.wrapping import Function, replaces
+
+
+def _adapt(module: Any) -> None:
+    @replaces(module.Server, "on_tick")
+    def on_tick(real: Function, /, *args: Any, **kwargs: Any) -> Any:
+        _gpuleak.attend_to_questions()
+        return real(*args, **kwargs)
+
+
+HOOKS = {"uvicorn.server": _adapt}

@@ -1,0 +1,52 @@
+"""Names the holders of all that is live, for `gpuleak why`.
+
+The records are of a type that the judge passes over, so an answer is no part of any verdict.
+"""
+
+import _gpuleak
+from gpuleak._agent import search
+from gpuleak._agent.records import clean_text, describe_error, is_programs, write
+
+# A process may be asked every minute for weeks, and its journal keeps each answer.
+_MOST_HOLDERS = 24
+
+
+def _write_holders() -> str:
+    """Returns why they could not be named, or else an empty text."""
+    live, found = search.find(search.Scope.EVERYTHING)
+    if not found.complete:
+        return " ".join(found.blind_spots)
+    largest = [
+        (holder.blocks, search.fields_of(holder)) for holder in found.holders[:_MOST_HOLDERS]
+    ]
+    for indexes, fields in [*largest, (found.unexplained, {"unexplained": True})]:
+        # Which run made a block is of no interest here, and would multiply the rows.
+        blocks = ((*live[index][:2], 0, live[index][3]) for index in indexes)
+        for holder in search.holder_records(blocks, fields):
+            write("held", holders=[holder])
+    return ""
+
+
+def _answer() -> None:
+    question = _gpuleak.begin_answer()
+    problem = "The search was interrupted."
+    try:
+        problem = _write_holders()
+    except Exception as error:  # The asker is told. It is no blind spot of the job's report.
+        if is_programs(error):
+            raise
+        problem = f"The search failed ({describe_error(error)}). Update gpuleak."
+    finally:
+        _gpuleak.end_answer(question, clean_text(problem))
+
+
+def answer() -> None:
+    """Call at a safe point, with no backward pass under way."""
+    from gpuleak import _holders  # noqa: F401  # Now, as the paused thread may be importing.
+
+    _gpuleak.pause_main_thread(True)
+    try:
+        if not search.is_under_way():
+            _answer()
+    finally:
+        _gpuleak.pause_main_thread(False)

@@ -1,0 +1,74 @@
+"""What a process that is not watched tells `gpuleak why`. _remote.py carries it."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gpuleak import _moments
+from gpuleak._holders import inspecting, search, summary
+
+# How long other threads' backward passes are given to finish, while no new one may start.
+_PATIENCE_SECONDS = 0.5
+
+_last: tuple[int, float, summary.Why] | None = None  # With the pid, as a fork inherits it.
+
+
+def _reserve_lines() -> list[str]:
+    if not inspecting.loaded("torch.cuda", "_initialized"):
+        return []
+    allocated = inspecting.loaded("torch.cuda", "memory_allocated")
+    reserved = inspecting.loaded("torch.cuda", "memory_reserved")
+    return [
+        f"  cuda:{index}: tensors {summary.size_text(allocated(index))}, "
+        f"reserve not in use {summary.size_text(reserved(index) - allocated(index))}"
+        for index in range(inspecting.loaded("torch.cuda", "device_count")())
+        if reserved(index)
+    ]
+
+
+@contextmanager
+def _gate_closed() -> Iterator[list[None]]:
+    """A backward pass frees the graph that a search reads. Yields an item for each that waits."""
+    waiting: list[None] = []
+    start = inspecting.loaded("torch.autograd", "_engine_run_backward")
+    opened = threading.Event()
+
+    def wait_and_start(*args: object, **kwargs: object) -> object:
+        waiting.append(None)
+        opened.wait(2 * search.SECONDS)
+        return start(*args, **kwargs)
+
+    names = vars(sys.modules["torch.autograd"]) if start else {}
+    names["_engine_run_backward"] = wait_and_start
+    try:
+        yield waiting
+    finally:
+        names["_engine_run_backward"] = start
+        opened.set()
+
+
+def _ask_between_backward_passes() -> summary.Why | None:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with _gate_closed() as waiting:
+        while len(waiting) < _moments.others_backward_passes():
+            if time.monotonic() > deadline:
+                return None
+            time.sleep(0.002)
+        return None if search.is_under_way() else summary.why()
+
+
+def describe() -> str:
+    """Call at a safe point. Empty if other threads leave no time for a search."""
+    global _last
+    now = _ask_between_backward_passes()
+    if now is None:
+        return ""
+    lines = [f"pid {os.getpid()}, not watched, now", *_reserve_lines(), repr(now)]
+    if _last and _last[0] == os.getpid():
+        since = f"it last answered, {time.monotonic() - _last[1]:.0f} s ago"
+        lines += ["", summary.changes_text(now, _last[2], since)]
+    _last = os.getpid(), time.monotonic(), now
+    return "\n".join(lines)
