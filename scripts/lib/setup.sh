@@ -142,6 +142,17 @@ conda_create() {
         complain "conda-forge did not give: ${*:2}"
 }
 
+# Unpacked from apt's package, since installing that would also start a Prometheus server.
+install_promtool() (
+    ! command -v promtool >/dev/null || return 0
+    announce "Unpacking promtool"
+    set -o pipefail
+    folder=$(mktemp -d) && trap 'rm -rf "$folder"' EXIT && cd "$folder" &&
+        quietly apt-get download "$(choose_package 'promtool|prometheus')" &&
+        dpkg-deb --fsys-tarfile ./*.deb |
+        tar --extract --directory "$venv" --strip-components 2 ./usr/bin/promtool
+)
+
 # Runs a command and shows its output only if it fails.
 quietly() {
     local output

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "base/warn.h"
 #include "options/sweep.h"
 #include "util/memory.h"
@@ -21,10 +22,20 @@ static void make_parent(const char *path) {
     free(parent);
 }
 
+bool files_is_replaced(const char *path) {
+    struct stat status;
+    return lstat(path, &status) != 0 || S_ISREG(status.st_mode);
+}
+
+char *files_follow_link(const char *path) {
+    char *target =
+        TEXT_STARTS(path, "/dev/std", "/dev/fd/", "/proc/") ? NULL : realpath(path, NULL);
+    return target ? target : memory_copy_text(path);
+}
+
 file_in_progress files_begin(const char *path) {
     file_in_progress file = {.path = memory_copy_text(path)};
-    struct stat status;
-    if (lstat(path, &status) != 0 || S_ISREG(status.st_mode)) {
+    if (files_is_replaced(path)) {
         make_parent(path);
         // Another machine may use the same pid in the same folder.
         file.temporary =

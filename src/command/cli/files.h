@@ -11,7 +11,13 @@ typedef struct {
     int failure;
 } file_in_progress;
 
-// A path that is not a regular file, such as /dev/stdout, is written in place.
+// False for a path that is not a regular file, such as /dev/stdout. That is written in place.
+bool files_is_replaced(const char *path);
+
+// What a link leads to, so that it too can be replaced whole. Else, and for a descriptor's name
+// such as /dev/stdout, the path itself. The caller frees it.
+char *files_follow_link(const char *path);
+
 file_in_progress files_begin(const char *path);
 
 // On failure, says why on stderr and leaves the old file.

@@ -34,6 +34,13 @@ static void add_to_preload(void) {
     free(joined);
 }
 
+static void check_writable(const options *given, option_id id) {
+    int failure = given->text[id] ? files_try(given->text[id]) : 0;
+    if (failure)
+        arguments_refuse("cannot write %s: %s. Choose another path for --%s", given->text[id],
+                         strerror(failure), option_table[id].flag);
+}
+
 static void prepare_sweep(options *given) {
     gate *rules = gate_new(given->text[OPTION_FAIL_ON], given->text[OPTION_SUPPRESSIONS]);
     if (!rules)
@@ -44,10 +51,8 @@ static void prepare_sweep(options *given) {
         arguments_refuse("out of memory");
     if (!sweep_check_folder(given->text[OPTION_OUT], &error))
         arguments_refuse("%s", error.text);
-    int failure = given->text[OPTION_JUNIT] ? files_try(given->text[OPTION_JUNIT]) : 0;
-    if (failure)
-        arguments_refuse("cannot write %s: %s. Choose another path for --junit",
-                         given->text[OPTION_JUNIT], strerror(failure));
+    check_writable(given, OPTION_JUNIT);
+    check_writable(given, OPTION_METRICS);
     if (!sweep_folder_is_default(given) && !sweep_make_folder(given->text[OPTION_OUT]))
         arguments_refuse("cannot make the output folder %s: %s", given->text[OPTION_OUT],
                          strerror(errno));
@@ -118,7 +123,8 @@ int launch_main(char **words) {
         arguments_refuse("no command was given. See gpuleak --help");
     prepare_sweep(&given);
     relay command;
-    relay_start(&command, program, given.text[OPTION_JUNIT]); // It may be /dev/stdout.
+    // Either may be /dev/stdout.
+    relay_start(&command, program, given.text[OPTION_JUNIT] || given.text[OPTION_METRICS]);
     int judged = supervise(&command, &given);
     if (WIFSIGNALED(command.status) || interrupted_by)
         return die_of(WIFSIGNALED(command.status) ? WTERMSIG(command.status) : interrupted_by);

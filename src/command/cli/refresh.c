@@ -6,11 +6,13 @@
 #include "base/clock.h"
 #include "cli/report.h"
 
-enum { REST_PER_SECOND_OF_WORK = 20 };
+enum { REST_PER_SECOND_OF_WORK = 20, METRICS_INTERVAL = 5 };
 
 void refresh_step(refresh *self, const options *given, bool news) {
     double now = clock_seconds(CLOCK_MONOTONIC);
-    self->wanted |= news;
+    // A server's checkpoints are no news to a watcher, which reads only the roster.
+    self->wanted |=
+        news || (given->text[OPTION_METRICS] && now >= self->started + METRICS_INTERVAL);
     if (self->child > 0 && waitpid(self->child, NULL, WNOHANG) == 0) {
         self->not_before = now + (now - self->started) * REST_PER_SECOND_OF_WORK;
         return;

@@ -1,4 +1,4 @@
-// Brings report.json up to date for a watcher, in a child, so that the watcher stays attentive.
+// Brings report.json and the metrics up to date, in a child, so that the watcher stays attentive.
 #pragma once
 
 #include <sys/types.h>

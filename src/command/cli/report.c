@@ -43,7 +43,7 @@ static sweep *read_journals(const journal_set *journals, const options *given, r
     settings.tolerance = given->text[OPTION_TOLERANCE] ? options_tolerance(given) : -1;
     settings.run_function = moment == MOMENT_ASKED ? NULL : given->text[OPTION_RUN_FUNCTION];
     settings.first_has_ended = moment == MOMENT_EXIT || moment == MOMENT_LAUNCH_ENDED;
-    if (moment == MOMENT_BOUNDARY) // NVML is slow to start, and nobody reads what is made then.
+    if (moment == MOMENT_BOUNDARY && !given->text[OPTION_METRICS]) // NVML is slow to start.
         settings.number_gpu = NULL;
     sweep *all = judge_new(settings, kept);
     ARRAY_EACH (path, journals->paths) {
@@ -118,10 +118,21 @@ static void tell_github(const sweep_report *report) {
         warn_user("cannot write the step summary %s: %s", path, strerror(errno));
 }
 
+// A stream, such as /dev/stdout, gets only the last report's.
+static bool write_metrics(const options *given, const sweep_report *report, bool is_last) {
+    const char *path = given->text[OPTION_METRICS];
+    char *target = path ? files_follow_link(path) : NULL;
+    bool written = !target || (!is_last && !files_is_replaced(target)) ||
+                   write_file(target, metrics_render, report);
+    free(target);
+    return written;
+}
+
 // Returns whether the files that were asked for by name were written.
 static bool write_named_files(const options *given, const gate *rules, const sweep_report *report) {
     bool written =
         !given->text[OPTION_JUNIT] || write_file(given->text[OPTION_JUNIT], junit_render, report);
+    written &= write_metrics(given, report, true);
     if (given->text[OPTION_WRITE_SUPPRESSIONS]) {
         file_in_progress file = files_begin(given->text[OPTION_WRITE_SUPPRESSIONS]);
         if (file.out)
@@ -181,7 +192,9 @@ static int publish(const options *given, const journal_set *journals, gate *rule
         print_latest_failure(report);
     } else if (moment == MOMENT_GROWTH) {
         code = judge_was_warned(all) || warn_early(given, report) ? EXIT_FAIL : EXIT_PASS;
-    } else if (moment != MOMENT_BOUNDARY) {
+    } else if (moment == MOMENT_BOUNDARY) {
+        write_metrics(given, report, false);
+    } else {
         (options_switch(given, OPTION_PATCH) ? patch_render : terminal_render)(
             report, moment == MOMENT_ASKED ? stdout : stderr);
         fflush(stdout);

@@ -106,6 +106,7 @@ sweep_report *judge_report(sweep *all) {
 
     report->sweep = arena_text(all->kept, all->settings.name);
     report->result = RESULT_UNJUDGED;
+    report->latest_us = all->latest_us;
     report->tolerance_bytes = all->settings.tolerance;
     report->memory = all->used_gpu ? MEMORY_DEVICE : MEMORY_CPU;
     report->over_time = over_time_of_total(all);

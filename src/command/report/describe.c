@@ -286,6 +286,12 @@ const report_frame *describe_own_frame(frame_list frames) {
     return frames.count ? frames.items : NULL;
 }
 
+char *describe_label(const report_finding *finding) {
+    const report_frame *own = describe_own_frame(finding->allocated_at);
+    return own && !describe_names_holder(finding->held_by) ? describe_frame(own)
+                                                           : describe_holder(finding->held_by);
+}
+
 char *describe_runs(const run_index *index, text_list ids) {
     phrase words;
     FILE *out = phrase_begin(&words);

@@ -109,5 +109,8 @@ char *describe_frame(const report_frame *frame);
 // The innermost frame of the user's own code, or else the innermost. NULL for an empty stack.
 const report_frame *describe_own_frame(frame_list frames);
 
+// Its holder. Findings without one differ only in where they were allocated, so then that.
+char *describe_label(const report_finding *finding);
+
 // The first few of these runs by name: "a, b, c and 7 more".
 char *describe_runs(const run_index *index, text_list ids);

@@ -29,11 +29,7 @@ char *describe_missing_amount(const report_missing *old) {
 
 // The first release did not hide secrets in a holder's path.
 char *describe_missing_holder(const report_missing *old) {
-    const report_finding *finding = &old->finding;
-    const report_frame *own = describe_own_frame(finding->allocated_at);
-    char *text = own && !describe_names_holder(finding->held_by)
-                     ? describe_frame(own)
-                     : describe_holder(finding->held_by);
+    char *text = describe_label(&old->finding);
     secrets_hide_in_code(text);
     return text;
 }

@@ -45,13 +45,6 @@ static void add_to_report(json_writer *json, const sweep_report *report) {
         write_phrase(json, "time_left", describe_duration(soonest->exhausts_in_seconds));
 }
 
-// Findings without a Python holder differ only in where they were allocated.
-static char *describe_label(const report_finding *finding) {
-    const report_frame *own = describe_own_frame(finding->allocated_at);
-    return own && !describe_names_holder(finding->held_by) ? describe_frame(own)
-                                                           : describe_holder(finding->held_by);
-}
-
 static void add_to_finding(json_writer *json, const sweep_report *report,
                            const report_finding *finding) {
     write_phrase(json, "label", describe_label(finding));

@@ -15,6 +15,7 @@ void terminal_render_out_of_memory(const sweep_report *report, const report_fail
 void json_render(const sweep_report *report, FILE *out);
 void html_render(const sweep_report *report, FILE *out);
 void junit_render(const sweep_report *report, FILE *out);
+void metrics_render(const sweep_report *report, FILE *out);
 
 // The edits of the findings that are not suppressed, as a diff of files under the current folder.
 void patch_render(const sweep_report *report, FILE *out);

@@ -283,6 +283,7 @@ typedef struct {
     memory_kind memory; // MEMORY_DEVICE or MEMORY_CPU.
     bool cut_short;     // A process was killed, or its journal stops before its end.
     bool still_running;
+    int64_t latest_us; // The time of the last record, or zero. Not in the JSON.
     // The floor of all memory of that kind, in all processes together. In JSON, as a finding's.
     point_list over_time;
     LIST(report_run) runs;

@@ -35,6 +35,8 @@ const option option_table[OPTION_COUNT] = {
                       "print the fixes as a diff for `git apply`, in place of the report"},
     [OPTION_JUNIT] = {"junit", "GPULEAK_JUNIT", "FILE", TAKES_PATH, FOR_BOTH,
                       "also write the report as JUnit XML"},
+    [OPTION_METRICS] = {"metrics", "GPULEAK_METRICS", "FILE", TAKES_PATH, FOR_BOTH,
+                        "keep the books and the findings in this file, for Prometheus"},
     [OPTION_GRACE] =
         {"grace", "GPULEAK_GRACE", "SECONDS", TAKES_SECONDS, FOR_LAUNCH,
          "how long a process may outlive its run before it is an orphan (default: 10)"},

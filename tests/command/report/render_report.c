@@ -33,6 +33,7 @@ static const struct {
     {"annotations", github_render_annotations},
     {"summary", github_render_summary},
     {"json", json_render},
+    {"metrics", metrics_render},
     {"warning", render_early_warning},
 };
 

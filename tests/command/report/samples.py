@@ -303,3 +303,10 @@ def hostile(text=HOSTILE):
         return value + text if isinstance(value, str) and key not in fixed else value
 
     return spoil(everything())
+
+
+def books(device=0, pid=7, reconciled=True, tensors=2 * GIB, **changes):
+    parts = {"tensors": tensors, "cache": 420 * MIB, "held_reserve": 96 * MIB}
+    parts |= {"libraries": 193 * MIB, "remainder": 590 * MIB if reconciled else 0}
+    fields = {"pid": pid, "device": device, "at_seconds": 600, "reconciled": reconciled}
+    return {**fields, "bytes": sum(parts.values()), "parts": parts, **changes}

@@ -93,6 +93,7 @@ def test_each_trial_is_a_run(scripts, name, runs):
 def test_trials_have_their_names_parameters_and_outcomes(scripts):
     outcome = scripts["optimize-True"]
     assert outcome.runs[3]["name"] == "study trial 3"
+    assert scripts["ask-True"].runs[0]["name"] == "trial 0"
     assert [list(run["params"]) for run in outcome.runs[:6]] == [["lr"]] * 6
     assert [run["id"] for run in outcome.runs if run["status"] == "failed"] == ["2", "6"]
     assert "hunter2" not in str(outcome.records)

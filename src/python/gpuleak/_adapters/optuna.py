@@ -35,7 +35,8 @@ def _key(study: Any, trial: Any) -> Key:
 
 
 def _describe(scope: scopes.Scope, key: Key, params: object) -> None:
-    scope.describe(id=key[1], name=f"{key[0]} trial {key[1]}", params=params)
+    study = "" if key[0].startswith("no-name-") else f"{key[0]} "  # Optuna's default, with a UUID.
+    scope.describe(id=key[1], name=f"{study}trial {key[1]}", params=params)
 
 
 def _is_called_by_user() -> bool:
