@@ -1,6 +1,6 @@
 """A sweep over learning rates that leaks a model and its optimizer in every run.
 
-    gpuleak --fail-on-leak --run-function train python examples/demo.py
+    gpuleak --fail-on-leak python examples/demo.py
 
 It uses the GPU if there is one. To repair it, have `Result` keep only the learning rate.
 """

@@ -103,6 +103,19 @@ static void add_timeline(report_finding *finding, sweep *all, same_causes causes
     free(steps.items);
 }
 
+static void add_last_garbage(report_finding *finding, sweep *all, same_causes causes) {
+    LIST_RESERVE(all->kept, finding->last_garbage, causes.count);
+    ARRAY_EACH (subject, causes) {
+        process *one = subject->owner;
+        int64_t bytes = 0;
+        ARRAY_EACH (cut, subject->slices)
+            bytes += cut->to < one->counted && cut->runs_ended >= one->ended.count ? cut->bytes : 0;
+        if (bytes > 0 && cause_is_garbage(subject))
+            LIST_ADD(finding->last_garbage) =
+                (report_point){index_of_run(one, one->ended.items[one->counted - 1]), bytes};
+    }
+}
+
 static void add_ranks(report_finding *finding, sweep *all, same_causes causes) {
     amounts ranks = {0};
     ARRAY_EACH (subject, causes)
@@ -137,6 +150,7 @@ static report_finding describe(sweep *all, same_causes causes) {
     holders_describe(&finding, all, subject);
     add_runs(&finding, all, causes);
     add_timeline(&finding, all, causes);
+    add_last_garbage(&finding, all, causes);
     add_ranks(&finding, all, causes);
     forecast_add(&finding, all, subject);
     return finding;

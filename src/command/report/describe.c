@@ -10,7 +10,7 @@
 #include "base/warn.h"
 #include "util/memory.h"
 
-enum { NAMED_RUNS = 3, NAMED_RANKS = 8 };
+enum { NAMED_RUNS = 3, NAMED_RANKS = 8, LONG_LABEL = 60 };
 
 FILE *phrase_begin(phrase *words) {
     *words = (phrase){0};
@@ -170,9 +170,10 @@ bool describe_lingered(const report_finding *finding) {
     return finding->gc_helps && finding->verdict <= VERDICT_LATE;
 }
 
-bool describe_is_plain_holder(const report_finding *finding) {
-    return finding->verdict == VERDICT_KEPT && finding->runs.count == 0 && !finding->gc_helps &&
-           !finding->known && !finding->gates && !finding->suppressed.line &&
+bool describe_is_plain_holder(const sweep_report *report, const report_finding *finding) {
+    bool is_one_job = report->runs.count == 1 && report->runs.items->inferred;
+    return finding->verdict == VERDICT_KEPT && (finding->runs.count == 0 || is_one_job) &&
+           !finding->gc_helps && !finding->known && !finding->gates && !finding->suppressed.line &&
            !finding->over_cap.line;
 }
 
@@ -249,6 +250,17 @@ char *describe_holder(holder_path steps) {
     return phrase_end(&words);
 }
 
+bool describe_is_cycle(holder_path steps) {
+    return steps.count > 0 && steps.items->kind == STEP_CYCLE;
+}
+
+char *describe_second_holder(holder_path steps) {
+    phrase words;
+    phrase_add(phrase_begin(&words), "", describe_holder(steps),
+               describe_is_cycle(steps) ? " (a reference cycle)" : "");
+    return phrase_end(&words);
+}
+
 // Always a suffix of `path`, so that what is shown can be copied into a suppression.
 static const char *short_path(const char *path) {
     static const char *const roots[] = {"/site-packages/", "/dist-packages/", "/lib/python3."};
@@ -288,8 +300,16 @@ const report_frame *describe_own_frame(frame_list frames) {
 
 char *describe_label(const report_finding *finding) {
     const report_frame *own = describe_own_frame(finding->allocated_at);
-    return own && !describe_names_holder(finding->held_by) ? describe_frame(own)
-                                                           : describe_holder(finding->held_by);
+    holder_path steps = finding->held_by;
+    if (own && !describe_names_holder(steps))
+        return describe_frame(own);
+    size_t length = 0;
+    ARRAY_EACH (step, steps)
+        length += strlen(step->text);
+    // What lies beyond the link to cut is what is held, and not what holds it.
+    if (length > LONG_LABEL && finding->cut >= 0 && (size_t)finding->cut < steps.count)
+        steps.count = (size_t)finding->cut + 1;
+    return describe_holder(steps);
 }
 
 char *describe_runs(const run_index *index, text_list ids) {

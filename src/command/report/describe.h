@@ -65,7 +65,7 @@ const report_finding *describe_soonest_forecast(const sweep_report *report);
 bool describe_lingered(const report_finding *finding);
 
 // Whether it is just one of a job's largest holders: memory in use, with nothing against it.
-bool describe_is_plain_holder(const report_finding *finding);
+bool describe_is_plain_holder(const sweep_report *report, const report_finding *finding);
 
 // "new", "grown", "known" or "shrunk". "" without a baseline, and for memory that is merely kept.
 const char *describe_change_label(const report_finding *finding);
@@ -102,6 +102,10 @@ bool describe_names_holder(holder_path steps);
 
 // "__main__.results[*].optimizer → AdamW"
 char *describe_holder(holder_path steps);
+
+// For one of `also_held_by`, which may go round a cycle and so have no root.
+bool describe_is_cycle(holder_path steps);
+char *describe_second_holder(holder_path steps);
 
 // "train.py:41 in train", without the folders that tell the reader nothing.
 char *describe_frame(const report_frame *frame);

@@ -35,7 +35,19 @@ static void write_missing(json_writer *json, const sweep_report *report) {
     json_end_array(json);
 }
 
+static void add_to_books(json_writer *json, const sweep_report *report) {
+    json_begin_array(json, "part_names");
+    for (books_part part = 0; part < BOOKS_PARTS; part++)
+        json_write_text(json, NULL, describe_books_part(part));
+    json_end_array(json);
+    json_begin_array(json, "gpu_numbers");
+    ARRAY_EACH (books, report->books)
+        json_write_integer(json, NULL, shown_device(books->device, books->smi));
+    json_end_array(json);
+}
+
 static void add_to_report(json_writer *json, const sweep_report *report) {
+    add_to_books(json, report);
     write_missing(json, report);
     write_phrase(json, "headline", describe_headline(report));
     write_phrase(json, "inference", describe_inference(report));
@@ -54,7 +66,20 @@ static void add_to_finding(json_writer *json, const sweep_report *report,
     write_phrase(json, "comparison", describe_change(finding));
     write_phrase(json, "forecast", describe_forecast(finding));
     json_write_flag(json, "lingered", describe_lingered(finding));
-    json_write_flag(json, "plain_holder", describe_is_plain_holder(finding));
+    json_write_flag(json, "plain_holder", describe_is_plain_holder(report, finding));
+    json_write_flag(json, "in_books", describe_is_in_books(finding));
+    json_begin_array(json, "last_garbage");
+    ARRAY_EACH (point, finding->last_garbage) {
+        json_begin_object(json, NULL);
+        json_write_integer(json, "run", point->at);
+        json_write_integer(json, "bytes", point->bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_begin_array(json, "second_cycles");
+    ARRAY_EACH (path, finding->also_held_by)
+        json_write_flag(json, NULL, describe_is_cycle(*path));
+    json_end_array(json);
     write_phrase(json, "fix", fix_describe(finding));
     if (finding->stored_at.line > 0) {
         write_phrase(json, "stored_place", describe_frame(&finding->stored_at));

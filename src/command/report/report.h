@@ -165,6 +165,9 @@ typedef struct {
     point_list timeline;
     point_list
         over_time; // In JSON, rows of seconds and bytes. Empty if the journals have no times.
+    // Garbage that a process's last run did not free. It harms no later run, so the timeline drops
+    // it there, but a chart must not show it as freed. Not in the JSON.
+    point_list last_garbage;
     bool out_of_memory;
     bool within_run;
     bool among_tests;         // Its process's runs are tests. Not in the JSON.

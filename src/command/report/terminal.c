@@ -149,7 +149,7 @@ static void write_process(layout *page, const report_process *process) {
 static void write_second_holders(layout *page, const report_finding *finding) {
     size_t count = finding->also_held_by.count;
     for (size_t i = 0; i < count && i < ITEMS; i++)
-        write_row(page, "also held by", describe_holder(finding->also_held_by.items[i]));
+        write_row(page, "also held by", describe_second_holder(finding->also_held_by.items[i]));
     terminal_rest(page, VALUE_COLUMN, count, ITEMS, "holder");
 
     int64_t frees = finding->frees_bytes;
@@ -221,7 +221,7 @@ static void write_findings(layout *page, const run_index *index, bool gating) {
     size_t full = gating ? FULL_FINDINGS : 0;
     size_t count = 0;
     ARRAY_EACH (finding, index->report->findings) {
-        if (finding->gates != gating || describe_is_plain_holder(finding) ||
+        if (finding->gates != gating || describe_is_plain_holder(index->report, finding) ||
             describe_is_in_books(finding) || count++ >= full + BRIEF_FINDINGS)
             continue;
         if (count <= full + 1 || !gating)

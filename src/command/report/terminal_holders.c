@@ -64,7 +64,7 @@ void terminal_holder(layout *page, const report_finding *holder, bool with_place
     // Deleting one name frees nothing while another holds the same memory.
     for (size_t i = 0; i < holder->also_held_by.count && i < SECOND_HOLDERS; i++)
         write_below(page, column + 2, "also held by ",
-                    describe_holder(holder->also_held_by.items[i]));
+                    describe_second_holder(holder->also_held_by.items[i]));
     terminal_rest(page, column + 2, holder->also_held_by.count, SECOND_HOLDERS, "holder");
     if (holder->bounded_by)
         write_below(page, column + 2, "bounded: ", memory_copy_text(holder->bounded_by));
@@ -74,7 +74,8 @@ void terminal_holders(layout *page, const sweep_report *report) {
     shown_holders shown = {0};
     size_t count = 0;
     ARRAY_EACH (finding, report->findings)
-        if (describe_is_plain_holder(finding) && count++ < HOLDERS)
+        if (describe_is_plain_holder(report, finding) && !describe_is_in_books(finding) &&
+            count++ < HOLDERS)
             shown.items[shown.count++] = finding;
     if (shown.count == 0)
         return;

@@ -30,6 +30,7 @@ typedef LIST(const char *) text_list;
     K(ENTRY, entry)         /* Of a table in the interpreter. */ \
     K(TEMPORARY, temporary) \
     K(UNNAMED, unnamed)     /* The text names the object that is reached. */ \
+    K(CYCLE, cycle)         /* The object that a second holder's cycle starts from. */ \
     K(NATIVE, native)       /* The root of all that native code holds. */ \
     K(UNKNOWN, unknown) \
     K(UNTYPED, untyped)     /* Of the first release, and its text does not show its kind. */

@@ -148,6 +148,40 @@ def test_a_healthy_job_shows_its_holders(show):
     assert list(tiles(page)) == ["GPU memory when last seen", "Highest GPU peak"]
 
 
+def test_the_books_are_a_bar_for_each_gpu(show):
+    books = [samples.books(tensors=6 * GIB), samples.books(1, reconciled=False, rank=1)]
+    first, second = show(report(books=books)).locator("#books .books").all()
+    widths = [part.bounding_box()["width"] for part in first.locator(".split div").all()]
+    assert widths[0] / widths[-1] == pytest.approx(6 * GIB / (590 * MIB), rel=0.02)
+    assert "590 MiB CUDA itself" in " ".join(first.inner_text().split())
+    assert " ".join(second.inner_text().split()).startswith("GPU 1 rank 1 at least 2.69 GiB")
+
+
+def test_a_baseline_s_changes(show):
+    old = report(finding(per_run=MIB), finding(fingerprint="1" * 16, held_by=["app.fixed"]))
+    page = show(report(finding(per_run=8 * MIB), old=old))
+    assert page.locator("summary .badge").all_inner_texts() == ["leak", "grown"]
+    assert "The baseline had 1 MiB per run, and now 8 MiB." in page.inner_text(".finding")
+    assert page.inner_text("#missing .badge") == "gone" and "app.fixed" in page.inner_text(
+        "#missing"
+    )
+
+
+def test_a_long_path_keeps_its_end_in_the_legend(show):
+    steps = [
+        "service.inference.request_handlers.state",
+        ".manager" * 9,
+        ".sessions",
+        "[*]",
+        "Tensor",
+    ]
+    page = show(report(finding(held_by=steps, cut=3)), viewport={"width": 500, "height": 800})
+    end = page.locator(".legend .end")
+    assert end.inner_text().endswith(".sessions[*]")
+    assert end.evaluate("end => end.scrollWidth <= end.clientWidth")
+    assert end.evaluate("end => end.getBoundingClientRect().right") <= 500
+
+
 def test_the_chart_leads_to_runs_and_findings(show):
     page = show(samples.everything())
     page.hover("#chart svg", position={"x": 100, "y": 100})

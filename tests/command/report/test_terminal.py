@@ -239,6 +239,14 @@ def test_an_unjudged_sweep_says_why_and_never_no_leaks(output):
     assert "No runs were found." in text and "no leaks" not in text.lower()
 
 
+def test_what_a_single_training_left_is_listed_as_its_holders():
+    sample = samples.healthy()
+    listed = render("terminal", sample)
+    for holder in sample["findings"]:
+        holder["runs"] = ["r0"]
+    assert "the largest holders" in listed and render("terminal", sample) == listed
+
+
 def test_suppressed_findings_and_unused_rules_stay_visible(tmp_path):
     rules = tmp_path / "rules"
     rules.write_text("holder results # ticket 7\nframe gone.py # old\nholder cuBLAS max=1M # small")

@@ -33,6 +33,34 @@ def test_the_page_and_the_schema(sweep, visit, args, result):
     assert page.locator("path.layer").count() == (result == "FAIL")
 
 
+CYCLES = """
+    import gc, torch, gpuleak
+
+    class Trainer:
+        def __init__(self):
+            self.me, self.weights = self, torch.ones(1 << 20)
+
+    gc.disable()
+    kept = []
+    for _ in range(4):
+        with gpuleak.run("trial"):
+            kept.append(Trainer().weights)
+            cycle = [torch.ones(1 << 19)]
+            cycle.append(cycle)
+            del cycle
+"""
+
+
+def test_cycles_are_labelled_and_not_drawn_as_freed(sweep, visit):
+    outcome = sweep(CYCLES)
+    assert "also held by Trainer.me (a reference cycle)" in outcome.stderr
+    page = visit(outcome.out / "report.html")
+    assert page.text_content(".second h3") == "Also held by a reference cycle"
+    box = page.locator("path.grid").first.bounding_box()
+    page.mouse.move(box["x"] + 0.9 * box["width"], box["y"] - 50)
+    assert "6 MiB" in page.locator(".tooltip .row", has_text="cycle").inner_text()
+
+
 def test_the_users_own_frame_is_the_one_shown(sweep):
     """Though the interpreter has debug information, and the user's library NVIDIA's prefix."""
     through_ctypes = sweep(SWEEP, args=[3, 8]).findings("leak")[0]["allocated_at"]

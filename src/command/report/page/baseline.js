@@ -5,7 +5,7 @@ function missingRow({ verdict, amount, holder, because }) {
     "div.card.finding.row.missing",
     html(`span.badge.${because ? "warn" : "good"}`, because ? "not seen" : "gone"),
     html("span", `${verdict}, ${amount}`),
-    html("span.mono.soft.clip.grow", { title: holder }, holder),
+    html("span.mono.soft.grow", elided(holder)),
     because && html("span.soft.small", `It may still be there: ${because}.`),
   );
 }

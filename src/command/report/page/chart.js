@@ -30,7 +30,7 @@ function legendItems(view, chart, withBackdrop, showFinding) {
     [...chart.layers]
       .reverse()
       .map(({ colour, label, findings }) =>
-        html("button", { onclick: () => showFinding(findings[0]) }, swatch(colour), clipped(label)),
+        html("button", { onclick: () => showFinding(findings[0]) }, swatch(colour), elided(label)),
       ),
     chart.keys.map(([tone, sign, meaning]) =>
       html("span", html(`span.sign.${tone}`, sign), meaning),

@@ -58,6 +58,14 @@ const clipped = (text) => html("span.clip", { title: text }, text);
 const titled = (heading, ...content) => html("div", html("h3", heading), content);
 const runName = (run) => run.name || run.id;
 
+// Long paths tend to start alike, so it is the middle that gives way.
+function elided(text) {
+  const characters = [...text];
+  if (characters.length <= 48) return clipped(text);
+  const end = html("span.end", html("bdi", characters.splice(-32).join("")));
+  return html("span.elided", { title: text }, html("span.clip", characters.join("")), end);
+}
+
 // A sentence in which `this` is code.
 function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", part) : part));

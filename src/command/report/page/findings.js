@@ -65,7 +65,7 @@ function holderParts(finding) {
   }
   const ring = finding.verdict === "cycle";
   const freed = frees
-    ? `Cutting that link frees ${size(frees)}.`
+    ? `Cutting that link frees ${size(Math.min(frees, finding.bytes))}.`
     : "Cutting that link alone frees nothing.";
   return [
     steps.length > 0 &&
@@ -74,11 +74,11 @@ function holderParts(finding) {
         drawChain(steps, { notes: finding.notes, cut: finding.cut, ring }),
         frees !== undefined && html("p.soft.small", freed),
       ),
-    others.length > 0 &&
-      titled(
-        "Also held by",
-        others.map((other) => drawChain(other)),
-      ),
+    others.map((other, index) => {
+      const isCycle = finding.second_cycles[index];
+      const heading = isCycle ? "Also held by a reference cycle" : "Also held by";
+      return html("div.second", html("h3", heading), drawChain(other, { ring: isCycle }));
+    }),
   ];
 }
 
@@ -181,7 +181,7 @@ function findingCard(finding, names, open) {
       html(`span.badge.${finding.gates ? "bad" : quiet ? "calm" : "warn"}`, finding.verdict),
       finding.change && html(`span.badge.${finding.gates ? "bad" : "calm"}`, finding.change),
       html("b", finding.amount),
-      html("span.mono.soft.clip.grow", finding.label),
+      html("span.mono.soft.grow", elided(finding.label)),
       status && html("span.soft.small.clip", status),
     ),
     findingBody(finding, names),
@@ -229,12 +229,6 @@ function outOfMemoryCard(event, index) {
   const capacity = event.limit_bytes + (event.other_bytes ?? 0) || event.capacity_bytes;
   const free = (capacity ?? 0) - sum(parts.map(([, bytes]) => bytes));
   if (free > 0) parts.push(["free", free, "var(--line)"]);
-  const bars = parts.map(([, bytes, colour]) =>
-    html("div", { style: `flex: ${bytes}; background: ${colour}` }),
-  );
-  const keys = parts.map(([label, bytes, colour]) =>
-    html("span", swatch(colour), html("b", size(bytes)), label),
-  );
   const held = holders.map(({ bytes, contains = [] }, at) => {
     const contents = contains.map(({ what }) => what).join(", ");
     return { what: [html("code", event.holder_labels[at]), html("div.soft", contents)], bytes };
@@ -246,7 +240,7 @@ function outOfMemoryCard(event, index) {
     html(
       "div.body",
       adviceBox(event.advice),
-      html("div", html("div.split", bars), html("div.row.legend", keys)),
+      html("div", splitBar(parts)),
       html(
         "div.columns",
         drawSizes("Largest holders", held),

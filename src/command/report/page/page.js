@@ -22,7 +22,7 @@ function pageHeader(view) {
     html(
       "div.row",
       html("span.brand", logo, "gpuleak"),
-      html("span.soft.small.clip.grow", view.sweep && `sweep ${view.sweep}`),
+      html("span.soft.small.clip.grow", view.sweep && `job ${view.sweep}`),
       themeButton(),
     ),
     html(
@@ -105,6 +105,7 @@ function showReport(view) {
   const shown = new Set(unjudged);
   const rank = (finding) =>
     finding.gates ? 0 : finding.plain_holder ? 3 : isQuiet(finding) ? 2 : 1;
+  view.findings = view.findings.filter((finding) => !finding.in_books);
   view.findings.sort((a, b) => rank(a) - rank(b));
   assignColours(view.findings);
   const findings = findingsSection(view);
@@ -123,6 +124,7 @@ function showReport(view) {
     chartSection(view, findings.show, runs.show),
     findings.node,
     missingSection(view),
+    booksSection(view),
     outOfMemorySection(view),
     listSection("Blind spots", blind.filter((spot) => !shown.has(spot)).map(prose)),
     listSection(

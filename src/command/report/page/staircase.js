@@ -3,7 +3,11 @@
 // Sums the changes first, since a sweep may have as many findings as runs.
 function heldAfterEachRun(findings, runs) {
   const changes = new Array(runs).fill(0);
-  for (const { timeline } of findings) {
+  for (const { timeline, last_garbage: garbage } of findings) {
+    for (const { run, bytes } of garbage) {
+      changes[run] += bytes;
+      if (run + 1 < runs) changes[run + 1] -= bytes;
+    }
     timeline.forEach(([run, bytes], index) => {
       if (run < runs) changes[Math.max(run, 0)] += bytes - (timeline[index - 1]?.[1] ?? 0);
     });

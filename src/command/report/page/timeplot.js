@@ -146,9 +146,10 @@ const hasExtent = (series) =>
 
 // A chart, as chart.js describes them.
 function timeChart(view, memory, showRun) {
-  const findings = view.findings.filter(
-    (finding) => finding.memory === memory && hasExtent(finding.over_time),
-  );
+  // What a job's only run left is known just at its end, and would be a sliver there.
+  const hasCourse = ({ plain_holder: plain, runs, over_time: series }) =>
+    hasExtent(series) && !(plain && runs.length > 0);
+  const findings = view.findings.filter((each) => each.memory === memory && hasCourse(each));
   const series = memory === view.memory && hasExtent(view.over_time) ? view.over_time : [];
   const all = [series, ...findings.map((finding) => finding.over_time)];
   const end = largest(all.map((each) => each.at(-1)?.[0] ?? 0));

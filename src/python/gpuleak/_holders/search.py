@@ -22,7 +22,7 @@ from gpuleak._holders.readers import active_readers
 from gpuleak._holders.results import Alias, Block, Holder, NativeBlock, Search
 from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
-from gpuleak._holders.steps import Step
+from gpuleak._holders.steps import Kind, Step
 from gpuleak._holders.torch_reader import GRAD_FN
 
 SECONDS = 30.0
@@ -165,7 +165,7 @@ class _Explainer:
         displaced = [other for other in others if other in self._bystanders]
         listing = [other for other in displaced if is_inside_optimizer(self._paths, other)]
         others = [other for other in others if other not in displaced][:_MOST_SECOND_HOLDERS]
-        chains = [self._render(other, other.onward)[0] for other in others]
+        chains = [self._second_path(other) for other in others]
         chains += [self._render(self._up_to_optimizer(other))[0] for other in listing[:1]]
         if frees is None:
             case = self._evidence.brief(link)
@@ -258,6 +258,10 @@ class _Explainer:
             others = [other for other in others if other.key != cause.link.key]
             others.insert(0, replace(cause.link, path=path))
         return others, snapshot.size_of(blocks - stays)
+
+    def _second_path(self, link: Link) -> list[Step]:
+        first, *rest = self._render(link, link.onward)[0]
+        return [first._replace(kind=Kind.CYCLE) if link.cycle else first, *rest]
 
     def _texts(self, link: Link) -> list[str]:
         return [step.text for step in self._render(link)[0]]

@@ -27,6 +27,7 @@ class Kind(enum.Enum):
     ENTRY = enum.auto()  # Of a table in the interpreter.
     TEMPORARY = enum.auto()
     UNNAMED = enum.auto()  # The text names the target instead.
+    CYCLE = enum.auto()  # The object that a second holder's cycle starts from.
     PLUMBING = enum.auto()  # Not shown: a __dict__, a cell.
 
 
