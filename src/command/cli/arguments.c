@@ -26,7 +26,8 @@ static void print_help(unsigned command) {
              "       gpuleak why PID\n"
              "       gpuleak ps\n"
              "       gpuleak doctor [PYTHON]\n\n"
-             "Run a command, and report the memory that outlives each of its runs.\n");
+             "Run a command, and report what grows in its GPU memory, what holds that, and the "
+             "fix.\n");
     else
         puts("Usage: gpuleak report [OPTIONS] DIR\n\n"
              "Judge the journals in DIR again, and bring its reports up to date.\n");

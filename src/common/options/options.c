@@ -20,7 +20,7 @@ const option option_table[OPTION_COUNT] = {
                                 FOR_LAUNCH,
                                 "each process that uses the GPU is a run, as in a shell loop"},
     [OPTION_FAIL_ON_LEAK] = {"fail-on-leak", "GPULEAK_FAIL_ON_LEAK", NULL, TAKES_NOTHING, FOR_BOTH,
-                             "exit 23 on a leak, and 24 when the sweep could not be judged"},
+                             "exit 23 on a leak, and 24 when the job could not be judged"},
     [OPTION_FAIL_ON] = {"fail-on", "GPULEAK_FAIL_ON", "LIST", TAKES_TEXT, FOR_BOTH,
                         "gate on these verdicts and kinds of memory, such as leak,device"},
     [OPTION_TOLERANCE] = {"tolerance", "GPULEAK_TOLERANCE", "SIZE", TAKES_SIZE, FOR_BOTH,
@@ -41,13 +41,13 @@ const option option_table[OPTION_COUNT] = {
         {"grace", "GPULEAK_GRACE", "SECONDS", TAKES_SECONDS, FOR_LAUNCH,
          "how long a process may outlive its run before it is an orphan (default: 10)"},
     [OPTION_KILL_ORPHANS] = {"kill-orphans", "GPULEAK_KILL_ORPHANS", NULL, TAKES_NOTHING,
-                             FOR_LAUNCH, "end this sweep's orphans as they are found"},
+                             FOR_LAUNCH, "end this job's orphans as they are found"},
     [OPTION_NATIVE] = {"native", "GPULEAK_NATIVE", NULL, TAKES_NOTHING, FOR_LAUNCH,
                        "record C and C++ frames for tensors too"},
     [OPTION_WANDB_SUMMARY] = {"wandb-summary", "GPULEAK_WANDB_SUMMARY", NULL, TAKES_NOTHING,
                               FOR_LAUNCH, "add each run's carried bytes to its wandb summary"},
     [OPTION_SWEEP] = {"sweep", "GPULEAK_SWEEP", "NAME", TAKES_TEXT, FOR_BOTH,
-                      "the sweep to join, or to report on (default: a new one, or the latest)"},
+                      "the job to join, or to report on (default: a new one, or the latest)"},
 };
 
 static bool is_one_of(const char *text, const char *const words[4]) {
