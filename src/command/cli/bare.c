@@ -111,7 +111,10 @@ static void keep_watch(watch *sweep, const options *given, identity first, bool 
     refresh updates = {0};
     // Jobs that a script left in the background before any had allocated are the sweep itself.
     do {
-        refresh_step(&updates, given, watch_step(sweep));
+        bool news = watch_step(sweep);
+        // The mere passing of time must not replace the last report, which knows of lost records.
+        if (news || !watch_is_closed(sweep))
+            refresh_step(&updates, given, news);
         poll(&end, 1, (int)((end.fd < 0 ? POLLING_INTERVAL : WATCH_INTERVAL) * 1000));
     } while (first_had_ended ? watch_has_company(sweep) : identity_is_alive(first));
     refresh_finish(&updates);
