@@ -53,6 +53,7 @@ typedef enum {
     SCOPE_LASTING,     // In mid-run: all but the current step's temporaries.
     SCOPE_EVERYTHING,
     SCOPE_NOTHING,
+    SCOPE_RESERVE, // Not for a search: what backs the pools on all GPUs.
 } search_scope;
 
 // What a thread has allocated so far, in calls. It tells the agent whether work has been done,
@@ -116,6 +117,8 @@ typedef struct {
     void (*array_allocated)(uint64_t address, uint64_t size, int device);
     bool (*array_freed)(uint64_t address);
     bool (*block_released)(uint64_t address);
+    void (*hold)(uint64_t address, int device);
+    void (*resize_held)(uint64_t address, uint64_t size);
 } agent_interface;
 
 // The bridge's one export. Returns the PyModuleDef of a built-in `sitecustomize`.

@@ -98,6 +98,10 @@ def array_freed(address: int, /) -> bool: ...
 def block_released(address: int, /) -> bool:
     """Stop counting a driver block whose owner has let go, though its free is deferred."""
 
+def hold(address: int, device: int, /) -> None:
+    """Record reserve that one object keeps, as yet of no size. array_freed() ends it."""
+
+def resize_held(address: int, size: int, /) -> None: ...
 def watch_name(name: str, /) -> None: ...
 def monitor_for(
     handler: Callable[[CodeType], object], otherwise: object, /

@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdlib.h>
 
+#include "stand_in.h"
+
 enum { DEVICES = 2, HOST = -1, PITCH = 512 };
 static const size_t CAPACITY = (size_t)1 << 30;
 
@@ -79,6 +81,26 @@ static CUresult release(const void *key, CUcontext context) {
     }
     drop_lock();
     return result;
+}
+
+CUresult stand_in_take(void *out, size_t size) {
+    return allocate(out, size, current ? current->device : 0, NULL);
+}
+
+CUresult stand_in_give_back(const void *key) {
+    return release(key, NULL);
+}
+
+size_t stand_in_figure(int device) {
+    const size_t page = 2 << 20;
+    size_t packed = (size_t)32 << 20; // The context's own.
+    take_lock();
+    for (const block *each = blocks; each; each = each->next)
+        if (each->device == device)
+            packed += each->context && each->size > page / 2 ? (each->size + page - 1) / page * page
+                                                             : each->size;
+    drop_lock();
+    return (packed + page - 1) / page * page;
 }
 
 // clang-format off
@@ -188,20 +210,20 @@ CUresult cuMemAllocManaged(CUdeviceptr *out, size_t size, unsigned flags) {
 }
 
 CUresult cuMemAllocAsync(CUdeviceptr *out, size_t size, CUstream stream) {
-    (void)stream;
-    return allocate(out, size, current ? current->device : 0, NULL);
+    return stand_in_capture(stream, out, size) ? CUDA_SUCCESS : stand_in_take(out, size);
 }
 
-// A pool's handle is its device's number.
+// A default pool's handle is its device's number. Any other keeps all that it is ever asked for.
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool pool,
                                  CUstream stream) {
     (void)stream;
+    if ((uintptr_t)pool >= DEVICES)
+        return stand_in_fill_pool(pool, size) ? CUDA_ERROR_OUT_OF_MEMORY : stand_in_take(out, 0);
     return allocate(out, size, (int)(uintptr_t)pool, NULL);
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
-    (void)stream;
-    return release((void *)address, NULL);
+    return stand_in_capture(stream, &address, 0) ? CUDA_SUCCESS : release((void *)address, NULL);
 }
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,

@@ -1,8 +1,13 @@
 // A stand-in for the driver's libnvidia-ml.so.1, with one GPU of 1 GiB. It lists the "PID BYTES"
 // lines of the file that STAND_IN_NVML names. Without that variable, it finds no driver.
 // With STAND_IN_NVML_WIDE, its entries have the extra field of drivers 535.43 to 535.86.
+//
+// In a process that has loaded the stand-in driver, it has that one's GPUs by their UUIDs, and
+// lists the process too. With STAND_IN_NVML_HOST_PIDS that is under another pid, as in a container.
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { SUCCESS = 0, DRIVER_NOT_LOADED = 9, MOST_PROCESSES = 16 };
 
@@ -17,8 +22,18 @@ typedef struct {
     unsigned long long total, reserved, free, used;
 } memory_info;
 
+static size_t (*own_figure)(int device);
+static int drivers_gpus[] = {0, 1};
+
+static int find_driver(void) {
+    void *driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+    own_figure = driver ? (__typeof__(own_figure))dlsym(driver, "stand_in_figure") : NULL;
+    return own_figure != NULL;
+}
+
 // clang-format off
-int nvmlInit_v2(void) { return getenv("STAND_IN_NVML") ? SUCCESS : DRIVER_NOT_LOADED; }
+int nvmlDeviceGetHandleByUUID(const char *uuid, void **device) { *device = &drivers_gpus[uuid[4] == 'b']; return SUCCESS; }
+int nvmlInit_v2(void) { return find_driver() || getenv("STAND_IN_NVML") ? SUCCESS : DRIVER_NOT_LOADED; }
 int nvmlShutdown(void) { return SUCCESS; }
 const char *nvmlErrorString(int result) { return result ? "Driver Not Loaded" : "Success"; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return SUCCESS; }
@@ -30,7 +45,6 @@ static process_info *entry_at(process_info *list, size_t index) {
 }
 
 int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, process_info *list) {
-    (void)device;
     const char *path = getenv("STAND_IN_NVML");
     FILE *file = path ? fopen(path, "re") : NULL;
     unsigned room = *count;
@@ -43,6 +57,11 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, proce
     }
     if (file)
         fclose(file);
+    if (own_figure && *count < room && (device == drivers_gpus || device == drivers_gpus + 1))
+        *entry_at(list, (*count)++) =
+            (process_info){(unsigned)getpid() + (getenv("STAND_IN_NVML_HOST_PIDS") ? 70000 : 0),
+                           own_figure(*(int *)device),
+                           {~0U, ~0U}};
     return SUCCESS;
 }
 

@@ -1,8 +1,11 @@
 #include "advice/advice.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "advice/unheld.h"
+#include "base/size.h"
+#include "report/describe.h"
 #include "util/memory.h"
 
 static const remedy *remedy_for(remedy_list remedies, const char *when) {
@@ -80,9 +83,8 @@ static void reconcile_edits(sweep_report *report) {
 static const char too_large[] =
     "The work itself needs more memory than there is. Use a smaller batch, input or model, lower "
     "precision or gradient checkpointing, and torch.no_grad() wherever nothing is differentiated.";
-static const char fragmented[] =
-    "Most of it is reserved but not in use, in pieces that are too small. With PyTorch, set:\n"
-    "    export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
+static const char expandable[] =
+    "With PyTorch, set:\n    export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
 static const char taken[] =
     "Other processes, and CUDA itself, have most of the GPU. To see which:\n"
     "    gpuleak ps";
@@ -105,7 +107,27 @@ static const char *holder_advice(const report_failure *event, int64_t share) {
     return NULL;
 }
 
-static const char *failure_advice(const sweep_report *report, const report_failure *event) {
+static const char *fragmentation_advice(const report_failure *event, arena *kept) {
+    const report_holder *worst = NULL;
+    ARRAY_EACH (holder, event->holders)
+        if (holder->pins_bytes > (worst ? worst->pins_bytes : event->reserve_bytes / 2))
+            worst = holder;
+    if (!worst)
+        return arena_format(
+            kept, "Most of it is reserved but not in use, in pieces that are too small. %s",
+            expandable);
+    char *name = describe_holder(worst->held_by);
+    const char *text = arena_format(kept,
+                                    "%s in `%s` pins %s of segments. Move it to the host, or "
+                                    "allocate it before the large temporaries. %s",
+                                    size_format(worst->bytes).text, name,
+                                    size_format(worst->pins_bytes).text, expandable);
+    free(name);
+    return text;
+}
+
+static const char *failure_advice(const sweep_report *report, const report_failure *event,
+                                  arena *kept) {
     int64_t work = event->this_run_bytes + event->setup_bytes;
     int64_t earlier = event->earlier_runs_bytes;
     int64_t own = work > earlier ? work : earlier;
@@ -115,7 +137,7 @@ static const char *failure_advice(const sweep_report *report, const report_failu
     if (event->other_bytes > own && event->other_bytes >= event->reserve_bytes)
         return taken;
     if (event->reserve_bytes > own)
-        return fragmented;
+        return fragmentation_advice(event, kept);
     const char *advice = finding_advice(report, event, work > earlier, own);
     advice = advice ? advice : holder_advice(event, own);
     return advice ? advice : work > earlier ? too_large : left;
@@ -131,6 +153,6 @@ void advice_choose(sweep_report *report, arena *kept) {
             if (holder->remedies.count)
                 holder->advice = full ? full->text : "";
         }
-        event->advice = failure_advice(report, event);
+        event->advice = failure_advice(report, event, kept);
     }
 }

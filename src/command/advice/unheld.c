@@ -65,6 +65,29 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
                            : "Each run makes a process group that is never destroyed. Reuse one, "
                              "or pass each to torch.distributed.destroy_process_group() after its "
                              "run.";
+    case HOLDER_PLAN_CACHE:
+        return unless_kept ? unless_kept
+                           : "PyTorch keeps a cuFFT plan for each size that it has transformed, "
+                             "and empty_cache() frees none. Limit them, before the loop:\n"
+                             "    torch.backends.cuda.cufft_plan_cache.max_size = 16";
+    case HOLDER_STREAMS:
+        return "Streams from this line pile up as the memory does. Reuse one, or destroy each.";
+    case HOLDER_GRAPHS:
+        return "Graphs from this line pile up as the memory does. Destroy each once it will not "
+               "be launched again.";
+    case HOLDER_MODULES:
+        return "Modules that this line loads pile up as the memory does. Load each kernel once, "
+               "with what varies as an argument, or unload those that will not run again.";
+    case HOLDER_POOLS:
+        return "Memory pools from this line pile up, each with its cache. Reuse one, or destroy "
+               "each with cudaMemPoolDestroy().";
+    case HOLDER_CONTEXTS:
+        return "Contexts from this line pile up as the memory does. Use the primary context, or "
+               "destroy each.";
+    case HOLDER_UNSEEN:
+        return "The driver's figure for this process keeps rising, by a route that gpuleak does "
+               "not see, such as a library that was opened with RTLD_DEEPBIND. Look for a missing "
+               "close or destroy call, or give each run a process of its own.";
     case HOLDER_PROCESS:
         return for_orphan(&finding->process, kept);
     }

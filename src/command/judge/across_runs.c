@@ -273,7 +273,7 @@ cause_list across_runs_find(sweep *all, process *one) {
         // Garbage does not count at the end, also where no last search was there to say so.
         if (cut->holder != NO_INDEX && one->holders.items[cut->holder].garbage && one->exited)
             cut->to = (uint32_t)smaller(cut->to, one->carried_runs);
-        if (cut->to > cut->from)
+        if (cut->to > cut->from && causes_is_in_use(one, cut->site, cut->holder))
             *ARRAY_APPEND(causes_claim(&set, cut->site, cut->holder)->slices) = *cut;
     }
     extend_to_last_run(&set);

@@ -7,7 +7,20 @@ int64_t bounds_capacity(const process *one, const gauge *total) {
     return total->limit > 0 ? smaller(capacity, total->limit) : capacity;
 }
 
+// The limit is on their number, and large plans would fill any GPU first.
+static const char *bound_of_plans(const cause *subject) {
+    enum { MODEST_DIVISOR = 16 };
+    const gauge *total = site_gauge(subject->owner, subject->main_site);
+    const caches_record *cache = &total->caches;
+    int64_t each = subject->bytes / larger(cache->plans, 1);
+    bool is_modest =
+        cache->plans > 0 && cache->most_plans <= total->total / MODEST_DIVISOR / larger(each, 1);
+    return is_modest ? "the size of PyTorch's cache of cuFFT plans" : NULL;
+}
+
 const char *bounds_declared(const cause *subject) {
+    if (subject->by == BY_WORKSPACE && subject->workspace->holder == HOLDER_PLAN_CACHE)
+        return bound_of_plans(subject);
     const holder_record *keeper = subject->by == BY_HOLDER ? subject->keeper : NULL;
     if (!keeper || !*keeper->bound)
         return NULL;
@@ -53,7 +66,7 @@ static bool work_grew(const cause *subject, double relative_growth) {
     const checkpoint *last = &total->checkpoints.items[total->checkpoints.count - 1];
     for (size_t index = 0; index < one->sites.count; index++) {
         const alloc_site *site = &one->sites.items[index];
-        if (site->sizes.count >= 2 && site->role != ROLE_RESERVE &&
+        if (site->sizes.count >= 2 && site->role != ROLE_RESERVE && site->part != BOOKS_HELD &&
             site_gauge(one, index) == total &&
             (site->origin == ORIGIN_FORWARD || last->passes == 0) &&
             enlargement(site, last->work / 2) >= relative_growth / 4 &&
@@ -67,6 +80,10 @@ const char *bounds_of_work(const cause *subject, manner_of_growth manner) {
     static const char kv_cache[] = "a KV cache, which is as long as the text being generated";
     static const char work[] = "the size of the work in hand, which has grown as well";
     holder_record keeper = subject->by == BY_HOLDER ? *subject->keeper : (holder_record){0};
+    // Such a cache has blocks of each size apart, so larger work leaves the smaller ones idle.
+    const alloc_site *site = cause_site(subject);
+    if (site->role == ROLE_SLOT && site->sizes.count > 2)
+        return work;
     if (!manner.accumulates && keeper.model)
         return "one model at a time";
     if (!manner.accumulates && keeper.kv_cache)

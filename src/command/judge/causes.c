@@ -38,6 +38,11 @@ cause *causes_claim(cause_set *set, size_t site, size_t holder) {
     return &set->causes.items[index];
 }
 
+bool causes_is_in_use(const process *one, size_t site, size_t holder) {
+    return one->sites.items[site].role != ROLE_SLOT ||
+           (holder != NO_INDEX && !one->holders.items[holder].unexplained);
+}
+
 cause_list causes_finish(cause_set *set) {
     index_map_free(&set->by_key);
     free(set->stacks);

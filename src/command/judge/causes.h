@@ -7,6 +7,7 @@
 typedef enum {
     BY_HOLDER,
     BY_WORKSPACE,
+    BY_REMAINDER,        // No hook saw it: see remainder.h.
     BY_NATIVE_STACK,     // No Python object explains it.
     BY_UNSEARCHED_STACK, // Python may hold it, but no search has seen it.
     BY_SHARED_PATH,      // These three are joined from pieces: see joins.h.
@@ -24,7 +25,7 @@ typedef struct cause {
     uint64_t key; // The same for the same cause in another process.
     grouping by;
     const holder_record *keeper;     // With BY_HOLDER, and the largest piece's if it is joined.
-    const workspace_kind *workspace; // With BY_WORKSPACE.
+    const workspace_kind *workspace; // With BY_WORKSPACE and BY_REMAINDER.
     size_t main_site;                // The one with the most bytes.
     slice_list slices;               // Its memory, if it is followed across runs.
     ARRAY(site_part) sites;          // Or if it is followed through the checkpoints.
@@ -39,7 +40,7 @@ typedef struct cause {
     bool out_of_memory; // It was live when the GPU ran out.
     int64_t bytes;
     int64_t growth_per_run; // Where that is not what each run left. Else zero.
-    bool within_run;        // It rose between the next two checkpoints.
+    bool within_run;        // It rose between the next two checkpoints, or entries of the books.
     size_t first_checkpoint;
     size_t last_checkpoint;
 } cause;
@@ -59,6 +60,9 @@ typedef struct {
 // The cause of this site's memory under this holder, which may be NO_INDEX. Valid until the next
 // call.
 cause *causes_claim(cause_set *set, size_t site, size_t holder);
+
+// Whether such memory is in use. A cache's slot is only if a search has found its holder.
+bool causes_is_in_use(const process *one, size_t site, size_t holder);
 
 // Frees all but the causes.
 cause_list causes_finish(cause_set *set);

@@ -113,7 +113,10 @@ static int64_t unexplained_growth(const sweep *all, process *one, memory_kind me
 }
 
 static void check_reserve(sweep *all, process *one) {
-    if (exceeds_tolerance(all, unexplained_growth(all, one, MEMORY_DEVICE)))
+    bool has_books = false; // A journal of the first release has none, nor any private pool.
+    ARRAY_EACH (device, one->gauges)
+        has_books |= device->books.count > 0;
+    if (!has_books && exceeds_tolerance(all, unexplained_growth(all, one, MEMORY_DEVICE)))
         judge_add_blind_spot(all,
                              "The allocator's reserve on the GPU kept growing while tensors did "
                              "not, as when CUDA graphs or their pools are kept. gpuleak cannot "

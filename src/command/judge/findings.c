@@ -7,6 +7,7 @@
 #include "judge/forecast.h"
 #include "judge/holders.h"
 #include "judge/over_time.h"
+#include "judge/remainder.h"
 #include "judge/stacks.h"
 #include "judge/within_runs.h"
 
@@ -60,7 +61,11 @@ static int64_t index_of_run(process *one, size_t number) {
 // Growth within a run is that run's. Zero if it was in none.
 static size_t run_of_rise(const cause *subject) {
     const gauge *total = site_gauge(subject->owner, subject->main_site);
-    return subject->within_run ? total->checkpoints.items[subject->last_checkpoint].runs_begun : 0;
+    if (!subject->within_run)
+        return 0;
+    return subject->by == BY_REMAINDER
+               ? total->books.items[subject->last_checkpoint].runs_begun
+               : total->checkpoints.items[subject->last_checkpoint].runs_begun;
 }
 
 static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
@@ -219,6 +224,7 @@ static void find_causes(sweep *all, process *one, cause_list *found) {
     if (!is_part)
         take_causes(&own, &by_key, across_runs_find(all, one));
     take_causes(&own, &by_key, within_runs_find(all, one));
+    take_causes(&own, &by_key, remainder_find(all, one));
     bool is_healthy = true;
     ARRAY_EACH (subject, own)
         is_healthy &= !cause_is_accused(subject) || !sweep_counts(all, cause_site(subject)->memory);

@@ -10,7 +10,7 @@ static void list_survivors(process *one, run_history *ended) {
     LIST_RESERVE(one->kept, ended->outlived, ended->groups.count);
     ARRAY_EACH (index, ended->groups) {
         const group *part = &one->groups.items[*index];
-        if (part->bytes > 0)
+        if (part->bytes > 0 && one->sites.items[part->site].role != ROLE_SLOT)
             LIST_ADD(ended->outlived) = (survivor){part->site, part->count, part->bytes};
     }
 }
@@ -112,6 +112,8 @@ void history_change(process *one, size_t number, size_t site, int64_t count, int
         one->reserve[place->memory] += bytes;
         return;
     }
+    if (role_is_object(place->role))
+        return;
 
     run_history *owner = process_run(one, number);
     size_t index = index_map_claim(&one->group_by_key, group_key(number, site), one->groups.count);
@@ -127,6 +129,8 @@ void history_change(process *one, size_t number, size_t site, int64_t count, int
 
     part->count += count;
     part->bytes += bytes;
+    if (place->role == ROLE_SLOT)
+        return;
     owner->live[place->memory] += bytes;
     if (is_counted(one, owner))
         one->carried[place->memory] += bytes;
@@ -155,8 +159,13 @@ void history_add_share(process *one, size_t number, size_t site, share part) {
 static void adopt_pending_shares(process *one, bool at_exit) {
     ARRAY_EACH (index, one->searched) {
         group *part = &one->groups.items[*index];
+        // Nobody holds a cache's idle blocks, and at the end those are what main() has dropped.
+        bool is_idle = one->sites.items[part->site].role == ROLE_SLOT &&
+                       one->holders.items[part->pending.items->holder].unexplained;
+        if (is_idle && at_exit)
+            continue;
         part->shares.count = 0;
-        int64_t most = 0;
+        int64_t most = is_idle ? INT64_MAX : 0;
         ARRAY_EACH (found, part->pending) {
             if (found->bytes <= 0)
                 continue;

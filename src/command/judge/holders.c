@@ -11,12 +11,18 @@ static uint64_t stack_fingerprint(sweep *all, process *one, size_t site) {
                      stacks_fingerprint(all, one, site));
 }
 
+static bool is_named(const cause *subject) {
+    return subject->by == BY_WORKSPACE || subject->by == BY_REMAINDER;
+}
+
 static uint64_t fingerprint_of(sweep *all, const cause *subject) {
     uint64_t hash = hash_text(HASH_SEED, memory_name(cause_site(subject)->memory));
     if (subject->by == BY_HOLDER)
         return holder_key_fingerprint(subject->keeper->key, cause_site(subject)->memory);
     if (subject->by == BY_WORKSPACE)
         return hash_text(hash, subject->workspace->name);
+    if (subject->by == BY_REMAINDER)
+        hash = hash_text(hash, subject->workspace->name);
     if (subject->by == BY_NOTHING_SHARED)
         return hash_text(hash, "unexplained");
     if (subject->by != BY_SHARED_PATH)
@@ -31,13 +37,13 @@ static holder_path path_of(sweep *all, const cause *subject) {
         return (holder_path){subject->keeper->held_by.items, subject->by == BY_SHARED_PATH
                                                                  ? subject->shared_steps
                                                                  : subject->keeper->held_by.count};
-    bool is_native = subject->by == BY_WORKSPACE || subject->by == BY_NATIVE_STACK ||
+    bool is_native = is_named(subject) || subject->by == BY_NATIVE_STACK ||
                      (subject->pieces.count && !subject->owner->header.python);
     holder_path path = {0};
     LIST_RESERVE(all->kept, path, 2);
     LIST_ADD(path) =
         is_native ? (path_step){"native", STEP_NATIVE} : (path_step){"unknown", STEP_UNKNOWN};
-    if (subject->by == BY_WORKSPACE)
+    if (is_named(subject))
         LIST_ADD(path) = (path_step){subject->workspace->name, STEP_UNNAMED};
     return path;
 }
@@ -45,7 +51,7 @@ static holder_path path_of(sweep *all, const cause *subject) {
 static holder_kind kind_of(const cause *subject) {
     if (subject->by == BY_HOLDER)
         return HOLDER_OBJECT;
-    if (subject->by == BY_WORKSPACE)
+    if (is_named(subject))
         return subject->workspace->holder;
     if (subject->by == BY_SHARED_PATH)
         return HOLDER_PARTS;
@@ -104,6 +110,8 @@ static void copy_holder(report_finding *finding, sweep *all, const holder_record
     if (keeper->remedies.count) // A report of the first release stays as it was.
         scale_contents(finding, all);
     scale_to_size(finding, all, keeper->bytes);
+    double pins = (double)keeper->pins / (double)larger(keeper->bytes, 1) * (double)finding->bytes;
+    finding->pins_bytes = pins > 0 && pins < 0x1p53 ? (int64_t)pins : 0;
 }
 
 static void add_aliases(report_finding *finding, const holder_record *keeper) {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "judge/books.h"
 #include "judge/coverage.h"
 #include "judge/findings.h"
 #include "judge/history.h"
@@ -99,6 +100,7 @@ sweep_report *judge_report(sweep *all) {
     sweep_runs_list(all);
     findings_list(all);
     coverage_check(all);
+    books_list(all);
     host_memory_check(all);
     orphans_add(all);
     out_of_memory_list(all);

@@ -11,6 +11,7 @@ void levels_change(process *one, size_t site, int64_t count, int64_t bytes) {
     *(place->role == ROLE_RESERVE ? &total->reserve : &total->live) += bytes;
     if (place->role == ROLE_RESERVE)
         return;
+    total->in_use[place->part] += bytes;
     total->pooled += place->role == ROLE_BLOCK ? 0 : bytes;
     place->now.count += count;
     place->now.bytes += bytes;
@@ -78,13 +79,15 @@ static int most_bytes_first(const void *a, const void *b) {
     return COMPARE(((const share *)b)->bytes, ((const share *)a)->bytes);
 }
 
-// A collection that was seen gathering is the cause, even if its owner has since become garbage.
+// A collection that was seen gathering is the cause, even if its owner has since become garbage, or
+// has given its blocks back to their cache.
 static bool is_aftermath(const process *one, const alloc_site *place) {
     if (place->holders.count == 0 || place->found.count == 0)
         return false;
     const holder_record *before = &one->holders.items[place->holders.items->holder];
+    const holder_record *after = &one->holders.items[place->found.items->holder];
     return before->collection && !before->garbage &&
-           one->holders.items[place->found.items->holder].garbage;
+           (after->garbage || (after->unexplained && place->role == ROLE_SLOT));
 }
 
 void levels_end_search(process *one) {

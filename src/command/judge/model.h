@@ -38,6 +38,7 @@ typedef struct {
     memory_kind memory;
     memory_role role;
     site_origin origin;
+    books_part part;
     int device;
     index_list frames;
     frame_list allocated_at; // Both made when first needed.
@@ -48,9 +49,10 @@ typedef struct {
     bool has_changed; // Since its gauge's last checkpoint.
     site_level now;
     ARRAY(site_level) levels;
-    ARRAY(trend_point) sizes; // Its largest request each time that rose, by its gauge's work.
-    share_list holders;       // From the search that found the most of it.
-    share_list found;         // By the search that is being read.
+    ARRAY(trend_point) sizes;  // Its largest request each time that rose, by its gauge's work.
+    ARRAY(trend_point) counts; // Of CUDA's objects, at each entry of the books that changed it.
+    share_list holders;        // From the search that found the most of it.
+    share_list found;          // By the search that is being read.
 } alloc_site;
 
 // What one run has live from one site.
@@ -114,6 +116,19 @@ typedef struct {
     size_t runs_begun;
 } checkpoint;
 
+typedef struct {
+    books_record told;
+    int64_t work; // Of all totals together, and with CUDA's objects.
+    int64_t steps;
+    size_t runs_begun;
+    size_t after_runs; // How many had ended, if this is the last entry of a run. Else zero.
+    int64_t live;
+    int64_t in_use[BOOKS_PARTS]; // The same, in parts.
+    int64_t stranded;            // Idle, in segments that a live block pins.
+    int64_t objects;             // An estimate.
+    int64_t pools;               // How many the program has made, and not destroyed.
+} books_entry;
+
 // One of a process's totals: CPU memory, pinned memory, or a device's.
 typedef struct {
     ARRAY(checkpoint) checkpoints;
@@ -128,6 +143,11 @@ typedef struct {
     int64_t reserve;
     int64_t pooled; // The part of `live` that lies within `reserve`.
     int64_t latest_peak;
+    int64_t in_use[BOOKS_PARTS]; // `live`, in parts.
+    caches_record caches;        // The latest.
+    ARRAY(books_entry) books;
+    index_list object_sites;
+    int64_t accused_objects; // Bytes of the remainder that a finding puts down to them.
 } gauge;
 
 typedef struct {

@@ -59,8 +59,9 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
         entry.allocated_at = stacks_split(all, one, failure->site)->allocated_at;
     LIST_RESERVE(all->kept, entry.holders, failure->holders.count);
     ARRAY_EACH (holder, failure->holders)
-        LIST_ADD(entry.holders) = (report_holder){holder->held_by, holder->bytes, holder->remedies,
-                                                  holder->advice, holder->contains};
+        LIST_ADD(entry.holders) =
+            (report_holder){holder->held_by, holder->bytes,    holder->remedies,
+                            holder->advice,  holder->contains, holder->pins};
     return entry;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "judge/remainder.h"
 #include "judge/series.h"
 
 enum { MOMENTS = 200 };
@@ -38,6 +39,16 @@ static void add_series(chart *drawn, const process *one, const gauge *total, int
                      i + 1 < count ? points[i + 1].time_us : INT64_MAX,
                      i + 1 < count ? smaller(series[i], series[i + 1]) : series[i]);
     free(series);
+}
+
+static void add_remainder(chart *drawn, const cause *subject) {
+    const gauge *device = site_gauge(subject->owner, subject->main_site);
+    const books_entry *entries = device->books.items;
+    int64_t *levels = remainder_series(device);
+    for (size_t i = subject->first_checkpoint; i < subject->last_checkpoint; i++)
+        add_interval(drawn, subject->owner, entries[i + 1].told.time_us, INT64_MAX,
+                     levels[i + 1] - levels[i]);
+    free(levels);
 }
 
 // When the run after the one in this place began.
@@ -78,6 +89,8 @@ point_list over_time_of_causes(sweep *all, const cause *causes, size_t count) {
     chart drawn = {all, {0}};
     for (const cause *subject = causes; subject < causes + count; subject++) {
         process *one = subject->owner;
+        if (subject->by == BY_REMAINDER && subject->within_run)
+            add_remainder(&drawn, subject);
         if (subject->sites.count)
             add_series(&drawn, one, site_gauge(one, subject->main_site), series_of_bytes(subject));
         ARRAY_EACH (cut, subject->slices)

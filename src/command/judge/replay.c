@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "judge/books.h"
 #include "judge/history.h"
 #include "judge/host_memory.h"
 #include "judge/levels.h"
@@ -36,12 +37,15 @@ void replay_free_process(process *one) {
         free(site->frames.items);
         free(site->levels.items);
         free(site->sizes.items);
+        free(site->counts.items);
         free(site->holders.items);
         free(site->found.items);
     }
     ARRAY_EACH (total, one->gauges) {
         free(total->checkpoints.items);
         free(total->changed.items);
+        free(total->books.items);
+        free(total->object_sites.items);
     }
     ARRAY_EACH (past, one->runs)
         free(past->groups.items);
@@ -114,7 +118,11 @@ static bool on_site(process *one, const site_record *told) {
         if (place != NO_INDEX)
             *ARRAY_APPEND(site.frames) = place;
     }
+    size_t index = one->sites.count;
     *ARRAY_APPEND(one->sites) = site;
+    one->sites.items[index].part = books_part_of(one, index);
+    if (role_is_object(site.role))
+        *ARRAY_APPEND(site_gauge(one, index)->object_sites) = index;
     return site.frames.count == told->frames.count;
 }
 
@@ -187,6 +195,7 @@ static bool on_end(process *one, const end_record *end) {
             end->device_peaks.items[device];
     }
     history_end_run(one, (size_t)end->run, end->soft);
+    books_end_run(one);
     host_memory_note(one, end->anonymous, true);
     return true;
 }
@@ -239,6 +248,20 @@ static bool on_device(process *one, const device_record *told) {
     return device;
 }
 
+static bool on_books(process *one, const books_record *told) {
+    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
+    if (device)
+        books_note(one, device, told);
+    return device;
+}
+
+static bool on_caches(process *one, const caches_record *told) {
+    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
+    if (device)
+        device->caches = *told;
+    return device;
+}
+
 static bool on_limit(process *one, const limit_record *limit) {
     gauge *device = gauge_at(one, MEMORY_DEVICE, limit->device);
     if (device)
@@ -284,6 +307,8 @@ bool replay_record(process *one, const record *entry) {
         HANDLE(search);
         HANDLE(holder);
         HANDLE(device);
+        HANDLE(books);
+        HANDLE(caches);
         HANDLE(limit);
         HANDLE(out_of_memory);
         HANDLE(largest_holders);

@@ -41,12 +41,22 @@ static int64_t reading(const checkpoint *at, progress_clock clock) {
 
 rise series_rise(const gauge *total, const int64_t *series, progress_clock clock,
                  int64_t tolerance) {
-    trend_point *points = memory_new(total->checkpoints.count, sizeof *points);
-    size_t *places = memory_new(total->checkpoints.count, sizeof *places);
+    int64_t *readings = memory_new(total->checkpoints.count, sizeof *readings);
+    for (size_t i = 0; i < total->checkpoints.count; i++)
+        readings[i] = reading(&total->checkpoints.items[i], clock);
+    rise found = series_rise_along(readings, series, total->checkpoints.count, tolerance);
+    free(readings);
+    return found;
+}
+
+rise series_rise_along(const int64_t *readings, const int64_t *series, size_t length,
+                       int64_t tolerance) {
+    trend_point *points = memory_new(length, sizeof *points);
+    size_t *places = memory_new(length, sizeof *places);
     size_t count = 0;
     size_t highest = 0;
-    for (size_t i = 0; i < total->checkpoints.count; i++) {
-        int64_t at = reading(&total->checkpoints.items[i], clock);
+    for (size_t i = 0; i < length; i++) {
+        int64_t at = readings[i];
         if (at <= (count ? points[count - 1].at : 0))
             continue;
         highest = series[i] >= points[highest].bytes ? count : highest;

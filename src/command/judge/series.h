@@ -21,3 +21,7 @@ typedef struct {
 
 rise series_rise(const gauge *total, const int64_t *series, progress_clock clock,
                  int64_t tolerance);
+
+// The same by any clock. Items at which it has not advanced are left out.
+rise series_rise_along(const int64_t *readings, const int64_t *series, size_t length,
+                       int64_t tolerance);

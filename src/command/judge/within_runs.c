@@ -176,6 +176,8 @@ static int64_t most_at_site(const alloc_site *site) {
 
 static void add_site(cause_set *set, size_t site, size_t holder, double part) {
     const alloc_site *sites = set->owner->sites.items;
+    if (!causes_is_in_use(set->owner, site, holder))
+        return;
     cause *subject = causes_claim(set, site, holder);
     if (most_at_site(&sites[site]) > subject->bytes) {
         subject->bytes = most_at_site(&sites[site]);
@@ -264,6 +266,8 @@ cause_list within_runs_list_largest(sweep *all, process *one) {
         ARRAY_EACH (part, place->holders)
             found += (double)larger(part->bytes, 1);
         ARRAY_EACH (part, place->holders) {
+            if (!causes_is_in_use(one, site, part->holder))
+                continue;
             cause *subject = causes_claim(&set, site, part->holder);
             if (site_gauge(one, site) == site_gauge(one, subject->main_site))
                 *ARRAY_APPEND(subject->sites) =

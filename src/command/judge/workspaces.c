@@ -3,6 +3,7 @@
 #include <string.h>
 
 static const workspace_kind per_stream = {"cuBLAS workspace", HOLDER_STREAM_WORKSPACE};
+static const workspace_kind plans = {"cuFFT plans", HOLDER_PLAN_CACHE};
 
 static const struct {
     const char *library;
@@ -20,6 +21,13 @@ static bool is_in(const stack_frame *place, const char *library) {
     return name && strncmp(name + 1, library, strlen(library)) == 0;
 }
 
+static bool passes_through(const process *one, const alloc_site *place, const char *library) {
+    ARRAY_EACH (index, place->frames)
+        if (is_in(&one->frames.items[*index], library))
+            return true;
+    return false;
+}
+
 const workspace_kind *workspace_at(const process *one, size_t site) {
     const alloc_site *place = &one->sites.items[site];
     if (place->role == ROLE_WORKSPACE)
@@ -27,6 +35,8 @@ const workspace_kind *workspace_at(const process *one, size_t site) {
     // A native program makes its handles itself, and wants each at its own line.
     if (place->role != ROLE_BLOCK || !one->header.python)
         return NULL;
+    if (passes_through(one, place, "libcufft") && passes_through(one, place, "libtorch_cuda"))
+        return &plans;
     ARRAY_EACH (index, place->frames) {
         const stack_frame *caller = &one->frames.items[*index];
         for (size_t i = 0; i < sizeof by_library / sizeof *by_library; i++)

@@ -3,7 +3,7 @@
 #include "report/describe.h"
 
 bool describe_is_in_books(const report_finding *finding) {
-    return finding->holder >= HOLDER_STREAM_WORKSPACE && finding->holder < HOLDER_PROCESS &&
+    return finding->holder >= HOLDER_STREAM_WORKSPACE && finding->holder <= HOLDER_PLAN_CACHE &&
            finding->verdict == VERDICT_KEPT && !finding->gates && !finding->suppressed.line &&
            !finding->over_cap.line;
 }

@@ -153,6 +153,8 @@ static void write_holder(json_writer *json, const report_finding *finding) {
     json_end_array(json);
     write_contents(json, finding->contains);
     write_if_known(json, "frees_bytes", finding->frees_bytes);
+    if (finding->pins_bytes > 0)
+        json_write_integer(json, "pins_bytes", finding->pins_bytes);
     json_write_flag(json, "gc_helps", finding->gc_helps);
     if (finding->inferred_from)
         json_write_text(json, "inferred_from", finding->inferred_from);
@@ -251,6 +253,8 @@ static void write_failure(json_writer *json, const report_failure *event,
         json_begin_object(json, NULL);
         write_path(json, "held_by", holder->held_by);
         json_write_integer(json, "bytes", holder->bytes);
+        if (holder->pins_bytes > 0)
+            json_write_integer(json, "pins_bytes", holder->pins_bytes);
         json_write_text(json, "advice", holder->advice);
         write_contents(json, holder->contains);
         json_end_object(json);

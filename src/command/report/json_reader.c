@@ -240,6 +240,7 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
         .cut = json_integer(json, "cut", ABSENT),
         .contains = read_contents(store, json),
         .frees_bytes = json_integer(json, "frees_bytes", ABSENT),
+        .pins_bytes = json_integer(json, "pins_bytes", 0),
         .gc_helps = json_flag(json, "gc_helps"),
         .inferred_from = text_or_null(store, json, "inferred_from"),
         .allocated_at = read_stack(store, json, "allocated_at"),
@@ -264,7 +265,8 @@ static report_holder read_holder(stored_report *store, const cJSON *json) {
     return (report_holder){.held_by = read_held_by(store, json),
                            .bytes = json_integer(json, "bytes", 0),
                            .advice = text_in(store, json, "advice"),
-                           .contains = read_contents(store, json)};
+                           .contains = read_contents(store, json),
+                           .pins_bytes = json_integer(json, "pins_bytes", 0)};
 }
 
 static report_failure read_failure(stored_report *store, const cJSON *json) {

@@ -107,6 +107,13 @@ typedef enum {
     HOLDER_STREAM_WORKSPACE,
     HOLDER_HANDLE,
     HOLDER_PROCESS_GROUP,
+    HOLDER_PLAN_CACHE,
+    HOLDER_STREAMS, // These six are the remainder of the books.
+    HOLDER_GRAPHS,
+    HOLDER_MODULES,
+    HOLDER_POOLS,
+    HOLDER_CONTEXTS,
+    HOLDER_UNSEEN,
     HOLDER_PROCESS,
 } holder_kind;
 
@@ -187,6 +194,8 @@ typedef struct {
     path_list also_held_by;
     content_list contains;
     int64_t frees_bytes; // Or ABSENT.
+    int64_t
+        pins_bytes; // The allocator's segments that it lies in, if they are much larger. Else zero.
     bool gc_helps;
     const char *inferred_from; // Or NULL, where references lead all the way to the memory.
     frame_list allocated_at;
@@ -221,6 +230,7 @@ typedef struct {
     remedy_list remedies;
     const char *advice;
     content_list contains;
+    int64_t pins_bytes; // As in a finding.
 } report_holder;
 
 // One entry of `out_of_memory`.

@@ -193,6 +193,10 @@ static void write_finding(layout *page, const run_index *index, const report_fin
         terminal_chain(page, finding);
     write_second_holders(page, finding);
     write_row(page, "contains", terminal_contents(finding->contains));
+    if (finding->pins_bytes > 0)
+        write_row(
+            page, "pins",
+            memory_format("%s of the allocator's segments", size_format(finding->pins_bytes).text));
     if (!finding->within_run)
         write_row(page, "left by", describe_runs(index, finding->runs));
     write_suppression(page, finding);
@@ -271,6 +275,8 @@ static void write_out_of_memory(layout *page, const run_index *index, const repo
         if (*contents)
             layout_format(page, STYLE_DIM, " (%s)", contents);
         free(contents);
+        if (holder->pins_bytes > 0)
+            layout_format(page, STYLE_PLAIN, ", pins %s", size_format(holder->pins_bytes).text);
         layout_end_line(page);
     }
 }

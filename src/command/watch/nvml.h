@@ -9,8 +9,8 @@
 
 typedef struct {
     int device; // As nvidia-smi numbers them.
-    pid_t pid;  // Of whoever made the context, alive or not. In a container it may be the host's.
-    int64_t bytes; // Zero if NVML does not know.
+    pid_t pid;  // See nvml_visitor.
+    int64_t bytes;
 } nvml_entry;
 
 typedef struct {

@@ -1,6 +1,8 @@
 // The limits and names that journals' writers and reader share. vocabulary.h has the records.
 #pragma once
 
+#include <stdbool.h>
+
 enum {
     JOURNAL_FORMAT = 1,
     JOURNAL_LONGEST_LINE = 1 << 20,
@@ -44,12 +46,25 @@ typedef enum {
     ROLE_ARRAY,     // Handed out by another framework's pool.
     ROLE_BLOCK,     // Straight from the driver.
     ROLE_RESERVE,   // Backs a pool, so it is shown but never accused.
+    ROLE_HELD,      // Reserve that one object keeps to itself, as a CUDA graph does its pool.
+    ROLE_SLOT,      // From a cache that lends whole blocks: in use only if a search finds a holder.
+    ROLE_STREAM,    // From here on, CUDA's own objects. They are counted, and have no size.
+    ROLE_GRAPH,
+    ROLE_MODULE,
+    ROLE_POOL,
+    ROLE_CONTEXT,
     ROLE_COUNT,
     ROLE_STREAM_BLOCK, // A stream-ordered block whose role is yet to be decided. Never stored.
 } memory_role;
 
 static inline const char *role_name(memory_role role) {
-    return (const char *const[]){"tensor", "workspace", "array", "block", "reserve"}[role];
+    return (const char *const[]){
+        "tensor", "workspace", "array", "block",  "reserve", "held",
+        "slot",   "stream",    "graph", "module", "pool",    "context"}[role];
+}
+
+static inline bool role_is_object(memory_role role) {
+    return role >= ROLE_STREAM && role < ROLE_COUNT;
 }
 
 // What kind of call a site is in. That says how to count the times that the program came to it.

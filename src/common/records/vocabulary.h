@@ -32,6 +32,8 @@
     R(device, F(integer, device) F(integer, total) F(integer, free) F(text, uuid)) \
     R(out_of_memory, F(integer, device) F(integer, total) F(integer, free) F(integer, time_us) \
                      F(integer, run) F(integer, requested) F(integer, site)) \
+    R(books, F(integer, device) F(integer, time_us) F(optional, driver) F(integer, accounted) \
+             F(integer, in_pools) F(integer, sites)) \
     R(limit, F(integer, device) F(integer, bytes)) \
     R(question, F(integer, time_us)) \
     R(answer, F(integer, time_us) F(flag, searched) F(text, problem)) \
@@ -46,11 +48,13 @@
               F(contents, contains) F(optional, frees_bytes) F(flag, gc_helps) F(text, advice) \
               F(text, bound) F(integer, bound_bytes) F(flag, collection) F(flag, graph) \
               F(flag, model) F(flag, kv_cache) F(flag, in_call) \
-              F(remedies, remedies) F(holders, aliases) F(text, inferred_from)) \
+              F(remedies, remedies) F(holders, aliases) F(text, inferred_from) \
+              F(integer, pins)) \
     R(largest_holders, F(holders, holders)) \
     R(held, F(holders, holders)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
     R(check, F(integer, device) F(integer, tracked) F(integer, allocated)) \
+    R(caches, F(integer, device) F(integer, stranded) F(integer, plans) F(integer, most_plans)) \
     /* In a roster, by the process itself. */ \
     R(joined, ABOUT(F)) \
     R(run, ABOUT(F) F(text, id) F(text, params_file)) \

@@ -41,6 +41,19 @@ static bool array_freed(uint64_t address) {
     return ledger_remove(LAYER_TENSORS, address, &(table_value){0});
 }
 
+static void hold(uint64_t address, int device) {
+    record_allocation(LAYER_TENSORS, address, 0,
+                      (site_kind){MEMORY_DEVICE, ROLE_HELD, device, NULL});
+}
+
+static void resize_held(uint64_t address, uint64_t size) {
+    table_value held;
+    if (!ledger_remove(LAYER_TENSORS, address, &held))
+        return;
+    held.size = size;
+    ledger_add(LAYER_TENSORS, address, held);
+}
+
 static bool block_released(uint64_t address) {
     return ledger_remove(LAYER_BLOCKS, address, &(table_value){0});
 }
@@ -88,6 +101,8 @@ const agent_interface *agent_functions(void) {
         .array_allocated = array_allocated,
         .array_freed = array_freed,
         .block_released = block_released,
+        .hold = hold,
+        .resize_held = resize_held,
     };
     functions.home = settings.home;
     functions.run_function = settings.given.text[OPTION_RUN_FUNCTION];

@@ -1,5 +1,7 @@
 // Handlers for memory that one call allocates and one call frees.
 #include "hooks/driver.h"
+#include "hooks/figures.h"
+#include "hooks/graphs.h"
 
 static site_kind in_this_context(memory_kind memory) {
     return (site_kind){memory, ROLE_BLOCK, driver_device(), driver_context()};
@@ -11,8 +13,12 @@ static CUresult device_block(CUresult result, const CUdeviceptr *address, size_t
 }
 
 static CUresult stream_block(CUresult result, const CUdeviceptr *address, size_t size,
-                             bool from_pool) {
+                             CUstream stream, bool from_pool) {
     CUdeviceptr key = result ? 0 : *address;
+    if (key && graphs_is_capturing(stream)) {
+        graphs_note_captured(key);
+        return result;
+    }
     return driver_record(result, LAYER_BLOCKS, key, size,
                          driver_locate_stream_block(key, from_pool));
 }
@@ -26,14 +32,9 @@ static CUresult pinned_block(CUresult result, void *const *address, size_t size)
     table_value allocation;                                           \
     bool known = ledger_remove(layer, (uintptr_t)(key), &allocation); \
     CUresult result = call;                                           \
-    if (known && !has_freed(result))                                  \
+    if (known && !driver_has_freed(result))                           \
         ledger_add(layer, (uintptr_t)(key), allocation);              \
     return result
-
-// A static destructor may free after the driver has shut down. The program did what it should.
-static bool has_freed(CUresult result) {
-    return result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED;
-}
 
 CUresult on_alloc(__typeof__(cuMemAlloc_v2) *real, CUdeviceptr *address, size_t size) {
     return device_block(real(address, size), address, size);
@@ -47,24 +48,31 @@ CUresult on_alloc_pitch(__typeof__(cuMemAllocPitch_v2) *real, CUdeviceptr *addre
 
 CUresult on_alloc_managed(__typeof__(cuMemAllocManaged) *real, CUdeviceptr *address, size_t size,
                           unsigned flags) {
-    return device_block(real(address, size, flags), address, size);
+    CUresult result = real(address, size, flags);
+    if (result == CUDA_SUCCESS)
+        figures_note_managed(*address, true);
+    return device_block(result, address, size);
 }
 
 CUresult on_free(__typeof__(cuMemFree_v2) *real, CUdeviceptr address) {
+    figures_note_managed(address, false);
     FREE_WITH(LAYER_BLOCKS, address, real(address));
 }
 
 CUresult on_alloc_async(__typeof__(cuMemAllocAsync) *real, CUdeviceptr *address, size_t size,
                         CUstream stream) {
-    return stream_block(real(address, size, stream), address, size, false);
+    return stream_block(real(address, size, stream), address, size, stream, false);
 }
 
 CUresult on_alloc_from_pool(__typeof__(cuMemAllocFromPoolAsync) *real, CUdeviceptr *address,
                             size_t size, CUmemoryPool pool, CUstream stream) {
-    return stream_block(real(address, size, pool, stream), address, size, true);
+    return stream_block(real(address, size, pool, stream), address, size, stream, true);
 }
 
 CUresult on_free_async(__typeof__(cuMemFreeAsync) *real, CUdeviceptr address, CUstream stream) {
+    if (graphs_is_capturing(stream))
+        return real(address, stream);
+    figures_note_managed(address, false);
     FREE_WITH(LAYER_BLOCKS, address, real(address, stream));
 }
 

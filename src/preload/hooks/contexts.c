@@ -2,7 +2,7 @@
 // virtual memory belong to no context, and live on.
 #include <stdlib.h>
 
-#include "hooks/driver.h"
+#include "hooks/objects.h"
 #include "support/blind_spots.h"
 
 typedef struct removed {
@@ -33,6 +33,7 @@ static void remove_if_in_context(uint64_t key, table_value allocation, void *sta
 }
 
 static removed *remove_all_in(CUcontext context) {
+    objects_end_context(context);
     removal work = {.context = context};
     for (work.layer = LAYER_BLOCKS; context && work.layer <= LAYER_HANDLES; work.layer++)
         table_scan(ledger_table(work.layer), remove_if_in_context, &work);

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "hooks/block_notes.h"
-
-#define ASK(name, ...) DRIVER_CALL(name, function(__VA_ARGS__), CUDA_ERROR_NOT_FOUND)
+#include "runs/books.h"
 
 static atomic_bool exiting;
+static atomic_bool used_pools;
 
 CUcontext driver_context(void) {
     CUcontext context = NULL;
@@ -29,6 +29,8 @@ static bool has_several_devices(void) {
 }
 
 site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool) {
+    if (!used_pools)
+        used_pools = true;
     // No context: these blocks outlive it.
     site_kind kind = {MEMORY_DEVICE, ROLE_STREAM_BLOCK, driver_device(), NULL};
     unsigned type = 0;
@@ -43,6 +45,10 @@ site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool) {
     else if (type == CU_MEMORYTYPE_DEVICE && device >= 0)
         kind.device = device;
     return kind;
+}
+
+bool driver_has_used_pools(void) {
+    return used_pools;
 }
 
 device_space driver_space(int device) {
@@ -64,10 +70,7 @@ CUcontext driver_primary_context(CUdevice device) {
     return context;
 }
 
-enum { UUID_TEXT_SIZE = sizeof "GPU-01234567-0123-0123-0123-0123456789ab" };
-
-// As NVML does. NULL if the driver does not give it.
-static const char *spell_uuid(int device, char out[UUID_TEXT_SIZE]) {
+const char *driver_uuid(int device, char out[UUID_TEXT_SIZE]) {
     CUuuid uuid = {0};
     if (ASK(cuDeviceGetUuid_v2, &uuid, device) != CUDA_SUCCESS)
         return NULL;
@@ -79,6 +82,7 @@ static const char *spell_uuid(int device, char out[UUID_TEXT_SIZE]) {
 }
 
 static void note_exit(void) {
+    books_take(); // While there is still a context.
     exiting = true;
 }
 
@@ -102,7 +106,8 @@ CUresult driver_record(CUresult result, ledger_layer layer, uint64_t key, uint64
         // Registered after the CUDA runtime's own handler, so it runs before that one.
         atexit(note_exit);
         char uuid[UUID_TEXT_SIZE];
-        devices_record_space(kind.device, driver_space(kind.device), spell_uuid(kind.device, uuid));
+        devices_record_space(kind.device, driver_space(kind.device),
+                             driver_uuid(kind.device, uuid));
     }
     return result;
 }

@@ -19,12 +19,26 @@
         answer;                                                                             \
     })
 
+#define ASK(name, ...) DRIVER_CALL(name, function(__VA_ARGS__), CUDA_ERROR_NOT_FOUND)
+
+// A static destructor may free after the driver has shut down. The program did what it should.
+static inline bool driver_has_freed(CUresult result) {
+    return result == CUDA_SUCCESS || result == CUDA_ERROR_DEINITIALIZED;
+}
+
 // This thread's context and its device: NULL and 0 when it has none.
 CUcontext driver_context(void);
 int driver_device(void);
 
 // Where a stream-ordered block lives, which need not be the current device.
 site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool);
+
+bool driver_has_used_pools(void);
+
+enum { UUID_TEXT_SIZE = sizeof "GPU-01234567-0123-0123-0123-0123456789ab" };
+
+// As NVML spells it. NULL if the driver does not give it.
+const char *driver_uuid(int device, char out[UUID_TEXT_SIZE]);
 
 // Unknown unless `device` is the current one.
 device_space driver_space(int device);

@@ -14,19 +14,88 @@
 #undef cuDevicePrimaryCtxReset
 #undef cuDevicePrimaryCtxRelease
 #undef cuMemHostRegister
+#undef cuGraphInstantiate
 
+typedef struct CUctxCreateParams_st CUctxCreateParams; // From CUDA 12.5.
 typedef CUmemGenericAllocationHandle memory_handle;
 
+#define UNWRAP(...) __VA_ARGS__
+
 // clang-format off
-#define WITH_STREAM_FORM(X, name, handler, parameters, arguments) \
-    X(name, #name, 11020, false, handler, parameters, arguments) \
-    X(name##_ptsz, #name, 11020, true, handler, parameters, arguments)
+// `arguments` are those before the stream. The per-thread form's default stream is spelled out, so
+// that one handler serves both.
+#define WITH_STREAM_FORM(X, name, since, handler, parameters, arguments) \
+    X(name, #name, since, false, handler, parameters, (UNWRAP arguments, stream)) \
+    X(name##_ptsz, #name, since, true, handler, parameters, \
+      (UNWRAP arguments, stream ? stream : CU_STREAM_PER_THREAD))
 
 #define WITH_SECOND_VERSION(X, name, first, second, handler, parameters, arguments) \
     X(name, #name, first, false, handler, parameters, arguments) \
     X(name##_v2, #name, second, false, handler, parameters, arguments)
 
+// objects.c makes the handlers for these two lists.
+#define MAKER(X, name, since, parameters, arguments) \
+    X(name, #name, since, false, on_##name, parameters, arguments)
+#define OBJECT_MAKERS(X) \
+    MAKER(X, cuStreamCreate, 2000, (CUstream *made, unsigned flags), (made, flags)) \
+    MAKER(X, cuStreamCreateWithPriority, 5050, \
+      (CUstream *made, unsigned flags, int priority), (made, flags, priority)) \
+    MAKER(X, cuModuleLoad, 2000, (CUmodule *made, const char *file), (made, file)) \
+    MAKER(X, cuModuleLoadData, 2000, (CUmodule *made, const void *image), (made, image)) \
+    MAKER(X, cuModuleLoadFatBinary, 2000, (CUmodule *made, const void *image), (made, image)) \
+    MAKER(X, cuModuleLoadDataEx, 2010, \
+      (CUmodule *made, const void *image, unsigned count, CUjit_option *names, void **values), \
+      (made, image, count, names, values)) \
+    MAKER(X, cuLibraryLoadData, 12000, \
+      (CUlibrary *made, const void *source, LIBRARY_PARAMETERS), (made, source, LIBRARY_ARGUMENTS)) \
+    MAKER(X, cuLibraryLoadFromFile, 12000, \
+      (CUlibrary *made, const char *source, LIBRARY_PARAMETERS), (made, source, LIBRARY_ARGUMENTS)) \
+    X(cuCtxCreate_v2, "cuCtxCreate", 3020, false, on_context_create_v2, \
+      (CUcontext *made, unsigned flags, CUdevice device), (made, flags, device)) \
+    X(cuCtxCreate_v3, "cuCtxCreate", 11040, false, on_context_create_v3, \
+      (CUcontext *made, CUexecAffinityParam *list, int count, unsigned flags, CUdevice device), \
+      (made, list, count, flags, device)) \
+    X(cuCtxCreate_v4, "cuCtxCreate", 12050, false, on_context_create_v4, \
+      (CUcontext *made, CUctxCreateParams *params, unsigned flags, CUdevice device), \
+      (made, params, flags, device))
+#define LIBRARY_PARAMETERS \
+    CUjit_option *jit_names, void **jit_values, unsigned jit_count, CUlibraryOption *names, \
+    void **values, unsigned count
+#define LIBRARY_ARGUMENTS jit_names, jit_values, jit_count, names, values, count
+
+#define OBJECT_DESTROYERS(X) \
+    X(cuStreamDestroy_v2, "cuStreamDestroy", 4000, false, on_stream_destroy, \
+      (CUstream handle), (handle)) \
+    X(cuModuleUnload, "cuModuleUnload", 2000, false, on_module_unload, \
+      (CUmodule handle), (handle)) \
+    X(cuLibraryUnload, "cuLibraryUnload", 12000, false, on_library_unload, \
+      (CUlibrary handle), (handle)) \
+    X(cuMemPoolDestroy, "cuMemPoolDestroy", 11020, false, on_pool_destroy, \
+      (CUmemoryPool handle), (handle))
+
 #define DRIVER_HOOKS(X) \
+    OBJECT_MAKERS(X) \
+    OBJECT_DESTROYERS(X) \
+    X(cuMemPoolCreate, "cuMemPoolCreate", 11020, false, on_pool_create, \
+      (CUmemoryPool *made, const CUmemPoolProps *properties), (made, properties)) \
+    WITH_SECOND_VERSION(X, cuGraphInstantiate, 10000, 11000, on_instantiate, \
+      (CUgraphExec *made, CUgraph graph, CUgraphNode *culprit, char *log, size_t log_size), \
+      (made, graph, culprit, log, log_size)) \
+    X(cuGraphInstantiateWithFlags, "cuGraphInstantiateWithFlags", 11040, false, \
+      on_instantiate_with_flags, \
+      (CUgraphExec *made, CUgraph graph, unsigned long long flags), (made, graph, flags)) \
+    X(cuGraphInstantiateWithParams, "cuGraphInstantiateWithParams", 12000, false, \
+      on_instantiate_with_params, \
+      (CUgraphExec *made, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *params), \
+      (made, graph, params)) \
+    X(cuGraphInstantiateWithParams_ptsz, "cuGraphInstantiateWithParams", 12000, true, \
+      on_instantiate_with_params, \
+      (CUgraphExec *made, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *params), \
+      (made, graph, params)) \
+    WITH_STREAM_FORM(X, cuGraphLaunch, 10000, on_graph_launch, \
+      (CUgraphExec executable, CUstream stream), (executable)) \
+    X(cuGraphExecDestroy, "cuGraphExecDestroy", 10000, false, on_graph_destroy, \
+      (CUgraphExec executable), (executable)) \
     X(cuInit, "cuInit", 2000, false, on_init, \
       (unsigned flags), (flags)) \
     X(cuGetProcAddress, "cuGetProcAddress", 11030, false, on_first_lookup, \
@@ -45,13 +114,13 @@ typedef CUmemGenericAllocationHandle memory_handle;
       (CUdeviceptr *address, size_t size, unsigned flags), (address, size, flags)) \
     X(cuMemFree_v2, "cuMemFree", 3020, false, on_free, \
       (CUdeviceptr address), (address)) \
-    WITH_STREAM_FORM(X, cuMemAllocAsync, on_alloc_async, \
-      (CUdeviceptr *address, size_t size, CUstream stream), (address, size, stream)) \
-    WITH_STREAM_FORM(X, cuMemAllocFromPoolAsync, on_alloc_from_pool, \
+    WITH_STREAM_FORM(X, cuMemAllocAsync, 11020, on_alloc_async, \
+      (CUdeviceptr *address, size_t size, CUstream stream), (address, size)) \
+    WITH_STREAM_FORM(X, cuMemAllocFromPoolAsync, 11020, on_alloc_from_pool, \
       (CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream), \
-      (address, size, pool, stream)) \
-    WITH_STREAM_FORM(X, cuMemFreeAsync, on_free_async, \
-      (CUdeviceptr address, CUstream stream), (address, stream)) \
+      (address, size, pool)) \
+    WITH_STREAM_FORM(X, cuMemFreeAsync, 11020, on_free_async, \
+      (CUdeviceptr address, CUstream stream), (address)) \
     X(cuIpcGetMemHandle, "cuIpcGetMemHandle", 4010, false, on_ipc_export, \
       (CUipcMemHandle *handle, CUdeviceptr address), (handle, address)) \
     X(cuMemAllocHost_v2, "cuMemAllocHost", 3020, false, on_alloc_host, \
@@ -97,8 +166,6 @@ typedef CUmemGenericAllocationHandle memory_handle;
       (CUdevice device), (device)) \
     WITH_SECOND_VERSION(X, cuDevicePrimaryCtxRelease, 7000, 11000, on_primary_release, \
       (CUdevice device), (device))
-
-#define UNWRAP(...) __VA_ARGS__
 
 // A handler takes the real function, then its arguments. Declaring each hook here also makes the
 // compiler compare the row with cuda.h.

@@ -11,6 +11,9 @@
 void record_tensor(uint64_t address, uint64_t size, site_kind kind);
 void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kind kind);
 
+// For memory that takes effect away from the stack that asked for it.
+void record_allocation_at(ledger_layer layer, uint64_t key, uint64_t size, uint32_t place);
+
 // Ignored if the request came from a pool, which will empty its cache and try again.
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "hooks/driver.h"
+#include "hooks/figures.h"
 #include "support/blind_spots.h"
 #include "support/libraries.h"
 #include "support/settings.h"
@@ -148,5 +149,7 @@ CUresult on_lookup(__typeof__(cuGetProcAddress_v2) *real, const char *name, void
 // It precedes every allocation of a program that links the driver.
 CUresult on_init(__typeof__(cuInit) *real, unsigned flags) {
     libraries_load();
-    return real(flags);
+    CUresult result = real(flags);
+    figures_prepare();
+    return result;
 }

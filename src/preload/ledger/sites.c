@@ -92,6 +92,10 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     return known;
 }
 
+uint32_t sites_count(void) {
+    return last_site_id;
+}
+
 bool site_passes_through(uint32_t id, const char *file, const char *function, uint64_t first_line,
                          uint64_t last_line) {
     const site *place = site_at(id);

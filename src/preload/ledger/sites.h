@@ -72,6 +72,9 @@ enum { SITE_ID_BITS = 24, SITE_CHUNK_BITS = 10, SITE_MOST_FRAMES = 320 };
 site_frame *frame_intern(bool native, const char *file, const char *name, uint64_t place);
 site *site_intern(site_kind kind, site_frame *const *frames, size_t depth);
 
+// How many there have been. It stands still while the program only repeats itself.
+uint32_t sites_count(void);
+
 static inline uint64_t site_kind_hash(uint64_t hash, site_kind kind) {
     uint64_t small = (uint64_t)kind.device << 32 | (uint64_t)kind.role << 16 | kind.memory;
     hash = hash_word(hash, small);

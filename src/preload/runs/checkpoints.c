@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "journal/writer.h"
 #include "ledger/ledger.h"
+#include "runs/books.h"
 #include "runs/devices.h"
 #include "runs/host_memory.h"
 #include "runs/progress.h"
@@ -127,6 +128,14 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
         decide(past, ended, memory == MEMORY_DEVICE ? capacity : 0);
 }
 
+static void pass_on_what_is_due(void) {
+    void (*ask)(void) = ask_agent;
+    if (ask && (search_due || warning_due))
+        ask();
+    else
+        checkpoints_warn_if_due();
+}
+
 __attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int device) {
     if (!state_try_lock()) // The window lasts until the next allocation.
         return;
@@ -138,12 +147,15 @@ __attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int de
         take_checkpoint(*past, ended, memory, device);
     state_unlock();
     questions_attend();
+    books_count_checkpoint();
+    pass_on_what_is_due();
+}
 
-    void (*ask)(void) = ask_agent;
-    if (ask && (search_due || warning_due))
-        ask();
-    else
-        checkpoints_warn_if_due();
+void checkpoints_consider_warning(void) {
+    state_lock();
+    warning_due |= !state.warned;
+    state_unlock();
+    pass_on_what_is_due();
 }
 
 void checkpoints_defer_to_agent(void (*ask)(void)) {

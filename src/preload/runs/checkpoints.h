@@ -8,6 +8,9 @@
 // From a hook whose allocation has ended a window. It waits for no other thread.
 void checkpoints_end_window(memory_kind memory, int device);
 
+// Has the judge decide on the early warning, for growth that no total shows.
+void checkpoints_consider_warning(void);
+
 // `ask` must have the agent call back at a safe point, and not wait for that.
 void checkpoints_defer_to_agent(void (*ask)(void));
 

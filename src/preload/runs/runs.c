@@ -8,6 +8,7 @@
 #include "journal/writer.h"
 #include "ledger/ledger.h"
 #include "runs/announce.h"
+#include "runs/books.h"
 #include "runs/host_memory.h"
 #include "runs/snapshot.h"
 #include "stack/backward.h"
@@ -160,6 +161,7 @@ static void close_run(run *ended, bool failed, bool soft, bool writable) {
 
 void runs_end(uint32_t number, bool failed, bool soft) {
     backward_leave();
+    books_after_run(number);
     state_lock();
     run *ended = if_open(number);
     if (ended) {
@@ -208,7 +210,7 @@ __attribute__((noinline)) static void carry_now(uint32_t number) {
 
 void runs_count_allocation(uint32_t number, const site_kind *kind, uint64_t size) {
     run *owner = state_begun_run(number);
-    if (!owner || !owner->awaits_carry || kind->role == ROLE_RESERVE)
+    if (!owner || !owner->awaits_carry || kind->role == ROLE_RESERVE || kind->role == ROLE_SLOT)
         return;
     // A model is often built on the CPU before the collection that makes room for it on the GPU.
     if (kind->memory == MEMORY_CPU && state_counted_side() == SIDE_GPU)
@@ -251,6 +253,8 @@ static bool has_something_to_say(void) {
 }
 
 void runs_finish(bool failed) {
+    if (journal_started())
+        books_take();
     if (!has_something_to_say())
         return;
     if (!state_lock_at_exit())

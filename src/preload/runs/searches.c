@@ -68,7 +68,8 @@ static int64_t all_live_bytes(void) {
 static search_scope due_at_exit(void) {
     if (runs_begun() <= 1)
         return settings_exceeds_tolerance(all_live_bytes()) ? SCOPE_EVERYTHING : SCOPE_NOTHING;
-    int64_t left = totals.ended_bytes[SIDE_CPU] + totals.ended_bytes[SIDE_GPU];
+    int64_t left = totals.ended_bytes[SIDE_CPU] +
+                   larger(totals.ended_bytes[SIDE_GPU], ledger_live(MEMORY_PINNED, 0));
     return settings_exceeds_tolerance(left) ? SCOPE_SURVIVORS : SCOPE_NOTHING;
 }
 
@@ -92,6 +93,8 @@ typedef struct {
 static bool is_wanted(const block_list *list, table_value allocation) {
     const site *place = site_at(allocation.site);
     const run *owner = state_begun_run(allocation.run);
+    if (list->scope == SCOPE_RESERVE)
+        return place->kind.role == ROLE_RESERVE && place->kind.memory == MEMORY_DEVICE;
     if (place->kind.role == ROLE_RESERVE || place->kind.role == ROLE_WORKSPACE)
         return false;
     switch (list->scope) {
@@ -104,6 +107,7 @@ static bool is_wanted(const block_list *list, table_value allocation) {
     case SCOPE_EVERYTHING:
         return true;
     case SCOPE_NOTHING:
+    case SCOPE_RESERVE:
         break;
     }
     return allocation.run == list->run;

@@ -50,10 +50,11 @@ static void add_to_totals(change delta) {
         return;
 
     side where = place->kind.memory == MEMORY_CPU ? SIDE_CPU : SIDE_GPU;
-    owner->live_bytes[where] += delta.bytes;
-    owner->live_count[where] += delta.count;
-    if (owner->phase >= RUN_ENDED)
-        totals.ended_bytes[where] += delta.bytes;
+    if (role != ROLE_SLOT) {
+        owner->live_bytes[where] += delta.bytes;
+        owner->live_count[where] += delta.count;
+        totals.ended_bytes[where] += owner->phase >= RUN_ENDED ? delta.bytes : 0;
+    }
     if (role == ROLE_WORKSPACE)
         return;
     bool explained = place->explained_in_run && delta.run >= place->explained_in_run;

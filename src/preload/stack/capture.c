@@ -44,7 +44,7 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
         return 0;
     list.depth = (size_t)native_depth;
     if (kind.role == ROLE_BLOCK || kind.role == ROLE_STREAM_BLOCK)
-        kind.role = pools_role_of(kind.memory, kind.role, list.frames, native_depth);
+        kind.role = pools_role_of(kind.memory, kind.role, list.frames, native_depth, native);
     if (native && kind.role == ROLE_TENSOR && kind.memory == MEMORY_DEVICE &&
         workspace_is_on(native))
         kind.role = ROLE_WORKSPACE;

@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/hash.h"
 #include "ledger/threads.h"
@@ -98,6 +99,14 @@ int native_describe(const native_stack *stack, const void *stop_within, site_fra
             return -1;
     }
     return depth;
+}
+
+bool native_passes_through(const native_stack *stack, const char *text) {
+    loaded_module module;
+    for (int i = 0; i < stack->depth; i++)
+        if (loaded_find_module(stack->addresses[i], &module) && strstr(module.path, text))
+            return true;
+    return false;
 }
 
 void native_forget_unloaded(void) {

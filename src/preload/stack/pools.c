@@ -54,18 +54,15 @@ static bool pytorch_is_uncached(void) {
     return setting && (strcmp(setting, "1") == 0 || loaded_find_function(before_2_7).address);
 }
 
-static memory_role role_in_pytorch(memory_kind memory, memory_role asked, site_frame *const *frames,
-                                   int depth) {
+static memory_role role_in_pytorch(memory_kind memory, memory_role asked,
+                                   site_frame *const *frames) {
     if (is_in(frames[0], "libc10_cuda")) {
         // In these two modes each tensor is a block of its own, and nothing else reports it.
         if (pytorch_is_uncached())
             return ROLE_BLOCK;
         return asked == ROLE_STREAM_BLOCK ? ROLE_TENSOR : ROLE_RESERVE;
     }
-    bool pinned_cache = memory == MEMORY_PINNED && is_in(frames[0], "libtorch_cuda");
-    bool plan_cache =
-        is_in(frames[0], "libcufft") && passes_through(frames, depth, "libtorch_cuda");
-    return pinned_cache || plan_cache ? ROLE_RESERVE : ROLE_BLOCK;
+    return memory == MEMORY_PINNED && is_in(frames[0], "libtorch_cuda") ? ROLE_SLOT : ROLE_BLOCK;
 }
 
 static const arena *arena_of(const site_frame *place) {
@@ -90,7 +87,7 @@ static memory_role role_in_arena(const arena *owner, memory_kind memory, memory_
 }
 
 memory_role pools_role_of(memory_kind memory, memory_role asked, site_frame *const *frames,
-                          int depth) {
+                          int depth, const native_stack *whole) {
     if (filling)
         return ROLE_RESERVE;
     for (; depth > 0 && is_in(frames[0], "libcudart"); depth--)
@@ -101,5 +98,8 @@ memory_role pools_role_of(memory_kind memory, memory_role asked, site_frame *con
         return role_in_arena(arena_of(frames[0]), memory, asked);
     if (memory == MEMORY_PINNED && passes_through(frames, depth, "pinned_memory.cpython"))
         return ROLE_RESERVE; // CuPy's pool, which has no hook.
-    return role_in_pytorch(memory, asked, frames, depth);
+    // A MemPool's own allocator, which may be anybody's code.
+    if (!is_in(frames[0], "libc10_cuda") && native_passes_through(whole, "/libc10_cuda"))
+        return ROLE_RESERVE;
+    return role_in_pytorch(memory, asked, frames);
 }

@@ -195,6 +195,22 @@ METHOD(activity) {
                          (unsigned long long)done.by_models);
 }
 
+METHOD(hold) {
+    unsigned long long address = 0;
+    int device = 0;
+    TAKING("Ki", &address, &device);
+    library->hold(address, device);
+    Py_RETURN_NONE;
+}
+
+METHOD(resize_held) {
+    unsigned long long address = 0;
+    unsigned long long size = 0;
+    TAKING("KK", &address, &size);
+    library->resize_held(address, size);
+    Py_RETURN_NONE;
+}
+
 METHOD(array_allocated) {
     unsigned long long address = 0;
     unsigned long long size = 0;

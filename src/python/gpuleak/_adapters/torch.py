@@ -5,7 +5,7 @@ infers the runs of plain loops.
 from typing import Any
 
 import _gpuleak
-from gpuleak._adapters import _torch_models
+from gpuleak._adapters import _torch_models, _torch_reserve
 from gpuleak._agent import scopes, search
 from gpuleak._agent.records import blind_spot, guarded, write
 from gpuleak._torch_release import too_old
@@ -34,6 +34,7 @@ def _adapt(torch: Any) -> None:
         return
     disagreed: set[int] = set()
     fractions: dict[int, float] = {}
+    check_reserve = _torch_reserve.watch(torch)
 
     def note_limit(device: int) -> None:
         """The forecast needs the memory fraction. Releases before 2.6 do not give it."""
@@ -56,6 +57,7 @@ def _adapt(torch: Any) -> None:
                 unjudged=True,
             )
             return
+        check_reserve()
         for device in set(range(torch.cuda.device_count())) - disagreed:
             note_limit(device)
             if counts := _disagreement(torch, device):

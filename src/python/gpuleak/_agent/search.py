@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SHARES_PER_RECORD = 4096
 LARGEST_HOLDERS = 5
+NOTABLE_PINS = 64 << 20
 
 RUN_MASK = (1 << 28) - 1  # The bits above it tell the age of a block that may be growing.
 
@@ -30,6 +31,7 @@ class Scope(enum.IntEnum):
     LASTING = 2
     EVERYTHING = 3
     NOTHING = 4
+    RESERVE = 5
 
 
 def is_under_way() -> bool:
@@ -44,6 +46,24 @@ def _without_collecting(work: Callable[[], None]) -> None:
     _heap.quietly(work)
 
 
+def _blocks(scope: Scope) -> list[LiveBlock]:
+    return list(struct.iter_unpack("QQII", _gpuleak.blocks(scope)))
+
+
+def _pins_of(scope: Scope) -> Callable[[list[LiveBlock]], int]:
+    """Gives zero unless blocks pin much more than their size. In mid-step that is only chance."""
+    from gpuleak._agent.segments import Segments
+
+    reserve = [] if scope is Scope.LASTING else _blocks(Scope.RESERVE)
+    segments = Segments(reserve, _blocks(Scope.EVERYTHING) if reserve else ())
+
+    def pins(blocks: list[LiveBlock]) -> int:
+        size, pinned = sum(block[1] for block in blocks), segments.pinned_by(blocks)
+        return pinned if pinned >= 2 * size + NOTABLE_PINS else 0
+
+    return pins if reserve else lambda _: 0
+
+
 def _native_blocks() -> "list[NativeBlock]":
     from gpuleak._holders import NativeBlock
 
@@ -55,7 +75,7 @@ def _native_blocks() -> "list[NativeBlock]":
 
 
 def find(scope: Scope) -> "tuple[list[LiveBlock], Search]":
-    live: list[LiveBlock] = list(struct.iter_unpack("QQII", _gpuleak.blocks(scope)))
+    live = _blocks(scope)
     from gpuleak._holders import Block, find_holders
 
     found = find_holders(
@@ -142,8 +162,10 @@ def search_survivors(*, at_exit: bool) -> None:
 def search_now(scope: Scope) -> None:
     live, found = _search(scope)
     write("search", of_all=scope is not Scope.SURVIVORS, in_mid_run=scope is Scope.LASTING)
+    pins = _pins_of(scope)
     for holder in found.holders:
-        _write_holder((live[index] for index in holder.blocks), **fields_of(holder))
+        blocks = [live[index] for index in holder.blocks]
+        _write_holder(blocks, pins=pins(blocks), **fields_of(holder))
     if found.complete:
         _write_holder((live[index] for index in found.unexplained), unexplained=True)
 
@@ -175,9 +197,14 @@ def _write_largest_holders() -> None:
     # Or a small Python holder would be blamed for a GPU that native code has filled.
     if found.complete and found.unexplained:
         holders.append((found.unexplained, {"held_by": [("native", "native")], "contains": []}))
-    sized = [(sum(live[index][1] for index in blocks), fields) for blocks, fields in holders]
-    sized.sort(key=lambda pair: -pair[0])
-    write("largest_holders", holders=[{**f, "bytes": size} for size, f in sized[:LARGEST_HOLDERS]])
+    pins = _pins_of(Scope.FULL_DEVICE)
+    sized = []
+    for indices, fields in holders:
+        blocks = [live[index] for index in indices]
+        sized.append((sum(block[1] for block in blocks), pins(blocks), fields))
+    sized.sort(key=lambda row: -max(row[:2]))
+    largest = [{**f, "bytes": size, "pins": pinned} for size, pinned, f in sized[:LARGEST_HOLDERS]]
+    write("largest_holders", holders=largest)
 
 
 def explain_out_of_memory() -> None:

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.paths import Paths, Sort
+from gpuleak._holders.readers import PoolReader, Reader
 from gpuleak._holders.results import Content
 from gpuleak._holders.snapshot import UNREADABLE
 from gpuleak._holders.torch_reader import GRAD, SAVED, WEIGHT, TorchReader
@@ -107,7 +108,8 @@ class Contents:
         take(ACTIVATIONS, rest & self._roles[SAVED], {})
         take(VIEWED, self.behind_small_views(rest), {})
         take("buffers and other tensors", self._models.keys() & rest, self._models)
-        take("tensors", {block for block in rest if self._is_tensor(block)}, {})
+        take("tensors", {block for block in rest if self._is_read_by(TorchReader, block)}, {})
+        take("private pools", self.private_pools(rest), {})
         take("arrays", set(rest), {})
         snapshot.check_time()
         parts = sorted(sizes.items(), key=lambda part: (-part[1], part[0]))
@@ -124,9 +126,12 @@ class Contents:
     def behind_small_views(self, blocks: set[int]) -> set[int]:
         return set(filter(self._is_behind_small_views, blocks))
 
-    def _is_tensor(self, block: int) -> bool:
+    def private_pools(self, blocks: set[int]) -> set[int]:
+        return {block for block in blocks if self._is_read_by(PoolReader, block)}
+
+    def _is_read_by(self, reader: type[Reader], block: int) -> bool:
         owner = self._snapshot.thing(self._snapshot.owners[block][0])
-        return isinstance(self._snapshot.reader_of(owner), TorchReader)
+        return isinstance(self._snapshot.reader_of(owner), reader)
 
     def _is_behind_small_views(self, block: int) -> bool:
         snapshot = self._snapshot

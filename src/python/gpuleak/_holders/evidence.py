@@ -88,7 +88,7 @@ class Evidence:
 
     def full(self, links: list[Link], blocks: set[int], rivals: list[Link], frees: int) -> Case:
         """Of the first link, which speaks for the others."""
-        case = self._with_values(links[0], blocks)
+        case, size_of = self._with_values(links[0], blocks), self._snapshot.size_of
         others = [
             replace(
                 self._with_values(rival, rival.blocks & blocks),
@@ -102,6 +102,7 @@ class Evidence:
             case,
             siblings=frozenset(hop.step.name for link in links for hop in link.path),
             stack=self._stack(blocks, is_graph=case.waste == "graph"),
+            is_pools=2 * size_of(self._contents.private_pools(blocks)) > size_of(blocks),
             has_gradients=GRAD in self._snapshot.roles.values(),
             outer=self._outer(links[0], blocks, rivals),
             frees_all=frees == self._snapshot.size_of(blocks),

@@ -87,6 +87,16 @@ def _jax_array(_: type, array: Any) -> list[Extent]:
     return extents
 
 
+def _private_pool(_: type, owner: Any) -> list[Extent]:
+    share = (loaded("gpuleak._adapters._torch_reserve", "shares") or {}).get(id(owner))
+    return [Extent(share.address, share.size, f"cuda:{share.pool[0]}")] if share else []
+
+
+class PoolReader(ClassReader):
+    def __init__(self, cls: type) -> None:
+        super().__init__(cls, _private_pool)
+
+
 def _torch(_: type) -> Reader:
     from gpuleak._holders.torch_reader import TorchReader
 
@@ -96,6 +106,8 @@ def _torch(_: type) -> Reader:
 # A module, a class in it, and how to make the reader once that class exists.
 READERS: list[tuple[str, str, Callable[[type], Reader]]] = [
     ("torch", "Tensor", _torch),
+    ("torch.cuda", "CUDAGraph", PoolReader),
+    ("torch.cuda", "MemPool", PoolReader),
     ("cupy", "ndarray", lambda cls: ClassReader(cls, _cupy_array)),
     ("cupy.cuda.memory", "MemoryPointer", lambda cls: ClassReader(cls, _cupy_pointer)),
     (

@@ -75,6 +75,7 @@ class Case:
     members: tuple[Route, ...] = ()  # The attributes of the link's target that hold the memory.
     siblings: frozenset[str] = frozenset()  # The attributes of all the links of a known holder.
     stack: tuple[tuple[str, int], ...] = ()  # Where most of it was allocated, innermost first.
+    is_pools: bool = False  # Most of it is the private pools of CUDA graphs or MemPools.
     has_gradients: bool = False  # Anywhere in the process.
     frees_all: bool = False  # Cutting the link is known to free all of it.
     rivals: "tuple[Case, ...]" = ()  # Other holders of more than a trifle.

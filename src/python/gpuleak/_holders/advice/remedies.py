@@ -318,6 +318,17 @@ def _library(subject: Subject) -> list[Remedy] | None:
     return libraries.unknown(subject) if subject.library else None
 
 
+def _private_pools(subject: Subject) -> str | None:
+    if not subject.case.is_pools:
+        return None
+    return (
+        f"Each CUDA graph or MemPool in `{subject.name}` keeps a pool of its own, which "
+        "empty_cache() cannot free. Drop each once it will not be used again. Graphs that never "
+        "run at the same time, and whose outputs are read before another runs, can share one: "
+        "give torch.cuda.graph() the same pool=, from torch.cuda.graph_pool_handle()."
+    )
+
+
 def _graph_or_view(subject: Subject) -> list[Remedy] | str | None:
     case = subject.case
     if not case.waste:
@@ -444,6 +455,7 @@ _FOR_PATHS: tuple[Rule, ...] = (
     _native,
     _temporary,
     _library,
+    _private_pools,
     _graph_or_view,
     _chain,
     _default_argument,

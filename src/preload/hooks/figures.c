@@ -1,0 +1,150 @@
+#include "hooks/figures.h"
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include "base/numbers.h"
+#include "base/nvml.h"
+#include "hooks/objects.h"
+#include "support/blind_spots.h"
+#include "support/per_process.h"
+
+enum { PAGE = 2 << 20, ALIGNMENT = 512 };
+
+typedef enum { NVML_UNTRIED, NVML_OPENING, NVML_OPEN, NVML_MISSING } nvml_state;
+
+static PER_PROCESS _Atomic nvml_state state;
+static PER_PROCESS nvml_functions nvml;
+static PER_PROCESS void *handles[MOST_DEVICES];
+static PER_PROCESS table managed;
+
+// It is looked up each time, since a driver that never started may have been unloaded.
+int figures_device_count(void) {
+    int count = 0;
+    __typeof__(cuDeviceGetCount) *ask = NULL;
+    while ((ask = loaded_find_function_after("cuDeviceGetCount", ask).address))
+        if (ask(&count) == CUDA_SUCCESS)
+            return (int)smaller(count, MOST_DEVICES);
+    return 0;
+}
+
+// NVML counts its users, so the program may start and stop it as it likes.
+void figures_prepare(void) {
+    if (state != NVML_UNTRIED || figures_device_count() == 0 ||
+        !atomic_compare_exchange_strong(&state, &(nvml_state){NVML_UNTRIED}, NVML_OPENING))
+        return;
+    state = nvml_load(&nvml) && nvml.start() == NVML_SUCCESS ? NVML_OPEN : NVML_MISSING;
+    dlerror();
+}
+
+void figures_note_managed(uint64_t address, bool is_managed) {
+    if (!address || address >> 62)
+        return;
+    table_remove(&managed, address, NULL);
+    if (is_managed && !table_insert(&managed, address, (table_value){0}))
+        blind_spot_no_memory();
+}
+
+// Small blocks share a page, and never straddle two.
+static int64_t as_rounded(int64_t size) {
+    size = (size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    return size == 0 || size >= PAGE ? (size + PAGE - 1) / PAGE * PAGE : PAGE / (PAGE / size);
+}
+
+typedef struct {
+    int device;
+    int64_t bytes;
+} block_sum;
+
+static void add_block(uint64_t key, table_value allocation, void *context) {
+    block_sum *sum = context;
+    site_kind kind = site_at(allocation.site)->kind;
+    int64_t size = (int64_t)allocation.size;
+    // A graph's are within the reserve for graphs, and stream-ordered ones are packed in a pool.
+    if (kind.memory == MEMORY_DEVICE && kind.device == sum->device && kind.role != ROLE_ARRAY &&
+        !(kind.context && table_find(&managed, key, NULL)))
+        sum->bytes += kind.context ? as_rounded(size) : size;
+}
+
+static int64_t allocated_on(int device) {
+    block_sum sum = {.device = device};
+    table_scan(ledger_table(LAYER_BLOCKS), add_block, &sum);
+    table_scan(ledger_table(LAYER_HANDLES), add_block, &sum);
+    return sum.bytes;
+}
+
+static int64_t cache_of(CUmemoryPool pool) {
+    cuuint64_t reserved = 0;
+    cuuint64_t used = 0;
+    ASK(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, &reserved);
+    ASK(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT, &used);
+    return larger(0, (int64_t)(reserved - used));
+}
+
+static void add_pool(CUmemoryPool pool, void *context) {
+    *(int64_t *)context += cache_of(pool);
+}
+
+// Asking for the default pool would make it, so that waits until the program has used one.
+static void account(int device, device_figures *figures) {
+    figures->in_pools = 0;
+    objects_each_pool(device, add_pool, &figures->in_pools);
+    CUmemoryPool pool = NULL;
+    if (driver_has_used_pools())
+        ASK(cuDeviceGetDefaultMemPool, &pool, device);
+    cuuint64_t for_graphs = 0;
+    if (objects_has_made(ROLE_GRAPH))
+        ASK(cuDeviceGetGraphMemAttribute, device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
+            &for_graphs);
+    figures->accounted = allocated_on(device) + figures->in_pools + (pool ? cache_of(pool) : 0) +
+                         (int64_t)for_graphs;
+}
+
+typedef struct {
+    int entries;
+    int64_t bytes;
+} own_entries;
+
+static void add_if_own(pid_t pid, int64_t bytes, void *context) {
+    own_entries *own = context;
+    if (pid == getpid() && (own->entries == 0 || bytes != own->bytes))
+        *own = (own_entries){own->entries + 1, bytes};
+}
+
+// Negative unless NVML has just one figure under this pid.
+static int64_t ask_nvml(int device) {
+    char uuid[UUID_TEXT_SIZE];
+    own_entries own = {0};
+    if (state == NVML_OPEN && !handles[device] && driver_uuid(device, uuid))
+        nvml.handle_by_uuid(uuid, &handles[device]);
+    if (handles[device])
+        nvml_each_process(&nvml, handles[device], add_if_own, &own);
+    return own.entries == 1 && own.bytes > 0 ? own.bytes : -1;
+}
+
+static bool has_context(int device) {
+    unsigned flags = 0;
+    int active = 0;
+    return ASK(cuDevicePrimaryCtxGetState, device, &flags, &active) == CUDA_SUCCESS &&
+           (active ||
+            (objects_has_made(ROLE_CONTEXT) && driver_context() && driver_device() == device));
+}
+
+bool figures_of(int device, device_figures *figures) {
+    if (!has_context(device) || state == NVML_OPENING)
+        return false;
+    // Or a question could spoil a capture that is under way, on any thread.
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    bool relaxed = ASK(cuThreadExchangeStreamCaptureMode, &mode) == CUDA_SUCCESS;
+    account(device, figures);
+    int64_t before = figures->accounted;
+    figures->driver = ask_nvml(device);
+    if (figures->driver >= 0)
+        account(device, figures);
+    if (relaxed)
+        ASK(cuThreadExchangeStreamCaptureMode, &mode);
+    // In a container, some other process may have our pid on the host.
+    if (figures->driver < figures->accounted / 2)
+        figures->driver = -1;
+    return figures->accounted == before;
+}

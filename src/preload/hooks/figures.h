@@ -1,0 +1,27 @@
+// What the driver says that this process has of a GPU, beside what the hooks account for.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "runs/devices.h"
+
+typedef struct {
+    int64_t driver;    // As in nvidia-smi. Negative if it cannot be had.
+    int64_t accounted; // By allocations, as the driver rounds them, and by its own pools' cache.
+    int64_t in_pools;  // The part of that cache which is in pools that the program made.
+} device_figures;
+
+// Opens NVML, if the program has started CUDA. It loads a library, so it is not for hooks on
+// allocations, nor for under the boundary lock.
+void figures_prepare(void);
+
+// Zero until the program has started CUDA, which this never does.
+int figures_device_count(void);
+
+// False if the process has no context there, or another thread changed its memory meanwhile. Calls
+// must not overlap.
+bool figures_of(int device, device_figures *figures);
+
+// The driver leaves managed memory out of its figure, so the same is done here.
+void figures_note_managed(uint64_t address, bool is_managed);

@@ -1,0 +1,100 @@
+#include "runs/books.h"
+
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "hooks/figures.h"
+#include "journal/writer.h"
+#include "runs/checkpoints.h"
+#include "runs/runs.h"
+#include "runs/snapshot.h"
+#include "support/per_process.h"
+
+// Each gives some forty entries for ten times the work, and runs give four times as many.
+enum { CHECKPOINTS_APART = 4, OBJECTS_DIVISOR = 16, RUNS_DIVISOR = 64 };
+enum { SLOW_CHECKPOINT_US = 1000000 };
+
+// The judge is asked about the early warning at this growth of the remainder, and at each doubling.
+enum { NOTABLE_GROWTH = 256 << 20 };
+
+static PER_PROCESS atomic_bool busy;
+static PER_PROCESS _Atomic int64_t checkpoints;
+static PER_PROCESS _Atomic int64_t objects;
+static PER_PROCESS _Atomic int64_t objects_due;
+static PER_PROCESS _Atomic uint32_t run_due;
+static PER_PROCESS _Atomic int64_t taken_us;
+
+// While `busy`.
+static PER_PROCESS struct {
+    int64_t remainder;
+    int64_t sites;
+    int64_t growth; // While the program reached no new code, which might have loaded kernels.
+    int doublings;
+} of_device[MOST_DEVICES];
+
+static bool has_grown_notably(const books_record *books) {
+    __typeof__(*of_device) *past = &of_device[books->device];
+    if (books->driver < 0)
+        return false;
+    int64_t remainder = books->driver - books->accounted;
+    if (past->remainder && past->sites == books->sites)
+        past->growth = larger(0, past->growth + remainder - past->remainder);
+    past->remainder = remainder;
+    past->sites = books->sites;
+    bool is_notable = past->growth >> past->doublings >= NOTABLE_GROWTH;
+    past->doublings += is_notable;
+    return is_notable;
+}
+
+static bool put_books(int device, device_figures figures) {
+    const record *entry = RECORD(books, .device = device, .time_us = clock_microseconds(),
+                                 .driver = figures.driver, .accounted = figures.accounted,
+                                 .in_pools = figures.in_pools, .sites = sites_count());
+    if (!state_lock_at_exit())
+        return false;
+    if (!runs_are_finished() && snapshot_take()) {
+        journal_put(entry);
+        journal_commit();
+    }
+    state_unlock();
+    return has_grown_notably(&entry->books);
+}
+
+static void take(void) {
+    if (atomic_exchange(&busy, true))
+        return;
+    bool warn = false;
+    device_figures figures;
+    for (int device = 0, count = figures_device_count(); device < count; device++)
+        if (figures_of(device, &figures))
+            warn |= put_books(device, figures);
+    taken_us = clock_microseconds();
+    busy = false;
+    if (warn)
+        checkpoints_consider_warning();
+}
+
+void books_take(void) {
+    figures_prepare();
+    take();
+}
+
+void books_after_run(uint32_t number) {
+    if (number < run_due)
+        return;
+    run_due = number + 1 + number / RUNS_DIVISOR;
+    books_take();
+}
+
+void books_count_checkpoint(void) {
+    if (checkpoints++ % CHECKPOINTS_APART == 0 ||
+        clock_microseconds() - taken_us > SLOW_CHECKPOINT_US)
+        take();
+}
+
+void books_count_object(void) {
+    int64_t count = ++objects;
+    if (count < objects_due)
+        return;
+    objects_due = count + 1 + count / OBJECTS_DIVISOR;
+    take();
+}

@@ -1,0 +1,17 @@
+// Journals the books: for each GPU, the driver's figure for this process beside what the hooks
+// account for. NVML takes most of a millisecond, so each occasion has a lengthening schedule.
+//
+// None of these is for under the boundary lock, and none waits for another thread's books.
+#pragma once
+
+#include <stdint.h>
+
+// Now. It may open NVML, so it is not for hooks.
+void books_take(void);
+
+// The same, if it is due now that this run is ending.
+void books_after_run(uint32_t number);
+
+// For hooks.
+void books_count_checkpoint(void);
+void books_count_object(void);

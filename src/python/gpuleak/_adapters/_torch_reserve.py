@@ -1,0 +1,128 @@
+"""PyTorch's reserve that empty_cache() cannot give back.
+
+A CUDA graph or a MemPool keeps a pool to itself. What is idle in it is entered in the ledger as
+that object's share, under a made-up address, and is then judged and searched for like a tensor.
+"""
+
+import itertools
+import time
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import _gpuleak
+from gpuleak._agent.records import guarded, write
+from gpuleak._agent.wrapping import Function, replaces
+
+# Beyond all real addresses, below the ledger's limit, and further apart than a GPU is large.
+_FIRST_ADDRESS, _SPACING, _MOST_SHARES = 1 << 61, 1 << 39, 1 << 22
+
+# A snapshot of the allocator costs milliseconds. They get a head start, and a share of the time.
+_FREE_SECONDS, _TIME_SHARE = 0.25, 0.005
+
+Pool = tuple[int, tuple[int, int]]  # The device, and the pool's id.
+
+
+@dataclass
+class Share:
+    pool: Pool
+    address: int
+    size: int
+    watch: "weakref.ref[object]"
+
+
+shares: dict[int, Share] = {}  # By the owner's id(), oldest first.
+_numbers = itertools.count()
+
+
+def _resize(share: Share, size: int) -> None:
+    share.size = size
+    _gpuleak.resize_held(share.address, size)
+
+
+def _release(owner_id: int) -> None:
+    if (share := shares.pop(owner_id, None)) is None:
+        return
+    _gpuleak.array_freed(share.address)
+    for heir in reversed(list(shares.values())) if share.size else ():
+        if heir.pool == share.pool:
+            _resize(heir, heir.size + share.size)
+            break
+
+
+def _settle(idle: Counter[Pool]) -> None:
+    """A pool's growth is its newest owner's, and its owners give back newest first."""
+    owners = list(shares.values())
+    for share in owners:
+        idle[share.pool] -= share.size
+    for share in reversed(owners):
+        if change := max(idle[share.pool], -share.size):
+            idle[share.pool] -= change
+            _resize(share, share.size + change)
+
+
+def watch(torch: Any) -> Callable[[], object]:
+    """Returns what to call at each boundary, once CUDA has been initialised."""
+    started, spent = time.monotonic(), 0.0
+    journaled: dict[int, tuple[int, int, int]] = {}
+    release = guarded("follow a private pool")(_release)
+
+    def measure() -> None:
+        nonlocal spent
+        begun = time.monotonic()
+        if not shares or spent > _FREE_SECONDS + _TIME_SHARE * (begun - started):
+            return
+        idle: Counter[Pool] = Counter()
+        for segment in torch.cuda.memory_snapshot():
+            pool = segment["device"], tuple(segment.get("segment_pool_id", ()))
+            idle[pool] += segment["total_size"] - segment["allocated_size"]
+        _settle(idle)
+        spent += time.monotonic() - begun
+
+    @guarded("follow a private pool")
+    def adopt(owner: Any, pool_of: Callable[[Any], tuple[int, int]]) -> None:
+        if not torch.cuda.is_initialized() or torch.cuda.get_allocator_backend() != "native":
+            return
+        owner_id, device = id(owner), torch.cuda.current_device()
+        _release(owner_id)
+        address = _FIRST_ADDRESS + next(_numbers) % _MOST_SHARES * _SPACING
+        death = weakref.ref(owner, lambda _: release(owner_id))
+        shares[owner_id] = Share((device, pool_of(owner)), address, 0, death)
+        _gpuleak.hold(address, device)
+        measure()
+
+    @replaces(torch.cuda.CUDAGraph, "capture_end")
+    def capture_end(real: Function, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = real(graph, *args, **kwargs)
+        adopt(graph, torch.cuda.CUDAGraph.pool)
+        return result
+
+    @replaces(torch.cuda.CUDAGraph, "reset")
+    def reset(real: Function, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+        release(id(graph))
+        return real(graph, *args, **kwargs)
+
+    if hasattr(torch.cuda, "MemPool"):
+
+        @replaces(torch.cuda.MemPool, "__init__")
+        def make_pool(real: Function, pool: Any, /, *args: Any, **kwargs: Any) -> None:
+            real(pool, *args, **kwargs)
+            adopt(pool, torch.cuda.MemPool.id.fget)
+
+    @guarded("measure PyTorch's reserve")
+    def check() -> None:
+        measure()
+        for device in range(torch.cuda.device_count()):
+            if not _gpuleak.tensor_bytes(device) and device not in journaled:
+                continue
+            stats = torch._C._cuda_memoryStats(device)
+            plans = torch._cufft_get_plan_cache_size(device)
+            most = torch._cufft_get_plan_cache_max_size(device) if plans else 0
+            now = stats["inactive_split_bytes"]["all"]["current"], plans, most
+            if journaled.get(device) != now:
+                journaled[device] = now
+                write("caches", device=device, stranded=now[0], plans=plans, most_plans=most)
+
+    return check
