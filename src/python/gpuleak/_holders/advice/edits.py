@@ -70,6 +70,13 @@ def above(program: Program, statement: ast.stmt, code: str) -> Insertion:
     return Insertion(source, first_line_of(statement), len(indent), f"{code}\n{indent}")
 
 
+def decorating(program: Program, function: ast.stmt, code: str) -> Insertion:
+    """Below its other decorators: one that registers a route or a task keeps what it is given."""
+    source = program.source(function)
+    indent = _indent(source, function)
+    return Insertion(source, function.lineno, len(indent), f"{code}\n{indent}")
+
+
 def first_statement(block: ast.AST) -> ast.stmt:
     """Of a loop or function, past its docstring, declarations and imports."""
     for statement in getattr(block, "body", ()) if not isinstance(block, ast.Lambda) else ():

@@ -54,7 +54,7 @@ def _without_gradients(program: Program, case: Case) -> list[Insertion]:
             raise UnsureError
         found += edits.importing(program, block, "torch")
         if not loops:
-            found.append(edits.above(program, block, "@torch.no_grad()"))
+            found.append(edits.decorating(program, block, "@torch.no_grad()"))
         elif (block.end_lineno or 0) - block.lineno < _LONGEST_WRAPPED_LOOP:
             found += edits.under(program, loops[0], "with torch.no_grad():")
         else:
