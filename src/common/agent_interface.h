@@ -15,6 +15,12 @@ typedef struct {
     uint64_t type;
 } python_self;
 
+typedef struct {
+    const char *file;
+    const char *function;
+    int line;
+} python_frame;
+
 typedef void python_frame_visitor(const char *file, const char *function, int line, void *context);
 
 // Reads the calling thread's Python frames without the GIL. They cannot change meanwhile: only
@@ -119,6 +125,12 @@ typedef struct {
     bool (*block_released)(uint64_t address);
     void (*hold)(uint64_t address, int device);
     void (*resize_held)(uint64_t address, uint64_t size);
+
+    void (*open_arenas)(void);
+    uint32_t (*census_site)(int device, const python_frame *frames, size_t depth);
+    bool (*census_found)(uint64_t address, uint64_t size, uint32_t site);
+    bool (*census_moved)(uint64_t from, uint64_t to);
+    void (*census_done)(int device, int64_t unseen);
 } agent_interface;
 
 // The bridge's one export. Returns the PyModuleDef of a built-in `sitecustomize`.

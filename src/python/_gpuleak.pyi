@@ -112,3 +112,21 @@ def watch_new_code(handler: Callable[[CodeType], object], /) -> None:
     """Call `handler` with each code object of the watched name, as it is made. From 3.12."""
 
 def profile_this_thread(handler: Callable[[FrameType, str, object], None], /) -> None: ...
+def count_arrays(cls: type, /) -> None:
+    """Count its instances as they are made, and take its library's arena as watched. Only once."""
+
+def arrays_made() -> int: ...
+def census_at(made: int, /) -> None:
+    """Ask for a safe point once so many have been made."""
+
+def census_site(device: int, frames: list[tuple[bytes, str, int]], /) -> int:
+    """Of each frame, innermost first: file, function and line. A negative device is the CPU."""
+
+def census_found(address: int, size: int, site: int, /) -> bool:
+    """Count an array as made now. False, and nothing is done, if a hook has counted it."""
+
+def census_moved(old: int, new: int, /) -> bool:
+    """Give it another address. With zero, or one that a hook has counted, it is dropped: False."""
+
+def census_done(device: int, unseen: int, /) -> None:
+    """`unseen` arrays came and went since the last census. It may take a checkpoint."""

@@ -1,6 +1,7 @@
 #include "entry/agent.h"
 
 #include "hooks/block_notes.h"
+#include "hooks/census.h"
 #include "hooks/record.h"
 #include "hooks/virtual_memory.h"
 #include "journal/roster_writer.h"
@@ -103,6 +104,11 @@ const agent_interface *agent_functions(void) {
         .block_released = block_released,
         .hold = hold,
         .resize_held = resize_held,
+        .open_arenas = pools_open_arenas,
+        .census_site = census_site,
+        .census_found = census_found,
+        .census_moved = census_moved,
+        .census_done = census_done,
     };
     functions.home = settings.home;
     functions.run_function = settings.given.text[OPTION_RUN_FUNCTION];

@@ -149,6 +149,12 @@ bool ledger_window_is_over(memory_kind memory, int device) {
     return LOAD(level->work) > LOAD(level->window_end);
 }
 
+void ledger_skip_work(memory_kind memory, int device, int64_t allocations) {
+    gauge *level = gauge_of(memory, device);
+    STORE(level->work, LOAD(level->work) + allocations);
+    STORE(level->floor, INT64_MAX);
+}
+
 ledger_window ledger_end_window(memory_kind memory, int device, int divisor) {
     gauge *level = gauge_of(memory, device);
     ledger_window ended = {

@@ -9,6 +9,7 @@ typedef enum {
     LAYER_TENSORS, // What a framework hands out, by address.
     LAYER_BLOCKS,  // What the driver hands out, by address.
     LAYER_HANDLES, // CUDA arrays and physical memory, which have no address.
+    LAYER_CENSUS,  // What the agent has listed, by address. An entry may outlast its array.
     LAYER_COUNT,
 } ledger_layer;
 
@@ -49,6 +50,9 @@ typedef struct {
 } ledger_window;
 
 bool ledger_window_is_over(memory_kind memory, int device);
+
+// Counts allocations that came and went unseen, and starts the floor afresh from what is in use.
+void ledger_skip_work(memory_kind memory, int device, int64_t allocations);
 
 // Begins the next, which lasts for this share of the work so far. Calls must not overlap.
 ledger_window ledger_end_window(memory_kind memory, int device, int divisor);

@@ -14,17 +14,25 @@ typedef struct {
     const char *libraries[3];
     const char *variable;
     const char *opened_by; // The value with which each array is a block of its own.
+    bool has_census;       // The agent can list its arrays.
 } arena;
 
 static const arena arenas[] = {
-    {"JAX", {"xla_cuda_plugin", "xla_extension"}, "XLA_PYTHON_CLIENT_ALLOCATOR", "platform"},
+    {"JAX", {"xla_cuda_plugin", "xla_extension"}, "XLA_PYTHON_CLIENT_ALLOCATOR", "platform", true},
     {"TensorFlow",
      {"libtensorflow", "_pywrap_tensorflow"},
      "TF_GPU_ALLOCATOR",
-     "cuda_malloc_async"},
+     "cuda_malloc_async",
+     false},
 };
 
 static THREAD_LOCAL bool filling;
+
+static atomic_bool agent_takes_census;
+
+void pools_open_arenas(void) {
+    agent_takes_census = true;
+}
 
 void pools_filling(bool on) {
     filling = on;
@@ -79,6 +87,8 @@ static memory_role role_in_arena(const arena *owner, memory_kind memory, memory_
     const char *setting = environment_get(owner->variable);
     if (asked == ROLE_STREAM_BLOCK || (setting && strcasecmp(setting, owner->opened_by) == 0))
         return ROLE_BLOCK;
+    if (owner->has_census && agent_takes_census)
+        return ROLE_RESERVE;
     blind_spot(UNJUDGED,
                "%s keeps its arrays in an arena that gpuleak cannot see into. Set %s=%s to have "
                "each one watched.",

@@ -12,8 +12,12 @@ extern const agent_interface *library;
 const python_reader *python_reader_start(void);
 
 extern PyMethodDef bridge_methods[];
+extern PyMethodDef census_methods[];
 extern PyMethodDef run_function_methods[];
 extern PyMethodDef safe_point_methods[];
+
+// Has the agent called soon, and does not wait for that.
+void safe_points_ask(void);
 
 // Waits for a call of the agent on a thread of ours, and allows no more.
 void safe_points_close(void);

@@ -76,7 +76,7 @@ static bool is_main_thread(void) {
 }
 
 // A request that fails, or is not answered, is made again at the next checkpoint or ring.
-static void ask(void) {
+void safe_points_ask(void) {
     if (thread_in == CLOSED)
         return;
     if (is_main_thread()) {
@@ -89,7 +89,7 @@ static void ask(void) {
 
 static void ask_from_hook(void) {
     if (thread_in != CLOSED && PyGILState_GetThisThreadState())
-        ask();
+        safe_points_ask();
 }
 
 // It gives up in the end, as it may be holding a lock that the search needs.
@@ -126,7 +126,7 @@ static PyObject *attend_with(PyObject *module, PyObject *function) {
     (void)module;
     attend = Py_NewRef(function);
     library->defer_checkpoints(ask_from_hook);
-    library->defer_questions(ask);
+    library->defer_questions(safe_points_ask);
     Py_RETURN_NONE;
 }
 

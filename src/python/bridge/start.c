@@ -57,6 +57,7 @@ static bool make_bridge(void) {
     PyObject *bridge = PyImport_AddModule("_gpuleak");
     if (!bridge || PyModule_AddFunctions(bridge, bridge_methods) != 0 ||
         PyModule_AddFunctions(bridge, safe_point_methods) != 0 ||
+        PyModule_AddFunctions(bridge, census_methods) != 0 ||
         PyModule_AddFunctions(bridge, run_function_methods) != 0 || !add_settings(bridge) ||
         !register_at_exit(bridge))
         return false;

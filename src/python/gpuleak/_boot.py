@@ -1,8 +1,10 @@
 """Runs as every watched interpreter starts, so it imports nothing that is not loaded already.
 
-It only waits for an import of a library that has an adapter. The agent is loaded then.
+It only waits for an import of a library that has an adapter, or for a search to be asked for. The
+agent is loaded then.
 """
 
+import _thread
 import os
 import sys
 
@@ -44,6 +46,21 @@ class Finder:
             imports = _heap.uninterrupted(self._load_agent)()
         return imports.find_and_watch(self, name, path, target) if imports else None
 
+    def attend(self) -> None:
+        """Called at safe points, until the agent is loaded and takes the next request itself."""
+        # Before Python 3.13, the thread that first imports threading is taken for the main one.
+        may_import = "threading" in sys.modules or _thread.get_native_id() == os.getpid()
+        if self.libraries and may_import:
+            try:
+                from gpuleak import _heap, _moments
+            except ImportError as error:
+                self._give_up(error)
+                return
+            if _moments.is_safe_here(Finder.attend.__code__):
+                _heap.quietly(self._load_agent)
+        else:
+            sys.modules["_gpuleak"].warn_if_due()
+
     def _load_agent(self) -> "ModuleType | None":
         try:
             from gpuleak._agent import imports
@@ -62,7 +79,9 @@ class Finder:
 
 
 def start() -> None:
-    sys.meta_path.insert(0, Finder())
+    finder = Finder()
+    sys.meta_path.insert(0, finder)
+    sys.modules["_gpuleak"].attend_with(finder.attend)
     if sys.modules["_gpuleak"].run_function:
         from gpuleak._agent import run_function
 

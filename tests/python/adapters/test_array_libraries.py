@@ -71,13 +71,6 @@ def test_pools_and_deferred_frees_are_no_findings(sweep, name):
     assert all(run["peak_bytes"] >= 16 * MIB for run in outcome.runs)
 
 
-@pytest.mark.gpu
-def test_jaxs_own_arena_is_never_a_pass(sweep):
-    outcome = run_sweep(sweep, "jax", JAX, "leak", {})
-    assert outcome.exit_code == 24, outcome
-    assert "XLA_PYTHON_CLIENT_ALLOCATOR=platform" in " ".join(outcome.report["unjudged_because"])
-
-
 ASKS_THE_DRIVER = """
 int cuMemAlloc_v2(unsigned long long *address, unsigned long size);
 unsigned long long take(void) {
@@ -88,6 +81,12 @@ unsigned long long take(void) {
 """
 
 
+def build_arena(sweep, library):
+    compiler = shutil.which("cc") or pytest.skip("there is no C compiler")
+    source = sweep.write("arena.c", ASKS_THE_DRIVER)
+    subprocess.run([compiler, "-shared", "-fPIC", source, "-o", sweep.folder / library], check=True)
+
+
 @pytest.mark.parametrize(
     ("library", "setting"),
     [
@@ -96,9 +95,7 @@ unsigned long long take(void) {
     ],
 )
 def test_an_arena_is_known_by_the_library_that_asks_for_it(sweep, stand_in, library, setting):
-    compiler = shutil.which("cc") or pytest.skip("there is no C compiler")
-    source = sweep.write("arena.c", ASKS_THE_DRIVER)
-    subprocess.run([compiler, "-shared", "-fPIC", source, "-o", sweep.folder / library], check=True)
+    build_arena(sweep, library)
     program = f"""
         import ctypes, device, gpuleak
         for _ in range(4):
@@ -110,3 +107,21 @@ def test_an_arena_is_known_by_the_library_that_asks_for_it(sweep, stand_in, libr
     assert (closed.exit_code, closed.verdicts) == (24, []), closed
     assert setting in closed.report["unjudged_because"][0]
     assert sweep(program, "--fail-on-leak", env={name: value}).exit_code == 23
+
+
+@pytest.mark.parametrize("allocator", [None, "platform"])
+def test_an_array_that_a_census_finds_is_counted_once(sweep, stand_in, allocator):
+    build_arena(sweep, "xla_cuda_plugin.so")
+    program = """
+        import ctypes, device, gpuleak, _gpuleak
+        _gpuleak.count_arrays(type("Array", (), {}))
+        take = ctypes.CDLL("./xla_cuda_plugin.so").take
+        take.restype = ctypes.c_void_p
+        for _ in range(4):
+            with gpuleak.run():
+                _gpuleak.census_found(take(), 8 << 20, _gpuleak.census_site(0, []))
+        """
+    outcome = sweep(program, env={"XLA_PYTHON_CLIENT_ALLOCATOR": allocator})
+    assert [finding["bytes"] for finding in outcome.report["findings"]] == [32 * MIB]
+    assert outcome.runs[-1]["reserve_bytes"] == (0 if allocator else 32 * MIB)
+    assert outcome.report["unjudged_because"] == []

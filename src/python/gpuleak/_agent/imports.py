@@ -17,7 +17,7 @@ from gpuleak._agent.records import blind_spot, describe_error, guarded
 Hook = Callable[[ModuleType], None]
 
 # Without these adapters it is not runs that are missed, but memory.
-READ_MEMORY = ("cupy", "numba")
+READ_MEMORY = ("cupy", "jax", "numba")
 
 # Another finder may answer by asking all of sys.meta_path again, and so us.
 _searching: set[tuple[int, str]] = set()

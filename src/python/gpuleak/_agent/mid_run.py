@@ -17,6 +17,9 @@ from gpuleak._agent.records import guarded
 # How long other threads' backward passes are given to finish, while no new one may start.
 _PATIENCE_SECONDS = 0.5
 
+# What else is done at a safe point, before any search. Each guards itself.
+at_safe_points: list[Callable[[], object]] = []
+
 
 def _await_backward_passes() -> bool:
     """Whether all that have begun are now waiting at the gate, and so free no graph."""
@@ -62,6 +65,8 @@ def _search() -> None:
 def _attend() -> None:
     if search.is_under_way() or not _moments.is_safe_here(_attend.__code__):
         return
+    for task in at_safe_points:
+        task()
     if _gpuleak.question_is_waiting():
         _between_backward_passes(answers.answer)
     if _is_data_loader():

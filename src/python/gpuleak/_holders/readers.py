@@ -13,11 +13,15 @@ class Extent(NamedTuple):
     device: str
 
 
+TORCH_TO_HOST = ".cpu()"
+
+
 class Reader:
     """Reads one library's objects. A method may raise for an object in an odd state."""
 
     types: tuple[type, ...] = ()
     families: tuple[type, ...] = ()  # Stand for every type that the collector traverses alike.
+    to_host = TORCH_TO_HOST  # How advice names the call that copies an array to the host.
 
     def quiet(self) -> AbstractContextManager[object]:
         """Keeps the library from calling the program back while its objects are read."""
@@ -47,8 +51,11 @@ class Reader:
 class ClassReader(Reader):
     """For a class whose instances hide no references."""
 
-    def __init__(self, cls: type, read: Callable[[Any, Any], Iterable[Extent]]) -> None:
+    def __init__(
+        self, cls: type, read: Callable[[Any, Any], Iterable[Extent]], to_host: str = TORCH_TO_HOST
+    ) -> None:
         self.types = (cls,)
+        self.to_host = to_host
         self._read = read
 
     def extents(self, thing: Any) -> Iterable[Extent]:
@@ -79,11 +86,15 @@ def _numba_array(_: type, array: Any) -> list[Extent]:
 def _jax_array(_: type, array: Any) -> list[Extent]:
     if array.is_deleted():
         return []
+    # An array that is still being computed must not be asked: see _adapters/jax.py.
+    addresses = (loaded("gpuleak._adapters.jax", "placeholders") or {}).get(id(array))
+    if addresses is None and array.is_ready():
+        addresses = [shard.unsafe_buffer_pointer() for shard in array._arrays]
     extents = []
-    for shard in array._arrays:
+    for shard, address in zip(array._arrays, addresses or (), strict=False):
         (device,) = shard.sharding.device_set
-        place = "cpu" if device.platform == "cpu" else f"cuda:{device.id}"
-        extents.append(Extent(shard.unsafe_buffer_pointer(), shard.nbytes, place))
+        place = "cpu" if device.platform == "cpu" else f"cuda:{device.local_hardware_id}"
+        extents.append(Extent(address, shard.nbytes, place))
     return extents
 
 
@@ -97,6 +108,13 @@ class PoolReader(ClassReader):
         super().__init__(cls, _private_pool)
 
 
+class _JaxReader(ClassReader):
+    def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
+        from gpuleak._holders.torch_reader import OWN
+
+        return [(OWN, shard) for shard in thing._arrays or () if shard is not thing]
+
+
 def _torch(_: type) -> Reader:
     from gpuleak._holders.torch_reader import TorchReader
 
@@ -108,14 +126,18 @@ READERS: list[tuple[str, str, Callable[[type], Reader]]] = [
     ("torch", "Tensor", _torch),
     ("torch.cuda", "CUDAGraph", PoolReader),
     ("torch.cuda", "MemPool", PoolReader),
-    ("cupy", "ndarray", lambda cls: ClassReader(cls, _cupy_array)),
-    ("cupy.cuda.memory", "MemoryPointer", lambda cls: ClassReader(cls, _cupy_pointer)),
+    ("cupy", "ndarray", lambda cls: ClassReader(cls, _cupy_array, "cupy.asnumpy()")),
+    (
+        "cupy.cuda.memory",
+        "MemoryPointer",
+        lambda cls: ClassReader(cls, _cupy_pointer, "cupy.asnumpy()"),
+    ),
     (
         "numba.cuda.cudadrv.devicearray",
         "DeviceNDArrayBase",
-        lambda cls: ClassReader(cls, _numba_array),
+        lambda cls: ClassReader(cls, _numba_array, ".copy_to_host()"),
     ),
-    ("jax._src.array", "ArrayImpl", lambda cls: ClassReader(cls, _jax_array)),
+    ("jax._src.array", "ArrayImpl", lambda cls: _JaxReader(cls, _jax_array, "jax.device_get()")),
 ]
 
 

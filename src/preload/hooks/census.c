@@ -1,0 +1,60 @@
+#include "hooks/census.h"
+
+#include "ledger/ledger.h"
+#include "processes/holdings.h"
+#include "runs/checkpoints.h"
+#include "runs/runs.h"
+#include "support/blind_spots.h"
+#include "support/settings.h"
+
+static site_kind kind_on(int device) {
+    return device < 0 ? (site_kind){.memory = MEMORY_CPU, .role = ROLE_ARRAY}
+                      : (site_kind){.memory = MEMORY_DEVICE, .role = ROLE_ARRAY, .device = device};
+}
+
+uint32_t census_site(int device, const python_frame *frames, size_t depth) {
+    site_frame *stack[PYTHON_MOST_FRAMES];
+    bool is_whole = device < MOST_DEVICES;
+    for (size_t i = 0; is_whole && i < depth; i++)
+        is_whole = (stack[i] = frame_intern(false, frames[i].file, frames[i].function,
+                                            (uint64_t)frames[i].line));
+    const site *place = is_whole ? site_intern(kind_on(device), stack, depth) : NULL;
+    if (!place)
+        blind_spot_no_memory();
+    return place ? place->id : 0;
+}
+
+// Another library may have lent it, or it may be a block of its own.
+static bool is_counted(uint64_t address) {
+    table_value known;
+    return table_find(ledger_table(LAYER_TENSORS), address, &known) ||
+           (table_find(ledger_table(LAYER_BLOCKS), address, &known) &&
+            site_at(known.site)->kind.role != ROLE_RESERVE);
+}
+
+bool census_found(uint64_t address, uint64_t size, uint32_t site_id) {
+    if (!address || !site_id || !settings_watching() || is_counted(address))
+        return false;
+    table_value allocation = {.size = size, .run = runs_owner(), .site = site_id};
+    ledger_add(LAYER_CENSUS, address, allocation);
+    const site_kind *kind = &site_at(site_id)->kind;
+    runs_count_allocation(allocation.run, kind, size);
+    holdings_count_allocation(kind->memory, size);
+    return true;
+}
+
+bool census_moved(uint64_t from, uint64_t to) {
+    table_value allocation;
+    if (!ledger_remove(LAYER_CENSUS, from, &allocation) || !to || is_counted(to))
+        return false;
+    ledger_add(LAYER_CENSUS, to, allocation);
+    return true;
+}
+
+// A window ends only here. The order within a census means nothing, and would look like growth.
+void census_done(int device, int64_t unseen) {
+    site_kind kind = kind_on(device);
+    ledger_skip_work(kind.memory, kind.device, unseen);
+    if (ledger_window_is_over(kind.memory, kind.device))
+        checkpoints_end_window(kind.memory, kind.device);
+}

@@ -1,0 +1,179 @@
+"""JAX: its arena tells nobody what it hands out, so its live arrays are listed instead.
+
+A census is taken at each boundary, before each search, and as arrays are made, ever more rarely.
+"""
+
+import os
+import sys
+import threading
+import weakref
+from collections import Counter
+from typing import Any
+
+import _gpuleak
+from gpuleak import _heap
+from gpuleak._agent import mid_run, scopes
+from gpuleak._agent.records import blind_spot, guarded
+
+CPU = -1
+
+# The next census waits for this share of the arrays made so far, as a checkpoint does, and for a
+# share of those that are live, which is what it costs.
+_SHARE_OF_MADE = 64
+_SHARE_OF_LIVE = 16
+_PATIENCE_SECONDS = 5
+
+
+# Asking for the address of an array that is still being computed may wait for that, with the GIL
+# held, while the computation waits to call Python. So such an array gets addresses that no memory
+# has, until a later census. _holders/readers.py looks them up here, by the array's id.
+_FIRST_PLACEHOLDER = 1 << 60
+placeholders: dict[int, list[int]] = {}
+
+
+def _shards(array: Any) -> list[tuple[Any, Any]]:
+    """Each with its device."""
+    return [
+        (shard, device)
+        for shard in array._arrays
+        for device in shard.sharding.device_set
+        if shard.size
+        and (device.platform == "cpu" or "host" not in str(shard.sharding.memory_kind))
+    ]
+
+
+def _number(device: Any) -> int:
+    return CPU if device.platform == "cpu" else int(device.local_hardware_id)
+
+
+class _Census:
+    def __init__(self, backends: dict[str, Any]) -> None:
+        self._backends = backends  # Those that the program has started. jax.live_arrays() would.
+        self._lock = threading.Lock()
+        self._arrays: dict[int, tuple[weakref.ref[Any], list[int]]] = {}  # By id, with addresses.
+        self._users: Counter[int] = Counter()  # Several arrays may share one buffer.
+        self._sites: dict[tuple[object, int], int] = {}
+        self._devices: set[int] = set()
+        self._made = self._due = 0
+        self._next_placeholder = _FIRST_PLACEHOLDER
+
+    def take_if_due(self) -> None:
+        if _gpuleak.arrays_made() >= self._due:
+            self.take(patience=0)
+
+    @guarded("list JAX's arrays", unjudged=True)
+    def take(self, patience: float = _PATIENCE_SECONDS) -> None:
+        if self._backends and self._lock.acquire(timeout=patience):
+            try:
+                _heap.quietly(self._take)
+            finally:
+                self._lock.release()
+
+    def stop_in_child(self) -> None:
+        """JAX does not survive a fork once it has started, and its locks may be held for good."""
+        if self._backends:
+            self._backends = {}
+
+    def _take(self) -> None:
+        clients = list(self._backends.values())
+        live = {id(array): array for client in clients for array in client.live_arrays()}
+        for key, (array, _) in list(self._arrays.items()):
+            if key not in live or array() is None:
+                self._forget(key)
+        found = 0
+        for key in [*placeholders, *(key for key in live if key not in self._arrays)]:
+            try:
+                if key in placeholders:
+                    self._settle(live[key])
+                else:
+                    found += self._add(live[key])
+            except Exception as error:
+                # Its computation may have failed, or another thread may just have donated it.
+                if not isinstance(error, RuntimeError) and not live[key].is_deleted():
+                    raise
+
+        made = _gpuleak.arrays_made()
+        if live and not made:
+            blind_spot(
+                "This version of JAX does not say when it makes an array, so growth inside a run "
+                "is not seen. Update gpuleak.",
+                unjudged=True,
+            )
+        unseen = max(made - self._made - found, 0)
+        self._made = made
+        self._due = made + max(1, made // _SHARE_OF_MADE, len(live) // _SHARE_OF_LIVE)
+        _gpuleak.census_at(self._due)
+        for device in self._devices:
+            _gpuleak.census_done(device, unseen)
+
+    def _forget(self, key: int) -> None:
+        for placeholder in placeholders.pop(key, ()):
+            _gpuleak.census_moved(placeholder, 0)
+        for address in self._arrays.pop(key)[1]:
+            self._users[address] -= 1
+            if not self._users[address]:
+                del self._users[address]
+                _gpuleak.census_moved(address, 0)
+
+    def _use(self, array: Any, address: int) -> None:
+        self._users[address] += 1
+        self._arrays[id(array)][1].append(address)
+
+    def _add(self, array: Any) -> bool:
+        """Whether it has memory that is new."""
+        is_ready, shards = array.is_ready(), _shards(array)
+        # Only a real address shows whether hooks count the device's arrays already.
+        if not is_ready and any(_number(device) not in self._devices for _, device in shards):
+            return False
+        self._arrays[id(array)] = weakref.ref(array), []
+        is_new = False
+        for shard, device in shards:
+            address = shard.unsafe_buffer_pointer() if is_ready else self._next_placeholder
+            if address not in self._users:
+                site = self._site(array.traceback, _number(device))
+                if not _gpuleak.census_found(address, shard.nbytes, site):
+                    continue
+                is_new = True
+                self._note_device(device)
+            if is_ready:
+                self._use(array, address)
+            else:
+                placeholders.setdefault(id(array), []).append(address)
+                self._next_placeholder += shard.nbytes
+        return is_new
+
+    def _settle(self, array: Any) -> None:
+        if not array.is_ready():
+            return
+        addresses = [shard.unsafe_buffer_pointer() for shard, _ in _shards(array)]
+        for placeholder, address in zip(placeholders.pop(id(array)), addresses, strict=True):
+            is_shared = address in self._users
+            if _gpuleak.census_moved(placeholder, 0 if is_shared else address) or is_shared:
+                self._use(array, address)
+
+    def _site(self, traceback: Any, device: int) -> int:
+        if (traceback, device) not in self._sites:
+            frames = [
+                (os.fsencode(f.file_name), f.function_name.rpartition(".")[2], max(f.line_num, 0))
+                for f in (traceback.frames if traceback else ())
+            ]
+            self._sites[traceback, device] = _gpuleak.census_site(device, frames)
+        return self._sites[traceback, device]
+
+    def _note_device(self, device: Any) -> None:
+        """The arena is full long before the GPU is, which the forecast must know."""
+        if (number := _number(device)) not in self._devices:
+            self._devices.add(number)
+            if limit := (device.memory_stats() or {}).get("bytes_limit"):
+                _gpuleak.note_limit(number, limit)
+
+
+def _adapt(_: Any) -> None:
+    census = _Census(sys.modules["jax._src.xla_bridge"]._backends)
+    _gpuleak.count_arrays(sys.modules["jax._src.array"].ArrayImpl)
+    scopes.checks.append(census.take)
+    mid_run.at_safe_points.append(census.take_if_due)
+    os.register_at_fork(after_in_child=census.stop_in_child)
+
+
+HOOKS = {"jax": _adapt}

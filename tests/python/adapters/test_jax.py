@@ -1,0 +1,86 @@
+"""JAX's arrays are found by a census, with no setting: on the CPU, and in a GPU's default arena."""
+
+import importlib.util
+
+import pytest
+
+from support.releases import releases
+
+MIB = 1 << 20
+
+
+@pytest.fixture(params=["cpu", pytest.param("device", marks=pytest.mark.gpu)])
+def memory(request, sweep):
+    if request.param == "cpu":
+        flags = "--xla_force_host_platform_device_count=2"
+        sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu", XLA_FLAGS=flags)
+    elif not importlib.util.find_spec("jax"):
+        pytest.skip("jax is not installed")
+    sweep.env.update(XLA_PYTHON_CLIENT_ALLOCATOR=None, XLA_PYTHON_CLIENT_MEM_FRACTION=0.05)
+    return request.param
+
+
+SWEEP = """
+import time, gpuleak, jax, numpy
+from jax._src import xla_bridge
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+with gpuleak.run():
+    pass
+print("started:", xla_bridge.backends_are_initialized())
+
+def slowly(x):  # It is still running at each boundary, and needs the GIL.
+    time.sleep(0.05)
+    return x
+
+double = jax.jit(lambda x: jax.pure_callback(slowly, x, x) * 2)
+update = jax.jit(lambda x: x + 1, donate_argnums=0)
+spread = NamedSharding(Mesh(jax.devices()[:2], ("x",)), PartitionSpec("x"))
+finished, aliases, parts = [], [], []
+for _ in range(5):
+    with gpuleak.run():
+        weights = update(double(jax.device_put(numpy.ones(1 << 20, "float32"))))  # allocates
+        finished.append(weights)
+        finished.append(jax.device_put(weights, may_alias=True))
+        parts.append(jax.device_put(numpy.ones(1 << 19, "float32"), spread))
+print("sum:", float(weights.sum()))
+"""
+
+LOOP = """
+import sys, jax, numpy
+
+data = [jax.device_put(numpy.full((256, 256), i, "float32")) for i in range(100)]
+step = jax.jit(lambda w, x: (w + x, (w + x).mean(), w * x))
+weights, losses, outputs = data[0], [], []
+for i in range(300):
+    weights, loss, output = step(weights, data[i % 100])
+    losses.append(loss)
+    if sys.argv[1] == "leak":
+        outputs.append(output)
+"""
+
+
+def test_what_runs_keep_is_counted_once_and_named(sweep, memory):
+    outcome = sweep(SWEEP, "--fail-on-leak", timeout=60)
+    assert outcome.stdout == f"started: False\nsum: {3.0 * MIB}\n"
+    assert outcome.exit_code == 23 and outcome.report["blind_spots"] == []
+    finished, parts = outcome.findings("leak")
+    assert (finished["held_by"][0], finished["bytes"]) == ("__main__.finished", 20 * MIB)
+    assert (parts["held_by"][0], parts["bytes"]) == ("__main__.parts", 10 * MIB)
+    assert finished["memory"] == memory and parts["also_held_by"] == []
+    assert SWEEP.splitlines()[finished["allocated_at"][0]["line"]].endswith("# allocates")
+    assert "jax.device_get()" in finished["advice"] and ".cpu()" not in finished["advice"]
+
+
+def test_growth_in_a_plain_loop_is_found(sweep, memory):
+    outcome = sweep(LOOP, "--fail-on-leak", args=["leak"])
+    (leak,) = outcome.findings("leak")
+    assert (outcome.exit_code, leak["within_run"], leak["memory"]) == (23, True, memory)
+    assert leak["held_by"][0] == "__main__.outputs"
+    assert leak["bytes"] == pytest.approx(75 * MIB, rel=0.05)
+
+
+def test_a_healthy_loop_over_loaded_data_passes(sweep, memory):
+    outcome = sweep(LOOP, "--fail-on-leak", args=["clean"])
+    assert (outcome.exit_code, outcome.report["blind_spots"]) == (0, []), outcome
+    assert outcome.findings("kept")[0]["held_by"][0] == "__main__.data"
