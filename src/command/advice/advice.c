@@ -116,7 +116,9 @@ static const char *fragmentation_advice(const report_failure *event, arena *kept
         return arena_format(
             kept, "Most of it is reserved but not in use, in pieces that are too small. %s",
             expandable);
-    char *name = describe_holder(worst->held_by);
+    holder_path path = worst->held_by;
+    path.count -= path.count > 1 && path.items[path.count - 1].kind == STEP_UNNAMED;
+    char *name = describe_holder(path);
     const char *text = arena_format(kept,
                                     "%s in `%s` pins %s of segments. Move it to the host, or "
                                     "allocate it before the large temporaries. %s",
@@ -131,10 +133,14 @@ static const char *failure_advice(const sweep_report *report, const report_failu
     int64_t work = event->this_run_bytes + event->setup_bytes;
     int64_t earlier = event->earlier_runs_bytes;
     int64_t own = work > earlier ? work : earlier;
+    // Where the process has met its own limit, it makes no odds what others have.
+    bool is_capped = event->limit_bytes != ABSENT &&
+                     event->limit_bytes + event->other_bytes <= event->capacity_bytes;
+    int64_t others = is_capped ? 0 : event->other_bytes;
     if (event->requested_bytes > own && event->requested_bytes > event->reserve_bytes &&
-        event->requested_bytes > event->other_bytes)
+        event->requested_bytes > others)
         return too_large;
-    if (event->other_bytes > own && event->other_bytes >= event->reserve_bytes)
+    if (others > own && others >= event->reserve_bytes)
         return taken;
     if (event->reserve_bytes > own)
         return fragmentation_advice(event, kept);

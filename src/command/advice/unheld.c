@@ -72,6 +72,9 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
                              "    torch.backends.cuda.cufft_plan_cache.max_size = 16";
     case HOLDER_STREAMS:
         return "Streams from this line pile up as the memory does. Reuse one, or destroy each.";
+    case HOLDER_KERNELS:
+        return "A library compiles kernels for each new shape at this line, and keeps them. Pad "
+               "the inputs to a few sizes.";
     case HOLDER_GRAPHS:
         return "Graphs from this line pile up as the memory does. Destroy each once it will not "
                "be launched again.";

@@ -8,6 +8,8 @@ enum { STREAM_BYTES = 560 << 10, GRAPH_BYTES = 350 << 10 };
 books_part books_part_of(const process *one, size_t site) {
     const workspace_kind *workspace = workspace_at(one, site);
     memory_role role = one->sites.items[site].role;
+    if (role_is_object(role))
+        return workspace_is_librarys_object(one, site) ? BOOKS_LIBRARIES : BOOKS_OBJECTS;
     if (role == ROLE_HELD || (workspace && workspace->holder == HOLDER_PLAN_CACHE))
         return BOOKS_HELD;
     return workspace ? BOOKS_LIBRARIES : role == ROLE_BLOCK ? BOOKS_ALLOCATIONS : BOOKS_TENSORS;
@@ -20,6 +22,8 @@ static void note_objects(process *one, gauge *device, books_entry *entry) {
         if (!site->counts.count || site->counts.items[site->counts.count - 1].bytes != count)
             *ARRAY_APPEND(site->counts) = (trend_point){(int64_t)device->books.count, count};
         entry->work += count;
+        if (site->role == ROLE_STREAM && site->part == BOOKS_LIBRARIES)
+            entry->in_stream_pool += count * STREAM_BYTES;
         entry->pools += site->role == ROLE_POOL ? count : 0;
         entry->objects += count * (site->role == ROLE_STREAM  ? STREAM_BYTES
                                    : site->role == ROLE_GRAPH ? GRAPH_BYTES
@@ -54,7 +58,7 @@ void books_end_run(process *one) {
 // The driver's figure is the one to trust, so parts that exceed it are cut, the least certain
 // first.
 static void split(report_books *books, const books_entry *entry, int64_t accused_objects) {
-    int64_t idle = larger(0, entry->told.accounted - entry->live);
+    int64_t idle = larger(0, entry->told.accounted - entry->told.rounding - entry->live);
     int64_t in_pools = entry->pools > 1 ? smaller(idle, entry->told.in_pools) : 0;
     int64_t stranded = smaller(idle - in_pools, entry->stranded);
     int64_t *parts = books->parts;

@@ -113,7 +113,7 @@ static int64_t unexplained_growth(const sweep *all, process *one, memory_kind me
 }
 
 static void check_reserve(sweep *all, process *one) {
-    bool has_books = false; // A journal of the first release has none, nor any private pool.
+    bool has_books = false; // A journal of the first release has none, and no holders for reserve.
     ARRAY_EACH (device, one->gauges)
         has_books |= device->books.count > 0;
     if (!has_books && exceeds_tolerance(all, unexplained_growth(all, one, MEMORY_DEVICE)))
@@ -128,7 +128,7 @@ static void check_reserve(sweep *all, process *one) {
                              "The pool of pinned memory kept growing. That is normal when "
                              "batches grow; otherwise look for pinned tensors that are kept.",
                              false);
-    if (exceeds_tolerance(all, one->reserve[MEMORY_PINNED]))
+    if (!has_books && exceeds_tolerance(all, one->reserve[MEMORY_PINNED]))
         judge_add_blind_spot(all,
                              "Pinned tensors come from a pool that is watched only as a whole, "
                              "so none of them is accused.",

@@ -46,6 +46,10 @@ typedef struct {
     int64_t all_per_run;
 } growth_of_books;
 
+static int64_t kept_by(const books_entry *entry) {
+    return entry->live + entry->stranded;
+}
+
 // Over the later half of the runs, and in time from this moment on. All zero without books.
 static growth_of_books books_growth(const gauge *device, int64_t from_us) {
     growth_of_books found = {0};
@@ -73,7 +77,7 @@ static growth_of_books books_growth(const gauge *device, int64_t from_us) {
                      : middle;
     if (entries[middle].after_runs && middle < end)
         found.all_per_run =
-            (levels[end] + entries[end].live - levels[middle] - entries[middle].live) /
+            (levels[end] + kept_by(&entries[end]) - levels[middle] - kept_by(&entries[middle])) /
             larger(1, (int64_t)(entries[end].after_runs - entries[middle].after_runs));
     free(levels);
     return found;

@@ -126,6 +126,7 @@ typedef struct {
     int64_t in_use[BOOKS_PARTS]; // The same, in parts.
     int64_t stranded;            // Idle, in segments that a live block pins.
     int64_t objects;             // An estimate.
+    int64_t in_stream_pool;      // The part of that which PyTorch makes all at once.
     int64_t pools;               // How many the program has made, and not destroyed.
 } books_entry;
 

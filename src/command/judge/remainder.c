@@ -12,7 +12,7 @@
 static const int64_t TOLERANCE = 64 << 20;
 static const int64_t MOST_CODE = 1 << 30;
 
-enum { FEWEST_OBJECTS = 2 };
+enum { FEWEST_OBJECTS = 2, LARGEST_KERNEL = 2 << 20 };
 
 // `typical` ranks them, and more than `most` for each is not theirs.
 static const struct {
@@ -26,6 +26,7 @@ static const struct {
     [ROLE_POOL] = {{"CUDA memory pools", HOLDER_POOLS}, 64, INT64_C(1) << 36},
     [ROLE_CONTEXT] = {{"CUDA contexts", HOLDER_CONTEXTS}, 512, INT64_C(1) << 31},
 };
+static const workspace_kind kernels = {"a library's kernels", HOLDER_KERNELS};
 static const workspace_kind unseen = {"outside gpuleak's hooks", HOLDER_UNSEEN};
 
 // A pool's cache can be used again, unless the program keeps making new pools.
@@ -40,9 +41,10 @@ int64_t *remainder_series(const gauge *device) {
     for (size_t i = 0; i < device->books.count; i++) {
         const books_entry *entry = &device->books.items[i];
         int64_t in_pools = rises > FEWEST_OBJECTS ? entry->told.in_pools : 0;
-        levels[i] = entry->told.driver >= 0 ? larger(0, books_remainder(entry)) + in_pools
-                    : i                     ? levels[i - 1]
-                                            : 0;
+        levels[i] = entry->told.driver >= 0
+                        ? larger(0, books_remainder(entry) - entry->in_stream_pool) + in_pools
+                    : i ? levels[i - 1]
+                        : 0;
     }
     return levels;
 }
@@ -104,7 +106,9 @@ static size_t likeliest_objects(const process *one, const gauge *device, const i
     ARRAY_EACH (index, device->object_sites) {
         const alloc_site *site = &one->sites.items[*index];
         int64_t added = count_at(site, span.last) - count_at(site, span.first);
-        if (added < FEWEST_OBJECTS || of_role[site->role] < growth / objects[site->role].most ||
+        bool is_stream_pool = site->role == ROLE_STREAM && site->part == BOOKS_LIBRARIES;
+        int64_t most = site->part == BOOKS_LIBRARIES ? LARGEST_KERNEL : objects[site->role].most;
+        if (is_stream_pool || added < FEWEST_OBJECTS || of_role[site->role] < growth / most ||
             (site->role == ROLE_POOL && in_pools < growth / 2))
             continue;
         double lead = (double)(count_at(site, half) - count_at(site, span.first)) / (double)added -
@@ -128,6 +132,13 @@ static void explain(cause *subject, gauge *device, const int64_t *levels, rise s
                                                  .device = number,
                                                  .last_holder = NO_INDEX};
         subject->workspace = &unseen;
+    } else if (cause_site(subject)->part == BOOKS_LIBRARIES) {
+        subject->workspace = &kernels;
+        if (subject->bytes < MOST_CODE) {
+            subject->verdict = VERDICT_KEPT;
+            subject->undecided = false;
+            subject->bounded_by = "the number of shapes that the program uses";
+        }
     } else {
         subject->workspace = &objects[cause_site(subject)->role].kind;
         device->accused_objects = subject->bytes;

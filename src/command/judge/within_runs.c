@@ -98,6 +98,10 @@ static const char *bound_of(const cause *subject, const rising *facts) {
         return declared;
     if (subject->trend.kind == TREND_REFILLING)
         return "the program, which has emptied it before";
+    // Unlike a function's variable, a global lets go only when it is told to.
+    if (keeper.held_by.count && keeper.held_by.items->kind == STEP_GLOBAL &&
+        facts->manner.was_let_go && model_work(facts->last) == model_work(facts->first))
+        return "the program, which has emptied it since";
     if (keeper.in_call && facts->manner.was_let_go)
         return "one call of a library, which gave it back as it returned";
     if (keeper.model && model_work(facts->last) == model_work(facts->first))

@@ -28,6 +28,16 @@ static bool passes_through(const process *one, const alloc_site *place, const ch
     return false;
 }
 
+bool workspace_is_librarys_object(const process *one, size_t site) {
+    const alloc_site *place = &one->sites.items[site];
+    if (place->role == ROLE_STREAM)
+        return passes_through(one, place, "libc10_cuda");
+    bool found = passes_through(one, place, "libcufft");
+    for (size_t i = 0; i < sizeof by_library / sizeof *by_library; i++)
+        found |= passes_through(one, place, by_library[i].library);
+    return found && place->role == ROLE_MODULE;
+}
+
 const workspace_kind *workspace_at(const process *one, size_t site) {
     const alloc_site *place = &one->sites.items[site];
     if (place->role == ROLE_WORKSPACE)

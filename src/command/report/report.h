@@ -108,7 +108,8 @@ typedef enum {
     HOLDER_HANDLE,
     HOLDER_PROCESS_GROUP,
     HOLDER_PLAN_CACHE,
-    HOLDER_STREAMS, // These six are the remainder of the books.
+    HOLDER_STREAMS, // These seven are the remainder of the books.
+    HOLDER_KERNELS,
     HOLDER_GRAPHS,
     HOLDER_MODULES,
     HOLDER_POOLS,

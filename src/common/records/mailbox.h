@@ -11,6 +11,7 @@
 #include <linux/futex.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/identity.h"
@@ -41,6 +42,7 @@ static inline void mailbox_ring(mailbox *box) {
 }
 
 // May return early.
-static inline void mailbox_await_ring(mailbox *box, uint32_t rings_so_far) {
-    syscall(SYS_futex, &box->rings, FUTEX_WAIT, rings_so_far, NULL, NULL, 0);
+static inline void mailbox_await_ring(mailbox *box, uint32_t rings_so_far, int64_t microseconds) {
+    struct timespec limit = {microseconds / 1000000, microseconds % 1000000 * 1000};
+    syscall(SYS_futex, &box->rings, FUTEX_WAIT, rings_so_far, &limit, NULL, 0);
 }

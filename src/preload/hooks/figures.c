@@ -13,6 +13,7 @@ enum { PAGE = 2 << 20, ALIGNMENT = 512 };
 
 typedef enum { NVML_UNTRIED, NVML_OPENING, NVML_OPEN, NVML_MISSING } nvml_state;
 
+static PER_PROCESS atomic_int devices;
 static PER_PROCESS _Atomic nvml_state state;
 static PER_PROCESS nvml_functions nvml;
 static PER_PROCESS void *handles[MOST_DEVICES];
@@ -22,10 +23,14 @@ static PER_PROCESS table managed;
 int figures_device_count(void) {
     int count = 0;
     __typeof__(cuDeviceGetCount) *ask = NULL;
-    while ((ask = loaded_find_function_after("cuDeviceGetCount", ask).address))
+    while (!devices && (ask = loaded_find_function_after("cuDeviceGetCount", ask).address))
         if (ask(&count) == CUDA_SUCCESS)
-            return (int)smaller(count, MOST_DEVICES);
-    return 0;
+            devices = (int)smaller(count, MOST_DEVICES);
+    return devices;
+}
+
+bool figures_know_of_cuda(void) {
+    return devices > 0;
 }
 
 // NVML counts its users, so the program may start and stop it as it likes.
@@ -54,6 +59,7 @@ static int64_t as_rounded(int64_t size) {
 typedef struct {
     int device;
     int64_t bytes;
+    int64_t rounding;
 } block_sum;
 
 static void add_block(uint64_t key, table_value allocation, void *context) {
@@ -61,16 +67,18 @@ static void add_block(uint64_t key, table_value allocation, void *context) {
     site_kind kind = site_at(allocation.site)->kind;
     int64_t size = (int64_t)allocation.size;
     // A graph's are within the reserve for graphs, and stream-ordered ones are packed in a pool.
-    if (kind.memory == MEMORY_DEVICE && kind.device == sum->device && kind.role != ROLE_ARRAY &&
-        !(kind.context && table_find(&managed, key, NULL)))
-        sum->bytes += kind.context ? as_rounded(size) : size;
+    if (kind.memory != MEMORY_DEVICE || kind.device != sum->device || kind.role == ROLE_ARRAY ||
+        (kind.context && table_find(&managed, key, NULL)))
+        return;
+    sum->bytes += size;
+    sum->rounding += kind.context ? as_rounded(size) - size : 0;
 }
 
-static int64_t allocated_on(int device) {
+static block_sum allocated_on(int device) {
     block_sum sum = {.device = device};
     table_scan(ledger_table(LAYER_BLOCKS), add_block, &sum);
     table_scan(ledger_table(LAYER_HANDLES), add_block, &sum);
-    return sum.bytes;
+    return sum;
 }
 
 static int64_t cache_of(CUmemoryPool pool) {
@@ -96,8 +104,10 @@ static void account(int device, device_figures *figures) {
     if (objects_has_made(ROLE_GRAPH))
         ASK(cuDeviceGetGraphMemAttribute, device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
             &for_graphs);
-    figures->accounted = allocated_on(device) + figures->in_pools + (pool ? cache_of(pool) : 0) +
-                         (int64_t)for_graphs;
+    block_sum blocks = allocated_on(device);
+    figures->rounding = blocks.rounding;
+    figures->accounted = blocks.bytes + blocks.rounding + figures->in_pools +
+                         (pool ? cache_of(pool) : 0) + (int64_t)for_graphs;
 }
 
 typedef struct {

@@ -9,15 +9,18 @@
 typedef struct {
     int64_t driver;    // As in nvidia-smi. Negative if it cannot be had.
     int64_t accounted; // By allocations, as the driver rounds them, and by its own pools' cache.
-    int64_t in_pools;  // The part of that cache which is in pools that the program made.
+    int64_t rounding;  // What that added.
+    int64_t in_pools;  // The part of the cache that is in pools that the program made.
 } device_figures;
 
 // Opens NVML, if the program has started CUDA. It loads a library, so it is not for hooks on
 // allocations, nor for under the boundary lock.
 void figures_prepare(void);
 
-// Zero until the program has started CUDA, which this never does.
+// Zero until the program has started CUDA, which this never does. Until then it has to look through
+// the loaded libraries each time.
 int figures_device_count(void);
+bool figures_know_of_cuda(void);
 
 // False if the process has no context there, or another thread changed its memory meanwhile. Calls
 // must not overlap.

@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 
 #include "base/process.h"
+#include "runs/books.h"
 #include "support/per_process.h"
 #include "support/settings.h"
 
@@ -40,7 +41,7 @@ static void *listen_for_rings(void *unused) {
         if (listener.must_leave || listener.first_thread_ended)
             break;
         listener.on_ring();
-        mailbox_await_ring(listener.box, rings);
+        mailbox_await_ring(listener.box, rings, books_pass_time());
     }
     listener.box->has_listener = false;
     return NULL;

@@ -1,5 +1,8 @@
 #include "runs/books.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/numbers.h"
 #include "hooks/figures.h"
@@ -9,9 +12,9 @@
 #include "runs/snapshot.h"
 #include "support/per_process.h"
 
-// Each gives some forty entries for ten times the work, and runs give four times as many.
+// Each gives some forty entries for ten times the work or time, and runs give four times as many.
 enum { CHECKPOINTS_APART = 4, OBJECTS_DIVISOR = 16, RUNS_DIVISOR = 64 };
-enum { SLOW_CHECKPOINT_US = 1000000 };
+enum { SHORTEST_PAUSE_US = 500000, TIME_DIVISOR = 16 };
 
 // The judge is asked about the early warning at this growth of the remainder, and at each doubling.
 enum { NOTABLE_GROWTH = 256 << 20 };
@@ -21,7 +24,9 @@ static PER_PROCESS _Atomic int64_t checkpoints;
 static PER_PROCESS _Atomic int64_t objects;
 static PER_PROCESS _Atomic int64_t objects_due;
 static PER_PROCESS _Atomic uint32_t run_due;
+static PER_PROCESS atomic_bool opened;
 static PER_PROCESS _Atomic int64_t taken_us;
+static PER_PROCESS atomic_bool closed;
 
 // While `busy`.
 static PER_PROCESS struct {
@@ -46,9 +51,10 @@ static bool has_grown_notably(const books_record *books) {
 }
 
 static bool put_books(int device, device_figures figures) {
-    const record *entry = RECORD(books, .device = device, .time_us = clock_microseconds(),
-                                 .driver = figures.driver, .accounted = figures.accounted,
-                                 .in_pools = figures.in_pools, .sites = sites_count());
+    const record *entry =
+        RECORD(books, .device = device, .time_us = clock_microseconds(), .driver = figures.driver,
+               .accounted = figures.accounted, .rounding = figures.rounding,
+               .in_pools = figures.in_pools, .sites = sites_count());
     if (!state_lock_at_exit())
         return false;
     if (!runs_are_finished() && snapshot_take()) {
@@ -59,12 +65,30 @@ static bool put_books(int device, device_figures figures) {
     return has_grown_notably(&entry->books);
 }
 
-static void take(void) {
-    if (atomic_exchange(&busy, true))
+static bool claim(int patience_ms) {
+    while (!closed && atomic_exchange(&busy, true)) {
+        if (patience_ms-- == 0)
+            return false;
+        usleep(1000);
+    }
+    return !closed;
+}
+
+// No other thread may be asking the driver while it shuts down.
+static void close_books(void) {
+    claim(1000);
+    closed = true;
+}
+
+static void take(int patience_ms) {
+    int count = figures_device_count();
+    if (count == 0 || !claim(patience_ms))
         return;
+    if (!atomic_exchange(&opened, true))
+        atexit(close_books);
     bool warn = false;
     device_figures figures;
-    for (int device = 0, count = figures_device_count(); device < count; device++)
+    for (int device = 0; device < count; device++)
         if (figures_of(device, &figures))
             warn |= put_books(device, figures);
     taken_us = clock_microseconds();
@@ -75,7 +99,17 @@ static void take(void) {
 
 void books_take(void) {
     figures_prepare();
-    take();
+    take(100);
+}
+
+int64_t books_pass_time(void) {
+    static PER_PROCESS int64_t started_us;
+    int64_t now = clock_microseconds();
+    started_us = started_us ? started_us : now;
+    int64_t pause = larger(SHORTEST_PAUSE_US, (now - started_us) / TIME_DIVISOR);
+    if (figures_know_of_cuda() && now - taken_us >= pause)
+        books_take();
+    return pause;
 }
 
 void books_after_run(uint32_t number) {
@@ -86,9 +120,8 @@ void books_after_run(uint32_t number) {
 }
 
 void books_count_checkpoint(void) {
-    if (checkpoints++ % CHECKPOINTS_APART == 0 ||
-        clock_microseconds() - taken_us > SLOW_CHECKPOINT_US)
-        take();
+    if (checkpoints++ % CHECKPOINTS_APART == 0)
+        take(0);
 }
 
 void books_count_object(void) {
@@ -96,5 +129,5 @@ void books_count_object(void) {
     if (count < objects_due)
         return;
     objects_due = count + 1 + count / OBJECTS_DIVISOR;
-    take();
+    take(0);
 }

@@ -1,7 +1,7 @@
 // Journals the books: for each GPU, the driver's figure for this process beside what the hooks
 // account for. NVML takes most of a millisecond, so each occasion has a lengthening schedule.
 //
-// None of these is for under the boundary lock, and none waits for another thread's books.
+// None of these is for under the boundary lock.
 #pragma once
 
 #include <stdint.h>
@@ -12,6 +12,10 @@ void books_take(void);
 // The same, if it is due now that this run is ending.
 void books_after_run(uint32_t number);
 
-// For hooks.
+// The same, if it is due by the clock: memory that no hook sees brings on no checkpoint. It is for
+// the listener, and returns the microseconds until it should be called again.
+int64_t books_pass_time(void);
+
+// For hooks, and these wait for no other thread's books.
 void books_count_checkpoint(void);
 void books_count_object(void);

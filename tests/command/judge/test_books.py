@@ -194,3 +194,15 @@ def test_without_the_drivers_figure_that_is_said(sweep):
     assert outcome.exit_code == 0 and not outcome.report["books"][0]["reconciled"]
     assert any("--pid=host" in text for text in outcome.report["blind_spots"])
     assert "GPU 0, at least" in outcome.stderr
+
+
+def test_time_brings_on_the_books_where_no_hook_does(sweep):
+    source = PRELUDE + textwrap.dedent("""
+        import threading, time
+        threading.Thread(target=time.sleep, args=[60], daemon=True).start()
+        alloc(8)
+        for _ in range(100):
+            unseen(4)
+            time.sleep(0.04)
+    """)
+    assert sweep(source, "--fail-on-leak").exit_code == 23

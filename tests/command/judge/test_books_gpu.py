@@ -76,7 +76,9 @@ def in_runs(sweep, *arguments, **keywords):
 def assert_agrees(outcome):
     figures = [int(word) * MIB for word in outcome.stdout.split()]
     per_run = (figures[-1] - figures[0]) / (len(figures) - 1)
-    reported = sum(leak["bytes_per_run"] for leak in outcome.findings("leak"))
+    # What was held after the first run is left out on both sides.
+    timelines = [dict(leak["timeline"]) for leak in outcome.findings("leak")]
+    reported = sum(held[max(held)] - held.get(0, 0) for held in timelines) / (len(figures) - 1)
     print(f"per run: nvidia-smi {per_run / MIB:.1f} MiB, gpuleak {reported / MIB:.1f} MiB")
     assert outcome.exit_code == 23
     assert reported == pytest.approx(per_run, rel=0.1)
@@ -125,12 +127,9 @@ def test_graphs_that_pile_up_with_no_runs(sweep):
 
 
 def test_a_library_opened_with_deepbind(sweep):
-    leaky = sweep.write(
-        "engine.cu", 'extern "C" void work() { void *p; cudaMalloc(&p, 64 << 20); }'
-    )
-    subprocess.check_call(
-        ["nvcc", "-shared", "-Xcompiler=-fPIC", leaky, "-o", "e.so"], cwd=sweep.folder
-    )
+    sweep.write("engine.cu", 'extern "C" void work() { void *p; cudaMalloc(&p, 64 << 20); }')
+    command = "nvcc -shared -Xcompiler=-fPIC engine.cu -o e.so"
+    subprocess.check_call(command.split(), cwd=sweep.folder)
     before = "import ctypes; engine = ctypes.CDLL('./e.so', os.RTLD_DEEPBIND)"
     outcome = in_runs(sweep, "engine.work(); torch.ones(8)", before)
     assert_agrees(outcome)
@@ -198,7 +197,8 @@ def test_no_alarm(sweep, name, hint):
 
 
 def test_no_alarm_beside_a_process_that_leaks(sweep):
-    neighbour = "import torch, sys\nk = []\nfor _ in sys.stdin: k.append(torch.ones(32 << 20).cuda()); print(flush=True)"
+    neighbour = "import torch, sys\nfor n, _ in enumerate(sys.stdin): "
+    neighbour += "globals()[f'kept{n}'] = torch.ones(32 << 20).cuda(); print(flush=True)"
     before = f"""
         other = subprocess.Popen([{sys.executable!r}, "-c", {neighbour!r}], stdin=-1, stdout=-1,
                                  env={{**os.environ, "LD_PRELOAD": ""}})

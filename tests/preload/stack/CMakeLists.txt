@@ -1,2 +1,4 @@
-add_library(c10_cuda MODULE c10_cuda.c)
-target_link_libraries(c10_cuda PRIVATE cuda_headers stand_in_cuda)
+foreach(name c10_cuda torch_cuda)
+    add_library(${name} MODULE c10_cuda.c)
+    target_link_libraries(${name} PRIVATE cuda_headers stand_in_cuda)
+endforeach()
