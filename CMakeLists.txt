@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.18)
 project(gpuleak VERSION 0.1.0 LANGUAGES C)
 
 option(GPULEAK_TESTS "Build the tests and their fixtures" OFF)
+option(GPULEAK_ABLATION "Also build the library that the benchmarks switch on and off" OFF)
 option(GPULEAK_WERROR "Treat compiler warnings as errors" OFF)
 set(GPULEAK_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 

@@ -14,6 +14,12 @@ from turns import Samples, Subject, take_turns
 HERE = Path(__file__).resolve().parent
 PER_SECOND = {"ms": 1e3, "µs": 1e6, "ns": 1e9}
 MIB = 1 << 20
+WORKLOADS = {
+    "tensor": ("torch.empty", "ns"),
+    "deep tensor": ("torch.empty, 30 frames deeper,", "ns"),
+    "step": ("a BERT training step", "ms"),
+    "token": ("a token of Llama decoding", "ms"),
+}
 
 
 @dataclass
@@ -77,20 +83,12 @@ def pytorch(setting: Setting, device: str) -> Iterator[Row]:
         Subject("gpuleak", command, setting.copies, setting.preload()),
         Subject("gpuleak --native", command, 1, setting.preload(native="1")),
     ]
-    workloads = {"tensor": "ns", "deep tensor": "ns"}
     if device == "cuda":  # The recorder does not see CPU tensors.
         subjects += [Subject(f"recorder, {s} stacks", [*command, s], 1) for s in ("python", "all")]
-        workloads |= {"full step": "ms", "light step": "ms"}
     generations = 1 if setting.quick else max(2, 18 // setting.copies)
-    samples = take_turns(subjects, list(workloads), rounds=7, generations=generations, cores=2)
-    titles = {
-        "tensor": f"torch.empty on {device}",
-        "deep tensor": f"torch.empty on {device}, 30 frames deeper",
-        "full step": "BERT-base training step, 8 x 128 tokens in float32",
-        "light step": "BERT-base training step, 4 x 128 tokens in TF32",
-    }
-    for workload, unit in workloads.items():
-        yield from _rows(titles[workload], unit, samples[workload])
+    samples = take_turns(subjects, list(WORKLOADS), rounds=11, generations=generations, cores=2)
+    for workload, (title, unit) in WORKLOADS.items():
+        yield from _rows(f"{title} on {device}, whole processes", unit, samples[workload])
 
 
 def driver(setting: Setting) -> Iterator[Row]:

@@ -23,6 +23,25 @@ def summarise(benchmark: str, unit: str, samples: dict[str, list[float]]) -> lis
     return rows
 
 
+def compare_rounds(benchmark: str, unit: str, samples: dict[str, list[float]]) -> list[Row]:
+    """The same for subjects that each gave one sample in every round, which cancels drift."""
+    rows = summarise(benchmark, unit, samples)
+    baseline, *others = samples.values()
+    for row, values in zip(rows[1:], others, strict=True):
+        added = [value - base for value, base in zip(values, baseline, strict=True)]
+        row["added"], row["added_error"] = _trimmed_mean(added)
+        row["added_percent"] = 100 * row["added"] / rows[0]["median"]
+    return rows
+
+
+def _trimmed_mean(values: Sequence[float]) -> tuple[float, float]:
+    """The mean without the lowest and highest fifth, and Tukey and McLaughlin's standard error."""
+    cut = len(values) // 5
+    kept = sorted(values)[cut : len(values) - cut]
+    spread = statistics.stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
+    return statistics.fmean(kept), spread * math.sqrt(len(values)) / len(kept)
+
+
 def figure(benchmark: str, subject: str, unit: str, values: Sequence[float]) -> Row:
     q1, median, q3 = _quartiles(values)
     return {
@@ -64,5 +83,7 @@ def print_rows(rows: Sequence[Row]) -> None:
         )
         if "added" in row:
             error = f" ± {row['added_error']:.2g}" if "added_error" in row else ""
-            line += f"  {row['added']:+.4g}{error} ({row['added_percent']:+.2f}%)"
+            scale = row["added"] and row["added_percent"] / row["added"]
+            points = f" ± {row['added_error'] * scale:.2f}" if error else ""
+            line += f"  {row['added']:+.4g}{error} ({row['added_percent']:+.2f}%{points})"
         print(line, flush=True)

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import ablation
 import costs
 import holders
 import long_job
@@ -27,6 +28,7 @@ def table(setting: Setting) -> Iterable[Row]:
 CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "python": costs.pure_python,
     "start": costs.start_up,
+    "cpu-ablation": lambda setting: ablation.rows(setting, "cpu"),
     "cpu-tensors": lambda setting: costs.pytorch(setting, "cpu"),
     "cpu-runs": lambda setting: costs.boundaries(setting, "cpu"),
     "long-job": long_job.rows,
@@ -36,6 +38,7 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "merge": lambda setting: merge.measure(setting.build, setting.scratch, setting.quick),
 }
 GPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
+    "gpu-ablation": lambda setting: ablation.rows(setting, "cuda"),
     "gpu-tensors": lambda setting: costs.pytorch(setting, "cuda"),
     "driver": costs.driver,
     "gpu-runs": lambda setting: costs.boundaries(setting, "cuda"),

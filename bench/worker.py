@@ -7,14 +7,16 @@ worker.py cpu|cuda [python|all]    PyTorch, with its recorder taking these stack
 import copy
 import json
 import os
-import statistics
 import sys
 import time
 from collections.abc import Callable
 from typing import Any
 
 Workloads = dict[str, Callable[[], float]]
-TENSORS = 5000
+TENSORS = 2000
+TOKENS = 3
+# On the CPU, models are so narrow that PyTorch's dispatch takes the time, as it does on a GPU.
+NARROW = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2, "vocab_size": 64}
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -47,29 +49,56 @@ def python_workloads() -> Workloads:
     return {"calls": lambda: seconds(lambda: fibonacci(23)), "mixed": lambda: seconds(mixed_work)}
 
 
-def bert_steps(torch: Any) -> Workloads:
+def bert_step(torch: Any, device: str) -> Callable[[], float]:
+    """On a GPU it is the CPU that sets the pace, so all that a tool adds shows."""
     import transformers
 
-    with torch.device("cuda"):
-        model = transformers.BertForSequenceClassification(transformers.BertConfig())
-        tokens, labels = torch.randint(30000, (8, 128)), torch.randint(2, (8,))
+    torch.set_float32_matmul_precision("high")
+    with torch.device(device):
+        config = transformers.BertConfig(**({} if device == "cuda" else NARROW))
+        model = transformers.BertForSequenceClassification(config)
+        tokens = torch.randint(config.vocab_size, (4, 128 if device == "cuda" else 4))
+        labels = torch.randint(2, (4,))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5)
 
-    def step(batch: int) -> None:
-        model(input_ids=tokens[:batch], labels=labels[:batch]).loss.backward()
+    def step() -> None:
+        model(input_ids=tokens, labels=labels).loss.backward()
         optimizer.step()
         optimizer.zero_grad()
-        torch.cuda.synchronize()
+        torch.get_device_module(device).synchronize()
 
-    def steps(batch: int, precision: str) -> float:
-        torch.set_float32_matmul_precision(precision)
-        return statistics.median(seconds(lambda: step(batch)) for _ in range(5))
+    return lambda: seconds(step)
 
-    # The GPU may set the pace of the first. In the second it waits, so all that a tool adds shows.
-    return {"full step": lambda: steps(8, "highest"), "light step": lambda: steps(4, "high")}
+
+def llama_token(torch: Any, device: str) -> Callable[[], float]:
+    """Greedy decoding, from a prompt whose cache is kept."""
+    import transformers
+
+    shape = {"hidden_size": 768, "intermediate_size": 2048, "num_attention_heads": 12}
+    with torch.device(device), torch.no_grad():
+        config = transformers.LlamaConfig(
+            num_hidden_layers=12, **(shape if device == "cuda" else NARROW)
+        )
+        model = transformers.LlamaForCausalLM(config).to(torch.bfloat16).eval()
+        prompt = torch.randint(config.vocab_size, (1, 32))
+        _, (cache_name, prompt_cache) = model(prompt[:, :-1]).items()  # Releases differ in it.
+
+    def decode(cache: Any) -> None:
+        token = prompt[:, -1:]
+        for _ in range(TOKENS):
+            token = model(token, **{cache_name: cache}).logits.argmax(-1)
+            token.item()
+
+    def sample() -> float:
+        cache = copy.deepcopy(prompt_cache)
+        with torch.no_grad():
+            return seconds(lambda: decode(cache)) / TOKENS
+
+    return sample
 
 
 def torch_workloads(device_name: str, stacks: str = "") -> Workloads:
+    """Once it has been called, each frees all that it allocates."""
     import torch
 
     torch.set_num_threads(1)
@@ -85,17 +114,24 @@ def torch_workloads(device_name: str, stacks: str = "") -> Workloads:
             torch.empty(256, device=device)
         return (time.perf_counter() - began) / TENSORS
 
-    workloads: Workloads = {"tensor": lambda: tensors(0), "deep tensor": lambda: tensors(30)}
-    return workloads | (bert_steps(torch) if device_name == "cuda" else {})
+    return {
+        "tensor": lambda: tensors(0),
+        "deep tensor": lambda: tensors(30),
+        "step": bert_step(torch, device_name),
+        "token": llama_token(torch, device_name),
+    }
 
 
 def trial(workloads: Workloads) -> None:
-    """The run function: all that is timed happens inside one run."""
+    """The run function: all that is timed happens inside one run. Each turn begins untimed, as
+    other processes have had the caches.
+    """
     for work in workloads.values():
         work()
     print("ready", os.getpid(), flush=True)
     for line in sys.stdin:
-        print("seconds", workloads[line.strip()](), flush=True)
+        times = [workloads[line.strip()]() for _ in range(2)]
+        print("seconds", times[-1], flush=True)
 
 
 if __name__ == "__main__":

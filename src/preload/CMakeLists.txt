@@ -19,11 +19,20 @@ set_target_properties(preload PROPERTIES OUTPUT_NAME gpuleak LINK_DEPENDS ${expo
                                          LIBRARY_OUTPUT_DIRECTORY ${GPULEAK_HOME})
 file(CREATE_LINK python/gpuleak/libgpuleak.so ${PROJECT_BINARY_DIR}/libgpuleak.so SYMBOLIC)
 
+set(hooking preload)
+if(GPULEAK_ABLATION)
+    add_library(gpuleak_ablation MODULE ${sources} ${PROJECT_SOURCE_DIR}/bench/ablation.c)
+    target_link_libraries(gpuleak_ablation PRIVATE preload_parts cuda_headers)
+    target_link_options(gpuleak_ablation PRIVATE LINKER:-Bsymbolic,-z,now,-z,nodelete,--as-needed)
+    set_target_properties(gpuleak_ablation PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${GPULEAK_HOME})
+    list(APPEND hooking gpuleak_ablation)
+endif()
+
 # Recording a tensor passes through most folders, and is quicker as one piece of code.
 if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT GPULEAK_SANITIZE)
     include(CheckIPOSupported)
     check_ipo_supported(RESULT optimise_at_link)
-    set_target_properties(preload preload_parts PROPERTIES
+    set_target_properties(${hooking} preload_parts PROPERTIES
                           INTERPROCEDURAL_OPTIMIZATION ${optimise_at_link})
 endif()
 # Its assembly names a static function, which link-time optimisation may rename.

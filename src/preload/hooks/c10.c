@@ -3,6 +3,8 @@
 // torch.cuda.memory_allocated() then leaves the sweep unjudged.
 //
 // The real functions may throw, so no hook holds anything across them.
+#include "hooks/c10.h"
+
 #include <stdlib.h>
 
 #include "base/warn.h"
@@ -13,9 +15,6 @@
 #include "support/loaded.h"
 #include "support/settings.h"
 
-#define ALLOC_CPU "_ZN3c109alloc_cpuEm"
-#define FREE_CPU "_ZN3c108free_cpuEPv"
-#define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 #define REPORT_FAILURE "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
 #define EXECUTE                                                                                \
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_" \
@@ -23,21 +22,10 @@
 #define EXECUTE_WITH_FLAG EXECUTE "b"
 #define THREAD_INIT "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"
 
-// c10::Device, which is passed in one register.
-typedef struct {
-    int8_t type;
-    int8_t index;
-} c10_device;
-enum { C10_CPU = 0, C10_CUDA = 1 };
-
 // Engine::execute's result, object and up to seven arguments, each of which takes one word.
 #define EXECUTE_WORDS \
     void *a, void *b, void *c, void *d, void *e, void *f, void *g, void *h, void *i
 
-EXPORTED void *alloc_cpu(size_t size) __asm__(ALLOC_CPU);
-EXPORTED void free_cpu(void *address) __asm__(FREE_CPU);
-EXPORTED void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
-                           c10_device device) __asm__(REPORT_USAGE);
 EXPORTED void report_failure(int64_t size, size_t allocated, size_t reserved,
                              c10_device device) __asm__(REPORT_FAILURE);
 EXPORTED void *execute(EXECUTE_WORDS) __asm__(EXECUTE);
@@ -61,8 +49,6 @@ __attribute__((cold)) static void *find_real(_Atomic(void *) *known, const char 
         (__typeof__(hook) *)(found ? found : find_real(&known, name));    \
     })
 
-static const site_kind cpu_tensor = {.memory = MEMORY_CPU, .role = ROLE_TENSOR};
-
 void *alloc_cpu(size_t size) {
     void *address = REAL(alloc_cpu, ALLOC_CPU)(size);
     record_tensor((uintptr_t)address, size, cpu_tensor);
@@ -85,8 +71,7 @@ void report_usage(void *address, int64_t size, size_t allocated, size_t reserved
                   c10_device device) {
     bool is_mapped = device.type == C10_CPU && address && !allocated;
     if (device.type == C10_CUDA || is_mapped) {
-        site_kind kind =
-            is_mapped ? cpu_tensor : (site_kind){MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL};
+        site_kind kind = is_mapped ? cpu_tensor : device_tensor(device);
         if (size < 0)
             ledger_remove_tensor((uintptr_t)address, kind);
         if (size > 0)
@@ -98,9 +83,7 @@ void report_usage(void *address, int64_t size, size_t allocated, size_t reserved
 // Called once the allocator has emptied its cache and tried again, just before it throws.
 void report_failure(int64_t size, size_t allocated, size_t reserved, c10_device device) {
     if (device.type == C10_CUDA)
-        record_out_of_memory((uint64_t)size,
-                             (site_kind){MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL},
-                             driver_space(device.index));
+        record_out_of_memory((uint64_t)size, device_tensor(device), driver_space(device.index));
     REAL(report_failure, REPORT_FAILURE)(size, allocated, reserved, device);
 }
 

@@ -22,7 +22,7 @@ static bool contains(const struct dl_phdr_info *object, const void *address) {
     return false;
 }
 
-static const void *dynamic_table(const struct dl_phdr_info *object, int64_t tag) {
+const void *loaded_dynamic_table(const struct dl_phdr_info *object, int64_t tag) {
     const Elf64_Phdr *segment = find_segment(object, PT_DYNAMIC);
     if (!segment)
         return NULL;
@@ -43,13 +43,13 @@ static bool defines(const Elf64_Sym *symbol, const char *strings, const char *na
 }
 
 static const Elf64_Sym *find_symbol(const struct dl_phdr_info *object, const char *name) {
-    const Elf64_Sym *symbols = dynamic_table(object, DT_SYMTAB);
-    const char *strings = dynamic_table(object, DT_STRTAB);
-    const uint32_t *gnu = dynamic_table(object, DT_GNU_HASH);
+    const Elf64_Sym *symbols = loaded_dynamic_table(object, DT_SYMTAB);
+    const char *strings = loaded_dynamic_table(object, DT_STRTAB);
+    const uint32_t *gnu = loaded_dynamic_table(object, DT_GNU_HASH);
     if (!symbols || !strings)
         return NULL;
     if (!gnu) { // NVIDIA's libraries have only the older table, whose second word is the count.
-        const uint32_t *older = dynamic_table(object, DT_HASH);
+        const uint32_t *older = loaded_dynamic_table(object, DT_HASH);
         for (uint32_t i = 0; older && i < older[1]; i++)
             if (defines(&symbols[i], strings, name))
                 return &symbols[i];

@@ -26,5 +26,9 @@ typedef struct {
 
 bool loaded_find_module(const void *address, loaded_module *module);
 
+// The table that this entry of the library's dynamic section points to, or NULL.
+struct dl_phdr_info;
+const void *loaded_dynamic_table(const struct dl_phdr_info *object, int64_t tag);
+
 // How many libraries this process has ever unloaded.
 uint64_t loaded_unload_count(void);

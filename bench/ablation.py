@@ -1,0 +1,69 @@
+"""Switches recording on and off within one process, so that its memory layout cancels out.
+
+ablation.py cpu|cuda WORKLOAD:SECONDS...    under the library that has ablation.c in it
+"""
+
+import ctypes
+import gc
+import json
+import os
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import worker
+from costs import PER_SECOND, WORKLOADS, Setting
+from results import Row, compare_rounds
+
+MODES = ("idle", "empty hook", "stack only", "table only", "all")
+SECONDS = {"tensor": 2, "deep tensor": 2, "step": 40, "token": 30}
+
+
+def switch(mode: str) -> None:
+    if not ctypes.CDLL(None).gpuleak_ablate(mode.encode()):
+        raise SystemExit("bench: no library of PyTorch's calls the hooks")
+
+
+def alternate(work: Callable[[], float], seconds: float) -> dict[str, list[float]]:
+    import _gpuleak
+
+    samples: dict[str, list[float]] = {mode: [] for mode in MODES}
+    order = random.Random(0)
+    end = time.monotonic() + seconds
+    while time.monotonic() < end or len(samples["all"]) < 5:
+        for mode in order.sample(MODES, len(MODES)):
+            switch(mode)
+            before = _gpuleak.activity()
+            samples[mode].append(work())
+            assert (_gpuleak.activity() != before) == (mode == "all"), "the switch did not work"
+    switch("all")
+    return samples
+
+
+def measure(device: str, plan: list[str]) -> Iterator[Row]:
+    workloads = worker.torch_workloads(device)
+    for work in [*workloads.values()] * 3:
+        work()
+    gc.collect()
+    gc.freeze()
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), sorted(os.sched_getaffinity(0))[-2:])
+    for name, _, seconds in (entry.partition(":") for entry in plan):
+        title, unit = WORKLOADS[name]
+        samples = alternate(workloads[name], float(seconds))
+        scaled = {mode: [s * PER_SECOND[unit] for s in times] for mode, times in samples.items()}
+        yield from compare_rounds(f"{title} on {device}, within one process", unit, scaled)
+
+
+def rows(setting: Setting, device: str) -> Iterator[Row]:
+    library = setting.build / "python/gpuleak/libgpuleak_ablation.so"
+    environment = {**os.environ, **setting.preload(), "LD_PRELOAD": str(library)}
+    plan = [f"{name}:{seconds / (4 if setting.quick else 1)}" for name, seconds in SECONDS.items()]
+    command = [sys.executable, __file__, device, *plan]
+    yield from json.loads(subprocess.check_output(command, env=environment))
+
+
+if __name__ == "__main__":
+    print(json.dumps(list(measure(sys.argv[1], sys.argv[2:]))), flush=True)

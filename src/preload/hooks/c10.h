@@ -1,0 +1,26 @@
+// The functions of PyTorch's through which every tensor passes.
+#pragma once
+
+#include "hooks/record.h"
+
+#define ALLOC_CPU "_ZN3c109alloc_cpuEm"
+#define FREE_CPU "_ZN3c108free_cpuEPv"
+#define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
+
+// c10::Device, which is passed in one register.
+typedef struct {
+    int8_t type;
+    int8_t index;
+} c10_device;
+enum { C10_CPU = 0, C10_CUDA = 1 };
+
+EXPORTED void *alloc_cpu(size_t size) __asm__(ALLOC_CPU);
+EXPORTED void free_cpu(void *address) __asm__(FREE_CPU);
+EXPORTED void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
+                           c10_device device) __asm__(REPORT_USAGE);
+
+static const site_kind cpu_tensor = {.memory = MEMORY_CPU, .role = ROLE_TENSOR};
+
+static inline site_kind device_tensor(c10_device device) {
+    return (site_kind){MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL};
+}
