@@ -26,9 +26,12 @@ typedef void python_frame_visitor(const char *file, const char *function, int li
 // Reads the calling thread's Python frames without the GIL. They cannot change meanwhile: only
 // this thread runs them, and it is here.
 typedef struct {
-    // Equal keys mean equal stacks, even after code objects have died and their addresses have
-    // been reused. Zero when the thread has no Python frame.
-    uint64_t (*key)(void);
+    // What the library needs to walk the frames itself, for every tensor. See layout.h.
+    void *(*thread_state)(void);
+    int16_t thread_frame, cframe_frame, frame_previous, frame_instruction;
+    int16_t frame_code; // Zero if the instruction is a pointer, which tells the code too.
+    // A stack is known by addresses, which get reused. This changes whenever one may be.
+    _Atomic uint64_t epoch;
     // Innermost first. The strings last only for the call.
     void (*visit)(python_frame_visitor *visitor, void *context);
     // The distinct values of `self` in the innermost methods. The rest of the list is left alone.
@@ -76,7 +79,8 @@ typedef struct {
     bool wandb_summary;
 
     void (*load_libraries)(void);
-    void (*start_reading_frames)(const python_reader *reader, const void *interpreter);
+    // Returns the library's own copy, whose epoch is the one that counts.
+    python_reader *(*start_reading_frames)(const python_reader *reader, const void *interpreter);
     void (*stop_reading_frames)(void);
     void (*add_blind_spot)(const char *text, bool unjudged, bool warn);
     void (*note)(const char *record);

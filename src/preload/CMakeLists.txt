@@ -35,6 +35,8 @@ if(CMAKE_C_COMPILER_ID STREQUAL GNU AND NOT GPULEAK_SANITIZE)
     set_target_properties(${hooking} preload_parts PROPERTIES
                           INTERPROCEDURAL_OPTIMIZATION ${optimise_at_link})
 endif()
+# Packing the hot path's few sums into vectors only lengthens it.
+target_compile_options(preload_room INTERFACE -fno-tree-slp-vectorize)
 # Its assembly names a static function, which link-time optimisation may rename.
 set_source_files_properties(hooks/loader.c PROPERTIES COMPILE_OPTIONS -fno-lto)
 

@@ -130,3 +130,20 @@ def census_moved(old: int, new: int, /) -> bool:
 
 def census_done(device: int, unseen: int, /) -> None:
     """`unseen` arrays came and went since the last census. It may take a checkpoint."""
+
+def watch_marks(
+    mark: complex,
+    add_mark: Callable[[CodeType, object], CodeType],
+    on_call: Callable[[FrameType], object],
+    on_end: Callable[[int, bool], object],
+    exec: object,
+    eval: object,
+    /,
+) -> None:
+    """Pass code of the watched name through `add_mark`, with its globals, before it can run.
+
+    `on_end` is given the ID of the frame, and whether it raised. Up to 3.11.
+    """
+
+def mark_main(is_last: Callable[[FrameType], bool], /) -> None:
+    """Do the same for this thread's outermost frames, with the profile hook, up to the last."""

@@ -12,6 +12,7 @@
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
+#include "support/hot_path.h"
 #include "support/loaded.h"
 #include "support/settings.h"
 
@@ -32,7 +33,7 @@ EXPORTED void *execute(EXECUTE_WORDS) __asm__(EXECUTE);
 EXPORTED void *execute_with_flag(EXECUTE_WORDS) __asm__(EXECUTE_WITH_FLAG);
 EXPORTED void thread_init(void *engine, int device, void *queue, bool counted) __asm__(THREAD_INIT);
 
-__attribute__((cold)) static void *find_real(_Atomic(void *) *known, const char *name) {
+RARE_PATH static void *find_real(_Atomic(void *) *known, const char *name) {
     void *real = loaded_find_function(name).address;
     if (!real) { // Without us, the loader would have refused to run this caller.
         warn_user("the program calls %s, which none of its libraries defines", name);
@@ -44,39 +45,47 @@ __attribute__((cold)) static void *find_real(_Atomic(void *) *known, const char 
 
 #define REAL(hook, name)                                                  \
     __extension__({                                                       \
-        static _Atomic(void *) known;                                     \
+        static HOT_DATA _Atomic(void *) known;                            \
         void *found = atomic_load_explicit(&known, memory_order_relaxed); \
         (__typeof__(hook) *)(found ? found : find_real(&known, name));    \
     })
 
-void *alloc_cpu(size_t size) {
+// Each of these three is compiled as one piece, for its own kind of memory.
+HOT_PATH void *alloc_cpu(size_t size) {
     void *address = REAL(alloc_cpu, ALLOC_CPU)(size);
     record_tensor((uintptr_t)address, size, cpu_tensor);
     return address;
 }
 
-void free_cpu(void *address) {
+HOT_PATH void free_cpu(void *address) {
     ledger_remove_tensor((uintptr_t)address, cpu_tensor);
     REAL(free_cpu, FREE_CPU)(address);
 }
 
+static inline void record_change(uint64_t address, int64_t size, site_kind kind) {
+    if (size < 0)
+        ledger_remove_tensor(address, kind);
+    else if (USUALLY(size > 0))
+        record_tensor(address, (uint64_t)size, kind);
+}
+
+// On the CPU, a report is the only sign of mapped storage: shared tensors, and the weights of a
+// model that was loaded from safetensors. Those come with no total, unlike what alloc_cpu has
+// recorded already, which is reported only while the profiler is on. Their free comes just after
+// munmap. If another thread maps the address in between, the table has it twice until that report
+// arrives.
+RARE_PATH static void record_mapping(uint64_t address, int64_t size) {
+    record_change(address, size, cpu_tensor);
+}
+
 // For a GPU, PyTorch calls this with its allocator locked, so the address cannot be given out again
 // before the free is recorded.
-//
-// On the CPU it is the only sign of mapped storage: shared tensors, and the weights of a model that
-// was loaded from safetensors. Those come with no total, unlike what alloc_cpu has recorded
-// already, which is reported only while the profiler is on. Their free comes just after munmap. If
-// another thread maps the address in between, the table has it twice until that report arrives.
-void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
-                  c10_device device) {
-    bool is_mapped = device.type == C10_CPU && address && !allocated;
-    if (device.type == C10_CUDA || is_mapped) {
-        site_kind kind = is_mapped ? cpu_tensor : device_tensor(device);
-        if (size < 0)
-            ledger_remove_tensor((uintptr_t)address, kind);
-        if (size > 0)
-            record_tensor((uintptr_t)address, (uint64_t)size, kind);
-    }
+HOT_PATH void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
+                           c10_device device) {
+    if (USUALLY(device.type == C10_CUDA))
+        record_change((uintptr_t)address, size, device_tensor(device));
+    else if (device.type == C10_CPU && address && !allocated)
+        record_mapping((uintptr_t)address, size);
     REAL(report_usage, REPORT_USAGE)(address, size, allocated, reserved, device);
 }
 

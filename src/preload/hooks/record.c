@@ -2,8 +2,10 @@
 
 #include <errno.h>
 
+#include "ledger/threads.h"
 #include "processes/holdings.h"
 #include "runs/checkpoints.h"
+#include "runs/questions.h"
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
@@ -20,8 +22,9 @@ static inline table_value locate(site_kind kind, uint64_t size) {
     return (table_value){
         .size = size,
         .run = caller.site ? caller.run : runs_owner(),
-        .site = from_driver || settings.native_tensors ? capture_site_with_native(kind, caller.site)
-                                                       : capture_site(kind, size, caller.site),
+        .site = from_driver || RARELY(settings.native_tensors)
+                    ? capture_site_with_native(kind, caller.site)
+                    : capture_site(kind, size, caller.site),
     };
 }
 
@@ -35,20 +38,30 @@ static bool can_watch(site_kind kind) {
 
 static inline void record_new(ledger_layer layer, uint64_t key, uint64_t size, site_kind kind,
                               bool by_pytorch) {
-    if (!key || !can_watch(kind))
+    if (RARELY(!key || !can_watch(kind)))
         return;
     table_prefetch(ledger_table(layer), key);
-    int saved_errno = errno;
+    thread_record *self = threads_self();
+    if (RARELY(!self)) {
+        blind_spot_no_memory();
+        return;
+    }
+    int saved_errno = *self->error_number;
     table_value allocation = locate(kind, size);
-    if (allocation.site) {
-        if (by_pytorch)
-            ledger_add_tensor(key, allocation, kind);
-        else
+    if (USUALLY(allocation.site)) {
+        bool may_be_peak = true;
+        if (by_pytorch) {
+            may_be_peak = ledger_add_tensor(key, allocation, kind);
+        } else {
             ledger_add(layer, key, allocation);
-        kind =
-            by_pytorch ? kind : site_at(allocation.site)->kind; // The stack has settled its role.
+            kind = site_at(allocation.site)->kind; // The stack has settled its role.
+        }
         runs_count_allocation(allocation.run, &kind, size);
-        holdings_count_allocation(kind.memory, size);
+        if (holdings_is_notable(kind.memory, size)) {
+            questions_look();
+            if (RARELY(may_be_peak))
+                holdings_take_stock();
+        }
         if (ledger_window_is_over(kind.memory, kind.device))
             checkpoints_end_window(kind.memory, kind.device);
         activity.allocations++;
@@ -56,10 +69,10 @@ static inline void record_new(ledger_layer layer, uint64_t key, uint64_t size, s
     } else {
         blind_spot_no_memory();
     }
-    errno = saved_errno;
+    *self->error_number = saved_errno;
 }
 
-__attribute__((flatten)) void record_tensor(uint64_t address, uint64_t size, site_kind kind) {
+void record_tensor(uint64_t address, uint64_t size, site_kind kind) {
     record_new(LAYER_TENSORS, address, size, kind, true);
 }
 

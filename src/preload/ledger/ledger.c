@@ -20,8 +20,8 @@ typedef struct {
     _Atomic int64_t earlier_peak; // In those that have ended since ledger_take_peak.
 } gauge;
 
-static table layers[LAYER_COUNT];
-static gauge gauges[MOST_GAUGES];
+static HOT_DATA table layers[LAYER_COUNT];
+static HOT_DATA gauge gauges[MOST_GAUGES];
 static atomic_bool seen[MEMORY_KINDS];
 static _Atomic int64_t device_count;
 
@@ -32,7 +32,7 @@ static gauge *gauge_of(memory_kind memory, int device) {
     return &gauges[gauge_index(memory, device)];
 }
 
-static void raise_to(_Atomic int64_t *highest, int64_t value) {
+__attribute__((noinline)) static void raise_to(_Atomic int64_t *highest, int64_t value) {
     int64_t known = atomic_load_explicit(highest, memory_order_relaxed);
     while (known < value &&
            !atomic_compare_exchange_weak_explicit(highest, &known, value, memory_order_relaxed,
@@ -40,7 +40,7 @@ static void raise_to(_Atomic int64_t *highest, int64_t value) {
     }
 }
 
-static inline void note_use(memory_kind memory, int device) {
+__attribute__((noinline)) static void note_use(memory_kind memory, int device) {
     if (!ledger_has_seen(memory))
         atomic_store_explicit(&seen[memory], true, memory_order_relaxed);
     if (memory == MEMORY_DEVICE)
@@ -51,11 +51,12 @@ static inline int64_t in_use(gauge *level) {
     return LOAD(level->live) + LOAD(level->tensors);
 }
 
-static inline void count(change delta, site_kind kind, bool serialised) {
+// Whether it has raised the peak.
+static inline bool count(change delta, site_kind kind, bool serialised) {
     if (!tally_add(delta))
         blind_spot_no_memory();
     if (kind.role == ROLE_RESERVE)
-        return;
+        return false;
     gauge *level = gauge_of(kind.memory, kind.device);
     if (delta.allocations) { // Use is at its lowest just before an allocation.
         STORE(level->floor, smaller(LOAD(level->floor), in_use(level)));
@@ -65,27 +66,31 @@ static inline void count(change delta, site_kind kind, bool serialised) {
         STORE(level->tensors, LOAD(level->tensors) + delta.bytes);
     else
         atomic_fetch_add_explicit(&level->live, delta.bytes, memory_order_relaxed);
-    if (delta.count > 0)
-        raise_to(&level->peak, in_use(level));
+    if (delta.count < 0 || USUALLY(in_use(level) <= LOAD(level->peak)))
+        return false;
+    raise_to(&level->peak, in_use(level));
+    return true;
 }
 
-static inline void add(ledger_layer layer, uint64_t key, table_value allocation, site_kind kind,
+static inline bool add(ledger_layer layer, uint64_t key, table_value allocation, site_kind kind,
                        bool serialised) {
     change delta = {allocation.run, allocation.site, 1, (int64_t)allocation.size, 0, 0};
+    int64_t windows_ended = LOAD(gauge_of(kind.memory, kind.device)->windows_ended);
     if (!allocation.window) { // Else it is only being put back.
-        allocation.window = LOAD(gauge_of(kind.memory, kind.device)->windows_ended) + 1;
+        allocation.window = windows_ended + 1;
         delta.allocations = 1;
         delta.largest = (uint32_t)(delta.bytes / TALLY_SIZE_UNIT) + 1;
     }
-    note_use(kind.memory, kind.device);
+    if (RARELY(!windows_ended))
+        note_use(kind.memory, kind.device);
     if (table_insert(&layers[layer], key, allocation))
-        count(delta, kind, serialised);
-    else
-        blind_spot_no_memory();
+        return count(delta, kind, serialised);
+    blind_spot_no_memory();
+    return false;
 }
 
 static inline bool take_out(ledger_layer layer, uint64_t key, table_value *allocation) {
-    return key && !(key >> 62) && table_remove(&layers[layer], key, allocation);
+    return USUALLY(key && !(key >> 62)) && table_remove(&layers[layer], key, allocation);
 }
 
 static inline change freeing(table_value allocation) {
@@ -103,13 +108,13 @@ bool ledger_remove(ledger_layer layer, uint64_t key, table_value *allocation) {
     return known;
 }
 
-void ledger_add_tensor(uint64_t address, table_value allocation, site_kind kind) {
-    add(LAYER_TENSORS, address, allocation, kind, kind.memory == MEMORY_DEVICE);
+bool ledger_add_tensor(uint64_t address, table_value allocation, site_kind kind) {
+    return add(LAYER_TENSORS, address, allocation, kind, kind.memory == MEMORY_DEVICE);
 }
 
-__attribute__((flatten)) void ledger_remove_tensor(uint64_t address, site_kind kind) {
+void ledger_remove_tensor(uint64_t address, site_kind kind) {
     table_value allocation;
-    if (take_out(LAYER_TENSORS, address, &allocation))
+    if (USUALLY(take_out(LAYER_TENSORS, address, &allocation)))
         count(freeing(allocation), kind, kind.memory == MEMORY_DEVICE);
 }
 
@@ -146,7 +151,7 @@ int64_t ledger_take_peak(memory_kind memory, int device) {
 
 bool ledger_window_is_over(memory_kind memory, int device) {
     gauge *level = gauge_of(memory, device);
-    return LOAD(level->work) > LOAD(level->window_end);
+    return RARELY(LOAD(level->work) > LOAD(level->window_end));
 }
 
 void ledger_skip_work(memory_kind memory, int device, int64_t allocations) {

@@ -20,8 +20,8 @@ void ledger_add(ledger_layer layer, uint64_t key, table_value allocation);
 bool ledger_remove(ledger_layer layer, uint64_t key, table_value *allocation);
 
 // The same for PyTorch's tensors, and quicker. Calls about one GPU must not overlap, which the
-// lock of its allocator ensures.
-void ledger_add_tensor(uint64_t address, table_value allocation, site_kind kind);
+// lock of its allocator ensures. Adding returns whether use is now the highest in this window.
+bool ledger_add_tensor(uint64_t address, table_value allocation, site_kind kind);
 void ledger_remove_tensor(uint64_t address, site_kind kind);
 
 // Makes it another run's. Another thread may be freeing it. False if the key is absent.

@@ -6,12 +6,11 @@
 #include "ledger/origins.h"
 
 _Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
-_Atomic uint64_t sites_using_models[(1 << SITE_ID_BITS) / 64];
 
 static intern_set all_frames;
 static intern_set all_sites;
 static _Atomic uint32_t last_frame_id;
-static _Atomic uint32_t last_site_id;
+static _Atomic uint32_t site_counts[2]; // By site_uses_model.
 
 site_frame *frame_intern(bool native, const char *file, const char *name, uint64_t place) {
     uint64_t hash = hash_word(hash_text(hash_text(HASH_SEED + native, file), name), place);
@@ -70,7 +69,9 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     if (known)
         return known;
 
-    uint32_t id = atomic_fetch_add_explicit(&last_site_id, 1, memory_order_relaxed) + 1;
+    bool in_model = uses_model(frames, depth);
+    uint32_t id = 2 * atomic_fetch_add_explicit(&site_counts[in_model], 1, memory_order_relaxed) +
+                  2 - in_model;
     site **place = place_for(id);
     site *fresh = place ? calloc(1, sizeof *fresh + depth * sizeof(site_frame *)) : NULL;
     if (!fresh)
@@ -78,7 +79,6 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     fresh->node.hash = hash;
     fresh->id = id;
     fresh->kind = kind;
-    sites_using_models[id / 64] |= (uint64_t)uses_model(frames, depth) << id % 64;
     fresh->depth = depth;
     for (size_t i = 0; i < depth; i++)
         fresh->frames[i] = frames[i];
@@ -93,7 +93,7 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
 }
 
 uint32_t sites_count(void) {
-    return last_site_id;
+    return site_counts[0] + site_counts[1];
 }
 
 bool site_passes_through(uint32_t id, const char *file, const char *function, uint64_t first_line,

@@ -54,7 +54,7 @@ typedef struct {
 
 typedef struct {
     interned node;
-    uint32_t id; // From 1.
+    uint32_t id; // Never zero.
     site_kind kind;
     uint32_t journal;          // As in site_frame.
     uint32_t explained_in_run; // The first run begun since a search met it. Under the same lock.
@@ -95,10 +95,8 @@ static inline site *site_at(uint32_t id) {
     return chunk[id & ((1U << SITE_CHUNK_BITS) - 1)];
 }
 
-// A bit for each ID. It is asked for every tensor, where reading the site would miss the cache.
-extern _Atomic uint64_t sites_using_models[(1 << SITE_ID_BITS) / 64];
-
-// Whether the site is in a forward or backward pass, and in no constructor.
+// Whether the site is in a forward or backward pass, and in no constructor. The ID says so, since
+// this is asked for every tensor, where reading the site would miss the cache.
 static inline bool site_uses_model(uint32_t id) {
-    return atomic_load_explicit(&sites_using_models[id / 64], memory_order_relaxed) >> id % 64 & 1;
+    return id & 1;
 }

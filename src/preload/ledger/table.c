@@ -35,6 +35,7 @@
 #include <sys/mman.h>
 
 #include "base/hash.h"
+#include "support/hot_path.h"
 
 enum {
     GROUP_SLOTS = 7,
@@ -205,15 +206,14 @@ static void count_passed(level in, uint64_t hash, unsigned probe, uint64_t chang
 static inline bool try_insert(level in, uint64_t hash, unsigned probe, uint64_t key,
                               table_value value) {
     size_t group = group_of(in, hash, probe);
-    prefetch_slots(in, group);
     control_word *word = &in.controls[group];
     uint64_t control = atomic_load_explicit(word, memory_order_relaxed);
-    for (uint64_t vacant; (vacant = lanes_tagged(control, 0));) {
+    for (uint64_t vacant; USUALLY(vacant = lanes_tagged(control, 0));) {
         unsigned lane = first_lane(vacant);
         // Acquire: pairs with the release in vacate, so the last owner is done with the slot.
-        if (atomic_compare_exchange_weak_explicit(word, &control,
-                                                  control | tag_of(hash) << (8 * lane),
-                                                  memory_order_acquire, memory_order_relaxed)) {
+        if (USUALLY(atomic_compare_exchange_weak_explicit(
+                word, &control, control | tag_of(hash) << (8 * lane), memory_order_acquire,
+                memory_order_relaxed))) {
             if (probe > 0)
                 count_passed(in, hash, probe, ONE_PASSED);
             slot_fill(slot_at(in, group, lane), key, value);
@@ -274,23 +274,42 @@ __attribute__((noinline)) static bool insert_anywhere(table *map, uint64_t hash,
     }
 }
 
+// Nearly every process has just the first level, whose size the compiler knows. Otherwise this has
+// no controls.
+static inline level only_level(const table *map) {
+    // Acquire: as in count_levels.
+    void *first = atomic_load_explicit(&map->levels[0], memory_order_acquire);
+    bool alone = !atomic_load_explicit(&map->levels[1], memory_order_relaxed);
+    return (level){USUALLY(alone) ? first : NULL, FIRST_LEVEL_GROUPS};
+}
+
 void table_prefetch(const table *map, uint64_t key) {
-    unsigned levels = count_levels(map);
-    if (levels == 0)
+    level in = only_level(map);
+    if (RARELY(!in.controls))
         return;
-    level in = level_at(map, levels - 1);
     size_t group = group_of(in, hash_key(key), 0);
     __builtin_prefetch(&in.controls[group], 1);
     __builtin_prefetch(slot_at(in, group, 0), 1);
 }
 
+__attribute__((noinline)) static bool insert_in_largest(table *map, uint64_t hash, uint64_t key,
+                                                        table_value value) {
+    unsigned levels = count_levels(map);
+    if (levels > 0) {
+        level in = level_at(map, levels - 1);
+        prefetch_slots(in, group_of(in, hash, 0));
+        if (try_insert(in, hash, 0, key, value))
+            return true;
+    }
+    return insert_anywhere(map, hash, key, value);
+}
+
 bool table_insert(table *map, uint64_t key, table_value value) {
     assert(key != 0);
     uint64_t hash = hash_key(key);
-    unsigned levels = count_levels(map);
-    if (levels > 0 && try_insert(level_at(map, levels - 1), hash, 0, key, value))
-        return true;
-    return insert_anywhere(map, hash, key, value);
+    level in = only_level(map);
+    return USUALLY(in.controls && try_insert(in, hash, 0, key, value)) ||
+           insert_in_largest(map, hash, key, value);
 }
 
 // The largest level comes first, since inserts prefer it.
@@ -314,8 +333,7 @@ static bool search(const table *map, uint64_t hash, uint64_t key, place *found,
     return false;
 }
 
-__attribute__((noinline)) static bool remove_anywhere(table *map, uint64_t hash, uint64_t key,
-                                                      table_value *value) {
+static bool remove_anywhere(table *map, uint64_t hash, uint64_t key, table_value *value) {
     place at;
     if (!search(map, hash, key, &at, value))
         return false;
@@ -324,20 +342,40 @@ __attribute__((noinline)) static bool remove_anywhere(table *map, uint64_t hash,
     return true;
 }
 
-// As in table_insert, the usual case is settled by the first probe of the largest level.
-bool table_remove(table *map, uint64_t key, table_value *value) {
-    uint64_t hash = hash_key(key);
+// False unless the key is the first with its tag at its first probe, as it usually is.
+static inline bool try_remove(level in, uint64_t hash, uint64_t key, table_value *value) {
+    size_t group = group_of(in, hash, 0);
+    uint64_t control = atomic_load_explicit(&in.controls[group], memory_order_relaxed);
+    uint64_t lanes = lanes_tagged(control, tag_of(hash));
+    if (RARELY(lanes == 0 || !slot_holds(slot_at(in, group, first_lane(lanes)), key, value)))
+        return false;
+    vacate(in, group, first_lane(lanes), value);
+    return true;
+}
+
+__attribute__((noinline)) static bool remove_from_largest(table *map, uint64_t hash, uint64_t key,
+                                                          table_value *value) {
     unsigned levels = count_levels(map);
     if (levels == 0)
         return false;
     level in = level_at(map, levels - 1);
-    size_t group = group_of(in, hash, 0);
-    prefetch_slots(in, group);
-    uint64_t control = atomic_load_explicit(&in.controls[group], memory_order_relaxed);
-    uint64_t lanes = lanes_tagged(control, tag_of(hash));
-    if (lanes == 0 || !slot_holds(slot_at(in, group, first_lane(lanes)), key, value))
-        return remove_anywhere(map, hash, key, value);
-    vacate(in, group, first_lane(lanes), value);
+    prefetch_slots(in, group_of(in, hash, 0));
+    return try_remove(in, hash, key, value) || remove_anywhere(map, hash, key, value);
+}
+
+bool table_remove(table *map, uint64_t key, table_value *value) {
+    uint64_t hash = hash_key(key);
+    level in = only_level(map);
+    if (USUALLY(in.controls)) {
+        __builtin_prefetch(slot_at(in, group_of(in, hash, 0), 0), 1);
+        if (try_remove(in, hash, key, value))
+            return true;
+    }
+    table_value removed; // Of its own, so that the caller's can stay in registers.
+    if (!remove_from_largest(map, hash, key, &removed))
+        return false;
+    if (value)
+        *value = removed;
     return true;
 }
 

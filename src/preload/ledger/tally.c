@@ -11,13 +11,21 @@
 #include "support/blind_spots.h"
 #include "support/fence.h"
 
-enum { FIRST_CAPACITY = 32, PATIENCE = 1000 };
+enum { FIRST_CAPACITY = 256, PATIENCE = 1000 };
+
+// Sites are numbered as they are met, odd and even apart, so a training step walks the slots nearly
+// in order, and few of its sites collide.
+static inline size_t first_probe(uint32_t run, uint32_t site) {
+    return site / 2 + (run * 2 + site % 2) * 0x9e3779b1U;
+}
+
+static inline change *probe(tally *sums, size_t at) {
+    return &sums->slots[at & (sums->capacity - 1)];
+}
 
 static inline change *slot_for(tally *sums, uint32_t run, uint32_t site) {
-    // Sites are numbered as they are met, so a training step walks the slots nearly in order.
-    for (size_t at = site + hash_word(HASH_SEED, run);;
-         at += hash_word(HASH_SEED + run, site) | 1) {
-        change *slot = &sums->slots[at & (sums->capacity - 1)];
+    for (size_t at = first_probe(run, site);; at += hash_word(HASH_SEED + run, site) | 1) {
+        change *slot = probe(sums, at);
         if ((slot->site == site && slot->run == run) || !slot->site)
             return slot;
     }
@@ -45,13 +53,17 @@ static bool grow(tally **sums) {
     return true;
 }
 
-static inline void add(tally *sums, change delta) {
-    change *slot = slot_for(sums, delta.run, delta.site);
+static change *claim_slot(tally *sums, uint32_t run, uint32_t site) {
+    change *slot = slot_for(sums, run, site);
     if (!slot->site) {
         sums->used++;
-        slot->run = delta.run;
-        slot->site = delta.site;
+        slot->run = run;
+        slot->site = site;
     }
+    return slot;
+}
+
+static inline void add(change *slot, change delta) {
     slot->count += delta.count;
     slot->bytes += delta.bytes;
     slot->allocations += delta.allocations;
@@ -59,26 +71,34 @@ static inline void add(tally *sums, change delta) {
 }
 
 // Growing frees the old tally, so it is first taken back from where a boundary could get it.
-__attribute__((noinline)) static tally *make_room(thread_record *self) {
+static tally *make_room(thread_record *self) {
     tally *sums = atomic_exchange(&self->tally, NULL);
     grow(&sums);
     atomic_store(&self->tally, sums);
     return has_room(sums) ? sums : NULL;
 }
 
+__attribute__((noinline)) static change *find_slot(thread_record *self, tally *sums, uint32_t run,
+                                                   uint32_t site) {
+    if (!has_room(sums))
+        sums = make_room(self);
+    return sums ? claim_slot(sums, run, site) : NULL;
+}
+
 bool tally_add(change delta) {
     thread_record *self = threads_self();
     // The flag is up already only if a signal handler has interrupted this very function.
-    if (!self || atomic_load_explicit(&self->adding, memory_order_relaxed))
+    if (RARELY(!self || atomic_load_explicit(&self->adding, memory_order_relaxed)))
         return false;
     fence_raise(&self->adding);
     tally *sums = atomic_load(&self->tally);
-    if (!has_room(sums))
-        sums = make_room(self);
-    if (sums)
-        add(sums, delta);
+    change *slot = USUALLY(sums) ? probe(sums, first_probe(delta.run, delta.site)) : NULL;
+    if (RARELY(!slot || (slot->site ^ delta.site) | (slot->run ^ delta.run)))
+        slot = find_slot(self, sums, delta.run, delta.site);
+    if (USUALLY(slot))
+        add(slot, delta);
     fence_lower(&self->adding);
-    return sums;
+    return slot;
 }
 
 static bool has_let_go(thread_record *thread) {
@@ -99,7 +119,7 @@ static void merge(tally **total, tally *sums) {
         if (!slot->site)
             continue;
         if (has_room(*total) || grow(total))
-            add(*total, *slot);
+            add(claim_slot(*total, slot->run, slot->site), *slot);
         else
             blind_spot_no_memory();
     }

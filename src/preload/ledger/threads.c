@@ -1,7 +1,9 @@
 #include "ledger/threads.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 THREAD_LOCAL thread_record *this_thread;
 
@@ -23,7 +25,7 @@ static void create_exit_key(void) {
     has_exit_key = pthread_key_create(&exit_key, release) == 0;
 }
 
-__attribute__((noinline)) thread_record *threads_claim(void) {
+static thread_record *claim(void) {
     thread_record *record = threads_first();
     while (record && (atomic_load(&record->owned) || atomic_exchange(&record->owned, true)))
         record = record->next;
@@ -31,14 +33,24 @@ __attribute__((noinline)) thread_record *threads_claim(void) {
         record = aligned_alloc(_Alignof(thread_record), sizeof *record);
         if (!record)
             return NULL;
-        *record = (thread_record){.owned = true, .next = threads_first()};
+        memset(record, 0, sizeof *record);
+        record->owned = true;
+        record->next = threads_first();
         while (!atomic_compare_exchange_weak(&first, &record->next, record)) {
         }
     }
     pthread_once(&exit_key_once, create_exit_key);
     if (has_exit_key)
         pthread_setspecific(exit_key, record);
-    return this_thread = record;
+    record->error_number = &errno;
+    return record;
+}
+
+thread_record *threads_claim(void) {
+    int saved_errno = errno;
+    this_thread = claim();
+    errno = saved_errno;
+    return this_thread;
 }
 
 thread_record *threads_first(void) {

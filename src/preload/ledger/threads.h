@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "stack/python_key.h"
+#include "support/hot_path.h"
 #include "support/thread_local.h"
 
 // Records are never freed. A thread that exits leaves its record, tally included, to a later one,
@@ -15,12 +17,14 @@ typedef struct thread_record {
     atomic_bool capturing;
     atomic_bool owned;
     struct thread_record *next;
+    int *error_number; // The owner's errno, without a call into libc.
+    python_chains chains;
 } thread_record;
 
 extern THREAD_LOCAL thread_record *this_thread;
 
-// NULL when there is no memory.
-thread_record *threads_claim(void);
+// NULL when there is no memory. Keeps errno.
+RARE_PATH thread_record *threads_claim(void);
 
 static inline thread_record *threads_self(void) {
     return this_thread ? this_thread : threads_claim();

@@ -64,8 +64,7 @@ static void look_less_often(holdings held) {
     }
 }
 
-void holdings_take_stock(void) {
-    questions_look();
+__attribute__((noinline)) void holdings_take_stock(void) {
     holdings held = holdings_now();
     if (!holdings_matter(held) || (ignores_cpu && !held.used_gpu))
         return;

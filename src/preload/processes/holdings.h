@@ -13,8 +13,12 @@ extern _Atomic uint64_t holdings_notable_size[MEMORY_KINDS];
 
 void holdings_take_stock(void);
 
+static inline bool holdings_is_notable(memory_kind memory, uint64_t size) {
+    return size >= atomic_load_explicit(&holdings_notable_size[memory], memory_order_relaxed);
+}
+
 static inline void holdings_count_allocation(memory_kind memory, uint64_t size) {
-    if (size >= atomic_load_explicit(&holdings_notable_size[memory], memory_order_relaxed))
+    if (holdings_is_notable(memory, size))
         holdings_take_stock();
 }
 

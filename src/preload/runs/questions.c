@@ -48,7 +48,7 @@ static void put_answer(uint64_t question, bool searched, const char *problem) {
     own_box->answered = question;
 }
 
-static void hear(bool may_wait) {
+__attribute__((noinline)) static void hear(bool may_wait) {
     mailbox *box = own_box;
     uint32_t rings = box->rings;
     uint64_t question = box->asked;

@@ -194,7 +194,7 @@ bool runs_set_up(bool on) {
 }
 
 uint32_t runs_owner(void) {
-    if (setting_up)
+    if (RARELY(setting_up))
         return RUN_SETUP;
     return if_open(thread_run) ? thread_run : default_owner;
 }
@@ -210,7 +210,8 @@ __attribute__((noinline)) static void carry_now(uint32_t number) {
 
 void runs_count_allocation(uint32_t number, const site_kind *kind, uint64_t size) {
     run *owner = state_begun_run(number);
-    if (!owner || !owner->awaits_carry || kind->role == ROLE_RESERVE || kind->role == ROLE_SLOT)
+    if (!owner || USUALLY(!owner->awaits_carry) || kind->role == ROLE_RESERVE ||
+        kind->role == ROLE_SLOT)
         return;
     // A model is often built on the CPU before the collection that makes room for it on the GPU.
     if (kind->memory == MEMORY_CPU && state_counted_side() == SIDE_GPU)

@@ -5,12 +5,13 @@
 #include <unistd.h>
 
 #include "ledger/sites.h"
+#include "support/hot_path.h"
 #include "support/per_process.h"
 #include "support/thread_local.h"
 
 // The sum of one term per waiting thread, each holding a count of one above its run and site. When
 // the count is one, the sum is that thread's term.
-static _Atomic uint64_t waiting;
+static HOT_DATA _Atomic uint64_t waiting;
 static THREAD_LOCAL uint64_t own_term;
 
 enum { COUNT_SHIFT = SITE_ID_BITS + RUN_BITS };
@@ -22,12 +23,15 @@ void backward_thread_starts(void) {
 }
 
 // From PyTorch 2.3 its threads have a name, which the threads that they start inherit.
+RARE_PATH static void read_thread_name(void) {
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    is_autograds = strncmp(name, "pt_autograd", strlen("pt_autograd")) == 0 ? YES : NO;
+}
+
 static bool on_autograd_thread(void) {
-    if (is_autograds == UNKNOWN) {
-        char name[16] = "";
-        prctl(PR_GET_NAME, name);
-        is_autograds = strncmp(name, "pt_autograd", strlen("pt_autograd")) == 0 ? YES : NO;
-    }
+    if (is_autograds == UNKNOWN)
+        read_thread_name();
     return is_autograds == YES;
 }
 
@@ -48,7 +52,7 @@ void backward_leave(void) {
 
 backward_caller backward_borrow(void) {
     uint64_t sum = atomic_load_explicit(&waiting, memory_order_acquire);
-    if (sum >> COUNT_SHIFT != 1 || !on_autograd_thread())
+    if (USUALLY(sum >> COUNT_SHIFT != 1) || !on_autograd_thread())
         return (backward_caller){0};
     return (backward_caller){.run = sum >> SITE_ID_BITS & ((1U << RUN_BITS) - 1),
                              .site = sum & ((1U << SITE_ID_BITS) - 1)};

@@ -9,14 +9,29 @@
 #include "stack/workspace.h"
 #include "support/fence.h"
 
-enum { CACHE_SIZE = 1 << 16 };
-
-static _Atomic(const python_reader *) python;
+static HOT_DATA python_reader python;
+static HOT_DATA atomic_bool reading_python;
 static const void *interpreter_code;
 
 // From a key of raw addresses to its site, so that frames are named only the first time. An entry
-// is the key's high bits above the site's ID, and the key's low bits choose the entry.
-static _Atomic uint64_t cache[CACHE_SIZE];
+// is the key's high bits above the site's ID, and the key's low bits choose the entry. The small
+// cache spares a step's few sites a page each in the large one.
+static _Atomic uint64_t small_cache[1 << 10];
+static _Atomic uint64_t large_cache[1 << 16];
+
+#define ENTRY(cache, key) (&(cache)[(key) % (sizeof(cache) / sizeof *(cache))])
+
+enum { ID_MASK = (1 << SITE_ID_BITS) - 1 };
+
+static inline uint32_t recall(_Atomic uint64_t *entry, uint64_t key) {
+    // Acquire: pairs with the release in remember, so that the site behind the ID is visible.
+    uint64_t cached = atomic_load_explicit(entry, memory_order_acquire);
+    return RARELY((cached ^ key) > ID_MASK) ? 0 : cached & ID_MASK;
+}
+
+static void remember(_Atomic uint64_t *entry, uint64_t key, uint32_t id) {
+    atomic_store_explicit(entry, (key & ~(uint64_t)ID_MASK) | id, memory_order_release);
+}
 
 typedef struct {
     site_frame *frames[SITE_MOST_FRAMES];
@@ -57,30 +72,33 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
 }
 
 // `workspace_size` is the size of a tensor that could be a workspace, or zero.
-static inline uint32_t look_up(site_kind kind, const native_stack *native, uint32_t borrowed,
-                               uint64_t workspace_size) {
-    const python_reader *reader = atomic_load(&python);
-    uint64_t python_key = reader ? reader->key() : 0;
-    uint64_t key = site_kind_hash(python_key + HASH_SEED + borrowed, kind);
+__attribute__((noinline)) static uint32_t look_further(uint64_t key, site_kind kind,
+                                                       const native_stack *native, bool in_python,
+                                                       uint32_t borrowed, uint64_t workspace_size) {
+    uint32_t found = recall(ENTRY(large_cache, key), key);
+    if (!found) {
+        if (workspace_size && workspace_is_asking())
+            kind.role = ROLE_WORKSPACE;
+        found = describe(kind, native, in_python ? &python : NULL, borrowed);
+        remember(ENTRY(large_cache, key), key, found);
+    }
+    remember(ENTRY(small_cache, key), key, found);
+    return found;
+}
+
+static inline uint32_t look_up(thread_record *self, site_kind kind, const native_stack *native,
+                               uint32_t borrowed, uint64_t workspace_size) {
+    uint64_t frames = RARELY(!reading_python) ? 0 : python_key(&python, &self->chains);
+    uint64_t key = site_kind_hash(frames + HASH_SEED + borrowed, kind);
     if (native)
         key = native_key(hash_word(key, pools_is_filling()), native);
     // Only the native stack tells a workspace from a tensor. Its depth stands in for it here, so
     // that a model whose layers have such a size is unwound once, and not in every step.
-    if (workspace_size)
+    if (RARELY(workspace_size))
         key = hash_word(hash_word(key, workspace_size), (uintptr_t)__builtin_frame_address(0));
-
-    const uint64_t id_mask = (1U << SITE_ID_BITS) - 1;
-    _Atomic uint64_t *entry = &cache[key % CACHE_SIZE];
-    // Pairs with the release below, so that the site behind the ID is visible.
-    uint64_t cached = atomic_load_explicit(entry, memory_order_acquire);
-    if (cached && (cached ^ key) <= id_mask)
-        return cached & id_mask;
-    if (workspace_size && workspace_is_asking())
-        kind.role = ROLE_WORKSPACE;
-    uint32_t found = describe(kind, native, python_key ? reader : NULL, borrowed);
-    if (found)
-        atomic_store_explicit(entry, (key & ~id_mask) | found, memory_order_release);
-    return found;
+    uint32_t found = recall(ENTRY(small_cache, key), key);
+    return RARELY(!found) ? look_further(key, kind, native, frames, borrowed, workspace_size)
+                          : found;
 }
 
 static inline uint32_t capture(site_kind kind, native_stack *native, uint32_t borrowed,
@@ -92,7 +110,7 @@ static inline uint32_t capture(site_kind kind, native_stack *native, uint32_t bo
     fence_raise(&self->capturing);
     if (native)
         native_capture(native, NATIVE_MOST_FRAMES);
-    uint32_t found = look_up(kind, native, borrowed, workspace_size);
+    uint32_t found = look_up(self, kind, native, borrowed, workspace_size);
     fence_lower(&self->capturing);
     return found;
 }
@@ -113,19 +131,20 @@ void capture_selves(python_self found[PYTHON_MOST_SELVES]) {
     if (!self)
         return;
     fence_raise(&self->capturing);
-    const python_reader *reader = atomic_load(&python);
-    if (reader)
-        reader->selves(found);
+    if (reading_python)
+        python.selves(found);
     fence_lower(&self->capturing);
 }
 
-void capture_start_python(const python_reader *reader, const void *interpreter) {
+python_reader *capture_start_python(const python_reader *reader, const void *interpreter) {
     interpreter_code = interpreter;
-    atomic_store(&python, reader);
+    python = *reader;
+    reading_python = true;
+    return &python;
 }
 
 void capture_stop_python(void) {
-    atomic_store(&python, NULL);
+    reading_python = false;
     fence_all_threads();
     int patience_ms = 2000; // A thread stopped by a debugger must not hang the exit.
     for (thread_record *thread = threads_first(); thread; thread = thread->next)

@@ -16,7 +16,7 @@ uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed);
 void capture_selves(python_self found[PYTHON_MOST_SELVES]);
 
 // `interpreter` is any address in the interpreter's own code, where native frames stop.
-void capture_start_python(const python_reader *reader, const void *interpreter);
+python_reader *capture_start_python(const python_reader *reader, const void *interpreter);
 
 // Waits for reads in progress. The interpreter is about to free the frames of daemon threads.
 void capture_stop_python(void);

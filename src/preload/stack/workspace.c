@@ -1,5 +1,6 @@
 #include "stack/workspace.h"
 
+#include "support/hot_path.h"
 #include "support/loaded.h"
 
 // In at::cuda, across PyTorch's releases.
@@ -44,6 +45,8 @@ static bool could_serve(uint64_t size, uint64_t request) {
 bool workspace_could_be(uint64_t size) {
     const uint64_t from_hopper = UINT64_C(32) * MIB;
     const uint64_t before_hopper = UINT64_C(8) * MIB + MIB / 8;
+    if (USUALLY(size < MIB)) // Most are, and those are the ones whose time is the CPU's.
+        return false;
     return size == MIB || could_serve(size, from_hopper) || could_serve(size, before_hopper);
 }
 

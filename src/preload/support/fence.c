@@ -6,7 +6,7 @@
 // From linux/membarrier.h, which older toolchains lack.
 enum { MEMBARRIER = 324, PRIVATE_EXPEDITED = 1 << 3, REGISTER_PRIVATE_EXPEDITED = 1 << 4 };
 
-atomic_bool fence_is_asymmetric;
+HOT_DATA atomic_bool fence_is_asymmetric;
 
 static bool membarrier(int command) {
     int saved_errno = errno;

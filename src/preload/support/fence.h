@@ -8,6 +8,8 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+#include "support/hot_path.h"
+
 extern atomic_bool fence_is_asymmetric;
 
 // Until this has run, and where the kernel lacks membarrier, fence_raise pays for a full fence.
@@ -16,7 +18,7 @@ void fence_prepare(void);
 static inline void fence_raise(atomic_bool *flag) {
     atomic_store_explicit(flag, true, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
-    if (!atomic_load(&fence_is_asymmetric))
+    if (RARELY(!atomic_load(&fence_is_asymmetric)))
         atomic_store(flag, true);
 }
 

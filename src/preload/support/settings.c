@@ -9,7 +9,7 @@
 #include "base/warn.h"
 #include "support/command.h"
 
-process_settings settings = {.home = "."};
+HOT_DATA process_settings settings = {.home = "."};
 
 // Defined by the gpuleak command, which is never watched: it may be about to start its own sweep.
 extern const char gpuleak_is_command __attribute__((weak, visibility("default")));

@@ -5,6 +5,7 @@
 
 #include "options/options.h"
 #include "options/sweep.h"
+#include "support/hot_path.h"
 
 typedef struct {
     const char *home; // The folder of this library.
@@ -21,7 +22,7 @@ typedef struct {
 extern process_settings settings;
 
 // Joins the sweep named in the environment, or starts one. Only the first call does anything.
-void settings_load(void);
+RARE_PATH void settings_load(void);
 
 // Hooks ask this way: other libraries' constructors run before ours, and may allocate.
 static inline bool settings_watching(void) {

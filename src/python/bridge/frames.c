@@ -22,7 +22,7 @@ static python_layout layout;
 // A key is made of code objects' addresses, and those get reused. Each code object that has been
 // described is marked here, and the death of a marked one changes every key from then on.
 static atomic_bool described[1 << 16];
-static _Atomic uint64_t epoch = HASH_SEED;
+static python_reader *started;
 static destructor real_code_dealloc;
 
 static atomic_bool *mark_of(const void *code) {
@@ -33,7 +33,7 @@ static void code_dealloc(PyObject *code) {
     // The mark may be shared. Clearing it first is safe: the others are described, and so marked,
     // again under their new keys.
     if (atomic_load(mark_of(code)) && atomic_exchange(mark_of(code), false))
-        atomic_fetch_add(&epoch, 1);
+        atomic_fetch_add(&started->epoch, HASH_SEED);
     real_code_dealloc(code);
 }
 
@@ -67,20 +67,6 @@ static int line_of(void *frame) {
                                                 ((char *)code + layout.code_instructions);
     int line = PyCode_Addr2Line((PyCodeObject *)code, (int)offset);
     return line > 0 ? line : 0;
-}
-
-static uint64_t stack_key(void) {
-    void *frame = innermost_frame();
-    if (!frame)
-        return 0;
-    uint64_t key = atomic_load(&epoch) * HASH_SEED;
-    for (int depth = 0; frame && depth < PYTHON_MOST_FRAMES; frame = caller_of(frame), depth++)
-        key = hash_word(key, layout.minor == 10
-                                 ? (uintptr_t)code_of(frame) ^
-                                       (uint64_t)FIELD(unsigned, frame, layout.frame_instruction)
-                                           << 44
-                                 : FIELD(uintptr_t, frame, layout.frame_instruction));
-    return key | 1;
 }
 
 static char *put_utf8(char *out, uint32_t c) {
@@ -199,21 +185,32 @@ static bool string_fits(const char *sample) {
     return fits;
 }
 
-const python_reader *python_reader_start(void) {
-    static const python_reader reader = {stack_key, visit_frames, list_selves};
-    if (real_code_dealloc)
-        return &reader;
+bool python_reader_start(void) {
+    if (started)
+        return true;
     const python_layout *known = python_layout_of((int)strtol(Py_GetVersion() + 2, NULL, 10));
     if (!known)
-        return NULL;
+        return false;
     layout = *known;
     destructor *slot = &FIELD(destructor, &PyCode_Type, TYPE_DEALLOC);
     if (!frames_fit() || !string_fits("plain") || !string_fits("\xc3\xa9\xe2\x82\xac") ||
         (void *)*slot != PyType_GetSlot(&PyCode_Type, Py_tp_dealloc)) {
         PyErr_Clear();
-        return NULL;
+        return false;
     }
     real_code_dealloc = *slot;
     *slot = code_dealloc;
-    return &reader;
+    started = library->start_reading_frames(
+        &(python_reader){
+            .thread_state = (void *(*)(void))PyGILState_GetThisThreadState,
+            .thread_frame = (int16_t)layout.thread_frame,
+            .cframe_frame = (int16_t)layout.cframe_frame,
+            .frame_previous = (int16_t)layout.frame_previous,
+            .frame_instruction = (int16_t)layout.frame_instruction,
+            .frame_code = (int16_t)(layout.minor == 10 ? layout.frame_code : 0),
+            .visit = visit_frames,
+            .selves = list_selves,
+        },
+        (const void *)PyEval_EvalCode);
+    return true;
 }

@@ -7,12 +7,16 @@
 
 extern const agent_interface *library;
 
-// Checks this interpreter's layout against its public API. NULL if they differ. Needs the GIL, and
+// Checks this interpreter's layout against its public API. False if they differ. Needs the GIL, and
 // a Python frame on the stack.
-const python_reader *python_reader_start(void);
+bool python_reader_start(void);
+
+// Whether this code object has the run function's name.
+bool run_function_has_name(PyObject *code);
 
 extern PyMethodDef bridge_methods[];
 extern PyMethodDef census_methods[];
+extern PyMethodDef mark_methods[];
 extern PyMethodDef run_function_methods[];
 extern PyMethodDef safe_point_methods[];
 

@@ -44,10 +44,7 @@ static bool add_settings(PyObject *bridge) {
 }
 
 static void read_python_frames(void) {
-    const python_reader *reader = python_reader_start();
-    if (reader)
-        library->start_reading_frames(reader, (const void *)PyEval_EvalCode);
-    else
+    if (!python_reader_start())
         library->add_blind_spot("Stacks have no Python frames, as this gpuleak does not know the "
                                 "layout of this Python. Update gpuleak.",
                                 false, false);
@@ -58,6 +55,7 @@ static bool make_bridge(void) {
     if (!bridge || PyModule_AddFunctions(bridge, bridge_methods) != 0 ||
         PyModule_AddFunctions(bridge, safe_point_methods) != 0 ||
         PyModule_AddFunctions(bridge, census_methods) != 0 ||
+        PyModule_AddFunctions(bridge, mark_methods) != 0 ||
         PyModule_AddFunctions(bridge, run_function_methods) != 0 || !add_settings(bridge) ||
         !register_at_exit(bridge))
         return false;

@@ -72,6 +72,34 @@ for n in range(40):
     assert ours == theirs
 
 
+def test_stacks_that_end_in_the_same_frame_are_told_apart(sweep, python):
+    """A walk expects the frames of an earlier one. These differ at any depth, or in length."""
+    source = """
+import random
+
+def left(path): return step(path)
+def right(path): return step(path)
+def from_c(path): return next(map(step, [path]))
+def resumed(path): return next(step(path) for _ in [0])
+def step(path): return path[0](path[1:]) if path else next(innermost)
+
+def forever():  # One frame, at one address, for every stack.
+    while True:
+        yield leak()
+
+innermost = forever()
+random.seed(1)
+path = [left] * 70
+for _ in range(60):
+    path[random.randrange(70)] = random.choice([left, right, from_c, resumed])
+    step(path[: random.choice([0, 1, 30, 70, 70, 70])])
+"""
+    outcome = sweep(PRELUDE + source, python=python)
+    ours, theirs = stacks(outcome)
+    assert len(ours) == 60
+    assert ours == theirs
+
+
 def test_native_frames_of_tensors_on_request(sweep):
     source = """
         import torch, gpuleak

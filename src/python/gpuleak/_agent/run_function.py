@@ -1,11 +1,10 @@
 """--run-function: each call of the named function is a run.
 
-The function is found by watching calls, not by wrapping it, so it stays the very object that the
-program made. Its return is reported while its locals are alive: a soft end.
+The function is found by watching calls, or before 3.12 by marking its code. It is never wrapped,
+so it stays the very object that the program made. Its return is reported while its locals are
+alive: a soft end.
 """
 
-import atexit
-import dis
 import inspect
 import os
 import sys
@@ -15,10 +14,9 @@ from types import CodeType, FrameType
 import _gpuleak
 from gpuleak import _heap
 from gpuleak._agent import positions, scopes
-from gpuleak._agent.records import blind_spot, guarded
+from gpuleak._agent.records import guarded
 
 *_QUALIFIERS, _NAME = _gpuleak.run_function.split(".")
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 # By thread: the ID of the frame that is the run, and its scope. Calls within it are not runs.
 _running: dict[int, tuple[int, scopes.Scope]] = {}
@@ -65,9 +63,9 @@ def _called(frame: FrameType) -> bool:
     return True
 
 
-def _left(frame: FrameType, failed: bool) -> None:
+def _left(ended_frame_id: int, failed: bool) -> None:
     for thread, (frame_id, scope) in list(_running.items()):
-        if frame_id == id(frame):
+        if frame_id == ended_frame_id:
             del _running[thread]
             scope.leave(failed=failed, soft=True)
 
@@ -89,8 +87,8 @@ if sys.version_info >= (3, 12):
 
         for event, handler, otherwise in (
             (events.PY_START, started, monitoring.DISABLE),
-            (events.PY_RETURN, lambda _: _left(sys._getframe(1), failed=False), None),
-            (events.PY_UNWIND, lambda _: _left(sys._getframe(1), failed=True), None),
+            (events.PY_RETURN, lambda _: _left(id(sys._getframe(1)), failed=False), None),
+            (events.PY_UNWIND, lambda _: _left(id(sys._getframe(1)), failed=True), None),
         ):
             callback = _gpuleak.monitor_for(_heap.uninterrupted(handler), otherwise)
             monitoring.register_callback(tool, event, callback)
@@ -106,28 +104,30 @@ if sys.version_info >= (3, 12):
             )
 
 else:
+    from gpuleak._agent import marks
 
-    @_heap.uninterrupted
-    def _on_event(frame: FrameType, event: str, _: object) -> None:
-        if event == "call":
-            _called(frame)
-        elif event == "raise" or not frame.f_code.co_flags & _SUSPENDS:
-            _left(frame, failed=event == "raise")
-        elif dis.opname[frame.f_code.co_code[frame.f_lasti]] == "RETURN_VALUE":
-            _left(frame, failed=False)
+    @guarded("mark the run function", unjudged=True)
+    def _marked(code: CodeType, names: object) -> CodeType:
+        in_library = type(names) is dict and names.get("__name__") != "__main__"
+        in_library = in_library and not _QUALIFIERS and not positions.is_users(code)
+        is_function = code.co_flags & inspect.CO_OPTIMIZED
+        return marks.add_mark(code) if is_function and not in_library else code
 
-    def _check_still_watching() -> None:
-        if sys.getprofile() is not _on_event:
-            blind_spot(
-                "A profiler displaced --run-function, so later runs were missed. Use Python 3.12 "
-                "or later, or mark runs with gpuleak.run.",
-                unjudged=True,
-            )
+    def _is_whole_program(frame: FrameType) -> bool:
+        is_main = frame.f_globals.get("__name__") == "__main__"
+        has_prompt = sys.flags.inspect or not sys.argv[0]
+        return (is_main or frame.f_code.co_name == "_run_module_as_main") and not has_prompt
 
     def _watch_calls() -> None:
-        _gpuleak.profile_this_thread(_on_event)
-        threading.setprofile(lambda *_: _gpuleak.profile_this_thread(_on_event))
-        atexit.register(_check_still_watching)
+        _gpuleak.watch_marks(
+            marks.MARK,
+            _heap.uninterrupted(lambda code, names: _marked(code, names) or code),
+            _called,
+            _heap.uninterrupted(_left),
+            exec,
+            eval,
+        )
+        _gpuleak.mark_main(_is_whole_program)
 
 
 @guarded("watch for the run function", unjudged=True)
