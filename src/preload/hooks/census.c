@@ -4,6 +4,7 @@
 #include "processes/holdings.h"
 #include "runs/checkpoints.h"
 #include "runs/runs.h"
+#include "stack/pools.h"
 #include "support/blind_spots.h"
 #include "support/settings.h"
 
@@ -24,16 +25,17 @@ uint32_t census_site(int device, const python_frame *frames, size_t depth) {
     return place ? place->id : 0;
 }
 
-// Another library may have lent it, or it may be a block of its own.
-static bool is_counted(uint64_t address) {
+// It may be a block of its own, perhaps a mapped one, or another library may have lent it.
+static bool is_counted(uint64_t address, uint32_t site_id) {
     table_value known;
-    return table_find(ledger_table(LAYER_TENSORS), address, &known) ||
+    return (site_at(site_id)->kind.memory == MEMORY_DEVICE && pools_arena_is_off()) ||
+           table_find(ledger_table(LAYER_TENSORS), address, &known) ||
            (table_find(ledger_table(LAYER_BLOCKS), address, &known) &&
             site_at(known.site)->kind.role != ROLE_RESERVE);
 }
 
 bool census_found(uint64_t address, uint64_t size, uint32_t site_id) {
-    if (!address || !site_id || !settings_watching() || is_counted(address))
+    if (!address || !site_id || !settings_watching() || is_counted(address, site_id))
         return false;
     table_value allocation = {.size = size, .run = runs_owner(), .site = site_id};
     ledger_add(LAYER_CENSUS, address, allocation);
@@ -45,7 +47,7 @@ bool census_found(uint64_t address, uint64_t size, uint32_t site_id) {
 
 bool census_moved(uint64_t from, uint64_t to) {
     table_value allocation;
-    if (!ledger_remove(LAYER_CENSUS, from, &allocation) || !to || is_counted(to))
+    if (!ledger_remove(LAYER_CENSUS, from, &allocation) || !to || is_counted(to, allocation.site))
         return false;
     ledger_add(LAYER_CENSUS, to, allocation);
     return true;

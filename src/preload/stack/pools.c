@@ -29,9 +29,14 @@ static const arena arenas[] = {
 static THREAD_LOCAL bool filling;
 
 static atomic_bool agent_takes_census;
+static atomic_bool arena_is_off;
 
 void pools_open_arenas(void) {
     agent_takes_census = true;
+}
+
+bool pools_arena_is_off(void) {
+    return arena_is_off;
 }
 
 void pools_filling(bool on) {
@@ -85,8 +90,11 @@ static memory_role role_in_arena(const arena *owner, memory_kind memory, memory_
     if (memory != MEMORY_DEVICE) // Staging buffers, which are pooled under every setting.
         return ROLE_RESERVE;
     const char *setting = environment_get(owner->variable);
-    if (asked == ROLE_STREAM_BLOCK || (setting && strcasecmp(setting, owner->opened_by) == 0))
+    if (asked == ROLE_STREAM_BLOCK || (setting && strcasecmp(setting, owner->opened_by) == 0)) {
+        if (owner->has_census)
+            arena_is_off = true;
         return ROLE_BLOCK;
+    }
     if (owner->has_census && agent_takes_census)
         return ROLE_RESERVE;
     blind_spot(UNJUDGED,

@@ -10,6 +10,9 @@ void pools_filling(bool on);
 // The agent lists JAX's arrays, so its arena is no blind spot.
 void pools_open_arenas(void);
 
+// Whether JAX takes each array on a GPU straight from the driver, where the hooks count it.
+bool pools_arena_is_off(void);
+
 // `asked` is ROLE_BLOCK or ROLE_STREAM_BLOCK, and `frames` are those of `whole` up to the
 // interpreter.
 memory_role pools_role_of(memory_kind memory, memory_role asked, site_frame *const *frames,

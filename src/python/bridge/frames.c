@@ -120,18 +120,27 @@ static void visit_frames(python_frame_visitor *visitor, void *context) {
     }
 }
 
+static bool is_self(PyObject *names, Py_ssize_t index) {
+    char space[16];
+    return strcmp(text_of(PyTuple_GetItem(names, index), space, sizeof space), "self") == 0;
+}
+
 // NULL unless its first variable is called that. The frame keeps the object alive.
 static PyObject *self_of(void *frame) {
+    enum { CODE_CELL_NAMES_IN_3_10 = 88 };
     PyObject *code = code_of(frame);
     if (!code || Py_TYPE(code) != &PyCode_Type)
         return NULL;
     PyObject *names = FIELD(PyObject *, code, layout.code_variables);
-    char space[16];
-    if (!names || Py_TYPE(names) != &PyTuple_Type || Py_SIZE(names) == 0 ||
-        strcmp(text_of(PyTuple_GetItem(names, 0), space, sizeof space), "self") != 0)
+    if (!names || Py_TYPE(names) != &PyTuple_Type || Py_SIZE(names) == 0 || !is_self(names, 0))
         return NULL;
-    PyObject *self =
-        (PyObject *)(FIELD(uintptr_t, frame, layout.frame_locals) & ~(uintptr_t)PYTHON_TAG_BITS);
+    // In 3.10 an argument that a closure uses is moved to a cell after the other variables.
+    PyObject *cells = layout.minor == 10 ? FIELD(PyObject *, code, CODE_CELL_NAMES_IN_3_10) : NULL;
+    Py_ssize_t slot = 0;
+    for (Py_ssize_t i = 0; cells && i < Py_SIZE(cells); i++)
+        slot = is_self(cells, i) ? Py_SIZE(names) + i : slot;
+    uintptr_t word = FIELD(uintptr_t, frame, layout.frame_locals + slot * sizeof word);
+    PyObject *self = (PyObject *)(word & ~(uintptr_t)PYTHON_TAG_BITS);
     return self && Py_TYPE(self) == &PyCell_Type ? FIELD(PyObject *, self, sizeof *self) : self;
 }
 

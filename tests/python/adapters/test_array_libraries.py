@@ -119,7 +119,8 @@ def test_an_array_that_a_census_finds_is_counted_once(sweep, stand_in, allocator
         take.restype = ctypes.c_void_p
         for _ in range(4):
             with gpuleak.run():
-                _gpuleak.census_found(take(), 8 << 20, _gpuleak.census_site(0, []))
+                # As with mapped memory, the array's address is no block's key.
+                _gpuleak.census_found(take() + 8, 8 << 20, _gpuleak.census_site(0, []))
         """
     outcome = sweep(program, env={"XLA_PYTHON_CLIENT_ALLOCATOR": allocator})
     assert [finding["bytes"] for finding in outcome.report["findings"]] == [32 * MIB]

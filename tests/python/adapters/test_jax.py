@@ -63,10 +63,11 @@ for i in range(300):
 def test_what_runs_keep_is_counted_once_and_named(sweep, memory):
     outcome = sweep(SWEEP, "--fail-on-leak", timeout=60)
     assert outcome.stdout == f"started: False\nsum: {3.0 * MIB}\n"
-    assert outcome.exit_code == 23 and outcome.report["blind_spots"] == []
+    assert outcome.exit_code == 23 and outcome.report["unjudged_because"] == []
     finished, parts = outcome.findings("leak")
     assert (finished["held_by"][0], finished["bytes"]) == ("__main__.finished", 20 * MIB)
     assert (parts["held_by"][0], parts["bytes"]) == ("__main__.parts", 10 * MIB)
+    assert "Could not" not in outcome.stderr and "pins_bytes" not in finished
     assert finished["memory"] == memory and parts["also_held_by"] == []
     assert SWEEP.splitlines()[finished["allocated_at"][0]["line"]].endswith("# allocates")
     assert "jax.device_get()" in finished["advice"] and ".cpu()" not in finished["advice"]
@@ -82,5 +83,5 @@ def test_growth_in_a_plain_loop_is_found(sweep, memory):
 
 def test_a_healthy_loop_over_loaded_data_passes(sweep, memory):
     outcome = sweep(LOOP, "--fail-on-leak", args=["clean"])
-    assert (outcome.exit_code, outcome.report["blind_spots"]) == (0, []), outcome
+    assert (outcome.exit_code, outcome.report["unjudged_because"]) == (0, []), outcome
     assert outcome.findings("kept")[0]["held_by"][0] == "__main__.data"

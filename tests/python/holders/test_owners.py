@@ -212,6 +212,18 @@ def test_each_python_gives_self_and_attributes(sweep, engines, python):
         check_owner(sweep(program(body), python=python), *expected)
 
 
+def test_an_owner_in_a_cycle_gets_the_usual_remedy_without_edits(sweep, engines):
+    body = """
+        import gc; gc.disable()
+        def trial():
+            cycle = [engines.Engine()]
+            cycle.append(cycle)
+        """
+    (cycle,) = sweep(program(body)).findings("cycle")
+    assert cycle["inferred_from"] == "address" and "edits" not in cycle
+    assert "seems to own" in cycle["advice"] and "gc.collect()" in cycle["advice"]
+
+
 def test_growth_with_no_runs_has_its_owner(sweep, engines):
     loop = "for _ in range(100):\n    device.free(device.alloc(1))\n    history.append(Session())\n"
     (leak,) = sweep(program("", loop)).findings("leak")

@@ -12,7 +12,7 @@ from typing import Any
 
 import _gpuleak
 from gpuleak import _heap
-from gpuleak._agent import mid_run, scopes
+from gpuleak._agent import mid_run, scopes, search
 from gpuleak._agent.records import blind_spot, guarded
 
 CPU = -1
@@ -35,7 +35,7 @@ def _shards(array: Any) -> list[tuple[Any, Any]]:
     """Each with its device."""
     return [
         (shard, device)
-        for shard in array._arrays
+        for shard in ([array] if len(array.sharding.device_set) == 1 else array._arrays)
         for device in shard.sharding.device_set
         if shard.size
         and (device.platform == "cpu" or "host" not in str(shard.sharding.memory_kind))
@@ -158,6 +158,7 @@ class _Census:
                 for f in (traceback.frames if traceback else ())
             ]
             self._sites[traceback, device] = _gpuleak.census_site(device, frames)
+            search.arena_sites.add(self._sites[traceback, device])
         return self._sites[traceback, device]
 
     def _note_device(self, device: Any) -> None:

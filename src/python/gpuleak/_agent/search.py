@@ -22,6 +22,9 @@ RUN_MASK = (1 << 28) - 1  # The bits above it tell the age of a block that may b
 
 LiveBlock = tuple[int, int, int, int]  # Address, size, run, site.
 
+# Their blocks pin nothing, as an arena is not given back even when it is empty.
+arena_sites: set[int] = set()
+
 
 class Scope(enum.IntEnum):
     """As search_scope in agent_interface.h."""
@@ -58,6 +61,7 @@ def _pins_of(scope: Scope) -> Callable[[list[LiveBlock]], int]:
     segments = Segments(reserve, _blocks(Scope.EVERYTHING) if reserve else ())
 
     def pins(blocks: list[LiveBlock]) -> int:
+        blocks = [block for block in blocks if block[3] not in arena_sites]
         size, pinned = sum(block[1] for block in blocks), segments.pinned_by(blocks)
         return pinned if pinned >= 2 * size + NOTABLE_PINS else 0
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from gpuleak._holders.advice.case import Remedy, When
 from gpuleak._holders.owners import Evidence, Owner
+from gpuleak._holders.readers import TORCH_TO_HOST
 from gpuleak._holders.results import Block, Bounds, Holder, NativeBlock
 from gpuleak._holders.steps import Kind, Step
 
@@ -17,27 +18,30 @@ _BECAUSE = {
 _KEPT = "Nothing to change if later work uses it, or if there is room for it."
 
 
-def _remedy(holder: Holder, owner: Owner) -> str:
+def _remedy(usual: Remedy, owner: Owner) -> Remedy:
+    """`usual` is what would be said of tensors, and serves where it is only about letting go."""
+    if usual.when is When.KEPT:
+        return usual._replace(text=_KEPT, edits=())
     name = f"`{owner.name}`"
     text = f"Each {name} seems to own its part of this memory: {_BECAUSE[owner.evidence]}. "
     if owner.method:
-        return text + f"Call its {owner.method}() once nothing will use it again."
-    if owner.evidence is Evidence.ADDRESS and not owner.has_finalizer:
-        return text + (
+        text += f"Call its {owner.method}() once nothing will use it again."
+    elif owner.evidence is Evidence.ADDRESS and not owner.has_finalizer:
+        text += (
             f"{name} has no close() or __del__, so dropping one may free nothing. Once nothing "
             "will use it again, pass the address to the matching call that frees it."
         )
-    if holder.gc_helps:
-        return text + "It is in a reference cycle, so it stays until gc.collect() is called."
-    return text + f"Keep only the results that are read later, and let go of the {name} itself."
+    elif TORCH_TO_HOST in usual.text:
+        text += f"Keep only the results that are read later, and let go of the {name} itself."
+    else:
+        text += f"If so, it goes when the {name} does. {usual.text}"
+    return usual._replace(text=text, edits=())
 
 
 def owned_by(holder: Holder, owner: Owner, size: int) -> Holder:
     """The holder of such an owner, as it is reported."""
-    text, stored_at = _remedy(holder, owner), holder.advice[-1].stored_at
-    texts = {When.KEPT: _KEPT, When.ANY: text}
-    if any(remedy.when is When.FULL for remedy in holder.advice):
-        texts = {When.FULL: text, **texts}
+    # A remedy that has edits leaves it to them to say how.
+    advice = [usual for usual in holder.advice[:-1] if not usual.edits or usual.when is When.LATE]
     notes = list(holder.notes)
     if holder.held_by[-1] == owner.name:
         notes[-1] = _NOTE
@@ -45,10 +49,10 @@ def owned_by(holder: Holder, owner: Owner, size: int) -> Holder:
         holder,
         key=f"{holder.key} owning native memory",
         notes=notes,
-        contains=[{"what": f"native memory, inferred to be {owner.name}'s", "bytes": size}],
+        contains=[{"what": f"{owner.name}'s native memory (inferred)", "bytes": size}],
         frees_bytes=None,
         gc_helps=holder.gc_helps and (owner.has_finalizer or owner.evidence is Evidence.SELF),
-        advice=tuple(Remedy(when, words, (), stored_at) for when, words in texts.items()),
+        advice=tuple(_remedy(usual, owner) for usual in (*advice, holder.advice[-1])),
         aliases=[],
         inferred_from=owner.evidence.value,
     )

@@ -112,7 +112,10 @@ class _JaxReader(ClassReader):
     def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
         from gpuleak._holders.torch_reader import OWN
 
-        return [(OWN, shard) for shard in thing._arrays or () if shard is not thing]
+        shards = thing._arrays
+        if shards is thing._arrays:  # From 0.11 it keeps the list itself.
+            return [(OWN, shards)]
+        return [(OWN, shard) for shard in shards if shard is not thing]
 
 
 def _torch(_: type) -> Reader:
