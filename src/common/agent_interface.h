@@ -110,6 +110,7 @@ typedef struct {
     void (*warn_if_due)(void);
     bool (*hold_backward)(bool hold);
     int (*waiting_for_backward)(void);
+    int64_t (*backward_passes)(void);
 
     void (*defer_questions)(void (*ask)(void));
     void (*attend_to_questions)(void);

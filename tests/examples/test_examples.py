@@ -6,6 +6,7 @@ import pytest
 
 from support.paths import ROOT
 from support.releases import releases
+from support.remedies import check_remedy
 from support.wandb_server import hurried
 
 EXAMPLES = ROOT / "examples"
@@ -103,7 +104,7 @@ def test_encoders_are_freed_late(example):
     repaired = example("encode_loop_repaired", MODEL)
     assert_passes(repaired, runs=5)
     assert max(run["peak_bytes"] for run in repaired.runs) < 1.1 * WEIGHTS
-    assert repaired.stdout == outcome.stdout
+    check_remedy("sentence-transformers", outcome, repaired, "cycle")
 
 
 def test_fitted_models_are_freed_in_time(example):
@@ -120,7 +121,9 @@ def test_old_accelerate_holds_the_model_and_its_card_holds_the_trainer(example):
     assert leak["bytes_per_run"] == about(3 * WEIGHTS)
     assert "pip install 'accelerate>=1.4'" in leak["advice"]
 
-    assert_passes(example("model_card_repaired", MODEL, using=["accelerate-1.4", "early-2025"]), 5)
+    repaired = example("model_card_repaired", MODEL, using=["accelerate-1.4", "early-2025"])
+    assert_passes(repaired, runs=5)
+    check_remedy("accelerate before 1.4", outcome, repaired, output="seed .*")
 
 
 def test_cutting_the_card_leaves_old_accelerate_with_the_weights(example):

@@ -3,10 +3,11 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from support import stand_in
-from support.paths import built
+from support.paths import PYTHON_FOLDER, built
 from support.releases import releases
 from support.wandb_server import WandbServer, hurried
 
@@ -31,6 +32,12 @@ def libraries(sweep):
         return sweep(hurried("import wandb\nimport libraries"), env=env)
 
 
+def moved(sweep):
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", copied(sweep, "moved.py")]
+    env = {**ON_THE_CPU, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1, "PYTHONPATH": PYTHON_FOLDER}
+    return sweep(command, env=env)
+
+
 def driver(sweep):
     return sweep(copied(sweep, "driver.py"), "--grace=0.2", env=stand_in.environment())
 
@@ -46,4 +53,6 @@ def native_without_runs(sweep):
     return native(sweep, "unmarked")
 
 
-PROGRAMS = {run.__name__: run for run in (holders, libraries, driver, native, native_without_runs)}
+PROGRAMS = {
+    run.__name__: run for run in (holders, libraries, moved, driver, native, native_without_runs)
+}

@@ -89,11 +89,18 @@ def test_stored_sweeps_that_share_a_folder(sweep, name):
     check_says_as_much(outcome, SHARED_FOLDER / f"{name}-report-1.json")
 
 
-@pytest.mark.parametrize("name", PROGRAMS)
+@pytest.mark.parametrize("name", [name for name in PROGRAMS if name != "moved"])
 def test_its_rules_suppress_the_same_program_today(sweep, name):
     outcome = PROGRAMS[name](sweep)
     assert (outcome.exit_code, outcome.report["result"]) == (0, "fail")
     check_suppressed(sweep, name, outcome.out)
+
+
+def test_rules_for_a_finding_that_has_moved_name_it_by_an_alias(sweep):
+    outcome = PROGRAMS["moved"](sweep)
+    released = json.loads((SWEEPS / "moved/report.json").read_bytes())["findings"]
+    assert by_fingerprint(released).keys().isdisjoint(by_fingerprint(outcome.findings("leak")))
+    check_suppressed(sweep, "moved", outcome.out)
 
 
 def test_reading_a_report_checks_it_against_the_schema(tmp_path):

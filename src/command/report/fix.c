@@ -22,37 +22,48 @@ static void write_code(char sign, const char *line, size_t length, size_t indent
             fputc(line[at], out);
 }
 
-// A line that only has others put before it is shown unsigned, as in a diff.
-static void write_edit(const source_edit *edit, size_t indent, FILE *out) {
+// Whether the line stays as it is, and only has others put before or after it.
+static bool only_adds(const source_edit *edit) {
     const char *last = strrchr(edit->after, '\n');
-    bool stays = last && strcmp(last + 1, edit->before) == 0;
-    if (!stays)
-        write_code('-', edit->before, strlen(edit->before), indent, out);
-    for (const char *line = edit->after; line;) {
-        const char *end = strchr(line, '\n');
-        write_code(stays && !end ? ' ' : '+', line, strcspn(line, "\n"), indent, out);
-        line = end ? end + 1 : NULL;
-    }
+    size_t length = strlen(edit->before);
+    return last &&
+           (strcmp(last + 1, edit->before) == 0 ||
+            (strncmp(edit->after, edit->before, length) == 0 && edit->after[length] == '\n'));
+}
+
+// Edits of adjacent lines, as in a diff: what goes, and then what comes. What stays is unsigned.
+static void write_hunk(const source_edit *first, const source_edit *end, FILE *out) {
+    size_t indent = strspn(first->before, " \t");
+    for (const source_edit *edit = first; edit < end; edit++)
+        if (!only_adds(edit))
+            write_code('-', edit->before, strlen(edit->before), indent, out);
+    for (const source_edit *edit = first; edit < end; edit++)
+        for (const char *line = edit->after; line;) {
+            size_t length = strcspn(line, "\n");
+            bool stays = only_adds(edit) && length == strlen(edit->before) &&
+                         strncmp(line, edit->before, length) == 0;
+            write_code(stays ? ' ' : '+', line, length, indent, out);
+            line = line[length] ? line + length + 1 : NULL;
+        }
 }
 
 char *fix_describe(const report_finding *finding) {
     phrase words;
     FILE *out = phrase_begin(&words);
     fputs(finding->advice, out);
-    size_t indent = 0;
-    for (size_t i = 0; i < finding->edits.count && i < SHOWN_EDITS; i++) {
-        const source_edit *edit = &finding->edits.items[i];
-        if (i == 0 || !is_at(edit - 1, edit->file, edit->line - 1)) {
-            indent = strspn(edit->before, " \t");
-            char *place = describe_frame(
-                &(report_frame){.function = "", .file = edit->file, .line = edit->line});
-            if (i > 0 || !fix_quotes_store(finding))
-                fprintf(out, "\nAt %s:", place);
-            free(place);
-        }
-        write_edit(edit, indent, out);
+    const source_edit *edits = finding->edits.items;
+    size_t shown = finding->edits.count < SHOWN_EDITS ? finding->edits.count : SHOWN_EDITS;
+    for (size_t first = 0, end = 1; first < shown; first = end++) {
+        while (end < shown && is_at(&edits[end - 1], edits[end].file, edits[end].line - 1))
+            end++;
+        char *place = describe_frame(
+            &(report_frame){.function = "", .file = edits[first].file, .line = edits[first].line});
+        if (first > 0 || !fix_quotes_store(finding))
+            fprintf(out, "\nAt %s:", place);
+        free(place);
+        write_hunk(&edits[first], &edits[end], out);
     }
-    if (finding->edits.count > SHOWN_EDITS)
+    if (finding->edits.count > shown)
         fputs("\n`gpuleak report --patch` has the rest.", out);
     return phrase_end(&words);
 }

@@ -93,6 +93,7 @@ const agent_interface *agent_functions(void) {
         .question_is_waiting = questions_are_waiting,
         .begin_answer = questions_begin_answer,
         .end_answer = questions_end_answer,
+        .backward_passes = backward_count,
         .note_limit = checkpoints_note_limit,
         .tensor_bytes = devices_tensor_bytes,
         .defer_out_of_memory = devices_defer_to_agent,

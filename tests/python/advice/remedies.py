@@ -27,7 +27,7 @@ class Remedy(NamedTuple):
 
 PLAIN = {
     "`results[*]`": Remedy(
-        "Store only what is read later",
+        "a number, or a checkpoint's path. If all of it has to stay in memory",
         """
         results = []
         def trial(i):
@@ -70,6 +70,25 @@ PLAIN = {
         for i in range(4):
             outputs.append(trial(i))
         print([output.value.item() for output in outputs])
+        """,
+    ),
+    "a state that is carried": Remedy(
+        "\n    hidden = tuple(v.detach() if torch.is_tensor(v) else v for v in hidden)",
+        """
+        def trial():
+            rnn, head, hidden = torch.nn.LSTM(32, 64), torch.nn.Linear(64, 1), None
+            optimizer = torch.optim.SGD(head.parameters(), 0.1)
+            for _ in range(60):
+                output, hidden = rnn(torch.randn(2, 64, 32), hidden)
+                loss = head(output).square().mean()
+                optimizer.zero_grad()
+                loss.backward(retain_graph=True)  # -
+                loss.backward()  # +
+                hidden = tuple(v.detach() if torch.is_tensor(v) else v for v in hidden)  # +
+                optimizer.step()
+            return loss.item()
+        for _ in range(1):
+            print(trial())
         """,
     ),
     "a small view": Remedy(
@@ -301,6 +320,22 @@ PLAIN = {
             return [record.getMessage() for record in handler.buffer]
         """,
     ),
+    "Python, IPython, pytest": Remedy(
+        "\n    import sys, traceback\n    traceback.clear_frames(sys.last_traceback)\n    for",
+        """
+        import code
+        def fail():
+            model = build()
+            print(score(model))
+            raise MemoryError
+        def trial(i):
+            code.InteractiveInterpreter(globals()).runsource("fail()")
+            import sys, traceback  # +
+            traceback.clear_frames(sys.last_traceback)  # +
+            for frame, line in traceback.walk_tb(sys.last_traceback): frame.f_locals  # +
+        """,
+        "late",
+    ),
     "Any other": Remedy(
         "To report it upstream, quote this path: shlex.kept[*]",
         """
@@ -318,6 +353,83 @@ PLAIN = {
             process = forking.Process(target=work, args=(i, answers))  # +
             process.start(); process.join()  # +
             return answers.get()
+        """,
+    ),
+}
+
+# No rows of the manual, but ways of writing that have misled the search or the edits.
+IDIOMS = {
+    "an average meter": Remedy(
+        "`self.sum` keeps",
+        """
+        class Meter:
+            sum = count = 0
+            def update(self, value, count=1):
+                self.sum += value * count
+                self.count += count
+                self.mean = self.sum / self.count
+        model, losses, times = build(), Meter(), Meter()
+        def trial(i):
+            losses.update(model(torch.randn(512, 1024)).mean(), 512)
+            times.update(0.5)
+            return float(losses.mean), times.mean
+        """,
+    ),
+    "meters that are made in a loop": Remedy(
+        "`self.sum` keeps",
+        """
+        class Meter:
+            sum = 0
+            def update(self, value, count):
+                self.sum += value * count
+        model, meters = build(), {name: Meter() for name in ("loss", "rate")}
+        def trial(i):
+            for name, value in {"loss": model(torch.randn(512, 1024)).mean(), "rate": 1}.items():
+                meters[name].update(value, 2)
+            return [float(meter.sum) for meter in meters.values()]
+        """,
+    ),
+    "a state that is carried through an evaluation": Remedy(
+        "`hidden` keeps",
+        """
+        def trial():
+            rnn, hidden, total = torch.nn.LSTM(32, 64), None, 0
+            for _ in range(150):
+                output, hidden = rnn(torch.randn(2, 64, 32), hidden)
+                total += output.mean().item()
+            return total
+        for _ in range(1):
+            print(trial())
+        """,
+    ),
+    "a buffer that is replaced by a larger one": Remedy(
+        "What `gathered` holds gets larger",
+        """
+        def trial():
+            model, gathered = torch.nn.Linear(8, 512).requires_grad_(False), torch.ones(0)
+            for _ in range(150):
+                output = model(torch.randn(16, 8))
+                gathered = torch.cat((gathered, output))  # -
+                gathered = torch.cat((gathered, output.argmax(1)))  # +
+            return gathered.argmax(1).sum().item()  # -
+            return gathered.long().sum().item()  # +
+        for _ in range(1):
+            print(trial())
+        """,
+    ),
+    "a library that differentiates and leaves no gradient": Remedy(
+        "Unless it is differentiated later",
+        """
+        from torch.func import jacrev as derive
+        class Output:
+            def __init__(self, value):
+                self.value = value
+        model, outputs = build(), []
+        def trial(i):
+            derive(torch.sin)(torch.ones(1))
+            outputs.append(Output(model(torch.randn(512, 1024)).mean()))  # -
+            outputs.append(Output(model(torch.randn(512, 1024)).mean().detach()))  # +
+            return outputs[-1].value.item()
         """,
     ),
 }
@@ -440,6 +552,21 @@ IN_LIBRARIES = {
             return compiled(torch.ones(1024, i + 1)).sum().item()
         """,
     ),
+    "IPython": Remedy(
+        "End such a cell with a semicolon",
+        """
+        from IPython.core.interactiveshell import InteractiveShell
+        from traitlets.config import Config
+        config = Config({"HistoryManager": {"hist_file": ":memory:"}})
+        shell = InteractiveShell.instance(config=config, user_ns={"build": build, "score": score})
+        hook = shell.displayhook
+        hook.write_output_prompt = hook.write_format_data = lambda *_: None
+        shell.run_cell("def fit(): model = build(); print(score(model)); return model")
+        def trial(i):
+            shell.run_cell("fit()", store_history=True)  # -
+            shell.run_cell("fit();", store_history=True)  # +
+        """,
+    ),
     "Optuna": Remedy(
         "gc_after_trial=True to optimize()",
         """
@@ -477,14 +604,4 @@ IN_LIBRARIES = {
         """,
         "cycle",
     ),
-}
-
-# Rows whose tests need a server, a shell or an older release.
-ELSEWHERE = {
-    "accelerate before 1.4": "examples/test_examples.py::test_old_accelerate_holds",
-    "sentence-transformers": "examples/test_examples.py::test_encoders_are_freed_late",
-    "wandb": "python/holders/test_known.py::test_a_failed_run_under_wandbs_agent",
-    "Hydra": "python/holders/test_known.py::test_hydras_results_and_failures",
-    "Python, IPython, pytest": "python/holders/test_known.py::test_ipythons_history",
-    "IPython": "python/holders/test_known.py::test_ipythons_history",
 }

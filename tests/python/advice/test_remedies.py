@@ -5,11 +5,11 @@ import textwrap
 
 import pytest
 
-from python.advice.remedies import ELSEWHERE, HEAD, IN_LIBRARIES, LOOP, PLAIN
+from python.advice.remedies import HEAD, IDIOMS, IN_LIBRARIES, LOOP, PLAIN
 from python.advice.running import apply_patch, run_each
 from support.paths import ROOT
 
-LIBRARIES = "accelerate,torchmetrics,peft,lightning,keras,optuna,transformers.trainer"
+LIBRARIES = "accelerate,torchmetrics,peft,lightning,keras,optuna,transformers.trainer,IPython"
 
 
 def version(remedy, without):
@@ -20,7 +20,9 @@ def version(remedy, without):
 
 
 @pytest.mark.parametrize(
-    ("imports", "remedies"), [("torch", PLAIN), (LIBRARIES, IN_LIBRARIES)], ids=["own", "library"]
+    ("imports", "remedies"),
+    [("torch,torch._dynamo", PLAIN | IDIOMS), (LIBRARIES, IN_LIBRARIES)],
+    ids=["own", "library"],
 )
 def test_following_it_works(sweep, imports, remedies):
     rows = {
@@ -35,6 +37,8 @@ def test_following_it_works(sweep, imports, remedies):
         if len(found) != 1 or remedy.says not in found[0]["advice"]:
             faults.append(f"{script.name} is not told {remedy.says!r}:\n{before[script].stderr}")
             continue
+        if re.search(r"GPU|the host|cpu\b", found[0]["advice"]):
+            faults.append(f"{script.name} has no GPU:\n{before[script].stderr}")
         followed.append(script)
         if re.search("# [-+]", remedy.source):
             sweep.write(script.name, version(remedy, "# -"))
@@ -49,11 +53,11 @@ def test_following_it_works(sweep, imports, remedies):
 
 
 def test_every_row_of_the_manual_is_followed():
+    """support/remedies.py says how to add one."""
     page = (ROOT / "docs/fixing.md").read_text()
     tables = re.findall(r"(?m)^\|.*\| Remedy \|\n.*\n((?:\|.*\n)+)", page)
     rows = [line.split(" | ")[0][2:] for table in tables for line in table.splitlines()]
-    tested = [*PLAIN, *IN_LIBRARIES, *ELSEWHERE]
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    tested = {*PLAIN, *IN_LIBRARIES, *re.findall(r'check_remedy\(\s*"([^"]+)"', tests)}
     matches = [max((t for t in tested if row.startswith(t)), key=len, default=row) for row in rows]
     assert sorted(matches) == sorted(tested)
-    for file, _, name in (test.partition("::") for test in ELSEWHERE.values()):
-        assert f"def {name}" in (ROOT / "tests" / file).read_text()

@@ -113,6 +113,25 @@ FULL = {
             DeviceBuffer(300)
         trial()
         """,
+    "Most of it is reserved but not in use": """
+        import _gpuleak
+        _gpuleak.filling_pool(True)
+        pool = DeviceBuffer(700)
+        _gpuleak.filling_pool(False)
+        def trial():
+            model = DeviceBuffer(200)
+            DeviceBuffer(200)
+        trial()
+        """,
+    # Each process has a stand-in of its own, but a fork's begins as full as its parent's.
+    "Other processes, and CUDA itself": """
+        import os
+        others = DeviceBuffer(700)
+        def trial():
+            model = DeviceBuffer(200)
+            DeviceBuffer(200)
+        os.wait() if os.fork() else trial()
+        """,
     "Each item in `results`": """
         results = []
         def trial():

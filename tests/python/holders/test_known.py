@@ -1,10 +1,12 @@
 """Holders inside real libraries are recognised, and the remedy that is printed works."""
 
+import sys
 import textwrap
 
 import pytest
 
 from support.releases import releases
+from support.remedies import check_remedy
 from support.wandb_server import hurried
 
 GATE = ("--fail-on-leak", "--run-function", "train")
@@ -95,6 +97,7 @@ def test_a_failed_run_under_wandbs_agent(sweep):
         def train():
             wandb.init()
             model = DeviceBuffer()
+            print("trained", wandb.config.n)
             if wandb.config.n == 1:
                 raise ValueError("diverged")
         # remedy
@@ -102,11 +105,13 @@ def test_a_failed_run_under_wandbs_agent(sweep):
         wandb.agent(sweep, train, count=3)
         """
     source = hurried(textwrap.dedent(source))
-    (leak,) = sweep(source, "--fail-on-leak").findings("leak")
+    leaking = sweep(source, "--fail-on-leak")
+    (leak,) = leaking.findings("leak")
     assert {"._exceptions", "local model"} <= set(leak["held_by"])
     assert leak["held_by"][leak["cut"] - 1] == "._exceptions"
     source = source.replace("# remedy", code_in(leak["advice"]))
     repaired = sweep(source.replace("sweep, train", "sweep, guarded_train"), "--fail-on-leak")
+    check_remedy("wandb", leaking, repaired, output="trained .*")
     assert (repaired.exit_code, repaired.verdicts) == (0, [])
 
 
@@ -135,6 +140,7 @@ def test_hydras_results_and_failures(sweep):
         from device_buffers import DeviceBuffer
         def train(config):
             model = DeviceBuffer()
+            print("trained", config.n)
             if config.n == 2:
                 raise ValueError
             return RESULT
@@ -143,7 +149,8 @@ def test_hydras_results_and_failures(sweep):
         """
     source, args = textwrap.dedent(source), ["--multirun", "+n=1,2,3,4,5"]
     leaking = source.replace("RESULT", "model").replace("REMEDY", "guarded = train")
-    (leak,) = sweep(leaking, *GATE, args=args).report["findings"]
+    before = sweep(leaking, *GATE, args=args)
+    (leak,) = before.report["findings"]
     assert leak["verdict"] == "leak" and "Hydra keeps" in leak["advice"]
     guarded = """
         def guarded(config):
@@ -155,7 +162,32 @@ def test_hydras_results_and_failures(sweep):
         """
     repaired = source.replace("RESULT", "0.5").replace("REMEDY", textwrap.dedent(guarded))
     outcome = sweep(repaired, *GATE, args=args)
-    assert (outcome.report["result"], outcome.verdicts) == ("pass", [])
+    check_remedy("Hydra", before, outcome, output="trained .*")
+    assert outcome.verdicts == []
+
+
+@pytest.mark.usefixtures("device_buffers")
+def test_what_tests_record(sweep):
+    source = """
+        import pytest
+        from device_buffers import DeviceBuffer
+        def train(record):
+            output = DeviceBuffer()
+            record("output", VALUE)
+            print("size", output.size)
+        @pytest.mark.parametrize("number", range(4))
+        def test_it(record_property, number):
+            train(record_property)
+        """
+
+    def run(value):
+        script = sweep.write("test_it.py", source.replace("VALUE", value))
+        command = [sys.executable, "-B", "-m", "pytest", "-s", script]
+        return sweep(command, *GATE, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1})
+
+    before = run("output")
+    assert before.findings("leak")[0]["advice"].startswith("pytest keeps each test's item")
+    check_remedy("pytest's items", before, run("output.size"), output="size .*")
 
 
 def test_logged_text_holds_nothing(program):

@@ -1,10 +1,12 @@
 """Decides which link answers for each block, when several lead to it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gpuleak._holders.known import ADAPTERS, METRIC, Known, recognise, recognise_object
 from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.paths import Link, Paths, Sort, joined
+from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.steps import Step
 from gpuleak._holders.torch_reader import SUBMODULES
 
@@ -50,6 +52,49 @@ def is_inside_optimizer(paths: Paths, link: Link) -> bool:
         hop.step.name == "param_groups" and paths.sort(hop.owner) is Sort.OPTIMIZER
         for hop in link.path
     )
+
+
+def _is_passing(paths: Paths, link: Link) -> bool:
+    """Whether it is a tensor on its way through a call: a temporary, or a library's variable."""
+    root = paths.snapshot.thing(link.path[0].owner)
+    if type(root) is not Root or root.code is None or root.tier is Tier.USER:
+        return False
+    for hop in link.hops:
+        if paths.sort(hop.target) is Sort.ARRAY:
+            return True
+        if not paths.is_tuple(hop.target):
+            break
+    return False
+
+
+def passers(paths: Paths, causes: list[Cause]) -> set[Link]:
+    """Those that mostly lead to what the user's variables keep, as each step's output does."""
+    size_of = paths.snapshot.size_of
+    kept = set().union(*(cause.reach for cause in causes if cause.link.tier is Tier.USER))
+    return {
+        cause.link
+        for cause in causes
+        if _is_passing(paths, cause.link) and 2 * size_of(cause.reach & kept) > size_of(cause.reach)
+    }
+
+
+def hand_on(paths: Paths, causes: list[Cause], stack_of: Callable[[int], object]) -> set[Link]:
+    """Gives a passing tensor to the variable that has the last one from the same stack.
+
+    A search is often made just after `x = torch.cat([x, new])` has allocated, and before it stores.
+    """
+    first = paths.snapshot.first_block
+    single = [cause for cause in causes if len(cause.blocks) == 1]
+    passing = [cause for cause in single if _is_passing(paths, cause.link)]
+    variables = [cause for cause in single if passing and cause.link.tier is Tier.USER]
+    by_stack = [(stack_of(min(cause.blocks) - first), cause) for cause in variables]
+    for cause in passing:
+        stack = stack_of(min(cause.blocks) - first)
+        takers = [variable for other, variable in by_stack if stack and other == stack]
+        if len(takers) == 1:
+            takers[0].blocks |= cause.blocks
+            cause.blocks = set()
+    return {cause.link for cause in passing if not cause.blocks}
 
 
 def bystanders(paths: Paths, causes: list[Cause]) -> set[Link]:

@@ -5,11 +5,13 @@ import os
 import sys
 import types
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.advice.case import VARIABLES, Case, Place, Route
+from gpuleak._holders.advice.cells import NOTEBOOK
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.inspecting import is_a
@@ -19,6 +21,7 @@ from gpuleak._holders.names import GENERATORS, title_of
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.shapes import Shapes
+from gpuleak._holders.snapshot import UNREADABLE
 from gpuleak._holders.steps import ITEM, Kind, attribute
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, MODULE_TABLES
 
@@ -53,6 +56,12 @@ def _kind_of(thing: object) -> str:
     return "function" if is_function else "method" if type(thing) is types.MethodType else ""
 
 
+def _has_run_backward() -> bool:
+    """A library's autograd.grad() leaves no .grad behind. Only the preload sees it."""
+    count = inspecting.loaded("_gpuleak", "backward_passes")
+    return count is not None and count() > 0
+
+
 class Evidence:
     def __init__(
         self, paths: Paths, contents: Contents, stack_of: Callable[[int], Stack] | None
@@ -84,6 +93,7 @@ class Evidence:
             target="array" if paths.sort(end) is Sort.ARRAY else _kind_of(self._thing(end)),
             function=self._function(hops[len(link.path) - 1 :]),
             waste="graph" if has_graph else "",
+            on_host=self._is_on_host(link.blocks),
         )
 
     def full(self, links: list[Link], blocks: set[int], rivals: list[Link], frees: int) -> Case:
@@ -103,11 +113,20 @@ class Evidence:
             siblings=frozenset(hop.step.name for link in links for hop in link.path),
             stack=self._stack(blocks, is_graph=case.waste == "graph"),
             is_pools=2 * size_of(self._contents.private_pools(blocks)) > size_of(blocks),
-            has_gradients=GRAD in self._snapshot.roles.values(),
+            has_gradients=GRAD in self._snapshot.roles.values() or _has_run_backward(),
             outer=self._outer(links[0], blocks, rivals),
             frees_all=frees == self._snapshot.size_of(blocks),
             rivals=tuple(others),
         )
+
+    def _is_on_host(self, blocks: set[int]) -> bool:
+        snapshot = self._snapshot
+        largest = max(blocks, key=lambda block: snapshot.block(block).size, default=0)
+        for owner in map(self._thing, snapshot.owners.get(largest, ())):
+            if reader := snapshot.reader_of(owner):
+                with suppress(*UNREADABLE):
+                    return any(extent.device == "cpu" for extent in reader.extents(owner))
+        return False
 
     def _variables_before(self, link: Link) -> tuple[tuple[Route, bool], ...]:
         ends = [at for at, hop in enumerate(link.path[:-1], 1) if hop.step.kind in VARIABLES]
@@ -195,6 +214,8 @@ class Evidence:
             is_named = hops[at - 1].step.kind in (Kind.ATTRIBUTE, Kind.FIELD)
             if self._paths.sort(hop.owner) is Sort.ARRAY and is_named:
                 return hops[:at]
+            if self._paths.is_tuple(hop.owner) and self._paths.sort(hop.target) is Sort.ARRAY:
+                return hops[: at + 1]
             is_table = hops[at - 1].step.text in MODULE_TABLES
             if hop.step.kind is Kind.ITEM and not is_table:
                 sized = (c for c in (list, dict, set, collections.deque) if is_a(owner, c))
@@ -257,7 +278,7 @@ class Evidence:
             module = step.text.removesuffix(f".{step.name}")
             is_here = type(owner) is dict and step.name in owner
             namespace = owner if is_here else inspecting.attributes(sys.modules.get(module))
-            file = inspecting.file_of(namespace)
+            file = inspecting.file_of(namespace) or (NOTEBOOK if module == "__main__" else "")
             return Place(
                 step, "" if inspecting.is_users_file(file) and file else _package(module), file
             )

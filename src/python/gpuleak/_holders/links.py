@@ -71,6 +71,9 @@ class _Round:
                 for end, hop in enumerate(link.path[:-1], 1)
                 if self._is_pytests(hop)
             ]
+            if self._ends_at_state(link.path):
+                parts = self._tree.hops(link.path[-1].target)
+                link.earlier_keys += [joined(self._identity((*link.path, hop))) for hop in parts]
 
     def _identity(self, path: Path) -> tuple[str, ...]:
         root = self._thing(path[0].owner)
@@ -119,6 +122,8 @@ class _Round:
                         yield path, False
                     else:
                         yield from ((found, False) for found in self._look_ahead(path))
+                elif self._ends_at_state(path):
+                    yield path, False
                 elif self._starts_chain(hop.target):
                     yield path, True
                 else:
@@ -191,6 +196,18 @@ class _Round:
             return [h.step.text for h in self._tree.hops(hop.target)] == [HOOKS]
         # A run's object may well refer to one thing that an earlier run made.
         return count >= MANY_RUNS or (sort is Sort.OTHER and not hop.step.is_folded)
+
+    def _ends_at_state(self, path: Path) -> bool:
+        """A tuple of tensors with old graphs, as an LSTM's state is.
+
+        Many frames are given it, and a cut inside it for one would hide it from the others.
+        """
+        node = path[-1].target
+        if not self._paths.is_tuple(node) or any(hop.step.is_folded for hop in path):
+            return False
+        hops = self._tree.hops(node)
+        is_old = any(self._tree.run_count(hop.target) > 1 for hop in hops)
+        return is_old and all(self._paths.sort(hop.target) is Sort.ARRAY for hop in hops)
 
     def _look_ahead(self, path: Path) -> list[Path]:
         """With one run to go by, the likeliest place: the last collection before paths branch."""

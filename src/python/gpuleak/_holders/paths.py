@@ -103,6 +103,11 @@ class Paths:
             sort = self._sorts[id(type(thing))] = self._classify(thing)
         return sort
 
+    def is_tuple(self, node: int) -> bool:
+        """The scan gives no object for a tuple that only a frame refers to."""
+        thing = self.snapshot.thing(node)
+        return thing is None or type(thing) is tuple
+
     def _classify(self, thing: object) -> Sort:
         if self.snapshot.reader_of(thing):
             return Sort.ARRAY

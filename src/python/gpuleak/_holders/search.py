@@ -7,9 +7,17 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from gpuleak import _heap
-from gpuleak._holders.advice import Advice, Case, Program, advise
+from gpuleak._holders.advice import Advice, Case, Program, advise, carries_graph, gathers
 from gpuleak._holders.bounds import find_bounds
-from gpuleak._holders.causes import Cause, bystanders, group, is_inside_optimizer, share_out
+from gpuleak._holders.causes import (
+    Cause,
+    bystanders,
+    group,
+    hand_on,
+    is_inside_optimizer,
+    passers,
+    share_out,
+)
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.evidence import Evidence, Stack
@@ -34,6 +42,7 @@ _MOST_SECOND_HOLDERS = 6
 _MOST_ALIASES = 64
 # A second holder of less than this share is not worth naming.
 _TRIFLE = 0.02
+_FAULTS_OF_ANALYSIS = (AttributeError, LookupError, TypeError, ValueError)
 
 # One search would take the other's references for native ones.
 _lock = threading.Lock()
@@ -107,6 +116,7 @@ class _Explainer:
         # With those cut, the cycles inside what they hold show up beside the garbage.
         self._cycles = find_cycles(self._paths, self._contents)
         self._evidence = Evidence(self._paths, self._contents, stack_of)
+        self._stack_of = stack_of
         self._program = Program()
         self._bystanders: set[Link] = set()
         self._blind_spots: list[str] = []
@@ -114,8 +124,10 @@ class _Explainer:
     def explain(self, native: Sequence[NativeBlock]) -> Search:
         snapshot, paths = self._snapshot, self._paths
         causes = group(paths, self._links)
-        self._bystanders = bystanders(paths, causes)
+        self._bystanders = bystanders(paths, causes) | passers(paths, causes)
         share_out(paths, causes, self._bystanders)
+        if self._stack_of:
+            self._bystanders |= hand_on(paths, causes, self._stack_of)
         live = set().union(*(cause.blocks for cause in causes))
         garbage = group(paths, self._cycles)
         for cause in garbage:
@@ -131,7 +143,9 @@ class _Explainer:
         ]
         parts.sort(key=lambda part: -snapshot.size_of(part[1]))
         holders = [
-            self._describe(cause, blocks, causes + garbage, at < _LARGEST)
+            self._describe_largest(cause, blocks, causes + garbage)
+            if at < _LARGEST
+            else self._describe(cause, blocks, causes + garbage, False)
             for at, (cause, blocks) in enumerate(parts)
         ]
         held = {index for holder in holders for index in holder.blocks}
@@ -155,6 +169,29 @@ class _Explainer:
         for block in blocks:
             parts.setdefault(devices[block - first], set()).add(block)
         return list(parts.values())
+
+    def _describe_largest(self, cause: Cause, blocks: set[int], every: list[Cause]) -> Holder:
+        """A loss leads to all that a carried state does, and to a little more. The state is why."""
+        size_of, speaker = self._snapshot.size_of, cause
+        if not cause.known and not cause.link.cycle and self._contents.activations(blocks):
+            rivals = [
+                other
+                for other in every
+                if other is not cause and other.link.tier is Tier.USER and not other.link.cycle
+                if 2 * size_of(other.reach & blocks) > size_of(blocks)
+            ]
+            if rivals and not gathers(self._evidence.brief(cause.link)):
+                speaker = next(filter(self._carries_graph, [cause, *rivals]), cause)
+        holder = self._describe(speaker, blocks, every, True)
+        if speaker is not cause:
+            holder.aliases.append(Alias(key=cause.key, held_by=self._texts(cause.link)))
+        return holder
+
+    def _carries_graph(self, cause: Cause) -> bool:
+        try:
+            return carries_graph(self._program, self._evidence.brief(cause.link))
+        except _FAULTS_OF_ANALYSIS:
+            return False  # The advice meets the same one, and reports it.
 
     def _describe(self, cause: Cause, blocks: set[int], every: list[Cause], fully: bool) -> Holder:
         snapshot, link = self._snapshot, cause.link
@@ -189,7 +226,7 @@ class _Explainer:
             gc_helps=link.cycle is Cycle.COLLECTABLE,
             bounds=find_bounds(self._paths, link, blocks),
             advice=self._advise(case, with_source=fully),
-            aliases=self._aliases(cause, displaced),
+            aliases=self._aliases(cause, displaced, others),
         )
         return self._fit_to_owner(holder, blocks)
 
@@ -215,7 +252,7 @@ class _Explainer:
         try:
             if with_source:
                 return advise(self._program, case)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except _FAULTS_OF_ANALYSIS as error:
             # The holder is still worth having.
             self._blind_spots.append(
                 f"The source could not be analysed ({type(error).__name__}), so a fix may lack its "
@@ -223,11 +260,12 @@ class _Explainer:
             )
         return advise(Program(reads=False), case)
 
-    def _aliases(self, cause: Cause, displaced: list[Link]) -> list[Alias]:
+    def _aliases(self, cause: Cause, displaced: list[Link], others: list[Link]) -> list[Alias]:
         links = [*(cause.links if cause.known in (METRIC, ADAPTERS) else ()), *displaced]
         found = [Alias(key=link.key, held_by=self._texts(link)) for link in links[:_MOST_ALIASES]]
-        for key in cause.link.earlier_keys:
-            found.append(Alias(key=key, held_by=self._texts(cause.link)))
+        # Where links have moved, another of its holders may be the one that comes first now.
+        for link in (cause.link, *others):
+            found += [Alias(key=key, held_by=self._texts(link)) for key in link.earlier_keys]
         if cause.link.onward:
             found.append(Alias(key=cause.key, held_by=self._texts(cause.link)))
         return found

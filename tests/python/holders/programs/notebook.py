@@ -29,6 +29,14 @@ cell("def train():\n    model = Buffer()\n    raise MemoryError")
 cell("train()")
 follow_advice("debugger")
 
+cell("%time 1\nresults = []")
+cell("this is (no Python")
+for _ in range(2):
+    cell("for n in range(3):\n    results.append(Buffer())")
+(held,) = gpuleak.why().holders
+assert held.advice.startswith(f"Stored at In[{shell.execution_count - 1}]:2."), held
+cell("del results")
+
 cell("kept = Buffer()")
 cell("gpuleak.why()")
 formats, _ = shell.display_formatter.format(shell.user_ns["_"])

@@ -2,7 +2,7 @@
 
     case       what the search knows of a holder, and what it gets back
     remedies   the words for each kind of holder; `libraries` has those for links in a library
-    program    the user's source files, parsed on demand
+    program    the user's source files, parsed on demand; `cells` joins a notebook's into one
     stores     the statements that make a link
     tensors    edits that store less; `gradients` says whether that is safe
     lifetimes  edits that free memory sooner
@@ -14,6 +14,7 @@ edit is offered only if the source shows that it keeps the program's results.
 
 from gpuleak._holders.advice.case import Advice, Case, Edit, When
 from gpuleak._holders.advice.program import Program
-from gpuleak._holders.advice.remedies import advise
+from gpuleak._holders.advice.remedies import advise, carries_graph
+from gpuleak._holders.advice.tensors import gathers
 
-__all__ = ["Advice", "Case", "Edit", "Program", "When", "advise"]
+__all__ = ["Advice", "Case", "Edit", "Program", "When", "advise", "carries_graph", "gathers"]

@@ -25,6 +25,11 @@ class Place(NamedTuple):
     def is_users(self) -> bool:
         return not self.library
 
+    @property
+    def is_in_tuple(self) -> bool:
+        """As Paths.is_tuple says of the owner."""
+        return self.classes in (("builtins.tuple",), ("builtins.NoneType",))
+
 
 Route = tuple[Place, ...]
 
@@ -76,7 +81,8 @@ class Case:
     siblings: frozenset[str] = frozenset()  # The attributes of all the links of a known holder.
     stack: tuple[tuple[str, int], ...] = ()  # Where most of it was allocated, innermost first.
     is_pools: bool = False  # Most of it is the private pools of CUDA graphs or MemPools.
-    has_gradients: bool = False  # Anywhere in the process.
+    has_gradients: bool = False  # Anywhere in the process, now or in an earlier backward pass.
+    on_host: bool = False  # The memory is the CPU's.
     frees_all: bool = False  # Cutting the link is known to free all of it.
     rivals: "tuple[Case, ...]" = ()  # Other holders of more than a trifle.
     is_lasting: bool = True  # Of a rival: it has more than the latest few runs' memory.

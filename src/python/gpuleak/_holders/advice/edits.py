@@ -42,7 +42,7 @@ def quote(node: ast.AST) -> str:
 def location(program: Program, node: ast.stmt | ast.expr) -> Location:
     scope = program.scope(node)
     name = "<lambda>" if isinstance(scope, ast.Lambda) else name_of(scope) or "<module>"
-    return Location(program.source(node).path, node.lineno, name)
+    return Location(*program.source(node).place(node.lineno), name)
 
 
 def around(program: Program, node: ast.expr, before: str, after: str) -> list[Insertion]:
@@ -75,6 +75,20 @@ def decorating(program: Program, function: ast.stmt, code: str) -> Insertion:
     source = program.source(function)
     indent = _indent(source, function)
     return Insertion(source, function.lineno, len(indent), f"{code}\n{indent}")
+
+
+def below(program: Program, statement: ast.stmt, code: str) -> Insertion:
+    """Lines of its own after a simple statement."""
+    source = program.source(statement)
+    indent, number = _indent(source, statement), statement.end_lineno or 0
+    line = source.text.split("\n")[number - 1].encode()
+    if line[statement.end_col_offset :].strip()[:1] not in (b"", b"#"):
+        raise UnsureError  # Another statement shares its line.
+    return Insertion(source, number, len(line), f"\n{code}".replace("\n", f"\n{indent}"))
+
+
+def indent_unit(program: Program, statement: ast.stmt) -> str:
+    return "\t" if "\t" in _indent(program.source(statement), statement) else "    "
 
 
 def first_statement(block: ast.AST) -> ast.stmt:
@@ -147,7 +161,7 @@ def whole_lines(insertions: Iterable[Insertion]) -> tuple[Edit, ...]:
             lines[number - 1] = data.decode()
             if has_secret(lines[number - 1]):
                 raise UnsureError
-            edits.append(Edit(source.path, number, before, lines[number - 1], encoding))
+            edits.append(Edit(*source.place(number), before, lines[number - 1], encoding))
         if not compiles("\n".join(lines)):
             raise UnsureError
     return tuple(edits)

@@ -38,6 +38,17 @@ def may_be_differentiated(program: Program, values: Iterable[ast.expr]) -> bool:
     return False
 
 
+def has_own_gradient(program: Program, mentions: Iterable[ast.expr]) -> bool:
+    """Whether a gradient is taken with respect to it, which fails once it is detached."""
+    for node in mentions:
+        above = program.parent(node)
+        while isinstance(above, ast.List | ast.Tuple | ast.keyword):
+            above = program.parent(above)
+        if "grad" in name_of(above.func if isinstance(above, ast.Call) else above):
+            return True
+    return False
+
+
 def _readers(program: Program, target: ast.AST) -> list[ast.AST]:
     """All that reads what is stored in the target, or in the collection that it is part of."""
     found: list[ast.AST] = []

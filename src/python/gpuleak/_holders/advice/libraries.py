@@ -162,9 +162,10 @@ def _torchmetrics(subject: Subject) -> list[Remedy]:
     name = _receiver(subject, None, "torchmetrics.")
     call = subject.made_by("update", on=name.rpartition(".")[2]) if name else None
     name = _receiver(subject, call, "torchmetrics.")
+    whole = "suppress the finding" if subject.case.on_host else "make it with compute_on_cpu=True"
     text = _calling(
         "A torchmetrics metric keeps every batch until it is reset. If one result is to cover them "
-        "all, make it with compute_on_cpu=True. Otherwise, after each compute(), call",
+        f"all, {whole}. Otherwise, after each compute(), call",
         name,
         "reset()",
     )
@@ -208,6 +209,16 @@ def lightning_outputs(subject: Subject) -> str | None:
     return (
         f"Lightning does not empty `{subject.name}` between epochs. If each epoch stands alone, "
         f"empty it at the end of {hook}(). For a mean, self.log(…, on_epoch=True) needs no list."
+    )
+
+
+def pytests_records(subject: Subject) -> str | None:
+    if not subject.passes(r"_pytest\.(nodes\.Item|reports\.TestReport)\.(?!_|funcargs)\w+$"):
+        return None
+    subject.made_by("record_property")
+    return (
+        "pytest keeps each test's item and report until the session ends, with all that is stored "
+        "on them. Give them, and record_property(), only numbers and text."
     )
 
 

@@ -18,6 +18,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from gpuleak._holders import inspecting
+from gpuleak._holders.advice.cells import NOTEBOOK, Cells
 
 _MOST_READ_BYTES = 32 << 20
 _MOST_PARSED_CHARACTERS = 1 << 20
@@ -38,6 +39,11 @@ class Source(NamedTuple):
     path: str
     text: str  # With "\n" for each line's end.
     encoding: str
+    cells: Cells | None = None
+
+    def place(self, line: int) -> tuple[str, int]:
+        """The file and line that the user knows it by."""
+        return self.cells.place(line) if self.cells else (self.path, line)
 
 
 class Variable(NamedTuple):
@@ -64,6 +70,10 @@ def parameters(function: Function) -> list[ast.arg]:
     given = function.args
     rest = [each for each in (given.vararg, given.kwarg) if each]
     return [*given.posonlyargs, *given.args, *given.kwonlyargs, *rest]
+
+
+def _parse(text: str) -> ast.Module | None:
+    return _without_warnings(lambda: ast.parse(text, _FILE_NAME))
 
 
 def compiles(text: str) -> bool:
@@ -111,6 +121,7 @@ class Program:
         self._bound: dict[Variable, list[ast.AST]] = defaultdict(list)
         self._declared: dict[Variable, ast.AST] = {}
         self._read_bytes = self._parsed = 0
+        self._cells: Cells | None = None
 
     def _files(self) -> dict[str, str]:
         if self._modules is None and self.reads:
@@ -125,7 +136,21 @@ class Program:
             }
         return self._modules or {}
 
+    def _notebook(self) -> Cells:
+        if self._cells is None:
+            cells = self._cells = Cells(lambda text: _parse(text) is not None)
+            self._sources[NOTEBOOK] = (
+                Source(NOTEBOOK, cells.text, "utf-8", cells) if cells.text else None
+            )
+        return self._cells
+
+    @property
+    def is_notebook(self) -> bool:
+        return bool(self._notebook().text)
+
     def _source(self, path: str) -> Source | None:
+        if path in self._notebook().offsets or path == NOTEBOOK:
+            return self._sources[NOTEBOOK]
         path = os.path.abspath(path)
         if path not in self._sources:
             if self._read_bytes > _MOST_READ_BYTES:
@@ -135,7 +160,7 @@ class Program:
         return self._sources[path]
 
     def sources(self) -> list[Source]:
-        for path in self._files().values():
+        for path in (*self._files().values(), NOTEBOOK) if self.reads else ():
             self._source(path)
         return [source for source in self._sources.values() if source]
 
@@ -149,7 +174,7 @@ class Program:
             if self._parsed + len(source.text) > _MOST_PARSED_CHARACTERS:
                 raise UnsureError
             self._parsed += len(source.text)
-            tree = _without_warnings(lambda: ast.parse(source.text, _FILE_NAME))
+            tree = _parse(source.text)
             self._trees[source.path] = tree
             if tree:
                 self._source_by_tree[tree] = source
@@ -332,6 +357,7 @@ class Program:
     def function_at(self, path: str, first_line: int) -> ast.AST | None:
         """The one that a code object with this first line was made from."""
         tree = self.tree(path)
+        first_line += self._notebook().offsets.get(path, 0) if tree else 0
         for node in ast.walk(tree) if tree else ():
             if isinstance(node, Function) and first_line_of(node) == first_line:
                 return node
@@ -340,6 +366,7 @@ class Program:
     def statement_at(self, path: str, line: int) -> ast.stmt | None:
         """The innermost one that has the line."""
         tree, found = self.tree(path), None
+        line += self._notebook().offsets.get(path, 0) if tree else 0
         for node in ast.walk(tree) if tree else ():
             if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
                 found = node

@@ -6,9 +6,11 @@ still read: whether it does is for the user to say.
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 
 from gpuleak._holders.advice import edits, libraries, lifetimes, tensors
-from gpuleak._holders.advice.case import VARIABLES, Advice, Case, Edit, Remedy, When
+from gpuleak._holders.advice.case import VARIABLES, Advice, Case, Edit, Form, Remedy, When
+from gpuleak._holders.advice.gradients import has_own_gradient
 from gpuleak._holders.advice.program import Program
 from gpuleak._holders.advice.stores import Stores, can_repeat, likeliest
 from gpuleak._holders.advice.subject import Subject
@@ -31,8 +33,14 @@ _MOST_REMEMBERED = 256
 _remembered: dict[Case, Advice] = {}
 
 
+def carries_graph(program: Program, case: Case) -> bool:
+    """Whether the source makes each of its values from the last one."""
+    return bool(Subject(program, replace(case, waste="graph")).carrying)
+
+
 def advise(program: Program, case: Case) -> Advice:
-    if not program.reads:
+    # A notebook's source grows from search to search.
+    if not program.reads or program.is_notebook:
         return _work_out(program, case)
     if case not in _remembered:
         if len(_remembered) >= _MOST_REMEMBERED:
@@ -59,13 +67,10 @@ def _work_out(program: Program, case: Case) -> Advice:
 
 def _piles_up(subject: Subject) -> bool:
     """As against a model, or the activations of the step in progress."""
-    case, store = subject.case, subject.store
+    case = subject.case
     if case.known or case.cycle or case.is_exception or case.is_chain:
         return True
-    is_sum = store is not None and isinstance(store.node, ast.AugAssign)
-    return not subject.library and (
-        case.growing[-1].step.is_folded or (is_sum and bool(case.waste))
-    )
+    return not subject.library and (case.growing[-1].step.is_folded or bool(subject.carrying))
 
 
 def _first_that_applies(subject: Subject) -> list[Remedy]:
@@ -74,11 +79,18 @@ def _first_that_applies(subject: Subject) -> list[Remedy]:
     return [Remedy(When.ANY, found)] if isinstance(found, str) else found
 
 
+def _needs_own_remedy(rival: Subject, subject: Subject) -> bool:
+    only_follows = subject.carrying and not rival.carrying and not tensors.gathers(rival.case)
+    return rival.name != subject.name and not only_follows
+
+
 def _with_rivals(subject: Subject, remedy: Remedy) -> Remedy:
     text = remedy.text
-    second = next((r for r in subject.case.rivals if r.is_lasting and not r.cycle), None)
-    if second:
-        other = Subject(subject.program, second)
+    rivals = (
+        Subject(subject.program, r) for r in subject.case.rivals if r.is_lasting and not r.cycle
+    )
+    other = next((rival for rival in rivals if _needs_own_remedy(rival, subject)), None)
+    if other:
         advice = _first_that_applies(other)[-1].text
         if advice.replace(other.name, subject.name) == text:
             text += f"\nThe same goes for `{other.name}`, which also holds it."
@@ -349,6 +361,8 @@ def _graph_or_view(subject: Subject) -> list[Remedy] | str | None:
         how = "Store a detached copy." if is_copied else "Store it detached."
         how = "Nothing is differentiated, so build no graph." if is_off else how
         return _storing_less(subject, text + how, found)
+    if subject.refusal is tensors.DifferentiatedError and (recurrent := _recurrent(subject)):
+        return text + recurrent
     if subject.refusal is tensors.DifferentiatedError:
         return text + (
             "Its gradients may be needed, so detaching it there could stop the learning. Once "
@@ -361,16 +375,43 @@ def _graph_or_view(subject: Subject) -> list[Remedy] | str | None:
     )
 
 
+def _recurrent(subject: Subject) -> str | None:
+    """For a state that goes back into a model. It is no edit, since the gradients may change."""
+    store, route = subject.store, subject.case.growing
+    if not store or not subject.carrying or not isinstance(store.node, ast.Assign):
+        return None
+    call, name = store.node.value, subject.code(route[:-1] if store.is_many else route)
+    if not isinstance(call, ast.Call) or ast.unparse(call.func).startswith("torch.") or not name:
+        return None
+    given = (ast.unparse(node) for argument in call.args for node in ast.walk(argument))
+    is_nested = route[-1].is_in_tuple and not store.is_many
+    if is_nested or {shape.form for shape in subject.case.shapes} != {Form.TENSOR}:
+        return None
+    if not store.written or ast.unparse(store.written) not in given:
+        return None
+    if subject.ask(lambda program: has_own_gradient(program, subject.stores.mentions)) is not False:
+        return None
+    return (
+        "Each step adds to that graph. Run loops that learn nothing under torch.no_grad(). In a "
+        "training, carry on only its value, which stops the gradients at the batch's start and "
+        "needs no retain_graph. After each backward():\n"
+        f"    {tensors.detaching(name, store.is_many)}"
+    )
+
+
 def _storing_less(subject: Subject, text: str, found: tuple[Edit, ...]) -> list[Remedy]:
-    if not subject.case.needs_more:
+    is_unpacked = subject.carrying and not any(store.value for store in subject.carrying)
+    if not subject.case.needs_more or is_unpacked:
         return [Remedy(When.ANY, text, found)]
     # It is worth doing, but it is no edit, since the finding would stay.
     if len(found) == 1 and "\n" not in found[0].after:
         text = f"{text.removesuffix('.')}:\n    {found[0].after.strip()}"
-    return _unless_needed(
-        f"{text}\nThe values themselves still add up. If they are only read later, also move them "
-        "to the host, with .cpu()."
+    how = (
+        "Keep only those that are read later."
+        if subject.case.on_host
+        else "If they are only read later, also move them to the host, with .cpu()."
     )
+    return _unless_needed(subject, f"{text}\nThe values themselves still add up. {how}")
 
 
 def _chain(subject: Subject) -> str | None:
@@ -394,9 +435,10 @@ def _default_argument(subject: Subject) -> str | None:
 def _queue(subject: Subject) -> str | None:
     if not subject.passes(r"queue\.Queue\.queue$|_queue\.SimpleQueue\[\*\]$"):
         return None
+    smaller = "numbers" if subject.case.on_host else "numbers or copies on the host"
     return (
         f"Items wait in `{subject.name}`, and each keeps its memory until it is taken out. Put in "
-        "numbers or copies on the host, or have its reader keep up."
+        f"{smaller}, or have its reader keep up."
     )
 
 
@@ -410,22 +452,24 @@ def _collection(subject: Subject) -> list[Remedy] | None:
         "method": "A bound method keeps its whole object. ",
         "function": "A function keeps the variables that it uses. ",
     }.get(case.target, "")
-    text = libraries.lightning_outputs(subject) or text + (
-        "Store only what is read later: a number, a checkpoint's path, or a copy on the host, "
-        "from .cpu()."
+    text += "Store only what is read later: " + (
+        "a number, or a checkpoint's path."
+        if case.on_host
+        else "a number, a checkpoint's path, or a copy on the host, from .cpu()."
     )
-    return _unless_needed(text)
+    return _unless_needed(subject, libraries.lightning_outputs(subject) or text)
 
 
-def _unless_needed(text: str) -> list[Remedy]:
-    gated = f"{text} If all of it has to stay on the GPU, suppress the finding."
+def _unless_needed(subject: Subject, text: str) -> list[Remedy]:
+    place = "in memory" if subject.case.on_host else "on the GPU"
+    gated = f"{text} If all of it has to stay {place}, suppress the finding."
     return [Remedy(When.LEAK, gated), Remedy(When.GROWTH, gated), Remedy(When.ANY, text)]
 
 
 def _variable(subject: Subject) -> list[Remedy]:
     grows = f"What `{subject.name}` holds gets larger and larger. " + (
         "Gather it on the host, with .cpu(), or keep only its latest part."
-        if subject.case.target == "array"
+        if subject.case.target == "array" and not subject.case.on_host
         else "Have it keep only what is read later."
     )
     late = (
@@ -436,7 +480,11 @@ def _variable(subject: Subject) -> list[Remedy]:
         subject.stored_at = None  # It only makes the object that something else fills.
     text = f"`{subject.name}` keeps it. It is freed once that is given another value, such as None."
     lasts = subject.store is not None and subject.stored_at is None
-    return [*_unless_needed(grows)[:2], *[Remedy(When.LATE, late)] * lasts, Remedy(When.ANY, text)]
+    return [
+        *_unless_needed(subject, grows)[:2],
+        *[Remedy(When.LATE, late)] * lasts,
+        Remedy(When.ANY, text),
+    ]
 
 
 # The first that applies is used.
@@ -454,6 +502,7 @@ _FOR_PATHS: tuple[Rule, ...] = (
     _context_variable,
     _native,
     _temporary,
+    libraries.pytests_records,
     _library,
     _private_pools,
     _graph_or_view,

@@ -42,6 +42,7 @@ class Store(NamedTuple):
     value: ast.expr | None  # None for a loop's variable, or one part of an unpacked value.
     fit: Fit
     is_many: bool = False  # The value is a collection of what is stored.
+    written: ast.expr | None = None  # What is assigned to, if that makes the link by itself.
 
 
 class Stores(NamedTuple):
@@ -177,7 +178,9 @@ class _Follower:
             is_bare = isinstance(statement, ast.AnnAssign) and not statement.value
             if not is_bare:
                 shown = target.value if isinstance(target, ast.Subscript) else target
-                self._store(Store(statement, shown, value, fit))
+                self._store(Store(statement, shown, value, fit, written=target))
+        elif self._route[depth].is_in_tuple and _is_opaque(program, value):
+            self._store(Store(statement, target, None, fit, left == 1, target))
         elif value is None:
             return
         elif left == 1 and (parts := list(_additions(statement, target, value))):
@@ -243,6 +246,11 @@ class _Follower:
                     self._store(Store(call, target, word.value, fit, is_many=word.arg is None))
 
 
+def _is_opaque(program: Program, value: ast.expr | None) -> bool:
+    """Whether the source does not show what it is made of."""
+    return value is None or (isinstance(value, ast.Call) and not program.callees(value))
+
+
 def _additions(
     statement: ast.stmt, target: ast.expr, value: ast.expr
 ) -> Iterator[tuple[ast.expr, bool]]:
@@ -255,6 +263,36 @@ def _additions(
         yield value.right if ast.unparse(value.left) == itself else value.left, True
     elif isinstance(value, ast.List | ast.Tuple):
         yield from ((item, False) for item in value.elts if not isinstance(item, ast.Starred))
+
+
+def reads_itself(store: Store) -> bool:
+    if store.written is None or not isinstance(store.node, ast.Assign | ast.AugAssign):
+        return False
+    read = (ast.unparse(n) for n in ast.walk(store.node.value) if type(n) is type(store.written))
+    return isinstance(store.node, ast.AugAssign) or ast.unparse(store.written) in read
+
+
+def carrying(program: Program, stores: Stores) -> tuple[Store, ...]:
+    """Those that make each value from the last one, as `total += loss` does.
+
+    Only they make a variable's graph grow. Any other variable just has the latest part of it.
+    """
+
+    def is_carried(store: Store) -> bool:
+        loops, around = program.loops(store.node), list(program.within_scope(store.node))
+        target, scope = store.written, program.scope(store.node)
+        if not loops and isinstance(target, ast.Name) and program.variable(target).scope is scope:
+            return False
+        inside = around[: around.index(loops[0]) + 1] if loops else around
+        # As in `x = first(batch); x = second(x)`, where each round starts afresh.
+        return not any(
+            not reads_itself(other)
+            and other.node.lineno < store.node.lineno
+            and (other.node in inside or program.parent(other.node) in inside)
+            for other in stores.found
+        )
+
+    return tuple(store for store in stores.found if reads_itself(store) and is_carried(store))
 
 
 def likeliest(program: Program, stores: Stores) -> Store | None:

@@ -7,13 +7,14 @@ from gpuleak._holders.advice import edits
 from gpuleak._holders.advice.case import Case, Form, Shape
 from gpuleak._holders.advice.edits import Insertion
 from gpuleak._holders.advice.gradients import may_be_differentiated, never_trains
-from gpuleak._holders.advice.lifetimes import on_stack
+from gpuleak._holders.advice.lifetimes import on_stack, top_of_run
 from gpuleak._holders.advice.program import Function, Program, UnsureError, is_written, name_of
 from gpuleak._holders.advice.stores import (
     Fit,
     Store,
     assigned,
     can_repeat,
+    carrying,
     find_stores,
     is_number,
     returns,
@@ -22,6 +23,7 @@ from gpuleak._holders.advice.stores import (
 _DEEPEST = 8
 _LONGEST_WRAPPED_LOOP = 20
 _ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
+_WITHOUT_EFFECTS = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.expr_context)
 
 
 class DifferentiatedError(UnsureError):
@@ -31,6 +33,8 @@ class DifferentiatedError(UnsureError):
 def store_less(program: Program, case: Case) -> list[Insertion]:
     """For every lasting holder of the memory, since any one of them would keep it."""
     holders = [case, *(rival for rival in case.rivals if rival.is_lasting and not rival.cycle)]
+    if _carrying(program, case):
+        holders = [each for each in holders if gathers(each) or _carrying(program, each)]
     failure = UnsureError
     try:
         return [each for holder in holders for each in _Rewriter(program, holder).run()]
@@ -41,25 +45,40 @@ def store_less(program: Program, case: Case) -> list[Insertion]:
     raise failure
 
 
+def gathers(case: Case) -> bool:
+    """Whether it is a collection, as against a variable or the tuple in one."""
+    return any(place.step.is_folded and not place.is_in_tuple for place in case.growing)
+
+
+def _carrying(program: Program, case: Case) -> tuple[Store, ...]:
+    return carrying(program, find_stores(program, case.growing)) if case.waste == "graph" else ()
+
+
 def _without_gradients(program: Program, case: Case) -> list[Insertion]:
     found = []
+    stack = list(filter(None, on_stack(program, case)))
     for store in _repeating(program, find_stores(program, case.growing).found):
-        loops, scope = program.loops(store.node), program.scope(store.node)
-        block = loops[0] if loops else scope
-        if not isinstance(block, ast.stmt) or edits.suspends(block):
-            raise UnsureError
-        # The graph must be made inside the block, and not be handed to it.
-        stack = filter(None, on_stack(program, case))
+        block = [*program.loops(store.node), program.scope(store.node)][0]
+        # The graph must be made inside the block. A hook or a helper is only handed it.
         if not any(block in program.within_scope(statement) for statement in stack):
+            block = program.parent(top_of_run(program, case))
+        if not isinstance(block, ast.FunctionDef | ast.For | ast.While) or edits.suspends(block):
             raise UnsureError
         found += edits.importing(program, block, "torch")
-        if not loops:
+        if isinstance(block, ast.FunctionDef):
             found.append(edits.decorating(program, block, "@torch.no_grad()"))
         elif (block.end_lineno or 0) - block.lineno < _LONGEST_WRAPPED_LOOP:
-            found += edits.under(program, loops[0], "with torch.no_grad():")
+            found += edits.under(program, block, "with torch.no_grad():")
         else:
             raise UnsureError
     return found
+
+
+def detaching(name: str, is_tuple: bool) -> str:
+    """The statement that takes a variable's graph away."""
+    if is_tuple:
+        return f"{name} = tuple(v.detach() if torch.is_tensor(v) else v for v in {name})"
+    return f"{name} = {name}.detach()"
 
 
 def _repeating(program: Program, stores: Sequence[Store]) -> list[Store]:
@@ -97,10 +116,15 @@ class _Rewriter:
             raise DifferentiatedError
         shape, is_uniform = _merged(list(self._case.shapes))
         found = _repeating(program, stores.found)
-        is_alike = len({ast.dump(store.value) for store in found if store.value}) == 1
+        if not gathers(self._case):
+            found = list(_carrying(program, self._case)) or found
+        is_alike = len({ast.dump(store.value) for store in found if store.value}) <= 1
         for store in found:
             self._is_sure = is_uniform and is_alike and store.fit is Fit.EXACT
-            self._rewrite_store(store, shape, is_alone=is_uniform and len(found) == 1)
+            try:
+                self._rewrite_store(store, shape, is_alone=is_uniform and len(found) == 1)
+            except UnsureError:
+                self._detach_afterwards(store, shape)
         if not self._insertions:
             raise UnsureError
         if shape.has_graph and may_be_differentiated(program, [*stores.mentions, *self._detached]):
@@ -121,27 +145,47 @@ class _Rewriter:
         if isinstance(value, ast.BinOp) and not isinstance(store.node, ast.AugAssign):
             sides = [s for s in (value.left, value.right) if not _is_target(store, s)]
             value = sides[0] if len(sides) == 1 else value
-        parameters = self._parameters(value)
-        function = self._program.scope(value)
+        program, function = self._program, self._program.scope(value)
+        deciding = _deciding_type(program, value)
+        if any(isinstance(each, ast.Constant) for each in deciding):
+            self._is_sure = False
+        parameters = [each for each in deciding if isinstance(each, ast.arg)]
         if parameters and isinstance(function, Function):
-            callers = self._program.callers(function)
-            owner = name_of(self._program.parent(function))
-            has_peers = self._program.is_method(function) and len(self._program.calls(owner)) != 1
-            if len(callers) > 1 or (has_peers and not all(map(self._is_on_path, callers))):
+            callers = program.callers(function)
+            # Its other objects may be given numbers.
+            has_peers = program.is_method(function) and not all(map(self._is_on_path, callers))
+            is_own = all(program.scope(each) is function for each in parameters)
+            if len(callers) > 1 or has_peers or not is_own:
                 self._is_sure = False
-                if is_alone and (argument := self._only_argument(function, parameters, callers)):
-                    value, self._is_sure = argument, True
+                if is_alone and is_own:
+                    argument = self._only_argument(function, parameters, callers)
+                    if argument and not _may_be_number(program, argument):
+                        value, self._is_sure = argument, True
         self._rewrite(value, shape, _DEEPEST)
 
-    def _parameters(self, value: ast.expr) -> list[ast.AST]:
-        """Those that decide its type."""
-        program = self._program
-        names = [value] if isinstance(value, ast.Name) else []
-        if isinstance(value, ast.BinOp | ast.Tuple | ast.List | ast.Dict | ast.IfExp):
-            names = [node for node in ast.walk(value) if isinstance(node, ast.Name)]
-        names = [name for name in names if not program.class_of_self(name)]
-        bindings = [b for name in names for b in program.bindings(program.variable(name))]
-        return [binding for binding in bindings if isinstance(binding, ast.arg)]
+    def _detach_afterwards(self, store: Store, shape: Shape) -> None:
+        """Where the value is not written out, as in `out, hidden = rnn(x, hidden)`."""
+        program, target, statement = self._program, store.written, store.node
+        needs_copy = shape.is_view and gathers(self._case)
+        if shape.form is not Form.TENSOR or not shape.has_graph or needs_copy:
+            raise UnsureError
+        if not target or not isinstance(statement, ast.Assign | ast.AugAssign):
+            raise UnsureError
+        # Otherwise the graph grows through some other variable.
+        if not gathers(self._case) and store not in _carrying(program, self._case):
+            raise UnsureError
+        is_nested = not store.is_many and self._case.growing[-1].is_in_tuple
+        if is_nested or not all(isinstance(node, _WITHOUT_EFFECTS) for node in ast.walk(target)):
+            raise UnsureError
+        name = ast.unparse(target)
+        code = detaching(name, store.is_many)
+        if store.is_many and store.fit is not Fit.EXACT:
+            raise UnsureError
+        if not self._is_sure and not store.is_many:
+            code = f"if torch.is_tensor({name}):\n{edits.indent_unit(program, statement)}{code}"
+        if "torch." in code:
+            self._insertions += edits.importing(program, statement, "torch")
+        self._insertions.append(edits.below(program, statement, code))
 
     def _is_on_path(self, call: ast.Call) -> bool:
         """Whether it is a method of an object that the path names."""
@@ -149,7 +193,7 @@ class _Rewriter:
         return name_of(getattr(call.func, "value", call.func)) in names
 
     def _only_argument(
-        self, function: Function, parameters: list[ast.AST], callers: list[ast.Call]
+        self, function: Function, parameters: list[ast.arg], callers: list[ast.Call]
     ) -> ast.expr | None:
         """The tensor that a helper of many collections is given for this one."""
         names = {place.step.name for place in self._case.growing} - {""}
@@ -265,6 +309,42 @@ class _Rewriter:
             raise UnsureError
         self._detached.append(node)
         self._insertions += edits.around(self._program, node, before, after)
+
+
+def _deciding_type(program: Program, value: ast.expr) -> list[ast.AST]:
+    """The parameters that its type depends on, and the numbers that its variables start as."""
+    found: list[ast.AST] = []
+    pending: list[ast.AST] = [value]
+    for node in pending:
+        following: Sequence[ast.AST | None] = ()
+        if isinstance(node, ast.arg):
+            found.append(node)
+        elif isinstance(
+            node, ast.BinOp | ast.UnaryOp | ast.IfExp | ast.Tuple | ast.List | ast.Dict
+        ):
+            following = list(ast.iter_child_nodes(node))
+        elif isinstance(node, ast.Subscript):
+            following = [node.value]
+        elif isinstance(node, ast.Name) and not program.class_of_self(node):
+            bindings = program.bindings(program.variable(node))
+            following = [b if isinstance(b, ast.arg) else assigned(program, b) for b in bindings]
+            if node is value:
+                found += [each for each in following if isinstance(each, ast.Constant)]
+        elif isinstance(node, ast.Attribute) and (owner := program.class_of_self(node.value)):
+            same = [n for n in program.attributes(node.attr) if owner in program.ancestors(n)]
+            following = [assigned(program, each) for each in same if is_written(each)]
+        pending += [each for each in following if each and each not in pending]
+    return found
+
+
+def _may_be_number(program: Program, value: ast.expr) -> bool:
+    """As a variable may that starts as one, or that goes through a dict of metrics."""
+    if not isinstance(value, ast.Name):
+        return False
+    statements = map(program.statement, program.bindings(program.variable(value)))
+    return any(isinstance(each, ast.For) for each in statements) or any(
+        isinstance(each, ast.Constant) for each in _deciding_type(program, value)
+    )
 
 
 def _methods(shape: Shape) -> str:
