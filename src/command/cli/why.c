@@ -125,7 +125,7 @@ static void read_journal(const mailbox *box, present *reader, sweep *all, arena 
 static void print_answers(inquiry_list asked, int64_t asked_us) {
     arena kept = {0};
     sweep *all = judge_new(judging_here(), &kept);
-    present *reader = present_new(all);
+    present *reader = present_new(all, asked_us);
     ARRAY_EACH (one, asked)
         read_journal(one->box, reader, all, &kept);
     sweep_report *report = judge_report(all);
@@ -133,7 +133,7 @@ static void print_answers(inquiry_list asked, int64_t asked_us) {
     gate *rules = gate_new(NULL, NULL);
     gate_apply(rules, report);
 
-    present_list processes = present_finish(reader, asked_us);
+    present_list processes = present_finish(reader);
     ARRAY_EACH (shown, processes) {
         ARRAY_EACH (one, asked)
             if (one->box->owner.pid == shown->pid)

@@ -19,7 +19,8 @@ static void note_objects(process *one, gauge *device, books_entry *entry) {
     ARRAY_EACH (index, device->object_sites) {
         alloc_site *site = &one->sites.items[*index];
         int64_t count = site->now.count;
-        if (!site->counts.count || site->counts.items[site->counts.count - 1].bytes != count)
+        if (!entry->told.asked &&
+            (!site->counts.count || site->counts.items[site->counts.count - 1].bytes != count))
             *ARRAY_APPEND(site->counts) = (trend_point){(int64_t)device->books.count, count};
         entry->work += count;
         if (site->role == ROLE_STREAM && site->part == BOOKS_LIBRARIES)
@@ -45,6 +46,10 @@ void books_note(process *one, gauge *device, const books_record *told) {
     entry.live = device->live;
     // A private pool's split blocks are in both.
     entry.stranded = larger(0, device->caches.stranded - device->in_use[BOOKS_HELD]);
+    if (told->asked) {
+        device->asked_books = entry;
+        return;
+    }
     *ARRAY_APPEND(device->books) = entry;
     one->latest_us = larger(one->latest_us, told->time_us);
 }
@@ -82,6 +87,8 @@ static int64_t fullness(const books_entry *entry) {
 
 static const books_entry *entry_to_show(const gauge *device, bool is_running) {
     const books_entry *shown = &device->books.items[device->books.count - 1];
+    if (is_running && device->asked_books.told.time_us > shown->told.time_us)
+        return &device->asked_books;
     for (const books_entry *entry = shown; !is_running && entry-- > device->books.items;)
         shown = fullness(entry) > fullness(shown) ? entry : shown;
     return shown;

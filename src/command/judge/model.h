@@ -147,6 +147,7 @@ typedef struct {
     int64_t in_use[BOOKS_PARTS]; // `live`, in parts.
     caches_record caches;        // The latest.
     ARRAY(books_entry) books;
+    books_entry asked_books; // The latest that `gpuleak why` asked for, which are not judged.
     index_list object_sites;
     int64_t accused_objects; // Bytes of the remainder that a finding puts down to them.
 } gauge;

@@ -32,12 +32,14 @@ typedef struct {
 
 struct present {
     sweep *all;
+    int64_t asked_us;
     ARRAY(answers) of;
 };
 
-present *present_new(sweep *all) {
+present *present_new(sweep *all, int64_t asked_us) {
     present *self = memory_new(1, sizeof *self);
     self->all = all;
+    self->asked_us = asked_us;
     return self;
 }
 
@@ -58,7 +60,7 @@ static portion_list known_holders(const answers *own) {
     int64_t *answered = bytes_by_site(one, &known);
     for (size_t site = 0; site < one->sites.count; site++)
         ARRAY_EACH (part, one->sites.items[site].holders)
-            if (!answered[site])
+            if (!answered[site] && part->bytes > 0)
                 *ARRAY_APPEND(known) =
                     (portion){site,
                               arena_copy(one->kept, &one->holders.items[part->holder], 1,
@@ -68,16 +70,25 @@ static portion_list known_holders(const answers *own) {
     return known;
 }
 
-// Without a new search, each site's holders are taken to have the same shares of it as they had.
+static int most_bytes_first(const void *a, const void *b) {
+    return COMPARE(((const portion *)b)->bytes, ((const portion *)a)->bytes);
+}
+
+// Without a new search, a site's gain is taken to be its largest holder's, and its loss is shared.
 static portion_list estimate(const answers *own) {
     const process *one = own->owner;
     portion_list portions = known_holders(own);
+    ARRAY_SORT(portions, most_bytes_first);
     int64_t *found = bytes_by_site(one, &portions);
-    ARRAY_EACH (part, portions)
-        part->bytes = found[part->site] > 0
-                          ? (int64_t)((double)part->bytes / (double)found[part->site] *
-                                      (double)one->sites.items[part->site].now.bytes)
-                          : 0;
+    ARRAY_EACH (part, portions) {
+        int64_t now = larger(0, one->sites.items[part->site].now.bytes);
+        if (now < found[part->site]) {
+            part->bytes = (int64_t)((double)part->bytes / (double)found[part->site] * (double)now);
+        } else {
+            part->bytes += now - found[part->site];
+            found[part->site] = now;
+        }
+    }
     for (size_t site = 0; site < one->sites.count; site++)
         if (found[site] <= 0 && one->sites.items[site].now.bytes > 0)
             *ARRAY_APPEND(portions) = (portion){site, NULL, one->sites.items[site].now.bytes};
@@ -121,6 +132,22 @@ static void take_answer(answers *own, const answer_record *told) {
     own->problem = told->problem;
 }
 
+// A leak may be plain before the job's own search for its holder has come.
+static void lend_holders(const answers *own) {
+    process *one = own->owner;
+    portion_list known = {0};
+    ARRAY_EACH (part, own->last.portions)
+        if (part->keeper && one->sites.items[part->site].holders.count == 0)
+            *ARRAY_APPEND(known) = *part;
+    ARRAY_SORT(known, most_bytes_first);
+    ARRAY_EACH (part, known) {
+        *ARRAY_APPEND(one->sites.items[part->site].holders) =
+            (share){one->holders.count, part->bytes, false};
+        *ARRAY_APPEND(one->holders) = *part->keeper;
+    }
+    free(known.items);
+}
+
 bool present_take_record(present *self, const record *entry) {
     sweep *all = self->all;
     if (!judge_take_record(all, entry))
@@ -138,6 +165,8 @@ bool present_take_record(present *self, const record *entry) {
     else if (entry->type == record_type_held)
         ARRAY_EACH (told, entry->held.holders)
             take_held(own, told);
+    if (entry->type == record_type_answer && entry->answer.time_us >= self->asked_us)
+        lend_holders(own);
     return true;
 }
 
@@ -173,6 +202,8 @@ static void add_portions(comparison *work, const sweep *all, const portion_list 
         size_t holder = part->keeper
                             ? index_map_find(&work->holder_by_keeper, (uintptr_t)part->keeper)
                             : NO_INDEX;
+        if (!causes_is_in_use(work->set.owner, part->site, holder))
+            continue;
         const cause *subject = causes_claim(&work->set, part->site, holder);
         size_t index = (size_t)(subject - work->set.causes.items);
         size_t at =
@@ -278,12 +309,12 @@ static present_process describe_process(sweep *all, const answers *own) {
     return shown;
 }
 
-present_list present_finish(present *self, int64_t asked_us) {
+present_list present_finish(present *self) {
     present_list list = {0};
     LIST_RESERVE(self->all->kept, list, self->of.count);
     ARRAY_EACH (own, self->of) {
         int64_t latest_us = larger(own->heard_us, own->owner->latest_us);
-        if (own->last.time_us < asked_us && own->last.time_us < latest_us) {
+        if (own->last.time_us < self->asked_us && own->last.time_us < latest_us) {
             add_inventory(own, latest_us, estimate(own));
             own->problem = "";
         }

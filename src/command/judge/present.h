@@ -7,11 +7,11 @@
 
 typedef struct present present;
 
-present *present_new(sweep *all);
+// A process that has given no answer since `asked_us` is shown as of its last records.
+present *present_new(sweep *all, int64_t asked_us);
 
 // In place of judge_take_record.
 bool present_take_record(present *self, const record *entry);
 
-// Call once, after judge_report. A process that has given no answer since `asked_us` is shown as of
-// its last records. The list lasts as long as that report.
-present_list present_finish(present *self, int64_t asked_us);
+// Call once, after judge_report. The list lasts as long as that report.
+present_list present_finish(present *self);

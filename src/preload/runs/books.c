@@ -50,11 +50,11 @@ static bool has_grown_notably(const books_record *books) {
     return is_notable;
 }
 
-static bool put_books(int device, device_figures figures) {
+static bool put_books(int device, device_figures figures, bool asked) {
     const record *entry =
         RECORD(books, .device = device, .time_us = clock_microseconds(), .driver = figures.driver,
                .accounted = figures.accounted, .rounding = figures.rounding,
-               .in_pools = figures.in_pools, .sites = sites_count());
+               .in_pools = figures.in_pools, .sites = sites_count(), .asked = asked);
     if (!state_lock_at_exit())
         return false;
     if (!runs_are_finished() && snapshot_take()) {
@@ -62,7 +62,7 @@ static bool put_books(int device, device_figures figures) {
         journal_commit();
     }
     state_unlock();
-    return has_grown_notably(&entry->books);
+    return !asked && has_grown_notably(&entry->books);
 }
 
 static bool claim(int patience_ms) {
@@ -90,7 +90,7 @@ static void take(int patience_ms) {
     device_figures figures;
     for (int device = 0; device < count; device++)
         if (figures_of(device, &figures))
-            warn |= put_books(device, figures);
+            warn |= put_books(device, figures, false);
     taken_us = clock_microseconds();
     busy = false;
     if (warn)
@@ -110,6 +110,22 @@ int64_t books_pass_time(void) {
     if (figures_know_of_cuda() && now - taken_us >= pause)
         books_take();
     return pause;
+}
+
+void books_take_for_question(bool may_wait) {
+    enum { ATTEMPTS = 3 };
+    int count = figures_device_count();
+    if (count == 0 || !claim(may_wait ? 100 : 0))
+        return;
+    device_figures figures;
+    for (int device = 0; device < count; device++) {
+        bool known = false;
+        for (int attempt = 0; !known && attempt < ATTEMPTS; attempt++)
+            known = figures_of(device, &figures);
+        if (known)
+            put_books(device, figures, true);
+    }
+    busy = false;
 }
 
 void books_after_run(uint32_t number) {

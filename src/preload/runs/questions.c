@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "journal/writer.h"
 #include "processes/listener.h"
+#include "runs/books.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
 #include "support/per_process.h"
@@ -48,27 +49,38 @@ static void put_answer(uint64_t question, bool searched, const char *problem) {
     own_box->answered = question;
 }
 
+// A hook waits for no other thread. The asker will ring again.
+static bool lock_if(bool may_wait) {
+    if (may_wait)
+        state_lock();
+    return may_wait || state_try_lock();
+}
+
+static void journal_question(uint64_t question, bool is_all, bool may_wait) {
+    books_take_for_question(may_wait);
+    if (!lock_if(may_wait))
+        return;
+    if (question > own_box->heard) {
+        put_now(RECORD(question, .time_us = clock_microseconds()));
+        if (is_all)
+            put_answer(question, false, NULL);
+        own_box->heard = question;
+    }
+    state_unlock();
+}
+
 __attribute__((noinline)) static void hear(bool may_wait) {
     mailbox *box = own_box;
     uint32_t rings = box->rings;
-    uint64_t question = box->asked;
-    if (rings == rings_heard || question == box->answered)
+    if (rings == rings_heard)
         return;
-    if (may_wait)
-        state_lock();
-    else if (!state_try_lock())
-        return;
-    int saved_errno = errno;
     rings_heard = rings;
+    uint64_t question = box->asked;
+    int saved_errno = errno;
     void (*ask)(void) = ask_agent;
-    if (question > box->heard) {
-        put_now(RECORD(question, .time_us = clock_microseconds()));
-        if (!ask)
-            put_answer(question, false, NULL);
-        box->heard = question;
-    }
-    state_unlock();
-    if (ask)
+    if (question > box->heard)
+        journal_question(question, !ask, may_wait);
+    if (ask && questions_are_waiting())
         ask();
     errno = saved_errno;
 }
@@ -108,6 +120,7 @@ uint64_t questions_begin_answer(void) {
 }
 
 void questions_end_answer(uint64_t question, const char *problem) {
+    books_take_for_question(true); // Again, to be of the same moment as the holders.
     state_lock();
     if (own_box) // A finalizer may have forked.
         put_answer(question, !*problem, problem);

@@ -171,7 +171,7 @@ METHOD(end_answer) {
     unsigned long long question = 0;
     const char *problem = NULL;
     TAKING("Ks", &question, &problem);
-    library->end_answer(question, problem);
+    WITHOUT_GIL(library->end_answer(question, problem));
     Py_RETURN_NONE;
 }
 

@@ -47,7 +47,7 @@ def test_an_idle_process_with_threads_answers_and_notices_nothing(start, backgro
     before = obey(job, "tl")
     first = why(job.pid)
     assert first.startswith(f"pid {before.pid}, obedient, now\n")
-    assert size_in(r"now\n  (?:GPU 0, )?SIZE", first) >= 164 * MIB
+    assert size_in(r"now\n  GPU 0, (?:at least )?SIZE", first) >= 164 * MIB
     assert re.search(rf"100 MiB  native\s+allocated at \S*{LOSES}", first)
     assert re.search(rf"64 MiB  native\s+allocated at \S*{SETS_UP}", first)
     assert "Free it once it is no longer needed" in first

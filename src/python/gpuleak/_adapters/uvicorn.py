@@ -7,9 +7,13 @@ from gpuleak._agent.wrapping import Function, replaces
 
 
 def _adapt(module: Any) -> None:
+    find_loop = module.asyncio._get_running_loop
+
     @replaces(module.Server, "on_tick")
     def on_tick(real: Function, /, *args: Any, **kwargs: Any) -> Any:
-        _gpuleak.attend_to_questions()
+        # From the loop, as no search is made while a frame of ours is on top.
+        if loop := find_loop():
+            loop.call_soon(_gpuleak.attend_to_questions)
         return real(*args, **kwargs)
 
 

@@ -3,6 +3,7 @@
 import enum
 import struct
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 SHARES_PER_RECORD = 4096
 LARGEST_HOLDERS = 5
+PATIENCE_SECONDS = 5
 NOTABLE_PINS = 64 << 20
 
 RUN_MASK = (1 << 28) - 1  # The bits above it tell the age of a block that may be growing.
@@ -40,6 +42,13 @@ class Scope(enum.IntEnum):
 def is_under_way() -> bool:
     lock = getattr(sys.modules.get("gpuleak._holders.search"), "_lock", None)
     return lock is not None and lock.locked()
+
+
+def await_other_thread() -> None:
+    """Its search keeps alive what this thread has let go of, which would seem to outlive a run."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while is_under_way() and time.monotonic() < deadline:
+        time.sleep(0.002)
 
 
 def _without_collecting(work: Callable[[], None]) -> None:
