@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "hooks/c10.h"
+#include "runs/books.h"
+#include "runs/checkpoints.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
 #include "support/loaded.h"
@@ -131,4 +133,13 @@ EXPORTED size_t gpuleak_ablate(const char *mode) {
         return link_count;
     }
     return 0;
+}
+
+// What the end of a window does, and the share of that which is the books.
+EXPORTED void gpuleak_take_checkpoint(void) {
+    checkpoints_end_window(MEMORY_DEVICE, 0);
+}
+
+EXPORTED void gpuleak_count_for_books(void) {
+    books_count_checkpoint();
 }

@@ -1,6 +1,6 @@
 """Switches recording on and off within one process, so that its memory layout cancels out.
 
-ablation.py cpu|cuda WORKLOAD:SECONDS...    under the library that has ablation.c in it
+ablation.py cpu|cuda WORKLOAD:SECONDS|books...    under the library that has ablation.c in it
 """
 
 import ctypes
@@ -12,10 +12,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from statistics import fmean
 
 import worker
 from costs import PER_SECOND, WORKLOADS, Setting
-from results import Row, compare_rounds
+from results import Row, compare_rounds, figure
 
 MODES = ("idle", "empty hook", "stack only", "table only", "all")
 SECONDS = {"tensor": 2, "deep tensor": 2, "step": 40, "token": 30}
@@ -42,6 +43,21 @@ def alternate(work: Callable[[], float], seconds: float) -> dict[str, list[float
     return samples
 
 
+def checkpoints(step: Callable[[], float]) -> Iterator[Row]:
+    """Means, since the books are taken at only some checkpoints."""
+    library = ctypes.CDLL(None)
+    for subject, work in (
+        ("the books", library.gpuleak_count_for_books),
+        ("all, with the books", library.gpuleak_take_checkpoint),
+    ):
+        times = []
+        for _ in range(40):
+            step()
+            times.append(1e3 * worker.seconds(work))
+        yield figure("a checkpoint after a BERT step: mean", subject, "ms", [fmean(times)])
+        yield figure("a checkpoint after a BERT step: longest", subject, "ms", [max(times)])
+
+
 def measure(device: str, plan: list[str]) -> Iterator[Row]:
     workloads = worker.torch_workloads(device)
     for work in [*workloads.values()] * 3:
@@ -51,18 +67,33 @@ def measure(device: str, plan: list[str]) -> Iterator[Row]:
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), sorted(os.sched_getaffinity(0))[-2:])
     for name, _, seconds in (entry.partition(":") for entry in plan):
+        if name == "books":
+            yield from sorted(checkpoints(workloads["step"]), key=lambda row: row["benchmark"])
+            continue
         title, unit = WORKLOADS[name]
         samples = alternate(workloads[name], float(seconds))
         scaled = {mode: [s * PER_SECOND[unit] for s in times] for mode, times in samples.items()}
         yield from compare_rounds(f"{title} on {device}, within one process", unit, scaled)
 
 
-def rows(setting: Setting, device: str) -> Iterator[Row]:
+def _run(setting: Setting, device: str, plan: list[str]) -> list[Row]:
     library = setting.build / "python/gpuleak/libgpuleak_ablation.so"
     environment = {**os.environ, **setting.preload(), "LD_PRELOAD": str(library)}
+    done = subprocess.run(
+        [sys.executable, __file__, device, *plan], env=environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise SystemExit(f"bench: ablation.py failed:\n{done.stderr}")
+    return list(json.loads(done.stdout))
+
+
+def rows(setting: Setting, device: str) -> list[Row]:
     plan = [f"{name}:{seconds / (4 if setting.quick else 1)}" for name, seconds in SECONDS.items()]
-    command = [sys.executable, __file__, device, *plan]
-    yield from json.loads(subprocess.check_output(command, env=environment))
+    return _run(setting, device, plan)
+
+
+def books(setting: Setting) -> list[Row]:
+    return _run(setting, "cuda", ["books"])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,9 @@ import costs
 import holders
 import long_job
 import merge
+import pauses
 import scaling
+import suite
 from costs import HERE, Setting
 from results import Row, print_rows
 
@@ -35,10 +37,13 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "scaling": scaling.rows,
     "table": table,
     "search": lambda setting: holders.rows(setting.build, setting.quick),
+    "suite": suite.rows,
+    "pauses": pauses.rows,
     "merge": lambda setting: merge.measure(setting.build, setting.scratch, setting.quick),
 }
 GPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "gpu-ablation": lambda setting: ablation.rows(setting, "cuda"),
+    "books": ablation.books,
     "gpu-tensors": lambda setting: costs.pytorch(setting, "cuda"),
     "driver": costs.driver,
     "gpu-runs": lambda setting: costs.boundaries(setting, "cuda"),

@@ -32,8 +32,11 @@ typedef struct {
     int16_t frame_code; // Zero if the instruction is a pointer, which tells the code too.
     // A stack is known by addresses, which get reused. This changes whenever one may be.
     _Atomic uint64_t epoch;
-    // Innermost first. The strings last only for the call.
-    void (*visit)(python_frame_visitor *visitor, void *context);
+    // Innermost first. `is_known` is asked about each frame's place, a number that stands for its
+    // code and line in this epoch. Unless it is, the visitor is called, with strings that last only
+    // for the call.
+    void (*visit)(bool (*is_known)(uint64_t place, void *context), python_frame_visitor *visitor,
+                  void *context);
     // The distinct values of `self` in the innermost methods. The rest of the list is left alone.
     void (*selves)(python_self found[PYTHON_MOST_SELVES]);
 } python_reader;

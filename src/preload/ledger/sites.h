@@ -11,7 +11,7 @@
 #include "ledger/intern.h"
 #include "records/format.h"
 
-typedef struct {
+typedef struct site_frame {
     interned node;
     uint32_t id;
     uint32_t journal; // Which journal has it: see journal_generation. Under the boundary lock.

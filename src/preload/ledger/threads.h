@@ -8,6 +8,12 @@
 #include "support/hot_path.h"
 #include "support/thread_local.h"
 
+enum { NAMED_PLACES = 1024 };
+typedef struct {
+    uint64_t place; // See python_reader.
+    struct site_frame *frame;
+} named_place;
+
 // Records are never freed. A thread that exits leaves its record, tally included, to a later one,
 // so the list is as long as the most threads that ever allocated at once.
 typedef struct thread_record {
@@ -19,6 +25,7 @@ typedef struct thread_record {
     struct thread_record *next;
     int *error_number; // The owner's errno, without a call into libc.
     python_chains chains;
+    named_place named[NAMED_PLACES];
 } thread_record;
 
 extern THREAD_LOCAL thread_record *this_thread;

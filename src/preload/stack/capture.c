@@ -37,6 +37,8 @@ typedef struct {
     site_frame *frames[SITE_MOST_FRAMES];
     size_t depth;
     bool failed;
+    named_place *named; // The thread's.
+    uint64_t place;     // Of the Python frame that is being named.
 } frame_list;
 
 static void append(frame_list *list, site_frame *next) {
@@ -45,14 +47,28 @@ static void append(frame_list *list, site_frame *next) {
         list->frames[list->depth++] = next;
 }
 
-static void append_python(const char *file, const char *function, int line, void *list) {
-    append(list, frame_intern(false, file, function, (uint64_t)line));
+// A new stack is nearly all old frames, and finding a line and hashing a path are slow.
+static bool append_known(uint64_t place, void *context) {
+    frame_list *list = context;
+    const named_place *known = &list->named[place % NAMED_PLACES];
+    list->place = place;
+    if (known->place != place || !known->frame)
+        return false;
+    append(list, known->frame);
+    return true;
+}
+
+static void append_python(const char *file, const char *function, int line, void *context) {
+    frame_list *list = context;
+    site_frame *frame = frame_intern(false, file, function, (uint64_t)line);
+    list->named[list->place % NAMED_PLACES] = (named_place){list->place, frame};
+    append(list, frame);
 }
 
 // Kept out of line so that the usual path does not carry its large frame.
 __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_stack *native,
                                                    const python_reader *reader, uint32_t borrowed) {
-    frame_list list = {.depth = 0};
+    frame_list list = {.named = this_thread->named};
     int native_depth =
         native ? native_describe(native, reader ? interpreter_code : NULL, list.frames) : 0;
     if (native_depth < 0)
@@ -64,7 +80,7 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
         workspace_is_on(native))
         kind.role = ROLE_WORKSPACE;
     if (reader)
-        reader->visit(append_python, &list);
+        reader->visit(append_known, append_python, &list);
     for (size_t i = 0; borrowed && i < site_at(borrowed)->depth; i++)
         append(&list, site_at(borrowed)->frames[i]);
     const site *found = list.failed ? NULL : site_intern(kind, list.frames, list.depth);

@@ -60,12 +60,14 @@ static PyObject *code_of(void *frame) {
     return (PyObject *)(FIELD(uintptr_t, frame, layout.frame_code) & ~(uintptr_t)PYTHON_TAG_BITS);
 }
 
+static int offset_of(void *frame) {
+    return layout.minor == 10 ? FIELD(int, frame, layout.frame_instruction) * 2
+                              : (int)(FIELD(char *, frame, layout.frame_instruction) -
+                                      ((char *)code_of(frame) + layout.code_instructions));
+}
+
 static int line_of(void *frame) {
-    PyObject *code = code_of(frame);
-    ptrdiff_t offset = layout.minor == 10 ? FIELD(int, frame, layout.frame_instruction) * 2L
-                                          : FIELD(char *, frame, layout.frame_instruction) -
-                                                ((char *)code + layout.code_instructions);
-    int line = PyCode_Addr2Line((PyCodeObject *)code, (int)offset);
+    int line = PyCode_Addr2Line((PyCodeObject *)code_of(frame), offset_of(frame));
     return line > 0 ? line : 0;
 }
 
@@ -101,13 +103,19 @@ static const char *text_of(PyObject *string, char *out, size_t capacity) {
     return out;
 }
 
-static void visit_frames(python_frame_visitor *visitor, void *context) {
+static void visit_frames(bool (*is_known)(uint64_t place, void *context),
+                         python_frame_visitor *visitor, void *context) {
     void *frame = innermost_frame();
     for (int depth = 0; frame && depth < PYTHON_MOST_FRAMES; frame = caller_of(frame), depth++) {
         PyObject *code = code_of(frame);
         if (!code || Py_TYPE(code) != &PyCode_Type)
             continue;
-        atomic_store(mark_of(code), true);
+        if (!atomic_load(mark_of(code)))
+            atomic_store(mark_of(code), true);
+        if (is_known(
+                hash_word(hash_word(started->epoch, (uintptr_t)code), (uint64_t)offset_of(frame)),
+                context))
+            continue;
         char file_space[1024];
         char name_space[256];
         const char *file =
