@@ -82,7 +82,7 @@ void block_notes_add(ledger_layer layer, uint64_t key) {
         made.block.former_self = last ? last : place->block.former_self;
         *place = made;
     }
-    pthread_mutex_unlock(&notes.lock);
+    pthread_mutex_unlock(&notes.lock); // NOLINT(*-unix.Malloc): the table has the note.
     errno = saved_errno;
 }
 

@@ -8,7 +8,7 @@ import sys
 import threading
 import weakref
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import _gpuleak
 from gpuleak import _heap
@@ -17,9 +17,9 @@ from gpuleak._agent.records import blind_spot, guarded
 
 CPU = -1
 
-# The next census waits for this share of the arrays made so far, as a checkpoint does, and for a
-# share of those that are live, which is what it costs.
-_SHARE_OF_MADE = 64
+# The next census waits for this share of the arrays made so far, and for a share of those
+# that are live, which is what it costs.
+_SHARE_OF_MADE = 32
 _SHARE_OF_LIVE = 16
 _PATIENCE_SECONDS = 5
 
@@ -31,19 +31,27 @@ _FIRST_PLACEHOLDER = 1 << 60
 placeholders: dict[int, list[int]] = {}
 
 
-def _shards(array: Any) -> list[tuple[Any, Any]]:
-    """Each with its device."""
-    return [
-        (shard, device)
-        for shard in ([array] if len(array.sharding.device_set) == 1 else array._arrays)
-        for device in shard.sharding.device_set
-        if shard.size
-        and (device.platform == "cpu" or "host" not in str(shard.sharding.memory_kind))
-    ]
+class _Part(NamedTuple):
+    shard: int  # Among the array's shards.
+    size: int
+    device: Any
+    number: int
 
 
-def _number(device: Any) -> int:
-    return CPU if device.platform == "cpu" else int(device.local_hardware_id)
+def _shards(array: Any) -> Any:
+    """JAX makes an object for each when they are first asked for, which one alone does not need."""
+    return [array] if len(array.sharding.device_set) == 1 else array._arrays
+
+
+def _list_parts(array: Any) -> list[_Part]:
+    parts = []
+    for index, shard in enumerate(_shards(array)):
+        (device,) = shard.sharding.device_set
+        if device.platform == "cpu":
+            parts.append(_Part(index, shard.nbytes, device, CPU))
+        elif "host" not in str(shard.sharding.memory_kind):
+            parts.append(_Part(index, shard.nbytes, device, device.local_hardware_id))
+    return [part for part in parts if part.size]
 
 
 class _Census:
@@ -53,6 +61,7 @@ class _Census:
         self._arrays: dict[int, tuple[weakref.ref[Any], list[int]]] = {}  # By id, with addresses.
         self._users: Counter[int] = Counter()  # Several arrays may share one buffer.
         self._sites: dict[tuple[object, int], int] = {}
+        self._parts: dict[tuple[object, ...], list[_Part]] = {}  # Of this census's arrays.
         self._devices: set[int] = set()
         self._made = self._due = 0
         self._next_placeholder = _FIRST_PLACEHOLDER
@@ -80,6 +89,7 @@ class _Census:
         for key, (array, _) in list(self._arrays.items()):
             if key not in live or array() is None:
                 self._forget(key)
+        self._parts.clear()
         found = 0
         for key in [*placeholders, *(key for key in live if key not in self._arrays)]:
             try:
@@ -119,54 +129,64 @@ class _Census:
         self._users[address] += 1
         self._arrays[id(array)][1].append(address)
 
+    def _parts_of(self, array: Any) -> list[_Part]:
+        """Many arrays are laid out alike, and a size takes long to work out."""
+        layout = array.shape, array.dtype, array.sharding
+        parts = self._parts.get(layout)
+        if parts is None:
+            parts = self._parts[layout] = _list_parts(array)
+        return parts
+
     def _add(self, array: Any) -> bool:
         """Whether it has memory that is new."""
-        is_ready, shards = array.is_ready(), _shards(array)
+        is_ready, parts = array.is_ready(), self._parts_of(array)
         # Only a real address shows whether hooks count the device's arrays already.
-        if not is_ready and any(_number(device) not in self._devices for _, device in shards):
+        if not is_ready and not self._devices.issuperset([part.number for part in parts]):
             return False
         self._arrays[id(array)] = weakref.ref(array), []
+        shards = _shards(array) if is_ready else ()
         is_new = False
-        for shard, device in shards:
-            address = shard.unsafe_buffer_pointer() if is_ready else self._next_placeholder
+        for shard, size, device, number in parts:
+            address = shards[shard].unsafe_buffer_pointer() if is_ready else self._next_placeholder
             if address not in self._users:
-                site = self._site(array.traceback, _number(device))
-                if not _gpuleak.census_found(address, shard.nbytes, site):
+                if not _gpuleak.census_found(address, size, self._site(array.traceback, number)):
                     continue
                 is_new = True
-                self._note_device(device)
+                if number not in self._devices:
+                    self._note_device(device, number)
             if is_ready:
                 self._use(array, address)
             else:
                 placeholders.setdefault(id(array), []).append(address)
-                self._next_placeholder += shard.nbytes
+                self._next_placeholder += size
         return is_new
 
     def _settle(self, array: Any) -> None:
         if not array.is_ready():
             return
-        addresses = [shard.unsafe_buffer_pointer() for shard, _ in _shards(array)]
+        shards = _shards(array)
+        addresses = [shards[part.shard].unsafe_buffer_pointer() for part in self._parts_of(array)]
         for placeholder, address in zip(placeholders.pop(id(array)), addresses, strict=True):
             is_shared = address in self._users
             if _gpuleak.census_moved(placeholder, 0 if is_shared else address) or is_shared:
                 self._use(array, address)
 
     def _site(self, traceback: Any, device: int) -> int:
-        if (traceback, device) not in self._sites:
+        site = self._sites.get((traceback, device))
+        if site is None:
             frames = [
                 (os.fsencode(f.file_name), f.function_name.rpartition(".")[2], max(f.line_num, 0))
                 for f in (traceback.frames if traceback else ())
             ]
-            self._sites[traceback, device] = _gpuleak.census_site(device, frames)
-            search.arena_sites.add(self._sites[traceback, device])
-        return self._sites[traceback, device]
+            site = self._sites[traceback, device] = _gpuleak.census_site(device, frames)
+            search.arena_sites.add(site)
+        return site
 
-    def _note_device(self, device: Any) -> None:
+    def _note_device(self, device: Any, number: int) -> None:
         """The arena is full long before the GPU is, which the forecast must know."""
-        if (number := _number(device)) not in self._devices:
-            self._devices.add(number)
-            if limit := (device.memory_stats() or {}).get("bytes_limit"):
-                _gpuleak.note_limit(number, limit)
+        self._devices.add(number)
+        if limit := (device.memory_stats() or {}).get("bytes_limit"):
+            _gpuleak.note_limit(number, limit)
 
 
 def _adapt(_: Any) -> None:
