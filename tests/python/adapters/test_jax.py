@@ -70,7 +70,8 @@ def test_what_runs_keep_is_counted_once_and_named(sweep, memory):
     assert "Could not" not in outcome.stderr and "pins_bytes" not in finished
     assert finished["memory"] == memory and parts["also_held_by"] == []
     assert SWEEP.splitlines()[finished["allocated_at"][0]["line"]].endswith("# allocates")
-    assert "jax.device_get()" in finished["advice"] and ".cpu()" not in finished["advice"]
+    assert ("jax.device_get()" in finished["advice"]) == (memory == "device")
+    assert ".cpu()" not in finished["advice"]
 
 
 def test_growth_in_a_plain_loop_is_found(sweep, memory):
