@@ -39,6 +39,11 @@ static void advise_finding(report_finding *finding, arena *kept) {
         return;
     }
     adopt(finding, chosen);
+    if (finding->memory == MEMORY_PINNED && finding->verdict == VERDICT_LEAK)
+        finding->advice = arena_format(kept,
+                                       "%s\nA copy to the host with non_blocking=True is pinned "
+                                       "too. One from a plain .cpu() is not.",
+                                       finding->advice);
 }
 
 // Whether `whole` has all the lines of `part`, in their order.

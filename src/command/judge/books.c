@@ -33,6 +33,7 @@ static void note_objects(process *one, gauge *device, books_entry *entry) {
 }
 
 void books_note(process *one, gauge *device, const books_record *told) {
+    device->uuid = *told->uuid ? told->uuid : device->uuid;
     books_entry entry = {.told = *told, .runs_begun = process_run_count(one)};
     note_objects(one, device, &entry);
     ARRAY_EACH (total, one->gauges) {

@@ -33,7 +33,7 @@
     R(out_of_memory, F(integer, device) F(integer, total) F(integer, free) F(integer, time_us) \
                      F(integer, run) F(integer, requested) F(integer, site)) \
     R(books, F(integer, device) F(integer, time_us) F(optional, driver) F(integer, accounted) \
-             F(integer, rounding) F(integer, in_pools) F(integer, sites) F(flag, asked)) \
+             F(text, uuid) F(integer, rounding) F(integer, in_pools) F(integer, sites) F(flag, asked)) \
     R(limit, F(integer, device) F(integer, bytes)) \
     R(question, F(integer, time_us)) \
     R(answer, F(integer, time_us) F(flag, searched) F(text, problem)) \

@@ -35,8 +35,6 @@ site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool);
 
 bool driver_has_used_pools(void);
 
-enum { UUID_TEXT_SIZE = sizeof "GPU-01234567-0123-0123-0123-0123456789ab" };
-
 // As NVML spells it. NULL if the driver does not give it.
 const char *driver_uuid(int device, char out[UUID_TEXT_SIZE]);
 

@@ -122,8 +122,8 @@ static void add_if_own(pid_t pid, int64_t bytes, void *context) {
 }
 
 // Negative unless NVML has just one figure under this pid.
-static int64_t ask_nvml(int device) {
-    char uuid[UUID_TEXT_SIZE];
+static int64_t ask_nvml(int device, char uuid[UUID_TEXT_SIZE]) {
+    *uuid = 0;
     own_entries own = {0};
     if (state == NVML_OPEN && !handles[device] && driver_uuid(device, uuid))
         nvml.handle_by_uuid(uuid, &handles[device]);
@@ -148,7 +148,7 @@ bool figures_of(int device, device_figures *figures) {
     bool relaxed = ASK(cuThreadExchangeStreamCaptureMode, &mode) == CUDA_SUCCESS;
     account(device, figures);
     int64_t before = figures->accounted;
-    figures->driver = ask_nvml(device);
+    figures->driver = ask_nvml(device, figures->uuid);
     if (figures->driver >= 0)
         account(device, figures);
     if (relaxed)

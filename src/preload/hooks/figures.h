@@ -11,6 +11,7 @@ typedef struct {
     int64_t accounted; // By allocations, as the driver rounds them, and by its own pools' cache.
     int64_t rounding;  // What that added.
     int64_t in_pools;  // The part of the cache that is in pools that the program made.
+    char uuid[UUID_TEXT_SIZE]; // Empty once NVML knows the device.
 } device_figures;
 
 // Opens NVML, if the program has started CUDA. It loads a library, so it is not for hooks on

@@ -51,10 +51,10 @@ static bool has_grown_notably(const books_record *books) {
 }
 
 static bool put_books(int device, device_figures figures, bool asked) {
-    const record *entry =
-        RECORD(books, .device = device, .time_us = clock_microseconds(), .driver = figures.driver,
-               .accounted = figures.accounted, .rounding = figures.rounding,
-               .in_pools = figures.in_pools, .sites = sites_count(), .asked = asked);
+    const record *entry = RECORD(
+        books, .device = device, .time_us = clock_microseconds(), .driver = figures.driver,
+        .accounted = figures.accounted, .rounding = figures.rounding, .in_pools = figures.in_pools,
+        .sites = sites_count(), .asked = asked, .uuid = *figures.uuid ? figures.uuid : NULL);
     if (!state_lock_at_exit())
         return false;
     if (!runs_are_finished() && snapshot_take()) {

@@ -6,6 +6,8 @@
 
 #include "ledger/sites.h"
 
+enum { UUID_TEXT_SIZE = sizeof "GPU-01234567-0123-0123-0123-0123456789ab" };
+
 typedef struct {
     int64_t total;
     int64_t free;

@@ -5,6 +5,7 @@ import textwrap
 
 import pytest
 
+from support.remedies import check_remedy
 from support.stand_in import MIB
 
 pytestmark = pytest.mark.usefixtures("stand_in")
@@ -109,8 +110,6 @@ def test_a_family_of_hooks_that_is_switched_off(sweep):
         "unseen(8)",
         "unseen(300 if i == 3 else 0)",
         "check(cuda.stand_in_give_back(unseen(64 * i)))",
-        "check(cuda.cuMemPoolDestroy(filled_pool(64)))",
-        "check(cuda.cuModuleUnload(make('cuModuleLoadData', b'67108864')))",
         "fill(pool, 64 * (i + 1))",
         "capture(lambda: alloc(64, 'cuMemAllocAsync', stream))",
     ],
@@ -135,15 +134,21 @@ def test_two_runs_that_rise_are_not_a_pass(sweep):
 
 
 @pytest.mark.parametrize(
-    ("body", "name"),
+    ("body", "name", "destroy"),
     [
-        ("make('cuModuleLoadData', b'67108864')", "CUDA modules"),
-        ("filled_pool(64)", "CUDA memory pools"),
-        ("for _ in range(117): make('cuStreamCreate', 1)", "CUDA streams"),
+        ("made = [make('cuModuleLoadData', b'67108864')]", "CUDA modules", "cuModuleUnload"),
+        ("made = [filled_pool(64)]", "CUDA memory pools", "cuMemPoolDestroy"),
+        (
+            "made = [make('cuStreamCreate', 1) for _ in range(117)]",
+            "CUDA streams",
+            "cuStreamDestroy_v2",
+        ),
     ],
 )
-def test_objects_name_their_line(sweep, body, name):
-    outcome = in_runs(sweep, body)
+def test_objects_name_their_line(sweep, body, name, destroy):
+    repaired = in_runs(sweep, f"{body}\nprint(len(made))\nlist(map(cuda.{destroy}, made))")
+    outcome = in_runs(sweep, f"{body}\nprint(len(made))")
+    check_remedy("Streams, modules", outcome, repaired)
     (leak,) = outcome.findings("leak")
     assert leak["held_by"] == ["native", name] and body in lines_of(outcome, leak)
     assert leak["bytes_per_run"] == pytest.approx(64 * MIB, rel=0.02)

@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+from support.remedies import check_remedy
 from support.stand_in import MIB
 
 pytestmark = pytest.mark.gpu
@@ -31,8 +32,9 @@ def captured(pool=None):
     with torch.no_grad():
         net(x)
         with torch.cuda.graph(graph, pool=pool):
-            net(x).sum()
+            total = net(x).sum()
     graph.replay()
+    print("result", total.item())
     return graph
 
 def compiled(i):
@@ -45,8 +47,10 @@ def compiled(i):
 
 def transform(i):
     for n in range(10):
-        torch.fft.fft(torch.ones(1_000_003 + 2 * (10 * i + n), device="cuda", dtype=torch.cfloat))
+        x = torch.ones(1_000_003 + 2 * (10 * i + n), device="cuda", dtype=torch.cfloat)
+        print("result", torch.fft.fft(x)[0].item())
 
+torch.manual_seed(0)
 kept = []
 {before}
 
@@ -60,7 +64,7 @@ for i in range({runs}):
         gc.collect()
         torch.cuda.empty_cache()
         figures.append(shown())
-print(*figures)
+print("figures", *figures)
 """
 
 
@@ -74,7 +78,7 @@ def in_runs(sweep, *arguments, **keywords):
 
 
 def assert_agrees(outcome):
-    figures = [int(word) * MIB for word in outcome.stdout.split()]
+    figures = [int(word) * MIB for word in outcome.stdout.partition("figures")[2].split()]
     per_run = (figures[-1] - figures[0]) / (len(figures) - 1)
     # What was held after the first run is left out on both sides.
     timelines = [dict(leak["timeline"]) for leak in outcome.findings("leak")]
@@ -91,34 +95,36 @@ IN_A_POOL = """
 """
 
 
-@pytest.mark.parametrize(
-    ("body", "says"),
-    [
-        ("kept.append(captured())", "graph_pool_handle"),
-        (IN_A_POOL, "`kept`"),
-        ("compiled(i)", "torch._dynamo.reset()"),
-        ("transform(i)", "cufft_plan_cache.max_size = 16"),
-    ],
-    ids=["graphs", "MemPool", "compile", "plans"],
-)
-def test_reserve_that_cannot_be_given_back(sweep, body, says):
-    outcome = in_runs(sweep, body)
+def test_kept_graphs_hold_their_pools(sweep):
+    outcome = in_runs(sweep, "kept.append(captured())")
     assert_agrees(outcome)
-    assert says in outcome.findings("leak")[0]["advice"]
+    assert "graph_pool_handle" in outcome.findings("leak")[0]["advice"]
+    shared = in_runs(sweep, "kept.append(captured(pool))", "pool = torch.cuda.graph_pool_handle()")
+    for repaired in (shared, in_runs(sweep, "captured()")):
+        check_remedy("Private pools", outcome, repaired, output="result .*")
 
 
-@pytest.mark.parametrize(
-    ("body", "before"),
-    [
-        ("kept.append(captured(pool))", "pool = torch.cuda.graph_pool_handle()"),
-        ("captured()", ""),
-        ("torch._dynamo.reset(); compiled(i)", ""),
-        ("transform(i)", "torch.backends.cuda.cufft_plan_cache.max_size = 16"),
-    ],
-    ids=["shared pool", "dropped graphs", "reset", "few plans"],
-)
-def test_its_advice_ends_it(sweep, body, before):
-    assert in_runs(sweep, body, before).exit_code == 0
+def test_kept_mem_pools(sweep):
+    outcome = in_runs(sweep, IN_A_POOL)
+    assert_agrees(outcome)
+    assert "`kept`" in outcome.findings("leak")[0]["advice"]
+
+
+def test_compiled_graphs(sweep):
+    outcome = in_runs(sweep, "compiled(i)")
+    assert_agrees(outcome)
+    assert "torch._dynamo.reset()" in outcome.findings("leak")[0]["advice"]
+
+
+def test_no_alarm_for_compiled_graphs_with_a_reset(sweep):
+    assert in_runs(sweep, "torch._dynamo.reset(); compiled(i)").exit_code == 0
+
+
+def test_plans(sweep):
+    outcome = in_runs(sweep, "transform(i)")
+    assert_agrees(outcome)
+    line = outcome.findings("leak")[0]["advice"].splitlines()[-1]
+    check_remedy("cuFFT plans", outcome, in_runs(sweep, "transform(i)", line), output="result .*")
 
 
 def test_graphs_that_pile_up_with_no_runs(sweep):
@@ -138,8 +144,12 @@ def test_a_library_opened_with_deepbind(sweep):
 
 @pytest.mark.parametrize("hint", [["--run-function", "train"], []], ids=["runs", "no runs"])
 def test_pinned_tensors_have_holders(sweep, hint):
-    body = "kept.append(torch.ones(1 << 20, device='cuda').to('cpu', non_blocking=True))"
-    outcome = sweep(source(body, runs=40, tidy=False), "--fail-on-leak", *hint)
+    body = "kept.append(torch.ones(1 << 20, device='cuda').{})\nprint('result', len(kept))"
+    outcome, repaired = (
+        sweep(source(body.format(copy), runs=40, tidy=False), "--fail-on-leak", *hint)
+        for copy in ("to('cpu', non_blocking=True)", "cpu()")
+    )
+    check_remedy("Pinned tensors", outcome, repaired)
     (leak,) = outcome.findings("leak")
     assert leak["memory"] == "pinned" and "kept" in "".join(leak["held_by"])
     assert leak["bytes"] == pytest.approx(160 * MIB, rel=0.1)
@@ -161,7 +171,7 @@ def test_small_tensors_pin_segments(sweep):
     """)
     (event,) = outcome.report["out_of_memory"]
     assert event["holders"][0]["pins_bytes"] == 512 * MIB
-    assert "16 MiB in `__main__.notes" in event["advice"]
+    assert "16 MiB in `__main__.notes[*]` pins 512 MiB" in event["advice"]
 
 
 ARCHITECTURES = """

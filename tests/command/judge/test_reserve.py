@@ -65,7 +65,7 @@ def run(sweep, body, *, times=6, hint=("--run-function", "train"), ending=""):
 def test_pinned_blocks_with_a_holder_leak(sweep, ending):
     (leak,) = run(sweep, "kept.append(Pinned(8))", ending=ending).findings("leak")
     assert (leak["memory"], leak["bytes_per_run"]) == ("pinned", 8 * MIB)
-    assert leak["held_by"][0] == "__main__.kept"
+    assert leak["held_by"][0] == "__main__.kept" and "non_blocking" in leak["advice"]
 
 
 def test_the_same_with_no_runs(sweep):

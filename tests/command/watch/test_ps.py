@@ -120,6 +120,6 @@ def test_a_report_numbers_gpus_as_nvidia_smi_does_where_it_can_ask(sweep, listin
     """
     outcome = sweep(source, env={"STAND_IN_NVML": listing})
     final = outcome.stderr.partition("gpuleak: FAIL")[2]
-    assert set(re.findall(r"GPU\s+(\d)\b", final)) == {shown}
+    assert set(re.findall(r"GPU\s+(\d)\b(?!, 32 MiB: CUDA itself)", final)) == {shown}
     assert outcome.findings("leak")[0]["device"] == 1
     assert outcome.report["out_of_memory"][0]["device"] == 1
