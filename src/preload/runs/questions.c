@@ -116,7 +116,9 @@ bool questions_are_waiting(void) {
 }
 
 uint64_t questions_begin_answer(void) {
-    return own_box->searching = own_box->heard;
+    uint64_t question = own_box->heard;
+    own_box->searching = question;
+    return question;
 }
 
 void questions_end_answer(uint64_t question, const char *problem) {

@@ -169,6 +169,36 @@ def test_being_asked_changes_no_verdict(start, background, where):
     assert not any(run["carried_bytes"] or run["outlived"] for run in report["runs"])
 
 
+def test_a_fork_waits_for_the_first_answer_to_import_its_code(start):
+    source = """
+        threading.Thread(target=time.sleep, args=[600], daemon=True).start()
+        serve(1)
+        for name in [name for name in sys.modules if name.startswith("gpuleak._holders")]:
+            del sys.modules[name]
+        del gpuleak._holders
+        importing = threading.Event()
+        class Slow:
+            def find_spec(self, name, *_):
+                if name == "gpuleak._holders.results":
+                    importing.set()
+                    time.sleep(0.3)
+        sys.meta_path.insert(0, Slow())
+        print(flush=True)
+        importing.wait()
+        if os.fork() == 0:
+            import signal
+            signal.alarm(10)
+            from gpuleak._holders import find_holders
+            os._exit(0)
+        print(os.wait()[1], flush=True)
+        sys.stdin.read()
+        """
+    job = start(source)
+    job.stdout.readline()
+    why(job.pid)
+    assert job.stdout.readline() == "0\n"
+
+
 def test_forked_workers_are_asked_through_their_parent(start):
     source = """
         for requests in (2, 6):

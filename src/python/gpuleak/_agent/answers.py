@@ -19,7 +19,8 @@ def _write_holders() -> str:
     largest = [
         (holder.blocks, search.fields_of(holder)) for holder in found.holders[:_MOST_HOLDERS]
     ]
-    for indexes, fields in [*largest, (found.unexplained, {"unexplained": True})]:
+    largest.append((found.unexplained, {"unexplained": True}))
+    for indexes, fields in largest:
         # Which run made a block is of no interest here, and would multiply the rows.
         blocks = ((*live[index][:2], 0, live[index][3]) for index in indexes)
         for holder in search.holder_records(blocks, fields):
@@ -42,8 +43,7 @@ def _answer() -> None:
 
 def answer() -> None:
     """Call at a safe point, with no backward pass under way."""
-    from gpuleak import _holders  # noqa: F401  # Now, as the paused thread may be importing.
-
+    search.load()  # Now, as the paused thread may be importing.
     _gpuleak.pause_main_thread(True)
     try:
         if not search.is_under_way():

@@ -54,6 +54,7 @@ def _between_backward_passes(work: Callable[[], None]) -> None:
 
 
 def _search_for_growth() -> None:
+    search.load()
     scopes.run_checks()
     search.search_now(search.Scope.LASTING)
 

@@ -1,9 +1,11 @@
 """Runs the search for holders when the library says that one is due, and journals what it finds."""
 
 import enum
+import os
 import struct
 import sys
 import time
+from _thread import allocate_lock
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -37,6 +39,18 @@ class Scope(enum.IntEnum):
     EVERYTHING = 3
     NOTHING = 4
     RESERVE = 5
+
+
+# A child that was forked while another thread imported a module would wait for that for ever.
+_loading = allocate_lock()
+os.register_at_fork(
+    before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+)
+
+
+def load() -> None:
+    with _loading:
+        from gpuleak import _holders  # noqa: F401
 
 
 def is_under_way() -> bool:
