@@ -29,7 +29,23 @@ void advice_without_verdict(report_finding *holder) {
         adopt(holder, chosen);
 }
 
+// The largest piece's remedies serve for all, if all are garbage or are stored by one statement.
+static remedy_list shared_remedies(const report_finding *finding) {
+    const remedy_list *largest = finding->remedies_of_pieces.items;
+    const remedy *first = remedy_for(*largest, "any");
+    ARRAY_EACH (piece, finding->remedies_of_pieces) {
+        const remedy *own = remedy_for(*piece, "any");
+        bool is_same = first && own && own->line && own->line == first->line &&
+                       strcmp(own->file, first->file) == 0;
+        if (!is_same && !finding->gc_helps)
+            return (remedy_list){0};
+    }
+    return *largest;
+}
+
 static void advise_finding(report_finding *finding, arena *kept) {
+    if (finding->remedies_of_pieces.count)
+        finding->remedies = shared_remedies(finding);
     bool grows = finding->verdict == VERDICT_LEAK && finding->within_run;
     const remedy *chosen =
         remedy_for(finding->remedies, grows ? "growth" : verdict_name(finding->verdict));

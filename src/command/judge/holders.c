@@ -151,27 +151,14 @@ static size_t count_aliases(const cause *subject) {
     return count;
 }
 
-// Then one remedy serves for all of them.
-static bool pieces_share_statement(const cause *subject) {
-    const remedy *first = NULL;
-    ARRAY_EACH (piece, subject->pieces) {
-        remedy_list remedies = piece->keeper ? piece->keeper->remedies : (remedy_list){0};
-        const remedy *general = remedies.count ? &remedies.items[remedies.count - 1] : NULL;
-        first = first ? first : general;
-        if (!general || !general->line || general->line != first->line ||
-            strcmp(general->file, first->file) != 0)
-            return false;
-    }
-    return true;
-}
-
 // Each piece that was large enough to be a finding by itself may have been suppressed as one.
 static void add_pieces(report_finding *finding, sweep *all, const cause *subject) {
     finding->gc_helps = cause_is_garbage(subject);
-    if (subject->keeper && (finding->gc_helps || pieces_share_statement(subject)))
-        finding->remedies = subject->keeper->remedies;
+    LIST_RESERVE(all->kept, finding->remedies_of_pieces, subject->pieces.count);
     LIST_RESERVE(all->kept, finding->also_held_by, NAMED_PIECES);
     ARRAY_EACH (piece, subject->pieces) {
+        LIST_ADD(finding->remedies_of_pieces) =
+            piece->keeper ? piece->keeper->remedies : (remedy_list){0};
         if (exceeds_tolerance(all, piece->bytes)) {
             LIST_ADD(finding->aliases) =
                 (report_alias){fingerprint_of(all, piece), path_of(all, piece)};

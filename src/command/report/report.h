@@ -206,6 +206,7 @@ typedef struct {
     // The judge hands on the holder's remedies, and advice_choose sets the rest from them. A
     // holder in a journal of the first release has no remedies, but its own `advice`.
     remedy_list remedies;
+    LIST(remedy_list) remedies_of_pieces; // Instead, where pieces were joined. Largest first.
     const char *advice;
     report_frame stored_at; // Its line is zero if it is not known.
     edit_list edits;

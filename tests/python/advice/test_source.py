@@ -4,6 +4,7 @@ A line that ends in `#>` is the storing one. A comment has the line after its ed
 """
 
 import json
+import re
 import textwrap
 
 from support.paths import PYTHON_FOLDER
@@ -29,6 +30,39 @@ CASES = {
         for _ in range(9):
             for k, v in {"loss": forward(), "rate": 0.1}.items():
                 log[k].append(v)  #> log[k].append(v.detach() if torch.is_tensor(v) else v)
+        """,
+    "a sum that may have stayed a number": """
+        total = 0
+        for count in range(9):
+            loss = 0
+            for _ in range(count):
+                loss += forward()
+            total += loss  #> total += loss.detach() if torch.is_tensor(loss) else loss
+        del loss
+        """,
+    "a function that may give a number": """
+        def score(count):
+            return forward() if count < 99 else 0.0
+        total = 0
+        for count in range(9):
+            total += score(count)  #> if torch.is_tensor(total):
+        """,
+    "a tensor whose items are assigned": """
+        losses = torch.zeros(9)
+        for at in range(9):
+            losses[at] = forward()  #> losses[at] = forward().detach()
+        """,
+    "a tensor that is added to in place": """
+        mean = torch.zeros(())
+        for _ in range(9):
+            mean.mul_(0.9).add_(forward())  #> mean.mul_(0.9).add_(forward().detach())
+        """,
+    "a state that is unpacked": """
+        def cell(state):
+            return forward(), state + forward()
+        state = 0
+        for _ in range(9):
+            output, state = cell(state)  #> state = state.detach()
         """,
     "a dict that is made elsewhere": """
         def step():
@@ -158,7 +192,7 @@ def test_the_line_and_the_edit(sweep):
     faults = []
     for name, (_, text, edits, place) in json.loads(outcome.stdout).items():
         stored, wanted = expected(texts[name].split("\n"))
-        given = {line: after.partition("  #")[0] for _, line, _, after, _ in edits}
+        given = {line: re.sub("  #.*", "", after) for _, line, _, after, _ in edits}
         fits = given.keys() == wanted.keys() and all(wanted[n] in given[n] for n in given)
         if not fits or (place and place[1]) != stored:
             faults.append(f"{names[name]}: {place}, {given}, {text}")

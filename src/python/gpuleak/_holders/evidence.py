@@ -19,6 +19,7 @@ from gpuleak._holders.known import recognise, recognise_object
 from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.names import GENERATORS, title_of
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
+from gpuleak._holders.readers import TORCH_TO_HOST
 from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.shapes import Shapes
 from gpuleak._holders.snapshot import UNREADABLE
@@ -93,7 +94,7 @@ class Evidence:
             target="array" if paths.sort(end) is Sort.ARRAY else _kind_of(self._thing(end)),
             function=self._function(hops[len(link.path) - 1 :]),
             waste="graph" if has_graph else "",
-            on_host=self._is_on_host(link.blocks),
+            to_host=self._to_host(link.blocks),
         )
 
     def full(self, links: list[Link], blocks: set[int], rivals: list[Link], frees: int) -> Case:
@@ -119,14 +120,15 @@ class Evidence:
             rivals=tuple(others),
         )
 
-    def _is_on_host(self, blocks: set[int]) -> bool:
+    def _to_host(self, blocks: set[int]) -> str:
         snapshot = self._snapshot
         largest = max(blocks, key=lambda block: snapshot.block(block).size, default=0)
         for owner in map(self._thing, snapshot.owners.get(largest, ())):
             if reader := snapshot.reader_of(owner):
                 with suppress(*UNREADABLE):
-                    return any(extent.device == "cpu" for extent in reader.extents(owner))
-        return False
+                    is_there = any(extent.device == "cpu" for extent in reader.extents(owner))
+                    return "" if is_there else reader.to_host
+        return TORCH_TO_HOST
 
     def _variables_before(self, link: Link) -> tuple[tuple[Route, bool], ...]:
         ends = [at for at, hop in enumerate(link.path[:-1], 1) if hop.step.kind in VARIABLES]

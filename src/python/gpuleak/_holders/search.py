@@ -26,7 +26,7 @@ from gpuleak._holders.links import find_links
 from gpuleak._holders.names import title_of, title_step
 from gpuleak._holders.native_holders import other_processes, owned_by
 from gpuleak._holders.paths import Cycle, Link, Path, Paths
-from gpuleak._holders.readers import TORCH_TO_HOST, active_readers
+from gpuleak._holders.readers import active_readers
 from gpuleak._holders.results import Alias, Block, Holder, NativeBlock, Search
 from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
@@ -228,25 +228,9 @@ class _Explainer:
             advice=self._advise(case, with_source=fully),
             aliases=self._aliases(cause, displaced, others),
         )
-        return self._fit_to_owner(holder, blocks)
-
-    def _fit_to_owner(self, holder: Holder, blocks: set[int]) -> Holder:
-        """Advice is written for PyTorch's tensors."""
-        snapshot = self._snapshot
         largest = max(blocks, key=lambda block: snapshot.block(block).size)
-        if largest in snapshot.inferred:
-            return owned_by(holder, snapshot.inferred[largest], snapshot.size_of(blocks))
-        reader = snapshot.reader_of(snapshot.thing(snapshot.owners[largest][0]))
-        if reader is None or reader.to_host == TORCH_TO_HOST:
-            return holder
-        advice = tuple(
-            remedy._replace(
-                text=remedy.text.replace(TORCH_TO_HOST, reader.to_host),
-                edits=() if any(TORCH_TO_HOST in e.after for e in remedy.edits) else remedy.edits,
-            )
-            for remedy in holder.advice
-        )
-        return replace(holder, advice=advice)
+        owner = snapshot.inferred.get(largest)
+        return owned_by(holder, owner, snapshot.size_of(blocks)) if owner else holder
 
     def _advise(self, case: Case, with_source: bool) -> Advice:
         try:

@@ -1,10 +1,11 @@
 """What to change, for each verdict that a holder may get. It reads a `Case`, never the heap.
 
     case       what the search knows of a holder, and what it gets back
-    remedies   the words for each kind of holder; `libraries` has those for links in a library
+    remedies   the words for each kind of holder; `libraries` has those for links in a library,
+               and `native` those for holders that are inferred
     program    the user's source files, parsed on demand; `cells` joins a notebook's into one
     stores     the statements that make a link
-    tensors    edits that store less; `gradients` says whether that is safe
+    tensors    edits that store less; `gradients` and `values` say whether that is safe
     lifetimes  edits that free memory sooner
     edits      insertions into source, and the whole lines that they give
 

@@ -82,7 +82,7 @@ class Case:
     stack: tuple[tuple[str, int], ...] = ()  # Where most of it was allocated, innermost first.
     is_pools: bool = False  # Most of it is the private pools of CUDA graphs or MemPools.
     has_gradients: bool = False  # Anywhere in the process, now or in an earlier backward pass.
-    on_host: bool = False  # The memory is the CPU's.
+    to_host: str = ""  # The call that copies it to the host. Empty if it is there already.
     frees_all: bool = False  # Cutting the link is known to free all of it.
     rivals: "tuple[Case, ...]" = ()  # Other holders of more than a trifle.
     is_lasting: bool = True  # Of a rival: it has more than the latest few runs' memory.

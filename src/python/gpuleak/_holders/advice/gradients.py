@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable
 
 from gpuleak._holders.advice.program import Function, Program, is_written, name_of
-from gpuleak._holders.advice.stores import ADDS_MANY, ADDS_ONE, is_number
+from gpuleak._holders.advice.stores import ADDS_MANY, ADDS_ONE, is_in_place, is_number
 
 _DIFFERENTIATES = re.compile(r"(?i)backward|grad|jacobian|hessian|[vj][jv]p$|minimize|_hook$")
 _TRAINS = re.compile(
@@ -102,8 +102,9 @@ def _passed(program: Program, call: ast.Call, node: ast.AST) -> list[ast.AST] | 
         return None
     found: list[ast.AST] = [] if name in _RETURN_NOTHING else [call]
     callees = program.callees(call)
-    is_in_place = name.endswith("_") and not name.endswith("__")
-    if isinstance(call.func, ast.Attribute) and (name in (*ADDS_ONE, *ADDS_MANY) or is_in_place):
+    if isinstance(call.func, ast.Attribute) and (
+        name in (*ADDS_ONE, *ADDS_MANY) or is_in_place(name)
+    ):
         found += _readers(program, call.func.value)
     elif not callees and isinstance(program.parent(call), ast.Expr):
         # A library's call that is made only for its effect may be a step of learning.

@@ -162,7 +162,7 @@ def _torchmetrics(subject: Subject) -> list[Remedy]:
     name = _receiver(subject, None, "torchmetrics.")
     call = subject.made_by("update", on=name.rpartition(".")[2]) if name else None
     name = _receiver(subject, call, "torchmetrics.")
-    whole = "suppress the finding" if subject.case.on_host else "make it with compute_on_cpu=True"
+    whole = "make it with compute_on_cpu=True" if subject.case.to_host else "suppress the finding"
     text = _calling(
         "A torchmetrics metric keeps every batch until it is reset. If one result is to cover them "
         f"all, {whole}. Otherwise, after each compute(), call",

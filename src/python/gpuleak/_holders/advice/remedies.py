@@ -26,7 +26,7 @@ _REGISTERS_HOOK = (
     *("register_module_forward_hook", "register_module_forward_pre_hook", "register_hook"),
     *("register_backward_hook", "register_prehook", "register_post_accumulate_grad_hook"),
 )
-_KEPT = "Nothing to change if later work uses it, or if there is room for it."
+KEPT = "Nothing to change if later work uses it, or if there is room for it."
 _MOST_REMEMBERED = 256
 
 # Later searches mostly meet the same holders again.
@@ -61,7 +61,7 @@ def _work_out(program: Program, case: Case) -> Advice:
     if _piles_up(subject):
         remedies.insert(0, remedies[-1]._replace(when=When.FULL, edits=()))
     is_unwanted = case.cycle or case.is_exception
-    kept = remedies[-1].text if is_unwanted and not remedies[-1].edits else _KEPT
+    kept = remedies[-1].text if is_unwanted and not remedies[-1].edits else KEPT
     return (Remedy(When.KEPT, kept, (), subject.stored_at), *remedies)
 
 
@@ -81,7 +81,8 @@ def _first_that_applies(subject: Subject) -> list[Remedy]:
 
 def _needs_own_remedy(rival: Subject, subject: Subject) -> bool:
     only_follows = subject.carrying and not rival.carrying and not tensors.gathers(rival.case)
-    return rival.name != subject.name and not only_follows
+    is_beyond = rival.case.path[: len(subject.case.path)] == subject.case.path
+    return rival.name != subject.name and not only_follows and not is_beyond
 
 
 def _with_rivals(subject: Subject, remedy: Remedy) -> Remedy:
@@ -281,7 +282,7 @@ def _hook(subject: Subject) -> str | None:
     return (
         f"{_named('hook', subject)} keeps what it refers to until it is removed. Registering it "
         "returns a handle: call that handle's remove() once the hook has done its work."
-    )
+    ) + " So it is with each other hook of the same object." * (subject.case.target == "method")
 
 
 def _thread(subject: Subject) -> str | None:
@@ -407,9 +408,9 @@ def _storing_less(subject: Subject, text: str, found: tuple[Edit, ...]) -> list[
     if len(found) == 1 and "\n" not in found[0].after:
         text = f"{text.removesuffix('.')}:\n    {found[0].after.strip()}"
     how = (
-        "Keep only those that are read later."
-        if subject.case.on_host
-        else "If they are only read later, also move them to the host, with .cpu()."
+        f"If they are only read later, also move them to the host, with {subject.case.to_host}."
+        if subject.case.to_host
+        else "Keep only those that are read later."
     )
     return _unless_needed(subject, f"{text}\nThe values themselves still add up. {how}")
 
@@ -435,7 +436,7 @@ def _default_argument(subject: Subject) -> str | None:
 def _queue(subject: Subject) -> str | None:
     if not subject.passes(r"queue\.Queue\.queue$|_queue\.SimpleQueue\[\*\]$"):
         return None
-    smaller = "numbers" if subject.case.on_host else "numbers or copies on the host"
+    smaller = "numbers or copies on the host" if subject.case.to_host else "numbers"
     return (
         f"Items wait in `{subject.name}`, and each keeps its memory until it is taken out. Put in "
         f"{smaller}, or have its reader keep up."
@@ -453,23 +454,25 @@ def _collection(subject: Subject) -> list[Remedy] | None:
         "function": "A function keeps the variables that it uses. ",
     }.get(case.target, "")
     text += "Store only what is read later: " + (
-        "a number, or a checkpoint's path."
-        if case.on_host
-        else "a number, a checkpoint's path, or a copy on the host, from .cpu()."
+        f"a number, a checkpoint's path, or a copy on the host, from {case.to_host}."
+        if case.to_host
+        else "a number, or a checkpoint's path."
     )
+    if "builtins.dict" in case.growing[-1].classes:
+        text += " Or take each entry out once it has served."
     return _unless_needed(subject, libraries.lightning_outputs(subject) or text)
 
 
 def _unless_needed(subject: Subject, text: str) -> list[Remedy]:
-    place = "in memory" if subject.case.on_host else "on the GPU"
+    place = "on the GPU" if subject.case.to_host else "in memory"
     gated = f"{text} If all of it has to stay {place}, suppress the finding."
     return [Remedy(When.LEAK, gated), Remedy(When.GROWTH, gated), Remedy(When.ANY, text)]
 
 
 def _variable(subject: Subject) -> list[Remedy]:
     grows = f"What `{subject.name}` holds gets larger and larger. " + (
-        "Gather it on the host, with .cpu(), or keep only its latest part."
-        if subject.case.target == "array" and not subject.case.on_host
+        f"Gather it on the host, with {subject.case.to_host}, or keep only its latest part."
+        if subject.case.target == "array" and subject.case.to_host
         else "Have it keep only what is read later."
     )
     late = (

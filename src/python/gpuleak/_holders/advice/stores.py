@@ -6,7 +6,7 @@ import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuleak._holders.advice.case import VARIABLES, Place, Route
+from gpuleak._holders.advice.case import VARIABLES, Case, Place, Route
 from gpuleak._holders.advice.program import (
     Function,
     Program,
@@ -43,11 +43,13 @@ class Store(NamedTuple):
     fit: Fit
     is_many: bool = False  # The value is a collection of what is stored.
     written: ast.expr | None = None  # What is assigned to, if that makes the link by itself.
+    is_in_place: bool = False  # It writes into the tensor that the link holds.
 
 
 class Stores(NamedTuple):
     found: tuple[Store, ...] = ()
     mentions: tuple[ast.expr, ...] = ()  # All that stands for the collection or variable.
+    ends: tuple[tuple[ast.expr, Fit], ...] = ()  # All that stands for what the link holds.
 
 
 def is_number(node: ast.AST) -> bool:
@@ -101,6 +103,36 @@ def find_stores(program: Program, route: Route) -> Stores:
     return _Follower(program, route).run(named[-1])
 
 
+def stores_of(program: Program, case: Case) -> Stores:
+    """With those that keep adding to a tensor's graph, as `losses[step] = loss` does."""
+    stores = find_stores(program, case.growing)
+    if case.waste != "graph" or case.target != "array":
+        return stores
+    writes = [store for end in stores.ends for store in _writes_into(program, *end)]
+    gathering = carrying(program, Stores((*stores.found, *writes)))
+    return stores._replace(found=(*stores.found, *(s for s in gathering if s.is_in_place)))
+
+
+def _writes_into(program: Program, tensor: ast.expr, fit: Fit) -> Iterator[Store]:
+    node, above = tensor, program.parent(tensor)
+    if isinstance(above, ast.Subscript) and above.value is tensor and is_written(above):
+        value = assigned(program, above)
+        if not (value and is_number(value)):
+            yield Store(program.statement(above), tensor, value, fit, is_in_place=True)
+    while isinstance(above, ast.Attribute) and is_in_place(above.attr):
+        call = program.parent(above)
+        if not isinstance(call, ast.Call) or above.value is not node:
+            break
+        if not all(map(is_number, call.args)):
+            value = call.args[0] if len(call.args) == 1 else None
+            yield Store(call, tensor, value, fit, is_in_place=True)
+        node, above = call, program.parent(call)
+
+
+def is_in_place(method: str) -> bool:
+    return method.endswith("_") and not method.endswith("__")
+
+
 class _Follower:
     """An expression at depth N stands for what the first N places of the route lead to."""
 
@@ -128,7 +160,9 @@ class _Follower:
         found = [s for s in self._stores.values() if not (s.value and is_number(s.value))]
         found = [store for store in found if store.fit > Fit.GUESS] or found
         found.sort(key=lambda store: store.node.lineno)
-        return Stores(tuple(found), tuple(dict.fromkeys(node for node, _ in self._fits)))
+        ends = [(node, fit) for (node, at), fit in self._fits.items() if at == len(self._route)]
+        mentions = dict.fromkeys(node for node, _ in self._fits)
+        return Stores(tuple(found), tuple(mentions), tuple(ends))
 
     def _add(self, nodes: Sequence[ast.expr], depth: int, fit: Fit) -> None:
         for node in nodes:
@@ -267,7 +301,7 @@ def _additions(
 
 def reads_itself(store: Store) -> bool:
     if store.written is None or not isinstance(store.node, ast.Assign | ast.AugAssign):
-        return False
+        return store.is_in_place
     read = (ast.unparse(n) for n in ast.walk(store.node.value) if type(n) is type(store.written))
     return isinstance(store.node, ast.AugAssign) or ast.unparse(store.written) in read
 
@@ -280,7 +314,7 @@ def carrying(program: Program, stores: Stores) -> tuple[Store, ...]:
 
     def is_carried(store: Store) -> bool:
         loops, around = program.loops(store.node), list(program.within_scope(store.node))
-        target, scope = store.written, program.scope(store.node)
+        target, scope = store.written or store.target, program.scope(store.node)
         if not loops and isinstance(target, ast.Name) and program.variable(target).scope is scope:
             return False
         inside = around[: around.index(loops[0]) + 1] if loops else around

@@ -8,7 +8,7 @@ from typing import TypeVar
 from gpuleak._holders.advice import edits, lifetimes
 from gpuleak._holders.advice.case import VARIABLES, Case, Edit, Location, Route
 from gpuleak._holders.advice.program import Program, UnsureError, name_of
-from gpuleak._holders.advice.stores import Stores, carrying, find_stores, likeliest
+from gpuleak._holders.advice.stores import Stores, carrying, likeliest, stores_of
 from gpuleak._holders.paths import joined
 from gpuleak._holders.steps import Kind
 
@@ -20,7 +20,7 @@ class Subject:
         self.program = program
         self.case = case
         self.refusal: type[UnsureError] | None = None  # Why the last attempt gave nothing.
-        self.stores = self.ask(lambda p: find_stores(p, case.growing)) or Stores()
+        self.stores = self.ask(lambda p: stores_of(p, case)) or Stores()
         self.carrying = carrying(program, self.stores) if case.waste == "graph" else ()
         self.store = likeliest(program, Stores(self.carrying) if self.carrying else self.stores)
         self.stored_at: Location | None = None

@@ -15,10 +15,12 @@ from gpuleak._holders.advice.stores import (
     assigned,
     can_repeat,
     carrying,
-    find_stores,
+    is_in_place,
     is_number,
     returns,
+    stores_of,
 )
+from gpuleak._holders.advice.values import deciding_parameters, is_loop_variable, may_be_number
 
 _DEEPEST = 8
 _LONGEST_WRAPPED_LOOP = 20
@@ -51,13 +53,13 @@ def gathers(case: Case) -> bool:
 
 
 def _carrying(program: Program, case: Case) -> tuple[Store, ...]:
-    return carrying(program, find_stores(program, case.growing)) if case.waste == "graph" else ()
+    return carrying(program, stores_of(program, case)) if case.waste == "graph" else ()
 
 
 def _without_gradients(program: Program, case: Case) -> list[Insertion]:
     found = []
     stack = list(filter(None, on_stack(program, case)))
-    for store in _repeating(program, find_stores(program, case.growing).found):
+    for store in _repeating(program, stores_of(program, case).found):
         block = [*program.loops(store.node), program.scope(store.node)][0]
         # The graph must be made inside the block. A hook or a helper is only handed it.
         if not any(block in program.within_scope(statement) for statement in stack):
@@ -111,7 +113,7 @@ class _Rewriter:
 
     def run(self) -> list[Insertion]:
         program = self._program
-        stores = find_stores(program, self._case.growing)
+        stores = stores_of(program, self._case)
         if self._case.waste == "graph" and may_be_differentiated(program, stores.mentions):
             raise DifferentiatedError
         shape, is_uniform = _merged(list(self._case.shapes))
@@ -121,6 +123,12 @@ class _Rewriter:
         is_alike = len({ast.dump(store.value) for store in found if store.value}) <= 1
         for store in found:
             self._is_sure = is_uniform and is_alike and store.fit is Fit.EXACT
+            # As in `total.mul_(decay)`, whose argument need not be the tensor.
+            self._is_sure &= (
+                not store.is_in_place
+                or not isinstance(store.node, ast.Call)
+                or isinstance(store.value, ast.Call)
+            )
             try:
                 self._rewrite_store(store, shape, is_alone=is_uniform and len(found) == 1)
             except UnsureError:
@@ -146,10 +154,7 @@ class _Rewriter:
             sides = [s for s in (value.left, value.right) if not _is_target(store, s)]
             value = sides[0] if len(sides) == 1 else value
         program, function = self._program, self._program.scope(value)
-        deciding = _deciding_type(program, value)
-        if any(isinstance(each, ast.Constant) for each in deciding):
-            self._is_sure = False
-        parameters = [each for each in deciding if isinstance(each, ast.arg)]
+        parameters = deciding_parameters(program, value)
         if parameters and isinstance(function, Function):
             callers = program.callers(function)
             # Its other objects may be given numbers.
@@ -159,7 +164,7 @@ class _Rewriter:
                 self._is_sure = False
                 if is_alone and is_own:
                     argument = self._only_argument(function, parameters, callers)
-                    if argument and not _may_be_number(program, argument):
+                    if argument and not is_loop_variable(program, argument):
                         value, self._is_sure = argument, True
         self._rewrite(value, shape, _DEEPEST)
 
@@ -292,6 +297,7 @@ class _Rewriter:
             methods = methods.replace(f".{name_of(node.func)}()", "")
         if not methods:
             return
+        self._is_sure &= not may_be_number(self._program, node)
         if self._is_sure or _is_tensor(node):
             before, after = ("", methods) if isinstance(node, _ATOMS) else ("(", ")" + methods)
         elif isinstance(node, ast.Name):
@@ -309,42 +315,6 @@ class _Rewriter:
             raise UnsureError
         self._detached.append(node)
         self._insertions += edits.around(self._program, node, before, after)
-
-
-def _deciding_type(program: Program, value: ast.expr) -> list[ast.AST]:
-    """The parameters that its type depends on, and the numbers that its variables start as."""
-    found: list[ast.AST] = []
-    pending: list[ast.AST] = [value]
-    for node in pending:
-        following: Sequence[ast.AST | None] = ()
-        if isinstance(node, ast.arg):
-            found.append(node)
-        elif isinstance(
-            node, ast.BinOp | ast.UnaryOp | ast.IfExp | ast.Tuple | ast.List | ast.Dict
-        ):
-            following = list(ast.iter_child_nodes(node))
-        elif isinstance(node, ast.Subscript):
-            following = [node.value]
-        elif isinstance(node, ast.Name) and not program.class_of_self(node):
-            bindings = program.bindings(program.variable(node))
-            following = [b if isinstance(b, ast.arg) else assigned(program, b) for b in bindings]
-            if node is value:
-                found += [each for each in following if isinstance(each, ast.Constant)]
-        elif isinstance(node, ast.Attribute) and (owner := program.class_of_self(node.value)):
-            same = [n for n in program.attributes(node.attr) if owner in program.ancestors(n)]
-            following = [assigned(program, each) for each in same if is_written(each)]
-        pending += [each for each in following if each and each not in pending]
-    return found
-
-
-def _may_be_number(program: Program, value: ast.expr) -> bool:
-    """As a variable may that starts as one, or that goes through a dict of metrics."""
-    if not isinstance(value, ast.Name):
-        return False
-    statements = map(program.statement, program.bindings(program.variable(value)))
-    return any(isinstance(each, ast.For) for each in statements) or any(
-        isinstance(each, ast.Constant) for each in _deciding_type(program, value)
-    )
 
 
 def _methods(shape: Shape) -> str:
@@ -406,7 +376,7 @@ def _is_changed(
         if is_written(use) and depth > (0 if is_variable else 1):
             return True
         name = above.attr if isinstance(above, ast.Attribute) else ""
-        if name.endswith("_") and not name.endswith("__"):
+        if is_in_place(name):
             return True
         if also_as_collection and name in ("append", "extend", "update", "pop", "clear", "insert"):
             return True
