@@ -119,8 +119,7 @@ FULL = {
         pool = DeviceBuffer(700)
         _gpuleak.filling_pool(False)
         def trial():
-            model = DeviceBuffer(200)
-            DeviceBuffer(200)
+            DeviceBuffer(400)
         trial()
         """,
     # Each process has a stand-in of its own, but a fork's begins as full as its parent's.
