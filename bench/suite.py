@@ -3,6 +3,7 @@
 GPyTorch's are short and make many small tensors, so what a test and a tensor cost both show.
 """
 
+import math
 import os
 import subprocess
 import sys
@@ -18,9 +19,8 @@ from results import Row, compare_rounds
 RELEASES = {"gpytorch": "1.15.2", "linear_operator": "0.6.1"}
 FOLDERS = ("constraints", "distributions", "kernels", "likelihoods", "means", "mlls", "priors")
 # The library still uses this decorator, which recent releases of PyTorch have dropped.
-CONFTEST = (
-    "import torch\ntorch.jit.script = getattr(torch.jit, 'script', lambda function: function)\n"
-)
+CONFTEST = "import torch\ntorch.jit.script = getattr(torch.jit, 'script', lambda f: f)\n"
+PAIRS = 6
 
 
 def _sources(setting: Setting) -> list[Path]:
@@ -71,11 +71,8 @@ def rows(setting: Setting) -> Iterator[Row]:
     cores = sorted(os.sched_getaffinity(0))
     run(cores[0], "--collect-only")  # Writes the bytecode.
     with ThreadPoolExecutor(len(cores)) as pool:
-        pairs = [
-            p
-            for _ in range(1 if setting.quick else -(-8 // len(cores)))
-            for p in pool.map(pair, cores)
-        ]
+        rounds = range(math.ceil((2 if setting.quick else PAIRS) / len(cores)))
+        pairs = [result for _ in rounds for result in pool.map(pair, cores)]
     samples = {"bare": [p[0][0] for p in pairs], "--gpuleak": [p[1][0] for p in pairs]}
     outcomes = " or ".join(sorted({outcome for p in pairs for _, outcome in p}))
     yield from compare_rounds(f"GPyTorch's tests, {outcomes}", "s", samples)
