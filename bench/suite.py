@@ -69,7 +69,7 @@ def rows(setting: Setting) -> Iterator[Row]:
         return [run(core, *options) for options in [(), ("--gpuleak",)][::order]][::order]
 
     cores = sorted(os.sched_getaffinity(0))
-    run(cores[0], "--collect-only")  # Writes the bytecode.
+    run(cores[0], "--gpuleak")  # Writes the bytecode, and fills the file cache.
     with ThreadPoolExecutor(len(cores)) as pool:
         rounds = range(math.ceil((2 if setting.quick else PAIRS) / len(cores)))
         pairs = [result for _ in rounds for result in pool.map(pair, cores)]

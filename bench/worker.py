@@ -15,6 +15,7 @@ from typing import Any
 Workloads = dict[str, Callable[[], float]]
 TENSORS = 2000
 TOKENS = 3
+EARLIER_TENSORS = 1_000_000
 # On the CPU, models are so narrow that PyTorch's dispatch takes the time, as it does on a GPU.
 NARROW = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2, "vocab_size": 64}
 
@@ -113,6 +114,11 @@ def torch_workloads(device_name: str, stacks: str = "") -> Workloads:
         for _ in range(TENSORS):
             torch.empty(256, device=device)
         return (time.perf_counter() - began) / TENSORS
+
+    # Checkpoints grow rarer with the work done, so begin as a job that is under way.
+    for where, count in ((device, EARLIER_TENSORS), ("cpu", EARLIER_TENSORS // 10)):
+        for _ in range(count):
+            torch.empty(1, device=where)
 
     return {
         "tensor": lambda: tensors(0),

@@ -76,7 +76,7 @@ def _summary(report: Any) -> Iterator[str]:
 @_heap.uninterrupted
 def _outcome() -> tuple[str, list[str]]:
     try:
-        report = _read_report()
+        report = _heap.quietly(_read_report)  # Or parsing it sets off many collections.
         return report["result"], list(_summary(report))
     except (OSError, KeyError, ValueError) as error:
         return "unjudged", [f"Could not judge: there is no report ({error})."]

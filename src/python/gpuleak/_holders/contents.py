@@ -78,7 +78,7 @@ class Contents:
                     name = "" if name.endswith("Optimizer") else name  # Often only a wrapper.
                     inside[node] = self._models if sort is Sort.MODEL else self._optimizers, name
                     optimizers += [node] * (sort is Sort.OPTIMIZER)
-                elif self._is_optimizer_state(node):
+                elif sort is Sort.OTHER and self._is_optimizer_state(node):
                     inside[node] = self._optimizers, ""
         return optimizers
 
@@ -108,7 +108,7 @@ class Contents:
         take(ACTIVATIONS, rest & self._roles[SAVED], {})
         take(VIEWED, self.behind_small_views(rest), {})
         take("buffers and other tensors", self._models.keys() & rest, self._models)
-        take("tensors", {block for block in rest if self._is_read_by(TorchReader, block)}, {})
+        take("tensors", self._read_by(TorchReader, rest), {})
         take("private pools", self.private_pools(rest), {})
         take("arrays", set(rest), {})
         snapshot.check_time()
@@ -127,11 +127,11 @@ class Contents:
         return set(filter(self._is_behind_small_views, blocks))
 
     def private_pools(self, blocks: set[int]) -> set[int]:
-        return {block for block in blocks if self._is_read_by(PoolReader, block)}
+        return self._read_by(PoolReader, blocks)
 
-    def _is_read_by(self, reader: type[Reader], block: int) -> bool:
-        owner = self._snapshot.thing(self._snapshot.owners[block][0])
-        return isinstance(self._snapshot.reader_of(owner), reader)
+    def _read_by(self, kind: type[Reader], blocks: set[int]) -> set[int]:
+        readers = self._snapshot.block_readers
+        return {block for block in blocks if isinstance(readers.get(block), kind)}
 
     def _is_behind_small_views(self, block: int) -> bool:
         snapshot = self._snapshot

@@ -77,7 +77,7 @@ class _Round:
 
     def _identity(self, path: Path) -> tuple[str, ...]:
         root = self._thing(path[0].owner)
-        texts = tuple(hop.step.text for hop in path)
+        texts = tuple([hop.step.text for hop in path])
         if texts[0] == HOOK_TABLE:  # All such tables look alike, but their hooks do not.
             texts += (title_of(self._thing(path[-1].target)),)
         return (root.title, *texts) if type(root) is Root else texts
@@ -112,6 +112,9 @@ class _Round:
         pending: list[tuple[Path, int]] = [((), root)]
         for above, node in pending:
             for hop in self._folded(self._tree.hops(node)):
+                if hop.step is ITEM and self._tree.is_plain_array(hop.target):
+                    yield (*above, hop), False  # As below, but there may be millions.
+                    continue
                 path = self._extended(above, hop)
                 if self._identity(path) in self._earlier or len(path) >= _LONGEST_PATH:
                     yield path, False

@@ -48,6 +48,7 @@ class Snapshot:
         self.starts: list[int] = []  # The roots, with a zero after each tier.
         self.tiers: dict[int, Tier] = {}
         self.owners: dict[int, list[int]] = {}  # For a block's node, the nodes that point into it.
+        self.block_readers: dict[int, Reader] = {}  # Of each block's first owner, if it has one.
         self.inferred: dict[int, Owner] = {}  # By block, where no reader knows its owner.
         self.roles: dict[int, str] = {}  # Which nodes are weights, gradients or saved tensors.
         self.graph_heads: set[int] = set()  # The nodes that are some tensor's grad_fn.
@@ -240,6 +241,7 @@ class Snapshot:
                         continue
                     block = by_start[starts[at]]
                 self.owners.setdefault(block, []).append(node)
+                self.block_readers.setdefault(block, reader)
 
     def _infer_owners(self, native: Sequence[NativeBlock]) -> None:
         found = Owners(self.graph, self.check_time).find(native) if native else {}
@@ -249,18 +251,22 @@ class Snapshot:
                 self.owners[node] = [self.inferred[node].node]
 
     def _list_blocks(self, watched: list[tuple[int, Any, Reader]]) -> None:
-        extents: list[tuple[Extent, int]] = []
+        extents: list[tuple[Extent, int, Reader]] = []
         for node, thing, reader in watched:
             self.check_time()
             with suppress(*UNREADABLE):
-                extents += [(e, node) for e in reader.extents(thing) if e.address and e.size]
+                extents += [
+                    (e, node, reader) for e in reader.extents(thing) if e.address and e.size
+                ]
         blocks: list[Block] = []
         end = 0
         # One library may lend another a part of its allocation.
-        for extent, node in sorted(extents, key=lambda pair: (pair[0].address, -pair[0].size)):
+        for extent, node, reader in sorted(extents, key=lambda row: (row[0].address, -row[0].size)):
             if extent.address >= end:
                 blocks.append(Block(extent.address, extent.size, 0))
                 self.devices.append(extent.device)
                 end = extent.address + extent.size
-            self.owners.setdefault(self.first_block + len(blocks) - 1, []).append(node)
+            block = self.first_block + len(blocks) - 1
+            self.owners.setdefault(block, []).append(node)
+            self.block_readers.setdefault(block, reader)
         self.blocks = blocks

@@ -22,6 +22,7 @@ class Tree:
         self.children: dict[int, list[int]] = {}
         self.size: dict[int, int] = {}
         self.runs: dict[int, int] = {}
+        self._hops: dict[int, list[Hop]] = {}
 
         blocks, first = snapshot.blocks, snapshot.first_block
         children, size, runs = self.children, self.size, self.runs
@@ -55,6 +56,16 @@ class Tree:
 
     def hops(self, owner: int) -> list[Hop]:
         """To its children, looking through plumbing."""
+        if owner not in self._hops:
+            self._hops[owner] = self._find_hops(owner)
+        return self._hops[owner].copy()
+
+    def is_plain_array(self, node: int) -> bool:
+        """Whether it leads to nothing but its own memory."""
+        is_leaf = min(self.children[node]) >= self._snapshot.first_block
+        return is_leaf and self._paths.sort(node) is Sort.ARRAY
+
+    def _find_hops(self, owner: int) -> list[Hop]:
         hops = []
         sources = [owner]
         for source in sources:
