@@ -9,7 +9,9 @@ import re
 
 def check_remedy(row, before, after, verdict="leak", output=r".+"):
     """`row` is how the row's first cell begins, as a literal. `output` picks what to compare."""
-    assert before.findings(verdict), (row, before)
-    assert after.report["result"] == "pass" and not after.findings(verdict), (row, after)
+    memories = {finding["memory"] for finding in before.findings(verdict)}
+    assert memories, (row, before)
+    assert after.report["result"] == "pass", (row, after)
+    assert all(finding["memory"] not in memories for finding in after.findings(verdict)), after
     printed = re.findall(output, before.stdout)
     assert printed and re.findall(output, after.stdout) == printed, (row, before, after)

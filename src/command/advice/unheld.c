@@ -52,10 +52,12 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
                      : "No Python object explains this memory: the native code on its stack keeps "
                        "it.";
     case HOLDER_STREAM_WORKSPACE:
-        return unless_kept ? unless_kept
-                           : "PyTorch keeps a cuBLAS workspace for every CUDA stream that has "
-                             "multiplied matrices. Reuse one stream in all runs, or after each run "
-                             "call:\n    torch._C._cuda_clearCublasWorkspaces()";
+        return unless_kept
+                   ? unless_kept
+                   : "PyTorch keeps a cuBLAS workspace for every CUDA stream that has "
+                     "multiplied matrices. Reuse one stream in all runs, or after each run, "
+                     "once no CUDA graph is left that may use one, call:\n    "
+                     "torch._C._cuda_clearCublasWorkspaces()";
     case HOLDER_HANDLE:
         return unless_kept ? unless_kept
                            : "Each run makes a handle that is never destroyed. Frameworks keep one "

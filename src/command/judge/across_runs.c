@@ -165,7 +165,10 @@ static void judge_rise(sweep *all, cause *subject, const evidence *facts) {
     if (subject->bounded_by || subject->undecided)
         return;
     subject->verdict = VERDICT_LEAK;
-    if (!manner.accumulates)
+    if (cause_site(subject)->role == ROLE_HELD) // A pool grows in lumps, so no one run is typical.
+        subject->growth_per_run =
+            (last - bytes.points->bytes) / larger((int64_t)runs - bytes.points->at, 1);
+    else if (!manner.accumulates)
         subject->growth_per_run = (last - middle.bytes) / larger((int64_t)runs - middle.at, 1);
 }
 

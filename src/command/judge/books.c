@@ -41,7 +41,7 @@ void books_note(process *one, gauge *device, const books_record *told) {
             continue;
         const checkpoint *last = &total->checkpoints.items[total->checkpoints.count - 1];
         entry.work += last->work;
-        entry.steps = larger(entry.steps, last->steps);
+        entry.steps = larger(entry.steps, last->steps ? last->steps + last->replays : 0);
     }
     memcpy(entry.in_use, device->in_use, sizeof entry.in_use);
     entry.live = device->live;

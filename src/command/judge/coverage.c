@@ -116,7 +116,8 @@ static void check_reserve(sweep *all, process *one) {
     bool has_books = false; // A journal of the first release has none, and no holders for reserve.
     ARRAY_EACH (device, one->gauges)
         has_books |= device->books.count > 0;
-    if (!has_books && exceeds_tolerance(all, unexplained_growth(all, one, MEMORY_DEVICE)))
+    bool sees_pools = has_books && one->header.python;
+    if (!sees_pools && exceeds_tolerance(all, unexplained_growth(all, one, MEMORY_DEVICE)))
         judge_add_blind_spot(all,
                              "The allocator's reserve on the GPU kept growing while tensors did "
                              "not, as when CUDA graphs or their pools are kept. gpuleak cannot "

@@ -57,6 +57,8 @@ static growth_of_books books_growth(const gauge *device, int64_t from_us) {
         return found;
     const books_entry *entries = device->books.items;
     int64_t *levels = remainder_series(device);
+    for (size_t i = 0; i < device->books.count; i++)
+        levels[i] += entries[i].told.rounding;
     size_t end = device->books.count - 1;
     size_t start = end;
     while (start > 0 && entries[start - 1].told.time_us >= from_us)

@@ -47,6 +47,7 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
         .work = larger(told->work, last.work + 1),
         .steps = told->steps,
         .passes = told->passes,
+        .replays = larger(told->replays, last.replays),
         .floor = told->floor,
         .peak = told->peak,
         .taken = total->live + larger(0, total->reserve - total->pooled),

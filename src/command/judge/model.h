@@ -110,6 +110,7 @@ typedef struct {
     int64_t work;
     int64_t steps;
     int64_t passes;
+    int64_t replays; // Launches of CUDA graphs, each of which may be a step or a pass.
     int64_t floor;
     int64_t peak;
     int64_t taken; // From the driver, so with the reserve that is not in use.

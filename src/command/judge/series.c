@@ -36,7 +36,8 @@ int64_t *series_of_counts(const cause *subject) {
 }
 
 static int64_t reading(const checkpoint *at, progress_clock clock) {
-    return clock == CLOCK_STEPS ? at->steps : clock == CLOCK_PASSES ? at->passes : at->work;
+    int64_t seen = clock == CLOCK_STEPS ? at->steps : at->passes;
+    return clock == CLOCK_WORK ? at->work : seen ? seen + at->replays : 0;
 }
 
 rise series_rise(const gauge *total, const int64_t *series, progress_clock clock,

@@ -24,7 +24,7 @@
     R(progress, F(integers, repeating) F(integers, enlarged)) \
     R(checkpoint, F(text, memory) F(integer, device) F(integer, time_us) F(integer, work) \
                   F(integer, steps) F(integer, passes) F(integer, floor) F(integer, peak) \
-                  F(flag, repeats) F(integer, anonymous)) \
+                  F(integer, replays) F(flag, repeats) F(integer, anonymous)) \
     R(begin, F(integer, run) F(integer, time_us)) \
     R(carry, F(integer, run)) \
     R(end, F(integer, run) F(text, status) F(flag, soft) F(integer, cpu_peak) \

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hooks/objects.h"
+#include "runs/checkpoints.h"
 #include "stack/capture.h"
 #include "support/blind_spots.h"
 #include "support/per_process.h"
@@ -119,6 +120,8 @@ CUresult on_instantiate_with_params(__typeof__(cuGraphInstantiateWithParams) *re
 CUresult on_graph_launch(__typeof__(cuGraphLaunch) *real, CUgraphExec executable, CUstream stream) {
     CUresult result = real(executable, stream);
     table_value known;
+    if (result == CUDA_SUCCESS)
+        checkpoints_count_replay(driver_device());
     if (result != CUDA_SUCCESS || !table_find(&effects, (uintptr_t)executable, &known))
         return result;
     const effect_list *list = (const effect_list *)(uintptr_t)known.word;

@@ -51,6 +51,7 @@ static PER_PROCESS struct {
     bool warned;
 } state;
 
+static PER_PROCESS _Atomic int64_t replays;
 static PER_PROCESS atomic_bool search_due;
 static PER_PROCESS atomic_bool warning_due;
 static _Atomic(void (*)(void)) ask_agent;
@@ -119,8 +120,8 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
         return;
     journal_put(RECORD(checkpoint, .memory = memory_name(memory), .device = device,
                        .time_us = clock_microseconds(), .work = ended.work,
-                       .steps = backward_count(), .passes = progress.passes, .floor = ended.floor,
-                       .peak = ended.peak, .repeats = progress.repeats,
+                       .steps = backward_count(), .passes = progress.passes, .replays = replays,
+                       .floor = ended.floor, .peak = ended.peak, .repeats = progress.repeats,
                        .anonymous = host_memory_anonymous()));
     journal_commit();
     int64_t capacity = state.limits[device] ? state.limits[device] : devices_total(device);
@@ -149,6 +150,15 @@ __attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int de
     questions_attend();
     books_count_checkpoint();
     pass_on_what_is_due();
+}
+
+void checkpoints_count_replay(int device) {
+    atomic_fetch_add_explicit(&replays, 1, memory_order_relaxed);
+    if (device >= ledger_device_count())
+        return;
+    ledger_skip_work(MEMORY_DEVICE, device, 1);
+    if (ledger_window_is_over(MEMORY_DEVICE, device))
+        checkpoints_end_window(MEMORY_DEVICE, device);
 }
 
 void checkpoints_consider_warning(void) {

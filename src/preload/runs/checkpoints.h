@@ -8,6 +8,9 @@
 // From a hook whose allocation has ended a window. It waits for no other thread.
 void checkpoints_end_window(memory_kind memory, int device);
 
+// A graph's launch is work, and stands for a pass of a model, though it allocates nothing.
+void checkpoints_count_replay(int device);
+
 // Has the judge decide on the early warning, for growth that no total shows.
 void checkpoints_consider_warning(void);
 

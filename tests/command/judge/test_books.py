@@ -186,6 +186,20 @@ def test_a_graph_frees_when_it_is_launched(sweep, freeing, exit_code):
     assert in_runs(sweep, f"{allocating}\nlaunch(executable)\n{freeing}").exit_code == exit_code
 
 
+@pytest.mark.parametrize(("replays", "exit_code"), [(1000, 0), (0, 23)])
+def test_launches_are_work_that_shows_a_cache_to_be_full(sweep, replays, exit_code):
+    source = PRELUDE + textwrap.dedent(f"""
+        def forward():
+            free(alloc(1))
+            return alloc(8)
+        kept = [forward() for _ in range(12)]
+        executable, _ = capture(int)
+        for _ in range({replays}):
+            launch(executable)
+    """)
+    assert sweep(source, "--fail-on-leak").exit_code == exit_code
+
+
 def test_another_process_on_the_gpu_is_not_ours(sweep):
     sweep.env["STAND_IN_NVML"] = sweep.folder / "others"
     body = f"open('others', 'w').write(f'{os.getpid()} {{(i + 1) * 100 * MIB}}')"

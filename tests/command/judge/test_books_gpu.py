@@ -132,6 +132,11 @@ def test_graphs_that_pile_up_with_no_runs(sweep):
     assert outcome.exit_code == 23 and "kept" in "".join(outcome.findings("leak")[0]["held_by"])
 
 
+def test_no_alarm_for_a_cache_of_graphs_that_is_full(sweep):
+    body = "kept.append(captured()) if i < 8 else kept[i % 8].replay()"
+    assert sweep(source(body, runs=1000, tidy=False), "--fail-on-leak").exit_code == 0
+
+
 def test_a_library_opened_with_deepbind(sweep):
     sweep.write("engine.cu", 'extern "C" void work() { void *p; cudaMalloc(&p, 64 << 20); }')
     command = "nvcc -shared -Xcompiler=-fPIC engine.cu -o e.so"

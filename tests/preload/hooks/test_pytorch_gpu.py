@@ -71,7 +71,7 @@ def test_a_sweep_over_batch_sizes_with_pinned_memory_passes(sweep):
         *GATE,
     )
     assert (outcome.exit_code, len(outcome.runs)) == (0, 6)
-    assert any("Pinned tensors" in text for text in outcome.report["blind_spots"])
+    assert not any("inned" in text for text in outcome.report["blind_spots"])
     assert ["native", "cuBLAS workspace"] in [f["held_by"] for f in outcome.findings("kept")]
 
 
@@ -97,26 +97,6 @@ def test_a_stream_per_run_leaks_workspaces_and_gradients_go_to_the_backward_line
     workspace, gradients = outcome.findings("leak")
     assert workspace["held_by"] == ["native", "cuBLAS workspace"]
     assert (gradients["bytes_per_run"], gradients["allocated_at"][0]["line"]) == (4 * MIB, 9)
-
-
-def test_kept_graph_pools_are_a_stated_blind_spot(sweep):
-    outcome = sweep(
-        """
-        import torch
-        graphs = []
-
-        def trial():
-            graphs.append(torch.cuda.CUDAGraph())
-            with torch.cuda.graph(graphs[-1]):
-                torch.zeros(16 << 20, device="cuda").sum()
-
-        for _ in range(6):
-            trial()
-        """,
-        *GATE,
-    )
-    assert outcome.exit_code == 0
-    assert any("reserve on the GPU kept growing" in text for text in outcome.report["blind_spots"])
 
 
 def test_running_out_of_memory_names_the_earlier_runs_holder(sweep):
