@@ -91,6 +91,9 @@ static void add_remainder_within_run(report_finding *finding, const cause *subje
     const books_entry *last = &device->books.items[subject->last_checkpoint];
     double seconds = (double)larger(last->told.time_us - first->told.time_us, 1) / 1e6;
     finding->bytes_per_second = whole((double)subject->bytes / seconds);
+    if (last->work > first->work)
+        finding->bytes_per_1000_allocations =
+            larger(0, whole(1000 * (double)subject->bytes / (double)(last->work - first->work)));
     if (last->steps - first->steps > 1)
         finding->bytes_per_step = subject->bytes / (last->steps - first->steps);
     growth_of_books growth = books_growth(device, first->told.time_us);

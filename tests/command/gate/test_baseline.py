@@ -71,6 +71,16 @@ def test_real_jobs(sweep, stand_in, shape, count):
     assert changes(compare(sweep, old, longer.out).report) == ["same"]
 
 
+def test_memory_that_no_hook_sees_has_a_rate_too(sweep, stand_in):
+    unseen = JOB.replace("cuMemAlloc_v2", "stand_in_take")
+    old, longer, faster = (
+        sweep(unseen, args=["server", count, "0", mib]).out
+        for count, mib in [("80", "4"), ("200", "4"), ("50", "8")]
+    )
+    assert changes(compare(sweep, old, longer).report) == ["same"]
+    assert changes(compare(sweep, old, faster).report) == ["grown"]
+
+
 @pytest.mark.parametrize("name", ["driver", "holders", "libraries"])
 def test_the_release_s_report_is_a_baseline(sweep, name):
     out = shutil.copytree(SAMPLES / "sweeps" / name, sweep.folder / "out")

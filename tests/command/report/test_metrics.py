@@ -102,7 +102,9 @@ def test_a_running_server_s_file_is_kept_fresh(sweep, stand_in, background, bare
         earlier = held_open.read()
     assert leaked(earlier) <= 100 * MIB  # Replaced, and not rewritten.
     read(earlier)
-    assert read(path.read_text())["running"][0][1] == 1
+    gauges = read(path.read_text())
+    assert gauges["running"][0][1] == 1
+    assert by("part", gauges["gpu_bytes"])["allocations"] > 200 * MIB
     background.release()
     assert server.wait() == 0
     assert read(last := path.read_text())["running"][0][1] == 0

@@ -31,6 +31,7 @@ def test_the_page_and_the_schema(sweep, visit, args, result):
     assert page.inner_text(".verdict .badge") == result
     assert page.inner_text(".tile b") == f"{args[0]:,}"
     assert page.locator("path.layer").count() == (result == "FAIL")
+    assert "CUDA itself" in page.inner_text("#books")
 
 
 CYCLES = """
