@@ -19,7 +19,7 @@ from costs import PER_SECOND, WORKLOADS, Setting
 from results import Row, compare_rounds, figure
 
 MODES = ("idle", "empty hook", "stack only", "table only", "all")
-SECONDS = {"tensor": 2, "deep tensor": 2, "step": 40, "token": 30}
+SECONDS = {"step": 36, "token": 26, "tensor": 5, "deep tensor": 5}
 
 
 def switch(mode: str) -> None:

@@ -132,6 +132,8 @@ def trial(workloads: Workloads) -> None:
     """The run function: all that is timed happens inside one run. Each turn begins untimed, as
     other processes have had the caches.
     """
+    if "GPULEAK_RUN_FUNCTION" in os.environ:
+        assert sys.modules["_gpuleak"].open_here(), "the run function was not followed"
     for work in workloads.values():
         work()
     print("ready", os.getpid(), flush=True)
