@@ -157,13 +157,13 @@ static void add_pieces(report_finding *finding, sweep *all, const cause *subject
     LIST_RESERVE(all->kept, finding->remedies_of_pieces, subject->pieces.count);
     LIST_RESERVE(all->kept, finding->also_held_by, NAMED_PIECES);
     ARRAY_EACH (piece, subject->pieces) {
-        LIST_ADD(finding->remedies_of_pieces) =
-            piece->keeper ? piece->keeper->remedies : (remedy_list){0};
         if (exceeds_tolerance(all, piece->bytes)) {
             LIST_ADD(finding->aliases) =
                 (report_alias){fingerprint_of(all, piece), path_of(all, piece)};
             add_aliases(finding, piece->keeper);
         }
+        LIST_ADD(finding->remedies_of_pieces) =
+            piece->keeper ? piece->keeper->remedies : (remedy_list){0};
         if (piece->keeper && finding->also_held_by.count < NAMED_PIECES &&
             (subject->by != BY_SHARED_LINE || piece > subject->pieces.items))
             LIST_ADD(finding->also_held_by) = piece->keeper->held_by;

@@ -375,6 +375,22 @@ IDIOMS = {
             return float(losses.mean), times.mean
         """,
     ),
+    "a sum in main(), beside the latest loss": Remedy(
+        "`total` keeps",
+        """
+        model = build()
+        def trial(i):
+            return model(torch.randn(512, 1024)).mean()
+        def main():
+            total = 0
+            for i in range(4):
+                loss = trial(i)
+                total += loss
+            print(total.item())
+        for _ in range(1):
+            main()
+        """,
+    ),
     "meters that are made in a loop": Remedy(
         "`self.sum` keeps",
         """

@@ -22,7 +22,7 @@ from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.evidence import Evidence, Stack
 from gpuleak._holders.known import ADAPTERS, METRIC
-from gpuleak._holders.links import find_links
+from gpuleak._holders.links import MANY_RUNS, find_links
 from gpuleak._holders.names import title_of, title_step
 from gpuleak._holders.native_holders import other_processes, owned_by
 from gpuleak._holders.paths import Cycle, Link, Path, Paths
@@ -173,7 +173,10 @@ class _Explainer:
     def _describe_largest(self, cause: Cause, blocks: set[int], every: list[Cause]) -> Holder:
         """A loss leads to all that a carried state does, and to a little more. The state is why."""
         size_of, speaker = self._snapshot.size_of, cause
-        if not cause.known and not cause.link.cycle and self._contents.activations(blocks):
+        # The latest graph is the loss's own. Only why() does not know how old blocks are.
+        has_old = not self._stack_of or len(self._snapshot.runs_of(blocks)) >= MANY_RUNS
+        is_plain = not cause.known and not cause.link.cycle
+        if has_old and is_plain and self._contents.activations(blocks):
             rivals = [
                 other
                 for other in every
