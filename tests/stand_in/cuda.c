@@ -27,6 +27,7 @@ typedef struct block {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static block *blocks;
+static block *spare; // Freed, the latest first.
 static size_t used[DEVICES];
 static struct CUctx_st primary[DEVICES] = {{0, 0}, {1, 0}};
 static _Thread_local CUcontext current;
@@ -43,11 +44,17 @@ __attribute__((constructor)) static void survive_fork(void) {
     pthread_atfork(take_lock, drop_lock, drop_lock);
 }
 
+static block *new_block(void) {
+    block *reused = spare;
+    spare = reused ? reused->next : NULL;
+    return reused ? reused : malloc(sizeof *reused);
+}
+
 static CUresult allocate(void *out, size_t size, int device, CUcontext context) {
     if (!current)
         return CUDA_ERROR_INVALID_CONTEXT;
     take_lock();
-    block *fresh = device == HOST || size <= CAPACITY - used[device] ? malloc(sizeof *fresh) : NULL;
+    block *fresh = device == HOST || size <= CAPACITY - used[device] ? new_block() : NULL;
     if (fresh) {
         *fresh = (block){blocks, fresh, size, device, context};
         blocks = fresh;
@@ -76,7 +83,8 @@ static CUresult release(const void *key, CUcontext context) {
         *link = old->next;
         if (old->device != HOST)
             used[old->device] -= old->size;
-        free(old);
+        old->next = spare;
+        spare = old;
         result = CUDA_SUCCESS;
     }
     drop_lock();

@@ -5,7 +5,7 @@
 #include "judge/bounds.h"
 #include "judge/joins.h"
 
-enum { FEWEST_CYCLING_RUNS = 2, MOST_POINTS = 512 };
+enum { FEWEST_CYCLING_RUNS = 2, MOST_POINTS = 512, TRIFLE_DIVISOR = 1024 };
 
 // A quantity after each run, kept as the steps by which it changes.
 typedef struct {
@@ -242,8 +242,8 @@ static void choose_main_site(cause *subject, int64_t *weights) {
 }
 
 // What is gone at the end may have gone with main()'s variables, and a process that was cut short
-// has no end. So a cause that never let go of anything before is taken as it was when the last run
-// ended.
+// has no end. So a cause that never let go of more than a trifle is taken as it was when the last
+// run ended.
 static void extend_to_last_run(cause_set *set) {
     process *one = set->owner;
     uint32_t runs = (uint32_t)one->ended.count;
@@ -252,10 +252,12 @@ static void extend_to_last_run(cause_set *set) {
     for (size_t i = 0; i < known; i++) {
         cause *subject = &set->causes.items[i];
         bool reaches_end = false;
+        int64_t bytes[2] = {0}; // By whether they were freed before the last run ended.
         ARRAY_EACH (cut, subject->slices) {
-            subject->turns_over |= cut->runs_ended < runs;
+            bytes[cut->runs_ended < runs] += cut->bytes;
             reaches_end |= cut->to == runs;
         }
+        subject->turns_over = bytes[true] > bytes[false] / TRIFLE_DIVISOR;
         is_extended[i] = !subject->turns_over && !reaches_end && !cause_is_garbage(subject) &&
                          !run_is_test(process_run(one, one->ended.items[runs - 1]));
         ARRAY_EACH (cut, subject->slices)

@@ -17,15 +17,16 @@ static bool is_named(const cause *subject) {
 
 static uint64_t fingerprint_of(sweep *all, const cause *subject) {
     uint64_t hash = hash_text(HASH_SEED, memory_name(cause_site(subject)->memory));
-    if (subject->by == BY_HOLDER)
+    if (subject->keeper && subject->by == BY_HOLDER)
         return holder_key_fingerprint(subject->keeper->key, cause_site(subject)->memory);
     if (subject->by == BY_WORKSPACE)
         return hash_text(hash, subject->workspace->name);
     if (subject->by == BY_REMAINDER)
-        hash = hash_text(hash, subject->workspace->name);
+        return hash_text(stack_fingerprint(all, subject->owner, subject->main_site),
+                         subject->workspace->name);
     if (subject->by == BY_NOTHING_SHARED)
         return hash_text(hash, "unexplained");
-    if (subject->by != BY_SHARED_PATH)
+    if (!subject->keeper || subject->by != BY_SHARED_PATH)
         return stack_fingerprint(all, subject->owner, subject->main_site);
     for (size_t i = 0; i < subject->shared_steps; i++)
         hash = hash_text(hash, subject->keeper->held_by.items[i].text);

@@ -155,6 +155,14 @@ def test_objects_name_their_line(sweep, body, name, destroy):
     assert outcome.report["books"][0]["parts"]["cuda_objects"] >= 320 * MIB
 
 
+def test_each_kind_of_object_has_a_fingerprint_of_its_own(sweep):
+    bodies = (
+        "make('cuModuleLoadData', b'67108864')",
+        "for _ in range(99): make('cuStreamCreate', 1)",
+    )
+    assert len({in_runs(sweep, body).findings("leak")[0]["fingerprint"] for body in bodies}) == 2
+
+
 def test_a_stream_is_not_blamed_for_more_than_it_can_take(sweep):
     (leak,) = in_runs(sweep, "make('cuStreamCreate', 1); unseen(64)").findings("leak")
     assert leak["allocated_at"] == []

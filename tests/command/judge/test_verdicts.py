@@ -40,6 +40,20 @@ def test_verdict(sweep, runs, window, size, verdicts, exit_code):
     assert (outcome.verdicts, outcome.exit_code) == (verdicts, exit_code)
 
 
+def test_letting_go_of_a_trifle_does_not_excuse_the_rest(sweep):
+    source = """
+        import device, gpuleak
+        blocks = []
+        for run in range(3):
+            with gpuleak.run():
+                blocks += [device.alloc(size) for size in (4, 0.001)]
+                if run:
+                    device.free(blocks.pop(-3))
+        list(map(device.free, blocks))
+    """
+    assert sweep(source, "--fail-on-leak").exit_code == 23
+
+
 def test_a_stored_sweep_can_be_judged_with_another_tolerance(sweep):
     out = sweep(SWEEP, args=[6, 99, 4]).out
     judged = sweep.gpuleak("report", "--fail-on-leak", "--tolerance", "64 MiB", out, out=out)
