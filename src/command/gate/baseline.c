@@ -198,9 +198,7 @@ static void append(text_list *texts, const char *text, arena *kept) {
 void baseline_check_pass(sweep_report *report, arena *kept) {
     bool is_at_stake = false;
     ARRAY_EACH (finding, report->findings)
-        is_at_stake |= finding->known;
-    ARRAY_EACH (old, report->baseline.missing)
-        is_at_stake |= old->finding.gates || old->finding.verdict >= VERDICT_CYCLE;
+        is_at_stake |= finding->known && finding->since_baseline.measure == MEASURE_BYTES;
     if (report->result != RESULT_PASS || !is_at_stake ||
         !(report->cut_short || report->still_running))
         return;

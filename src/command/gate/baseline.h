@@ -8,6 +8,6 @@
 // Call it before the gate.
 void baseline_compare(sweep_report *report, const sweep_report *old, arena *kept);
 
-// Call it after the gate. A job that has not reached its end cannot show that old faults are no
-// worse, so a pass that rests on the baseline becomes `unjudged`.
+// Call it after the gate. A rate is known before a job's end, while a size may yet grow. So a pass
+// that rests on an unfinished job's sizes becomes `unjudged`.
 void baseline_check_pass(sweep_report *report, arena *kept);

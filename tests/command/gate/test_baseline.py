@@ -62,9 +62,9 @@ def test_real_jobs(sweep, stand_in, shape, count):
     other = compare(sweep, old, run(count, 0, 2))
     assert (other.exit_code, changes(other.report)) == (23, ["new"])
 
-    for mib in (0, 2):
+    for mib, exit_code in ((0, 0), (2, 0), (4, 23)):
         killed = compare(sweep, old, run(count, mib, 0, "killed"))
-        assert (killed.exit_code, killed.report["baseline"]["gone"]) == (24, [])
+        assert (killed.exit_code, killed.report["baseline"]["gone"]) == (exit_code, [])
     assert stored == {path: path.read_bytes() for path in old.iterdir()}
 
     (old / "report.json").unlink()
@@ -158,8 +158,8 @@ def test_a_leak_that_is_now_bounded_is_gone():
     ("fields", "result"),
     [
         ({"unjudged_because": ["No allocation was seen."]}, "unjudged"),
-        ({"cut_short": True}, "unjudged"),
-        ({"still_running": True}, "unjudged"),
+        ({"cut_short": True}, "pass"),
+        ({"still_running": True}, "pass"),
         ({"memory": "cpu"}, "pass"),
         ({"runs": 1}, "pass"),
         ({"tolerance_bytes": 1 << 40}, "pass"),
@@ -169,6 +169,12 @@ def test_what_could_not_have_shown_is_not_gone(fields, result):
     judged = against(finding(), **fields)
     assert (judged["result"], judged["baseline"]["gone"]) == (result, [])
     assert len(judged["baseline"]["not_seen"]) == 1
+
+
+def test_an_unfinished_job_cannot_pass_on_sizes():
+    once = finding(bytes_per_run=0)
+    assert against(once, once)["result"] == "pass"
+    assert against(once, once, cut_short=True)["result"] == "unjudged"
 
 
 def test_each_output_tells_it():
