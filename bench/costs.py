@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from results import Row, figure, summarise
+from results import Row, compare_rounds, figure, summarise
 from turns import Samples, Subject, take_turns
 
 HERE = Path(__file__).resolve().parent
@@ -54,7 +54,9 @@ def pure_python(setting: Setting) -> Iterator[Row]:
         )
         version = subprocess.check_output([python, "--version"], text=True).strip()
         for workload, times in samples.items():
-            yield from _rows(f"{version}, {workload}", "ms", times)
+            # Processes that were alive together are compared, as the machine's speed drifts.
+            scaled = {name: [1e3 * s for s in values] for name, values in times.items()}
+            yield from compare_rounds(f"{version}, {workload}", "ms of CPU", scaled)
 
 
 def start_up(setting: Setting) -> Iterator[Row]:

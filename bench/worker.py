@@ -20,10 +20,10 @@ EARLIER_TENSORS = 1_000_000
 NARROW = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2, "vocab_size": 64}
 
 
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
+def seconds(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    began = clock()
     work()
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def fibonacci(n: int) -> int:
@@ -47,7 +47,10 @@ def mixed_work() -> None:
 
 
 def python_workloads() -> Workloads:
-    return {"calls": lambda: seconds(lambda: fibonacci(23)), "mixed": lambda: seconds(mixed_work)}
+    return {
+        "calls": lambda: seconds(lambda: fibonacci(23), time.thread_time),
+        "mixed": lambda: seconds(mixed_work, time.thread_time),
+    }
 
 
 def bert_step(torch: Any, device: str) -> Callable[[], float]:
