@@ -56,6 +56,19 @@ static double enlargement(const alloc_site *site, int64_t half_time) {
     return (double)now->bytes / (double)larger(then->bytes, 1) - 1;
 }
 
+static int64_t largest_request(const alloc_site *site) {
+    return site->sizes.count ? site->sizes.items[site->sizes.count - 1].bytes : 0;
+}
+
+// An output's graph keeps the pass's small inputs too, and those do show the size of the work.
+static bool is_its_bulk(const cause *subject, size_t site) {
+    enum { MINOR_DIVISOR = 4 };
+    const alloc_site *place = &subject->owner->sites.items[site];
+    bool is_minor = subject->by == BY_HOLDER && !subject->keeper->collection &&
+                    largest_request(place) < largest_request(cause_site(subject)) / MINOR_DIVISOR;
+    return !is_minor && is_own_site(subject, site);
+}
+
 // Where there is a model, only its passes are the work. What is computed from a gathered result
 // grows with that result, and excuses nothing; nor does the allocator's reserve for it.
 static bool work_grew(const cause *subject, double relative_growth) {
@@ -70,7 +83,7 @@ static bool work_grew(const cause *subject, double relative_growth) {
             site_gauge(one, index) == total &&
             (site->origin == ORIGIN_FORWARD || last->passes == 0) &&
             enlargement(site, last->work / 2) >= relative_growth / 4 &&
-            !is_own_site(subject, index))
+            !is_its_bulk(subject, index))
             return true;
     }
     return false;

@@ -173,6 +173,14 @@ LEAKS = {
 
 # The source, and words in the reason for which its largest finding is bounded.
 HEALTHY = {
+    "output_with_its_graph": (
+        """
+        model = nn.Sequential(nn.Embedding(256, 8), nn.Linear(8, 1024))
+        for length in range(8, 200, 2):
+            logits = model(torch.zeros(8, length, dtype=torch.long))
+        """,
+        "work in hand",
+    ),
     "in_a_function": (
         "def main():\n    o = adam()\n    [step(o).item() for _ in range(40)]\nmain()",
         "",
