@@ -57,7 +57,8 @@ def measure(seconds: float, steps: int, tensors: int) -> Iterator[Row]:
     share = sum(pause for pause, _ in searches) / 1e3 / seconds
     yield figure(f"{title}: share of its time", f"{len(searches)} searches", "%", [100 * share])
     longest = max(in_mid_run, key=lambda pair: pair[0] - pair[1])
-    for when, (pause, collection) in (("in mid-run", longest), ("at exit", searches[-1])):
+    at_exit = [("at exit", pair) for pair in searches[len(in_mid_run) :]]
+    for when, (pause, collection) in [("in mid-run", longest), *at_exit]:
         yield figure(f"{title}: longest {when}", "gc.collect()", "ms of CPU", [collection])
         yield figure(f"{title}: longest {when}", "search", "ms of CPU", [pause])
 

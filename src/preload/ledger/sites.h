@@ -43,10 +43,12 @@ typedef struct {
     int64_t stages; // In how many different steps or passes it has allocated.
     int64_t last_stage;
     int64_t live;
+    int64_t blocks;
     int64_t high;  // Since it last fell back.
     int64_t highs; // No more than one for each call.
     int64_t visit_at_high;
     uint32_t largest;
+    uint32_t searched; // Blocks that searches have seen since it was explained.
     bool repeats;
     bool repeats_in_journal;
     bool explained; // A search has seen it growing.

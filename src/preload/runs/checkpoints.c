@@ -34,6 +34,8 @@ static const double NOTABLE_SECONDS = 2;
 // such a share of it.
 enum { FREE_SEARCHES = 2, FEWEST_TO_LIST = 96, NOTABLE_SHARE_DIVISOR = 8 };
 
+enum { BLOCKS_TO_CONFIRM = 1024 };
+
 typedef struct {
     trend_point floors[KEPT_FLOORS];
     size_t count;
@@ -78,13 +80,15 @@ static bool is_notable(const history *past, int64_t capacity, bool model_at_work
 }
 
 // A site that a search has seen growing keeps its holder, so one search explains a leak for good.
-// The other free one confirms it before the warning; or, coming first, lists the holders of a job
+// The other free one confirms it, before the warning or before it has so many blocks that a search
+// would take long; or, coming first, lists the holders of a job
 // that may have let go of everything by its end.
 static bool needs_search(const history *past, ledger_window ended, bool warning) {
     if (past->rising_since == 0)
         return state.searches == 0 && progress.model_repeats && runs_begun() <= 1 &&
                ended.work >= FEWEST_TO_LIST && settings_exceeds_tolerance(ended.floor);
-    return (warning && state.searches < FREE_SEARCHES) ||
+    return ((warning || progress.growing_blocks >= BLOCKS_TO_CONFIRM) &&
+            state.searches < FREE_SEARCHES) ||
            (ended.work >= past->search_from &&
             settings_exceeds_tolerance(progress.growing_unexplained) &&
             progress.growing_unexplained >= progress.growing_explained / NOTABLE_SHARE_DIVISOR);

@@ -38,6 +38,7 @@ static void note_change(site *place, const change *delta) {
     if (delta->allocations)
         count_allocations(place, delta->allocations);
     own->live += delta->bytes;
+    own->blocks += delta->count;
 }
 
 // Differs each time that the program has come to the site anew.
@@ -53,6 +54,7 @@ static void note_level(site *place) {
         own->high = own->live;
         own->highs = 0;
         own->explained = false;
+        own->searched = 0;
     }
     if (own->live <= own->high)
         return;
@@ -60,15 +62,17 @@ static void note_level(site *place) {
     own->visit_at_high = visit_of(place);
     // By the earlier high, since the new one may hold this step's temporaries.
     if (own->repeats && own->highs >= FEWEST_HIGHS && place->kind.role != ROLE_WORKSPACE &&
-        (place->kind.memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU))
+        (place->kind.memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU)) {
         *(own->explained ? &progress.growing_explained : &progress.growing_unexplained) +=
             own->high;
+        progress.growing_blocks += own->blocks;
+    }
     own->high = own->live;
 }
 
 // A site has a slot for each run, and its level is known only once all have been added.
 void progress_update(const tally *sums) {
-    progress.growing_explained = progress.growing_unexplained = 0;
+    progress.growing_explained = progress.growing_unexplained = progress.growing_blocks = 0;
     for (int pass = 0; pass < 2; pass++) {
         for (const change *slot = sums->slots; slot < sums->slots + sums->capacity; slot++) {
             if (!slot->site || site_at(slot->site)->kind.role == ROLE_RESERVE)

@@ -22,6 +22,7 @@ typedef struct {
     // growing, and the others.
     int64_t growing_explained;
     int64_t growing_unexplained;
+    int64_t growing_blocks; // Of both.
 } process_progress;
 
 extern process_progress progress;

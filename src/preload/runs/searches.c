@@ -23,6 +23,8 @@ enum { EAGER_SEARCHES = 4, FREE_EARLY_SEARCHES = 8, SECONDS_PER_EARLY_SEARCH = 3
 // In windows, and in doublings of that. Forty-four windows are the later half of the work.
 enum { LASTING_AGE = 44, OLDEST_AGE = 8 };
 
+enum { WELL_KNOWN_BLOCKS = 64, COSTLY_BLOCKS = 4096 };
+
 // Under the boundary lock.
 static PER_PROCESS struct {
     unsigned searches;
@@ -64,10 +66,36 @@ static int64_t all_live_bytes(void) {
     return bytes;
 }
 
+typedef struct {
+    int64_t known_blocks;
+    int64_t known_bytes;
+    int64_t other_bytes; // That may be growing.
+} growth_census;
+
+static void weigh_block(uint64_t address, table_value allocation, void *context) {
+    (void)address;
+    growth_census *found = context;
+    const site *place = site_at(allocation.site);
+    bool is_known = place->progress.searched >= WELL_KNOWN_BLOCKS;
+    found->known_blocks += is_known;
+    if (is_known || progress_may_be_growing(place))
+        *(is_known ? &found->known_bytes : &found->other_bytes) += (int64_t)allocation.size;
+}
+
+// Each block costs a search some 30 microseconds, and more of the same would tell it nothing new.
+static bool would_only_repeat(void) {
+    growth_census found = {0};
+    for (ledger_layer layer = 0; layer < LAYER_COUNT; layer++)
+        table_scan(ledger_table(layer), weigh_block, &found);
+    return found.known_blocks >= COSTLY_BLOCKS && found.other_bytes <= found.known_bytes / 8;
+}
+
 // A single job's report lists its largest holders, while a sweep's leaves out its set-up.
 static search_scope due_at_exit(void) {
     if (runs_begun() <= 1)
-        return settings_exceeds_tolerance(all_live_bytes()) ? SCOPE_EVERYTHING : SCOPE_NOTHING;
+        return settings_exceeds_tolerance(all_live_bytes()) && !would_only_repeat()
+                   ? SCOPE_EVERYTHING
+                   : SCOPE_NOTHING;
     int64_t left = totals.ended_bytes[SIDE_CPU] +
                    larger(totals.ended_bytes[SIDE_GPU], ledger_live(MEMORY_PINNED, 0));
     return settings_exceeds_tolerance(left) ? SCOPE_SURVIVORS : SCOPE_NOTHING;
@@ -132,6 +160,7 @@ static void mark_explained(const block_list *list, site *place) {
     if (list->scope == SCOPE_SURVIVORS ||
         (list->scope == SCOPE_LASTING && progress_may_be_growing(place)))
         place->progress.explained = true;
+    place->progress.searched += list->scope == SCOPE_LASTING && progress_may_be_growing(place);
 }
 
 static void list_block(uint64_t address, table_value allocation, void *context) {

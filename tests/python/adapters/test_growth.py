@@ -31,6 +31,15 @@ def infer(count=64):
 
 # The source, and words in the holder's path.
 LEAKS = {
+    "many_small_tensors": (
+        """
+        optimizer, crumbs = adam(), []
+        for _ in range(100):
+            step(optimizer)
+            crumbs += [torch.empty(1024) for _ in range(60)]
+        """,
+        ["crumbs"],
+    ),
     "owner_ends_as_garbage": (
         """
         class Job:
@@ -338,6 +347,11 @@ def test_healthy_jobs_pass_with_two_searches_at_most(scripts, subtests):
             assert len(searches(outcome)) <= 2
             if reason:
                 assert any(reason in f.get("bounded_by", "") for f in outcome.findings("kept"))
+
+
+def test_thousands_of_tensors_are_not_searched_once_their_holder_is_known(scripts):
+    records = scripts["many_small_tensors"].records
+    assert max(record["bytes"] for record in records if record["type"] == "holder") < 12 * MIB
 
 
 def test_the_report_gives_rates_and_largest_holders(scripts):
