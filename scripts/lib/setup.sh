@@ -138,8 +138,10 @@ conda_create() {
     if ! find_package "$tool/bin/python3" rattler >/dev/null 2>&1; then
         python3 -m venv "$tool" && quietly "$tool/bin/pip" install 'py-rattler~=0.30.0' || return
     fi
-    quietly "$tool/bin/python3" scripts/lib/conda_create.py "$@" ||
-        complain "conda-forge did not give: ${*:2}"
+    for _ in 1 2 3; do # A download may break off.
+        quietly "$tool/bin/python3" scripts/lib/conda_create.py "$@" && return
+    done
+    complain "conda-forge did not give: ${*:2}"
 }
 
 # Unpacked from apt's package, since installing that would also start a Prometheus server.

@@ -19,7 +19,13 @@
 #include "support/per_process.h"
 #include "support/settings.h"
 
+static void prepare_to_fork(void) {
+    marks_before_fork();
+    loaded_before_fork();
+}
+
 static void carry_on_in_parent(void) {
+    loaded_after_fork_in_parent();
     marks_after_fork_in_parent();
     listener_after_fork();
 }
@@ -41,7 +47,7 @@ __attribute__((constructor)) static void start(void) {
     settings_load();
     exit_install();
     if (settings.watching) {
-        pthread_atfork(marks_before_fork, carry_on_in_parent, start_afresh_in_child);
+        pthread_atfork(prepare_to_fork, carry_on_in_parent, start_afresh_in_child);
         listener_note_first_thread();
         roster_writer_start();
         wandb_run_detect();

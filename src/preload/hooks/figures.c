@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "base/nvml.h"
 #include "hooks/objects.h"
+#include "ledger/threads.h"
 #include "support/blind_spots.h"
 #include "support/per_process.h"
 
@@ -21,6 +22,8 @@ static PER_PROCESS table managed;
 
 // It is looked up each time, since a driver that never started may have been unloaded.
 int figures_device_count(void) {
+    if (threads_forked_in_capture()) // libunwind may have had the loader's lock.
+        return 0;
     int count = 0;
     __typeof__(cuDeviceGetCount) *ask = NULL;
     while (!devices && (ask = loaded_find_function_after("cuDeviceGetCount", ask).address))

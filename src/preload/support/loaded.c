@@ -2,8 +2,40 @@
 
 #include <elf.h>
 #include <link.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "support/per_process.h"
+
+// A child inherits the loader's lock as it was, so a fork and a walk wait for each other. Neither
+// waits long: the other may be the code that a signal interrupted, or be waiting for this thread.
+enum { PATIENCE = 2000, PAUSE_US = 100 };
+static PER_PROCESS atomic_int walks;
+static PER_PROCESS atomic_int forks;
+
+static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
+    walks++;
+    for (int waits = 0; forks > 0 && waits < PATIENCE; waits++) {
+        walks--;
+        usleep(PAUSE_US);
+        walks++;
+    }
+    int result = dl_iterate_phdr(visit, context);
+    walks--;
+    return result;
+}
+
+void loaded_before_fork(void) {
+    forks++;
+    for (int waits = 0; walks > 0 && waits < PATIENCE; waits++)
+        usleep(PAUSE_US);
+}
+
+void loaded_after_fork_in_parent(void) {
+    forks--;
+}
 
 static const Elf64_Phdr *find_segment(const struct dl_phdr_info *object, uint32_t type) {
     for (int i = 0; i < object->dlpi_phnum; i++)
@@ -100,7 +132,7 @@ loaded_function loaded_find_function(const char *name) {
 loaded_function loaded_find_function_after(const char *name, const void *earlier) {
     function_search search = {.name = name,
                               .after = earlier ? earlier : (const void *)search_for_function};
-    dl_iterate_phdr(search_for_function, &search);
+    walk(search_for_function, &search);
     return search.found;
 }
 
@@ -140,7 +172,7 @@ static int search_for_module(struct dl_phdr_info *object, size_t size, void *con
 }
 
 bool loaded_find_module(const void *address, loaded_module *module) {
-    return dl_iterate_phdr(search_for_module, &(module_search){address, module}) != 0;
+    return walk(search_for_module, &(module_search){address, module}) != 0;
 }
 
 static int read_unload_count(struct dl_phdr_info *object, size_t size, void *count) {
@@ -151,6 +183,6 @@ static int read_unload_count(struct dl_phdr_info *object, size_t size, void *cou
 
 uint64_t loaded_unload_count(void) {
     uint64_t count = 0;
-    dl_iterate_phdr(read_unload_count, &count);
+    walk(read_unload_count, &count);
     return count;
 }

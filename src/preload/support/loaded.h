@@ -32,3 +32,6 @@ const void *loaded_dynamic_table(const struct dl_phdr_info *object, int64_t tag)
 
 // How many libraries this process has ever unloaded.
 uint64_t loaded_unload_count(void);
+
+void loaded_before_fork(void);
+void loaded_after_fork_in_parent(void);
