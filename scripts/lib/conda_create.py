@@ -5,6 +5,7 @@ the machine needs no conda of its own.
 """
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -20,3 +21,4 @@ if __name__ == "__main__":
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     asyncio.run(create(sys.argv[1], sys.argv[2:]))
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down.
