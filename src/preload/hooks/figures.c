@@ -41,7 +41,10 @@ void figures_prepare(void) {
     if (state != NVML_UNTRIED || figures_device_count() == 0 ||
         !atomic_compare_exchange_strong(&state, &(nvml_state){NVML_UNTRIED}, NVML_OPENING))
         return;
-    state = nvml_load(&nvml) && nvml.start() == NVML_SUCCESS ? NVML_OPEN : NVML_MISSING;
+    loaded_hold_forks();
+    bool is_loaded = nvml_load(&nvml);
+    loaded_release_forks();
+    state = is_loaded && nvml.start() == NVML_SUCCESS ? NVML_OPEN : NVML_MISSING;
     dlerror();
 }
 

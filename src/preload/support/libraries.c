@@ -5,6 +5,7 @@
 
 #include "support/blind_spots.h"
 #include "support/fence.h"
+#include "support/loaded.h"
 #include "support/settings.h"
 
 static _Atomic(const private_libraries *) loaded;
@@ -16,7 +17,9 @@ void libraries_load(void) {
     if (libraries() || atomic_load(&failed))
         return;
     fence_prepare();
+    loaded_hold_forks();
     void *library = dlopen(settings_home_file("libgpuleak_private.so").text, RTLD_NOW | RTLD_LOCAL);
+    loaded_release_forks();
     const private_libraries *table = library ? dlsym(library, "gpuleak_private_libraries") : NULL;
     if (table)
         atomic_store_explicit(&loaded, table, memory_order_release); // Pairs with libraries().

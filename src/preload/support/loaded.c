@@ -15,15 +15,23 @@ enum { PATIENCE = 2000, PAUSE_US = 100 };
 static PER_PROCESS atomic_int walks;
 static PER_PROCESS atomic_int forks;
 
-static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
+void loaded_hold_forks(void) {
     walks++;
     for (int waits = 0; forks > 0 && waits < PATIENCE; waits++) {
         walks--;
         usleep(PAUSE_US);
         walks++;
     }
-    int result = dl_iterate_phdr(visit, context);
+}
+
+void loaded_release_forks(void) {
     walks--;
+}
+
+static int walk(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context) {
+    loaded_hold_forks();
+    int result = dl_iterate_phdr(visit, context);
+    loaded_release_forks();
     return result;
 }
 

@@ -33,5 +33,9 @@ const void *loaded_dynamic_table(const struct dl_phdr_info *object, int64_t tag)
 // How many libraries this process has ever unloaded.
 uint64_t loaded_unload_count(void);
 
+// Put these around a dlopen, or a child could inherit a library that is half loaded.
+void loaded_hold_forks(void);
+void loaded_release_forks(void);
+
 void loaded_before_fork(void);
 void loaded_after_fork_in_parent(void);
