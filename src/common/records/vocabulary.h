@@ -24,7 +24,8 @@
     R(progress, F(integers, repeating) F(integers, enlarged)) \
     R(checkpoint, F(text, memory) F(integer, device) F(integer, time_us) F(integer, work) \
                   F(integer, steps) F(integer, passes) F(integer, floor) F(integer, peak) \
-                  F(integer, replays) F(flag, repeats) F(integer, anonymous)) \
+                  F(integer, replays) F(flag, repeats) F(integer, anonymous) F(optional, updates) \
+                  F(integer, site) F(integer, size) F(integers, busy)) \
     R(begin, F(integer, run) F(integer, time_us)) \
     R(carry, F(integer, run)) \
     R(end, F(integer, run) F(text, status) F(flag, soft) F(integer, cpu_peak) \
@@ -33,11 +34,12 @@
     R(out_of_memory, F(integer, device) F(integer, total) F(integer, free) F(integer, time_us) \
                      F(integer, run) F(integer, requested) F(integer, site)) \
     R(books, F(integer, device) F(integer, time_us) F(optional, driver) F(integer, accounted) \
-             F(text, uuid) F(integer, rounding) F(integer, in_pools) F(integer, sites) F(flag, asked)) \
+             F(text, uuid) F(integer, rounding) F(integer, in_pools) F(integer, sites) \
+             F(flag, asked) F(integer, device_used)) \
     R(limit, F(integer, device) F(integer, bytes)) \
     R(question, F(integer, time_us)) \
     R(answer, F(integer, time_us) F(flag, searched) F(text, problem)) \
-    R(exit, F(integer, time_us)) \
+    R(exit, F(integer, time_us) F(flag, failed)) \
     /* In a journal, by the agent. */ \
     R(label, F(integer, run) F(text, tool) F(text, id) F(text, name) F(pairs, params) \
              F(pairs, labels) F(flag, inferred) F(flag, in_run_function) F(text, team)) \
@@ -49,7 +51,8 @@
               F(text, bound) F(integer, bound_bytes) F(flag, collection) F(flag, graph) \
               F(flag, model) F(flag, kv_cache) F(flag, in_call) \
               F(remedies, remedies) F(holders, aliases) F(text, inferred_from) \
-              F(integer, pins)) \
+              F(integer, pins) F(text, reads) F(flag, regrown) F(integer, wasted) \
+              F(integer, items) F(integer, blocks) F(texts, types)) \
     R(largest_holders, F(holders, holders)) \
     R(held, F(holders, holders)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
