@@ -1,5 +1,6 @@
-"""A room can include its own headers and common's, and no others."""
+"""A room can include its own headers and common's, and no others. Its modules form no circle."""
 
+import graphlib
 import json
 import re
 import shlex
@@ -78,3 +79,37 @@ def test_no_include_climbs_out_of_its_room():
     ]
     assert includes
     assert [(file, name) for file, name in includes if ".." in name or name[0] == "/"] == []
+
+
+def find_circle(room):
+    """Modules that include each other in a circle, or none. A module is X.c with X.h."""
+    needs = {}
+    for path in room.rglob("*.[ch]"):
+        names = re.findall(r'(?m)^\s*#\s*include\s*"(.*?)"', path.read_text())
+        found = [folder / name for name in names for folder in (path.parent, room)]
+        module, *others = (
+            str(file.relative_to(room).with_suffix("")) for file in [path, *found] if file.exists()
+        )
+        needs.setdefault(module, set()).update(set(others) - {module})
+    assert any(needs.values())
+    try:
+        graphlib.TopologicalSorter(needs).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1][::-1]
+    return []
+
+
+@pytest.mark.parametrize("room", ["preload"])
+def test_modules_form_no_circle(room):
+    assert " -> ".join(find_circle(SOURCE / room)) == ""
+
+
+def test_a_circle_is_found_through_sources_and_headers(tmp_path):
+    (tmp_path / "low").mkdir()
+    for name, included in {"a.h": "low/b.h", "low/b.c": "c.h", "low/c.c": "low/c.h"}.items():
+        (tmp_path / name).write_text(f'#include "{included}"\n')
+    (tmp_path / "low/b.h").touch()
+    (tmp_path / "low/c.h").touch()
+    assert find_circle(tmp_path) == []
+    (tmp_path / "low/c.c").write_text('#include "a.h"\n')
+    assert set(find_circle(tmp_path)) == {"a", "low/b", "low/c"}

@@ -1,13 +1,15 @@
 #include "entry/agent.h"
 
+#include "driver/physical.h"
 #include "hooks/block_notes.h"
 #include "hooks/census.h"
 #include "hooks/record.h"
-#include "hooks/virtual_memory.h"
 #include "journal/roster_writer.h"
 #include "runs/checkpoints.h"
+#include "runs/pending.h"
 #include "runs/questions.h"
 #include "runs/runs.h"
+#include "runs/searches.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
 #include "stack/pools.h"
@@ -22,7 +24,7 @@ static void add_blind_spot(const char *text, bool unjudged, bool warn) {
 
 static live_block *blocks(search_scope scope, size_t *count) {
     live_block *list = searches_list_blocks(scope, count);
-    virtual_memory_locate(list, *count);
+    physical_locate(list, *count);
     return list;
 }
 
@@ -83,9 +85,9 @@ const agent_interface *agent_functions(void) {
         .visit_frames = site_visit_python_frames,
         .hand_over = record_hand_over,
         .activity = record_activity,
-        .defer_checkpoints = checkpoints_defer_to_agent,
-        .growth_search_due = checkpoints_search_due,
-        .warn_if_due = checkpoints_warn_if_due,
+        .defer_checkpoints = pending_defer_to_agent,
+        .growth_search_due = pending_has_search,
+        .warn_if_due = pending_give_warning,
         .hold_backward = backward_hold,
         .waiting_for_backward = backward_waiting,
         .defer_questions = questions_defer_to_agent,

@@ -4,8 +4,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "hooks/driver.h"
-#include "hooks/virtual_memory.h"
+#include "driver/physical.h"
+#include "hooks/driver_table.h"
 #include "stack/capture.h"
 #include "support/per_process.h"
 #include "support/settings.h"
@@ -121,7 +121,7 @@ static void locate_mapped(native_list list) {
         return;
     for (size_t i = 0; i < list.count; i++)
         places[i] = (live_block){.address = list.items[i].live.address, .size = i};
-    virtual_memory_locate(places, list.count);
+    physical_locate(places, list.count);
     for (size_t i = 0; i < list.count; i++)
         list.items[places[i].size].live.address = places[i].address;
     free(places);

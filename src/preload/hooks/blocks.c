@@ -1,6 +1,6 @@
 // Handlers for memory that one call allocates and one call frees.
+#include "driver/figures.h"
 #include "hooks/driver.h"
-#include "hooks/figures.h"
 #include "hooks/graphs.h"
 
 static site_kind in_this_context(memory_kind memory) {

@@ -1,9 +1,8 @@
 #include "hooks/census.h"
 
+#include "hooks/record.h"
 #include "ledger/ledger.h"
-#include "processes/holdings.h"
 #include "runs/checkpoints.h"
-#include "runs/runs.h"
 #include "stack/pools.h"
 #include "support/blind_spots.h"
 #include "support/settings.h"
@@ -37,11 +36,7 @@ static bool is_counted(uint64_t address, uint32_t site_id) {
 bool census_found(uint64_t address, uint64_t size, uint32_t site_id) {
     if (!address || !site_id || !settings_watching() || is_counted(address, site_id))
         return false;
-    table_value allocation = {.size = size, .run = runs_owner(), .site = site_id};
-    ledger_add(LAYER_CENSUS, address, allocation);
-    const site_kind *kind = &site_at(site_id)->kind;
-    runs_count_allocation(allocation.run, kind, size);
-    holdings_count_allocation(kind->memory, size);
+    record_enter(LAYER_CENSUS, address, size, site_id);
     return true;
 }
 

@@ -2,7 +2,8 @@
 // virtual memory belong to no context, and live on.
 #include <stdlib.h>
 
-#include "hooks/objects.h"
+#include "driver/objects.h"
+#include "hooks/driver.h"
 #include "support/blind_spots.h"
 
 typedef struct removed {

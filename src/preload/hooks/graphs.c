@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "driver/objects.h"
 #include "hooks/objects.h"
 #include "runs/checkpoints.h"
 #include "stack/capture.h"

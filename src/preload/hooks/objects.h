@@ -1,5 +1,4 @@
-// Counts CUDA's own objects by the stack that made them. The driver does not say what one takes, so
-// they have no size here: the judge holds their numbers against the remainder of the books.
+// Handlers for the making and destroying of CUDA's own objects.
 #pragma once
 
 #include "hooks/driver.h"
@@ -7,15 +6,3 @@
 // Passes on the outcome of the call. `handle` points to the new one, and is read only after
 // success.
 CUresult objects_made(CUresult result, const void *handle, memory_role role);
-
-// Call it before the real function, since another thread may be given the handle at once.
-bool objects_take(const void *handle, table_value *object);
-void objects_put_back(const void *handle, table_value object);
-
-void objects_end_context(CUcontext context);
-
-// Whether there has ever been one.
-bool objects_has_made(memory_role role);
-
-// Those that were made for this device. None is destroyed meanwhile.
-void objects_each_pool(int device, void (*visit)(CUmemoryPool pool, void *context), void *context);

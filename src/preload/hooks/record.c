@@ -80,12 +80,17 @@ void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kin
     record_new(layer, key, size, kind, false);
 }
 
-void record_allocation_at(ledger_layer layer, uint64_t key, uint64_t size, uint32_t place) {
+void record_enter(ledger_layer layer, uint64_t key, uint64_t size, uint32_t place) {
     site_kind kind = site_at(place)->kind;
     uint32_t run = runs_owner();
     ledger_add(layer, key, (table_value){.size = size, .run = run, .site = place});
     runs_count_allocation(run, &kind, size);
     holdings_count_allocation(kind.memory, size);
+}
+
+void record_allocation_at(ledger_layer layer, uint64_t key, uint64_t size, uint32_t place) {
+    record_enter(layer, key, size, place);
+    site_kind kind = site_at(place)->kind;
     if (ledger_window_is_over(kind.memory, kind.device))
         checkpoints_end_window(kind.memory, kind.device);
 }

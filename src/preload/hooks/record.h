@@ -14,6 +14,9 @@ void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kin
 // For memory that takes effect away from the stack that asked for it.
 void record_allocation_at(ledger_layer layer, uint64_t key, uint64_t size, uint32_t place);
 
+// The same, but it ends no window.
+void record_enter(ledger_layer layer, uint64_t key, uint64_t size, uint32_t place);
+
 // Ignored if the request came from a pool, which will empty its cache and try again.
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space);
 

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "driver/figures.h"
 #include "hooks/driver.h"
-#include "hooks/figures.h"
 #include "support/blind_spots.h"
 #include "support/libraries.h"
 #include "support/settings.h"

@@ -1,9 +1,11 @@
 #include "ledger/origins.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/files.h"
+#include "base/hash.h"
 
 // More than one, as the very first may be a table that is only built once.
 enum { OPENING_SITES = 3 };
@@ -30,18 +32,18 @@ static bool is_batch(const site_frame *frame) {
 }
 
 // The index of the outermost such frame, plus one. Zero if there is none.
-static size_t outermost(const site *place, bool (*matches)(const site_frame *frame)) {
-    size_t end = place->depth;
-    while (end > 0 && !matches(place->frames[end - 1]))
+static size_t outermost(site_frame *const *frames, size_t depth,
+                        bool (*matches)(const site_frame *frame)) {
+    size_t end = depth;
+    while (end > 0 && !matches(frames[end - 1]))
         end--;
     return end;
 }
 
 // The call is known by the frames from `first` outwards.
-static site_call *call_of(const site *place, size_t first) {
-    uint64_t hash = site_kind_hash(HASH_SEED, place->kind);
-    for (size_t i = first; i < place->depth; i++)
-        hash = hash_word(hash, place->frames[i]->node.hash);
+static site_call *call_of(uint64_t hash, site_frame *const *frames, size_t depth, size_t first) {
+    for (size_t i = first; i < depth; i++)
+        hash = hash_word(hash, frames[i]->node.hash);
     site_call *known = intern_find(&all_calls, hash);
     site_call *fresh = known ? NULL : calloc(1, sizeof *fresh);
     if (!fresh)
@@ -53,14 +55,16 @@ static site_call *call_of(const site *place, size_t first) {
     return known;
 }
 
-void origins_classify(site *fresh) {
-    size_t callers = outermost(fresh, is_forward);
+stack_origin origins_classify(uint64_t kind_hash, site_frame *const *frames, size_t depth) {
+    stack_origin found = {0};
+    size_t callers = outermost(frames, depth, is_forward);
     if (callers)
-        fresh->origin = ORIGIN_FORWARD;
-    else if (outermost(fresh, is_batch))
-        fresh->origin = ORIGIN_BATCH;
-    else if ((callers = outermost(fresh, is_constructor)))
-        fresh->origin = ORIGIN_CONSTRUCTOR;
-    fresh->call = callers ? call_of(fresh, callers) : NULL;
-    fresh->opens_call = fresh->call && atomic_fetch_add(&fresh->call->sites, 1) < OPENING_SITES;
+        found.origin = ORIGIN_FORWARD;
+    else if (outermost(frames, depth, is_batch))
+        found.origin = ORIGIN_BATCH;
+    else if ((callers = outermost(frames, depth, is_constructor)))
+        found.origin = ORIGIN_CONSTRUCTOR;
+    found.call = callers ? call_of(kind_hash, frames, depth, callers) : NULL;
+    found.opens_call = found.call && atomic_fetch_add(&found.call->sites, 1) < OPENING_SITES;
+    return found;
 }

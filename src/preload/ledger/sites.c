@@ -3,38 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ledger/origins.h"
-
 _Atomic(site **) site_chunks[1 << (SITE_ID_BITS - SITE_CHUNK_BITS)];
 
-static intern_set all_frames;
 static intern_set all_sites;
-static _Atomic uint32_t last_frame_id;
 static _Atomic uint32_t site_counts[2]; // By site_uses_model.
-
-site_frame *frame_intern(bool native, const char *file, const char *name, uint64_t place) {
-    uint64_t hash = hash_word(hash_text(hash_text(HASH_SEED + native, file), name), place);
-    site_frame *known = intern_find(&all_frames, hash);
-    if (known)
-        return known;
-
-    size_t file_size = strlen(file) + 1;
-    size_t name_size = strlen(name) + 1;
-    site_frame *fresh = calloc(1, sizeof *fresh + file_size + name_size);
-    if (!fresh)
-        return NULL;
-    char *text = (char *)(fresh + 1);
-    fresh->node.hash = hash;
-    fresh->id = atomic_fetch_add_explicit(&last_frame_id, 1, memory_order_relaxed) + 1;
-    fresh->native = native;
-    fresh->place = place;
-    fresh->file = memcpy(text, file, file_size);
-    fresh->name = memcpy(text + file_size, name, name_size);
-    known = intern_add(&all_frames, &fresh->node);
-    if (known != fresh)
-        free(fresh);
-    return known;
-}
 
 static site **place_for(uint32_t id) {
     if (id >> SITE_ID_BITS)
@@ -82,7 +54,10 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     fresh->depth = depth;
     for (size_t i = 0; i < depth; i++)
         fresh->frames[i] = frames[i];
-    origins_classify(fresh);
+    stack_origin found = origins_classify(site_kind_hash(HASH_SEED, kind), frames, depth);
+    fresh->origin = found.origin;
+    fresh->call = found.call;
+    fresh->opens_call = found.opens_call;
     *place = fresh;
     known = intern_add(&all_sites, &fresh->node);
     if (known != fresh) {

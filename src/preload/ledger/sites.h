@@ -8,18 +8,10 @@
 
 #include "agent_interface.h"
 #include "base/hash.h"
+#include "ledger/frames.h"
 #include "ledger/intern.h"
+#include "ledger/origins.h"
 #include "records/format.h"
-
-typedef struct site_frame {
-    interned node;
-    uint32_t id;
-    uint32_t journal; // Which journal has it: see journal_generation. Under the boundary lock.
-    bool native;
-    uint64_t place;   // The line, or the return address within the module's file.
-    const char *file; // Or the module's path.
-    const char *name; // The function, or the module's build ID.
-} site_frame;
 
 // Small enough to be passed in two registers.
 typedef struct {
@@ -28,13 +20,6 @@ typedef struct {
     int device;
     const void *context; // The CUDA context whose end frees it, or NULL.
 } site_kind;
-
-// One place in the program that calls a model or a constructor. The sites within it share this.
-typedef struct {
-    interned node;
-    _Atomic uint32_t sites;
-    int64_t times; // How often it has been called, as far as is known. Under the boundary lock.
-} site_call;
 
 // What runs/progress.c knows of a site, under the boundary lock.
 typedef struct {
@@ -70,8 +55,7 @@ typedef struct {
 
 enum { SITE_ID_BITS = 24, SITE_CHUNK_BITS = 10, SITE_MOST_FRAMES = 320 };
 
-// These copy what they are given, and return NULL when there is no memory.
-site_frame *frame_intern(bool native, const char *file, const char *name, uint64_t place);
+// It copies what it is given, and returns NULL when there is no memory.
 site *site_intern(site_kind kind, site_frame *const *frames, size_t depth);
 
 // How many there have been. It stands still while the program only repeats itself.

@@ -6,7 +6,6 @@
 #include <sys/prctl.h>
 
 #include "base/process.h"
-#include "runs/books.h"
 #include "support/per_process.h"
 #include "support/settings.h"
 
@@ -19,7 +18,7 @@ static PER_PROCESS struct {
     atomic_bool first_thread_ended;
     pthread_t thread;
     mailbox *box;
-    void (*on_ring)(void);
+    int64_t (*on_waking)(void);
 } listener;
 
 static int count_threads(void) {
@@ -40,8 +39,7 @@ static void *listen_for_rings(void *unused) {
         uint32_t rings = listener.box->rings; // First, so that no later ring is slept through.
         if (listener.must_leave || listener.first_thread_ended)
             break;
-        listener.on_ring();
-        mailbox_await_ring(listener.box, rings, books_pass_time());
+        mailbox_await_ring(listener.box, rings, listener.on_waking());
     }
     listener.box->has_listener = false;
     return NULL;
@@ -57,11 +55,11 @@ static bool start_thread(void) {
     return started;
 }
 
-void listener_start(mailbox *box, void (*on_ring)(void)) {
+void listener_start(mailbox *box, int64_t (*on_waking)(void)) {
     if (listener.first_thread_ended || !claim(ABSENT))
         return;
     listener.box = box;
-    listener.on_ring = on_ring;
+    listener.on_waking = on_waking;
     listener.must_leave = false;
     box->has_listener = count_threads() > 1 && start_thread();
     listener.state = box->has_listener ? RUNNING : ABSENT;

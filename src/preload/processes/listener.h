@@ -8,8 +8,9 @@
 // On the process's first thread, as the library starts and in a forked child.
 void listener_note_first_thread(void);
 
-// Starts it, unless it is running or would be the second thread. It calls `on_ring` for each ring.
-void listener_start(mailbox *box, void (*on_ring)(void));
+// Starts it, unless it is running or would be the second thread. It calls `on_waking` for each
+// ring, or after as many microseconds as that last returned.
+void listener_start(mailbox *box, int64_t (*on_waking)(void));
 
 // In the parent. Python warns of a fork if it then counts several threads, and libraries end theirs
 // as the process forks. If this one is all that is left, it goes too.

@@ -5,10 +5,9 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "hooks/figures.h"
+#include "driver/figures.h"
 #include "journal/writer.h"
-#include "runs/checkpoints.h"
-#include "runs/runs.h"
+#include "runs/pending.h"
 #include "runs/snapshot.h"
 #include "support/per_process.h"
 
@@ -18,6 +17,9 @@ enum { SHORTEST_PAUSE_US = 500000, TIME_DIVISOR = 16 };
 
 // The judge is asked about the early warning at this growth of the remainder, and at each doubling.
 enum { NOTABLE_GROWTH = 256 << 20 };
+
+// Another thread may be taking the books, or allocating. A question has no later chance.
+enum { PATIENCE_MS = 100, ATTEMPTS_IF_ASKED = 3 };
 
 static PER_PROCESS atomic_bool busy;
 static PER_PROCESS _Atomic int64_t checkpoints;
@@ -57,7 +59,7 @@ static bool put_books(int device, device_figures figures, bool asked) {
         .sites = sites_count(), .asked = asked, .uuid = *figures.uuid ? figures.uuid : NULL);
     if (!state_lock_at_exit())
         return false;
-    if (!runs_are_finished() && snapshot_take()) {
+    if (!state_is_finished() && snapshot_take()) {
         journal_put(entry);
         journal_commit();
     }
@@ -80,26 +82,36 @@ static void close_books(void) {
     closed = true;
 }
 
-static void take(int patience_ms) {
+static void take(int patience_ms, bool asked) {
     int count = figures_device_count();
     if (count == 0 || !claim(patience_ms))
         return;
     if (!atomic_exchange(&opened, true))
         atexit(close_books);
     bool warn = false;
-    device_figures figures;
-    for (int device = 0; device < count; device++)
-        if (figures_of(device, &figures))
-            warn |= put_books(device, figures, false);
-    taken_us = clock_microseconds();
+    for (int device = 0; device < count; device++) {
+        device_figures figures;
+        bool known = false;
+        for (int attempts = asked ? ATTEMPTS_IF_ASKED : 1; !known && attempts > 0; attempts--)
+            known = figures_of(device, &figures);
+        warn |= known && put_books(device, figures, asked);
+    }
+    if (!asked)
+        taken_us = clock_microseconds();
     busy = false;
-    if (warn)
-        checkpoints_consider_warning();
+    if (warn) {
+        pending_add_warning();
+        pending_pass_on();
+    }
 }
 
 void books_take(void) {
     figures_prepare();
-    take(100);
+    take(PATIENCE_MS, false);
+}
+
+void books_take_for_question(bool may_wait) {
+    take(may_wait ? PATIENCE_MS : 0, true);
 }
 
 int64_t books_pass_time(void) {
@@ -112,22 +124,6 @@ int64_t books_pass_time(void) {
     return pause;
 }
 
-void books_take_for_question(bool may_wait) {
-    enum { ATTEMPTS = 3 };
-    int count = figures_device_count();
-    if (count == 0 || !claim(may_wait ? 100 : 0))
-        return;
-    device_figures figures;
-    for (int device = 0; device < count; device++) {
-        bool known = false;
-        for (int attempt = 0; !known && attempt < ATTEMPTS; attempt++)
-            known = figures_of(device, &figures);
-        if (known)
-            put_books(device, figures, true);
-    }
-    busy = false;
-}
-
 void books_after_run(uint32_t number) {
     if (number < run_due)
         return;
@@ -137,7 +133,7 @@ void books_after_run(uint32_t number) {
 
 void books_count_checkpoint(void) {
     if (checkpoints++ % CHECKPOINTS_APART == 0)
-        take(0);
+        take(0, false);
 }
 
 void books_count_object(void) {
@@ -145,5 +141,5 @@ void books_count_object(void) {
     if (count < objects_due)
         return;
     objects_due = count + 1 + count / OBJECTS_DIVISOR;
-    take(0);
+    take(0, false);
 }

@@ -3,19 +3,18 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/exit_codes.h"
 #include "base/numbers.h"
 #include "journal/writer.h"
 #include "ledger/ledger.h"
 #include "runs/books.h"
 #include "runs/devices.h"
 #include "runs/host_memory.h"
+#include "runs/pending.h"
 #include "runs/progress.h"
 #include "runs/questions.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
 #include "stack/backward.h"
-#include "support/command.h"
 #include "support/per_process.h"
 #include "support/settings.h"
 #include "trend/trend.h"
@@ -50,13 +49,9 @@ static PER_PROCESS struct {
     history *of[MOST_GAUGES];
     int64_t limits[MOST_DEVICES];
     unsigned searches;
-    bool warned;
 } state;
 
 static PER_PROCESS _Atomic int64_t replays;
-static PER_PROCESS atomic_bool search_due;
-static PER_PROCESS atomic_bool warning_due;
-static _Atomic(void (*)(void)) ask_agent;
 
 static void add_floor(history *past, ledger_window ended) {
     if (past->count == KEPT_FLOORS) {
@@ -96,16 +91,17 @@ static bool needs_search(const history *past, ledger_window ended, bool warning)
 
 static void decide(history *past, ledger_window ended, int64_t capacity) {
     int64_t stage = backward_count() + progress.passes;
-    bool warning = past->rising_since > 0 && !state.warned && ended.work >= past->warn_from &&
+    bool warning = past->rising_since > 0 && pending_can_add_warning() &&
+                   ended.work >= past->warn_from &&
                    is_notable(past, capacity, stage != past->stage);
     past->stage = stage;
     if (warning) {
         past->warn_from = ended.work * 2;
-        warning_due = true;
+        pending_add_warning();
     }
-    if (ask_agent && !search_due && needs_search(past, ended, warning)) {
+    if (pending_can_add_search() && needs_search(past, ended, warning)) {
         past->search_from = ended.work + (state.searches < FREE_SEARCHES ? 0 : ended.work);
-        search_due = true;
+        pending_add_search();
     }
 }
 
@@ -114,9 +110,9 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
     // A forked helper with CPU tensors alone gets a journal only from the agent, which can tell a
     // data loader's worker from a server's.
     if (!journal_started() && memory == MEMORY_CPU) {
-        if (past->rising_since > 0 && ask_agent && ended.work >= past->search_from) {
+        if (past->rising_since > 0 && pending_can_add_search() && ended.work >= past->search_from) {
             past->search_from = ended.work * 2;
-            search_due = true;
+            pending_add_search();
         }
         return;
     }
@@ -133,14 +129,6 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
         decide(past, ended, memory == MEMORY_DEVICE ? capacity : 0);
 }
 
-static void pass_on_what_is_due(void) {
-    void (*ask)(void) = ask_agent;
-    if (ask && (search_due || warning_due))
-        ask();
-    else
-        checkpoints_warn_if_due();
-}
-
 __attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int device) {
     if (!state_try_lock()) // The window lasts until the next allocation.
         return;
@@ -148,12 +136,12 @@ __attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int de
     history **past = &state.of[gauge_index(memory, device)];
     if (!*past)
         *past = calloc(1, sizeof **past);
-    if (*past && !runs_are_finished())
+    if (*past && !state_is_finished())
         take_checkpoint(*past, ended, memory, device);
     state_unlock();
     questions_attend();
     books_count_checkpoint();
-    pass_on_what_is_due();
+    pending_pass_on();
 }
 
 void checkpoints_count_replay(int device) {
@@ -165,32 +153,9 @@ void checkpoints_count_replay(int device) {
         checkpoints_end_window(MEMORY_DEVICE, device);
 }
 
-void checkpoints_consider_warning(void) {
-    state_lock();
-    warning_due |= !state.warned;
-    state_unlock();
-    pass_on_what_is_due();
-}
-
-void checkpoints_defer_to_agent(void (*ask)(void)) {
-    ask_agent = ask;
-}
-
-bool checkpoints_search_due(void) {
-    return search_due;
-}
-
 void checkpoints_note_search(void) {
-    search_due = false;
+    pending_clear_search();
     state.searches++;
-}
-
-void checkpoints_warn_if_due(void) {
-    if (!atomic_exchange(&warning_due, false) || command_run(SERVICE_WARN) != EXIT_FAIL)
-        return;
-    state_lock();
-    state.warned = true;
-    state_unlock();
 }
 
 void checkpoints_note_limit(int device, int64_t bytes) {

@@ -11,20 +11,8 @@ void checkpoints_end_window(memory_kind memory, int device);
 // A graph's launch is work, and stands for a pass of a model, though it allocates nothing.
 void checkpoints_count_replay(int device);
 
-// Has the judge decide on the early warning, for growth that no total shows.
-void checkpoints_consider_warning(void);
-
-// `ask` must have the agent call back at a safe point, and not wait for that.
-void checkpoints_defer_to_agent(void (*ask)(void));
-
-// Whether a search in mid-run is due. It stays so until checkpoints_note_search.
-bool checkpoints_search_due(void);
-
 // Under the boundary lock.
 void checkpoints_note_search(void);
-
-// Has the command print the early warning, if that is due and the judge agrees.
-void checkpoints_warn_if_due(void);
 
 // Journals a cap on what this process may use of a GPU.
 void checkpoints_note_limit(int device, int64_t bytes);

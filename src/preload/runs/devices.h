@@ -4,14 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "driver/device.h"
 #include "ledger/sites.h"
-
-enum { UUID_TEXT_SIZE = sizeof "GPU-01234567-0123-0123-0123-0123456789ab" };
-
-typedef struct {
-    int64_t total;
-    int64_t free;
-} device_space; // Both zero when the driver did not say.
 
 // True the first time that it is asked about a device.
 bool devices_is_new(int device);

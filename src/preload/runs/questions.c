@@ -8,7 +8,6 @@
 #include "journal/writer.h"
 #include "processes/listener.h"
 #include "runs/books.h"
-#include "runs/runs.h"
 #include "runs/snapshot.h"
 #include "support/per_process.h"
 #include "support/settings.h"
@@ -37,7 +36,7 @@ static void open_mailbox(void) {
 
 // Under the boundary lock.
 static void put_now(const record *entry) {
-    if (!runs_are_finished() && snapshot_take()) {
+    if (!state_is_finished() && snapshot_take()) {
         journal_put(entry);
         journal_commit();
     }
@@ -85,8 +84,9 @@ __attribute__((noinline)) static void hear(bool may_wait) {
     errno = saved_errno;
 }
 
-static void hear_on_listener(void) {
+static int64_t hear_on_listener(void) {
     hear(true);
+    return books_pass_time();
 }
 
 void questions_look(void) {

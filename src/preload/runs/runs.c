@@ -25,7 +25,6 @@ static PER_PROCESS struct {
     uint32_t begun;
     run *open;
     bool overlapped;
-    bool finished;
 } process;
 
 // Whose the allocations of a thread with no open run are.
@@ -82,7 +81,7 @@ uint32_t runs_begin(void) {
         return 0;
     libraries_load();
     state_lock();
-    if (process.finished) {
+    if (state_is_finished()) {
         state_unlock();
         return 0;
     }
@@ -234,10 +233,6 @@ uint32_t runs_begun(void) {
     return process.begun;
 }
 
-bool runs_are_finished(void) {
-    return process.finished;
-}
-
 void runs_note(const char *line) {
     state_lock();
     if (snapshot_take()) {
@@ -260,8 +255,8 @@ void runs_finish(bool failed) {
         return;
     if (!state_lock_at_exit())
         return;
-    if (!process.finished) {
-        process.finished = true;
+    if (!state_is_finished()) {
+        state_finish();
         bool writable = snapshot_take();
         while (process.open)
             close_run(process.open, failed, true, writable);

@@ -41,9 +41,8 @@ void runs_mark_carry(uint32_t number, bool writable);
 // What earlier runs carried into this one, or hold now if it has allocated little so far.
 int64_t runs_carried_bytes(uint32_t number);
 
-// How many runs have begun, and whether runs_finish has been called. Under the boundary lock.
+// How many runs have begun. Under the boundary lock.
 uint32_t runs_begun(void);
-bool runs_are_finished(void);
 
 // Journals one line of JSON, after a snapshot.
 void runs_note(const char *line);

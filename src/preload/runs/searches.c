@@ -104,7 +104,7 @@ static search_scope due_at_exit(void) {
 search_scope searches_due(bool at_exit) {
     state_lock();
     search_scope due = SCOPE_NOTHING;
-    if (journal_started() && !runs_are_finished() && snapshot_take())
+    if (journal_started() && !state_is_finished() && snapshot_take())
         due = at_exit ? due_at_exit() : due_between_runs() ? SCOPE_SURVIVORS : SCOPE_NOTHING;
     state_unlock();
     return due;

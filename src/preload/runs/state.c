@@ -11,6 +11,7 @@
 enum { CHUNK_BITS = 12, CHUNK_SIZE = 1 << CHUNK_BITS };
 
 static PER_PROCESS pthread_mutex_t lock; // To glibc, zeroes are an open lock.
+static PER_PROCESS bool finished;
 
 // Runs never move, so hooks can use them while more are added.
 static _Atomic(run *) chunks[1 << (RUN_BITS - CHUNK_BITS)];
@@ -52,6 +53,14 @@ run *state_run(uint32_t number) {
     else
         blind_spot_no_memory();
     return found;
+}
+
+void state_finish(void) {
+    finished = true;
+}
+
+bool state_is_finished(void) {
+    return finished;
 }
 
 side state_counted_side(void) {

@@ -46,5 +46,9 @@ run *state_run(uint32_t number);
 // Needs no lock, for a run that has begun.
 run *state_begun_run(uint32_t number);
 
+// Once the program's end has been recorded, nothing more is. Under the lock.
+void state_finish(void);
+bool state_is_finished(void);
+
 side state_counted_side(void);
 void state_after_fork(void);

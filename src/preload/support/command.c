@@ -13,31 +13,7 @@
 #include "support/blind_spots.h"
 #include "support/settings.h"
 
-enum { MOST_VARIABLES = 48, STACK_SIZE = 1 << 16 };
-
-static char *variables[MOST_VARIABLES + 1];
-
-bool command_prepare(void) {
-    static const char *const wanted[] = {
-        "GPULEAK_",
-        "TERM=",
-        "NO_COLOR=",
-        "COLUMNS=",
-        "LANG=",
-        "LC_",
-        "GITHUB_ACTIONS=",
-        "GITHUB_STEP_SUMMARY=",
-        "LD_LIBRARY_PATH=",
-        "GITHUB_WORKSPACE=",
-    };
-    int count = 0;
-    for (char **entry = environ; entry && *entry && count < MOST_VARIABLES; entry++)
-        for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
-            if (**entry == *wanted[i] && strncmp(*entry, wanted[i], strlen(wanted[i])) == 0 &&
-                !(variables[count++] = strdup(*entry)))
-                return false;
-    return true;
-}
+enum { STACK_SIZE = 1 << 16 };
 
 // Both children share our memory, and this thread sleeps until they are done with it.
 typedef struct {
@@ -51,7 +27,7 @@ static int become_command(void *context) {
     request *job = context;
     if (!stderr_is_usable())
         close(STDERR_FILENO); // In this child alone.
-    execve(job->arguments[0], job->arguments, variables);
+    execve(job->arguments[0], job->arguments, settings_command_environment());
     job->failure = errno;
     return 1;
 }

@@ -2,13 +2,7 @@
 // no child, and no fork handler runs.
 #pragma once
 
-#include <stdbool.h>
-
 #include "options/services.h"
-
-// Saves what the command needs of the environment, which the program may change. False when there
-// is no memory.
-bool command_prepare(void);
 
 // Runs one of the command's services, and waits. Returns its exit code, or -1.
 // Uses no heap, so _exit can call it.

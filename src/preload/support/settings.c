@@ -7,7 +7,10 @@
 #include <unistd.h>
 
 #include "base/warn.h"
-#include "support/command.h"
+
+enum { MOST_VARIABLES = 48 };
+
+static char *variables[MOST_VARIABLES + 1];
 
 HOT_DATA process_settings settings = {.home = "."};
 
@@ -28,6 +31,28 @@ static bool copy_options(options *given) {
     for (int id = 0; id < OPTION_COUNT; id++)
         if (given->text[id] && !(given->text[id] = strdup(given->text[id])))
             return false;
+    return true;
+}
+
+static bool copy_variables(void) {
+    static const char *const wanted[] = {
+        "GPULEAK_",
+        "TERM=",
+        "NO_COLOR=",
+        "COLUMNS=",
+        "LANG=",
+        "LC_",
+        "GITHUB_ACTIONS=",
+        "GITHUB_STEP_SUMMARY=",
+        "LD_LIBRARY_PATH=",
+        "GITHUB_WORKSPACE=",
+    };
+    int count = 0;
+    for (char **entry = environ; entry && *entry && count < MOST_VARIABLES; entry++)
+        for (size_t i = 0; i < sizeof wanted / sizeof *wanted; i++)
+            if (**entry == *wanted[i] && strncmp(*entry, wanted[i], strlen(wanted[i])) == 0 &&
+                !(variables[count++] = strdup(*entry)))
+                return false;
     return true;
 }
 
@@ -61,7 +86,7 @@ void settings_load(void) {
         settings.first = sweep_lead(settings.watching ? FIRST_IS_PRELOADED : FIRST_GAVE_UP);
         exported = sweep_export(&settings.given, settings.first);
     }
-    if (settings.watching && !(exported && command_prepare())) {
+    if (settings.watching && !(exported && copy_variables())) {
         settings.watching = false;
         warn_user("there is no memory for its options. The program runs unwatched.");
     }
@@ -72,6 +97,10 @@ void settings_load(void) {
 void settings_after_fork(void) {
     settings.pid = getpid();
     settings.forks++;
+}
+
+char *const *settings_command_environment(void) {
+    return variables;
 }
 
 home_file settings_home_file(const char *name) {

@@ -37,6 +37,9 @@ static inline bool settings_exceeds_tolerance(int64_t bytes) {
 
 void settings_after_fork(void);
 
+// What the gpuleak command needs of the environment, as it was before the program could change it.
+char *const *settings_command_environment(void);
+
 // The path of a file that is installed beside this library.
 typedef struct {
     char text[PATH_MAX];

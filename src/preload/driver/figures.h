@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "runs/devices.h"
+#include "driver/device.h"
 
 typedef struct {
     int64_t driver;    // As in nvidia-smi. Negative if it cannot be had.

@@ -1,11 +1,12 @@
-#include "hooks/figures.h"
+#include "driver/figures.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
 #include "base/nvml.h"
-#include "hooks/objects.h"
+#include "driver/ask.h"
+#include "driver/objects.h"
 #include "ledger/threads.h"
 #include "support/blind_spots.h"
 #include "support/per_process.h"

@@ -1,0 +1,54 @@
+#include "runs/pending.h"
+
+#include <stdatomic.h>
+
+#include "base/exit_codes.h"
+#include "support/command.h"
+#include "support/per_process.h"
+
+static PER_PROCESS atomic_bool search_due;
+static PER_PROCESS atomic_bool warning_due;
+static PER_PROCESS atomic_bool warned;
+static _Atomic(void (*)(void)) ask_agent;
+
+void pending_defer_to_agent(void (*ask)(void)) {
+    ask_agent = ask;
+}
+
+bool pending_can_add_search(void) {
+    return ask_agent && !search_due;
+}
+
+void pending_add_search(void) {
+    search_due = true;
+}
+
+bool pending_has_search(void) {
+    return search_due;
+}
+
+void pending_clear_search(void) {
+    search_due = false;
+}
+
+bool pending_can_add_warning(void) {
+    return !warned;
+}
+
+void pending_add_warning(void) {
+    if (!warned)
+        warning_due = true;
+}
+
+void pending_pass_on(void) {
+    void (*ask)(void) = ask_agent;
+    if (ask && (search_due || warning_due))
+        ask();
+    else
+        pending_give_warning();
+}
+
+void pending_give_warning(void) {
+    if (atomic_exchange(&warning_due, false) && command_run(SERVICE_WARN) == EXIT_FAIL)
+        warned = true;
+}

@@ -1,0 +1,24 @@
+// What is found due in a hook and done later, at the agent's next safe point: a search in mid-run,
+// and the early warning. Without an agent there is no search, and the warning is given at once.
+#pragma once
+
+#include <stdbool.h>
+
+// `ask` must have the agent call back at a safe point, and not wait for that.
+void pending_defer_to_agent(void (*ask)(void));
+
+// Whether there is an agent, and no search is waiting for it.
+bool pending_can_add_search(void);
+void pending_add_search(void);
+bool pending_has_search(void);
+void pending_clear_search(void);
+
+// The warning is given once. Until the judge has agreed to it, it may be added again.
+bool pending_can_add_warning(void);
+void pending_add_warning(void);
+
+// After adding either. Neither of these is for under the boundary lock.
+void pending_pass_on(void);
+
+// Has the command print the early warning, if that is pending and the judge agrees.
+void pending_give_warning(void);
