@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from release.programs import PROGRAMS, SAMPLES
+from release.programs import EXIT_CODES, PROGRAMS, SAMPLES
 from support.paths import BUILD, ROOT
 from support.sweep import Sweep
 
@@ -48,19 +48,25 @@ def frame_pattern(finding):
 
 def write_rules(path, kind, patterns):
     rules = [f"{kind} {pattern} # copied from the report\n" for pattern in patterns if pattern]
-    path.write_text("".join(dict.fromkeys(rules)), encoding="utf-8")
+    if rules:
+        path.write_text("".join(dict.fromkeys(rules)), encoding="utf-8")
 
 
-def record(sweep, run, target):
-    outcome = run(sweep)
-    assert outcome.exit_code == 0, outcome
-    target.mkdir(parents=True)
+def write_suppressions(sweep, outcome, target):
     sweep.gpuleak(
         "report", EVERY_VERDICT, "--write-suppressions", target / "fingerprint.supp", outcome.out
     )
     findings = outcome.report["findings"]
     write_rules(target / "holder.supp", "holder", map(holder_pattern, findings))
     write_rules(target / "frame.supp", "frame", map(frame_pattern, findings))
+
+
+def record(sweep, run, target):
+    outcome = run(sweep)
+    assert outcome.exit_code == EXIT_CODES.get(target.name, 0), outcome
+    target.mkdir(parents=True)
+    if outcome.report["result"] == "fail":
+        write_suppressions(sweep, outcome, target)
 
     stored = sweep.folder / "stored"
     stored.mkdir()

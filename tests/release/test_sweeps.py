@@ -1,6 +1,6 @@
-"""What the release stored still opens and says as much, and what it suppressed stays suppressed.
+"""What a release stored still opens and says as much, and what it suppressed stays suppressed.
 
-The samples are the release's own output, and are never changed to make a test pass.
+The samples are the releases' own output, and are never changed to make a test pass.
 """
 
 import json
@@ -9,12 +9,15 @@ import shutil
 import jsonschema
 import pytest
 
-from release.programs import PROGRAMS, SAMPLES
+from release.programs import EXIT_CODES, PROGRAMS, RELEASES, SAMPLES
 from support.paths import ROOT
 from support.sweep import Outcome
 
 SWEEPS = SAMPLES / "sweeps"
 SHARED_FOLDER = ROOT / "tests/command/journal/samples"
+FAILING = [name for name in PROGRAMS if (SWEEPS / name / "fingerprint.supp").exists()]
+WITHOUT_STACKS = {"agent", "unseen"}
+GATE_CODES = {"pass": 0, "fail": 23, "unjudged": 24}
 # Wording may improve, and whether an orphan has ended is asked of the machine.
 MAY_CHANGE = {"advice", "blind_spots", "unjudged_because", "ended"}
 # The release took memory that went as the program ended for freed after the last run.
@@ -48,8 +51,9 @@ def by_fingerprint(findings):
 
 
 def check_says_as_much(outcome, released):
-    assert list(lost(json.loads(released.read_bytes()), outcome.report)) == []
-    assert outcome.exit_code == 23
+    report = json.loads(released.read_bytes())
+    assert list(lost(report, outcome.report)) == []
+    assert outcome.exit_code == GATE_CODES[report["result"]]
 
 
 def check_suppressed(sweep, name, out):
@@ -57,6 +61,8 @@ def check_suppressed(sweep, name, out):
     faults = []
     for kind in ("fingerprint", "holder", "frame"):
         rules = SWEEPS / name / f"{kind}.supp"
+        if kind == "frame" and name in WITHOUT_STACKS:
+            continue
         outcome = sweep.gpuleak("report", "--fail-on-leak", "--suppressions", rules, out, out=out)
         report = outcome.report
         faults += [f"unused: {unused['rule']}" for unused in report["unused_suppressions"]]
@@ -71,15 +77,44 @@ def check_suppressed(sweep, name, out):
     assert faults == []
 
 
+def check_is_known(sweep, name, out):
+    """With the release's report as the baseline, nothing that gates is new and nothing is gone."""
+    baseline = SWEEPS / name / "report.json"
+    outcome = sweep.gpuleak("report", "--fail-on-leak", "--baseline", baseline, out, out=out)
+    assert (outcome.exit_code, outcome.report["baseline"]["gone"]) == (0, []), outcome
+
+
+def stored_journals(sweep, name):
+    without_report = shutil.ignore_patterns("report.json")
+    return shutil.copytree(SWEEPS / name, sweep.folder / "out", ignore=without_report)
+
+
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_stored_sweep(sweep, name):
-    out = shutil.copytree(
-        SWEEPS / name, sweep.folder / "out", ignore=shutil.ignore_patterns("report.json")
-    )
+    out = stored_journals(sweep, name)
     outcome = sweep.gpuleak("report", "--fail-on-leak", out, out=out)
     check_says_as_much(outcome, SWEEPS / name / "report.json")
-    if not name.startswith("native"):  # The program's symbols are not stored.
-        check_suppressed(sweep, name, out)
+
+
+# A native program's symbols are not stored.
+@pytest.mark.parametrize("name", [name for name in FAILING if not name.startswith("native")])
+def test_its_rules_suppress_a_stored_sweep(sweep, name):
+    check_suppressed(sweep, name, stored_journals(sweep, name))
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_its_report_is_a_baseline_for_a_stored_sweep(sweep, name):
+    check_is_known(sweep, name, stored_journals(sweep, name))
+
+
+def test_the_samples_have_every_record_and_verdict_of_their_releases():
+    files = [*SWEEPS.glob("*/*.jsonl"), *SWEEPS.glob("*/*.roster")]
+    stored = {json.loads(line)["type"] for path in files for line in path.read_bytes().splitlines()}
+    assert stored == set((SAMPLES / "records.txt").read_text().split())
+    reports = [json.loads(path.read_bytes()) for path in SWEEPS.glob("*/report.json")]
+    assert {report["result"] for report in reports} == set(GATE_CODES)
+    verdicts = {finding["verdict"] for report in reports for finding in report["findings"]}
+    assert verdicts == {"leak", "cycle", "orphan", "late", "kept"}
 
 
 @pytest.mark.parametrize("name", ["runs", "processes"])
@@ -89,11 +124,14 @@ def test_stored_sweeps_that_share_a_folder(sweep, name):
     check_says_as_much(outcome, SHARED_FOLDER / f"{name}-report-1.json")
 
 
-@pytest.mark.parametrize("name", [name for name in PROGRAMS if name != "moved"])
+@pytest.mark.parametrize("name", [name for name in FAILING if name != "moved"])
 def test_its_rules_suppress_the_same_program_today(sweep, name):
     outcome = PROGRAMS[name](sweep)
-    assert (outcome.exit_code, outcome.report["result"]) == (0, "fail")
+    assert (outcome.exit_code, outcome.report["result"]) == (EXIT_CODES.get(name, 0), "fail")
     check_suppressed(sweep, name, outcome.out)
+    # A native program's stored report was made without its symbols, so has other fingerprints.
+    if name in RELEASES["bff967b"] and not name.startswith("native"):
+        check_is_known(sweep, name, outcome.out)
 
 
 def test_rules_for_a_finding_that_has_moved_name_it_by_an_alias(sweep):
