@@ -48,7 +48,7 @@ typedef struct {
     uint32_t site;
 } live_block;
 
-// A block that is straight from the driver. _agent/search.py unpacks it.
+// A block that is straight from the driver.
 typedef struct {
     live_block live;
     uint64_t order; // Of allocation.
@@ -58,15 +58,19 @@ typedef struct {
     python_self selves[PYTHON_MOST_SELVES];
 } native_block;
 
-// What a search is about. _agent/search.py has the same.
-typedef enum {
-    SCOPE_SURVIVORS,   // What ended runs have left.
-    SCOPE_FULL_DEVICE, // All that is on the GPU that last ran out of memory.
-    SCOPE_LASTING,     // In mid-run: all but the current step's temporaries.
-    SCOPE_EVERYTHING,
-    SCOPE_NOTHING,
-    SCOPE_RESERVE, // Not for a search: what backs the pools on all GPUs.
-} search_scope;
+// What a search is about.
+// clang-format off
+#define SEARCH_SCOPES(S) \
+    S(SCOPE_SURVIVORS)   /* What ended runs have left. */ \
+    S(SCOPE_FULL_DEVICE) /* All that is on the GPU that last ran out of memory. */ \
+    S(SCOPE_LASTING)     /* In mid-run: all but the current step's temporaries. */ \
+    S(SCOPE_EVERYTHING) \
+    S(SCOPE_NOTHING) \
+    S(SCOPE_RESERVE)     /* Not for a search: what backs the pools on all GPUs. */
+// clang-format on
+
+#define SCOPE_CONSTANT(name) name,
+typedef enum { SEARCH_SCOPES(SCOPE_CONSTANT) } search_scope;
 
 // What a thread has allocated so far, in calls. It tells the agent whether work has been done,
 // with no Python code in a training step.
@@ -80,6 +84,7 @@ typedef struct {
     const char *run_function;
     int64_t tolerance;
     bool wandb_summary;
+    uint32_t run_mask; // The bits of a live_block's `run` that are the run.
 
     void (*load_libraries)(void);
     // Returns the library's own copy, whose epoch is the one that counts.
@@ -114,6 +119,8 @@ typedef struct {
     bool (*hold_backward)(bool hold);
     int (*waiting_for_backward)(void);
     int64_t (*backward_passes)(void);
+    void (*count_update)(void);
+    int64_t (*updates)(void);
 
     void (*defer_questions)(void (*ask)(void));
     void (*attend_to_questions)(void);

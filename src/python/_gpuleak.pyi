@@ -2,10 +2,24 @@
 
 from collections.abc import Callable
 from types import CodeType, FrameType
+from typing import Any
 
 run_function: str
 wandb_summary: bool
 tolerance: int
+
+RUN_MASK: int
+"""The bits of a block's run above these tell the age of one that may be growing."""
+
+# What a search is about: see agent_interface.h.
+SCOPE_SURVIVORS: int
+SCOPE_FULL_DEVICE: int
+SCOPE_LASTING: int
+SCOPE_EVERYTHING: int
+SCOPE_NOTHING: int
+SCOPE_RESERVE: int
+
+_Block = tuple[int, int, int, int]
 
 finish: Callable[[], None]
 """Set by the agent, and called after the program's own exit handlers."""
@@ -29,16 +43,16 @@ def note(record: str, /) -> None:
 
 def add_blind_spot(text: str, unjudged: bool, warn: bool, /) -> None: ...
 def search_due(at_exit: bool, /) -> int:
-    """The scope of the search that is due: see _agent/search.py."""
+    """The scope of the search that is due."""
 
-def blocks(scope: int, /) -> bytes:
-    """Live allocations, each packed as "QQII": address, size, run, site."""
+def blocks(scope: int, /) -> list[_Block]:
+    """Live allocations: address, size, run, site."""
 
-def blocks_of(run: int, /) -> bytes:
+def blocks_of(run: int, /) -> list[_Block]:
     """The same for one run, or with zero for set-up."""
 
-def native_blocks() -> bytes:
-    """The driver's blocks that back no pool or were shared, each a packed native_block."""
+def native_blocks() -> list[tuple[_Block, dict[str, Any]]]:
+    """The driver's blocks that back no pool or were shared, each with its notes by name."""
 
 def passes_through(
     site: int, file: bytes, function: str, first_line: int, last_line: int, /
@@ -69,6 +83,10 @@ def end_answer(question: int, problem: str, /) -> None:
     """`problem` is empty if the holders were named."""
 
 def backward_passes() -> int: ...
+def count_update() -> None:
+    """Count one step of the optimizers."""
+
+def updates() -> int: ...
 def note_limit(device: int, size: int, /) -> None: ...
 def frames_of(site: int, /) -> list[tuple[str, int]]:
     """The file and line of its Python frames, innermost first."""

@@ -63,6 +63,7 @@ static bool block_released(uint64_t address) {
 
 const agent_interface *agent_functions(void) {
     static agent_interface functions = {
+        .run_mask = (1U << RUN_BITS) - 1,
         .load_libraries = libraries_load,
         .start_reading_frames = capture_start_python,
         .stop_reading_frames = capture_stop_python,
@@ -96,6 +97,8 @@ const agent_interface *agent_functions(void) {
         .begin_answer = questions_begin_answer,
         .end_answer = questions_end_answer,
         .backward_passes = backward_count,
+        .count_update = backward_count_update,
+        .updates = backward_updates,
         .note_limit = checkpoints_note_limit,
         .tensor_bytes = devices_tensor_bytes,
         .defer_out_of_memory = devices_defer_to_agent,

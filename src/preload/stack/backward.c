@@ -59,6 +59,7 @@ backward_caller backward_borrow(void) {
 }
 
 static PER_PROCESS _Atomic int64_t passes;
+static PER_PROCESS _Atomic int64_t updates;
 static PER_PROCESS atomic_bool held;
 static PER_PROCESS atomic_int at_gate;
 static THREAD_LOCAL bool holding; // A finalizer may run a backward pass as the search ends.
@@ -76,6 +77,14 @@ void backward_pass_gate(void) {
 
 int64_t backward_count(void) {
     return passes;
+}
+
+void backward_count_update(void) {
+    updates++;
+}
+
+int64_t backward_updates(void) {
+    return updates;
 }
 
 bool backward_hold(bool hold) {

@@ -27,6 +27,10 @@ backward_caller backward_borrow(void);
 void backward_pass_gate(void);
 int64_t backward_count(void);
 
+// The optimizers' steps, as the agent counts them. Those of one iteration are one.
+void backward_count_update(void);
+int64_t backward_updates(void);
+
 // Closes that gate, or opens it. False if another thread has closed it.
 bool backward_hold(bool hold);
 int backward_waiting(void);

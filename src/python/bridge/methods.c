@@ -50,6 +50,8 @@ PASS(search_due, int, "p", PyLong_FromLong)
 PASS(hold_backward, int, "p", PyBool_FromLong)
 PASS_NOTHING(waiting_for_backward, PyLong_FromLong)
 PASS_NOTHING(backward_passes, PyLong_FromLongLong)
+PASS_NOTHING(count_update, NONE)
+PASS_NOTHING(updates, PyLong_FromLongLong)
 PASS_NOTHING(growth_search_due, PyBool_FromLong)
 PASS_NOTHING(attend_to_questions, NONE)
 PASS_NOTHING(question_is_waiting, PyBool_FromLong)
@@ -97,10 +99,45 @@ METHOD(add_blind_spot) {
     Py_RETURN_NONE;
 }
 
-static PyObject *pack_and_free(live_block *list, size_t count) {
-    PyObject *packed = PyBytes_FromStringAndSize((char *)list, (Py_ssize_t)(count * sizeof *list));
-    free(list);
-    return packed;
+// Frees the rows.
+static PyObject *list_of(void *rows, size_t count, size_t size,
+                         PyObject *(*convert)(const void *)) {
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t at = 0; list && at < count; at++) {
+        PyObject *item = convert((char *)rows + at * size);
+        if (!item || PyList_SetItem(list, (Py_ssize_t)at, item) != 0)
+            Py_CLEAR(list);
+    }
+    free(rows);
+    return list;
+}
+
+static PyObject *live_tuple(const void *row) {
+    const live_block *block = row;
+    return Py_BuildValue("KKII", (unsigned long long)block->address,
+                         (unsigned long long)block->size, block->run, block->site);
+}
+
+static PyObject *self_tuple(python_self self) {
+    return Py_BuildValue("KK", (unsigned long long)self.object, (unsigned long long)self.type);
+}
+
+static PyObject *native_tuple(const void *row) {
+    const native_block *block = row;
+    Py_ssize_t count = 0;
+    while (count < PYTHON_MOST_SELVES && block->selves[count].object)
+        count++;
+    PyObject *selves = PyTuple_New(count);
+    for (Py_ssize_t at = 0; selves && at < count; at++) {
+        PyObject *self = self_tuple(block->selves[at]);
+        if (!self || PyTuple_SetItem(selves, at, self) != 0)
+            Py_CLEAR(selves);
+    }
+    return Py_BuildValue("N{sKsOsOsKsN}", live_tuple(&block->live), "order",
+                         (unsigned long long)block->order, "is_reserve",
+                         block->is_reserve ? Py_True : Py_False, "is_shared",
+                         block->is_shared ? Py_True : Py_False, "former_self",
+                         (unsigned long long)block->former_self, "selves", selves);
 }
 
 METHOD(blocks) {
@@ -108,7 +145,7 @@ METHOD(blocks) {
     size_t count = 0;
     TAKING("i", &scope);
     live_block *list = library->blocks(scope, &count);
-    return pack_and_free(list, count);
+    return list_of(list, count, sizeof *list, live_tuple);
 }
 
 METHOD(blocks_of) {
@@ -116,16 +153,14 @@ METHOD(blocks_of) {
     size_t count = 0;
     TAKING("I", &run);
     live_block *list = library->blocks_of(run, &count);
-    return pack_and_free(list, count);
+    return list_of(list, count, sizeof *list, live_tuple);
 }
 
 METHOD(native_blocks) {
     size_t count = 0;
     TAKING("");
     native_block *list = library->native_blocks(&count);
-    PyObject *packed = PyBytes_FromStringAndSize((char *)list, (Py_ssize_t)(count * sizeof *list));
-    free(list);
-    return packed;
+    return list_of(list, count, sizeof *list, native_tuple);
 }
 
 METHOD(passes_through) {

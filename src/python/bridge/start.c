@@ -38,8 +38,11 @@ static bool add_settings(PyObject *bridge) {
     PyObject *summary = library->wandb_summary ? Py_True : Py_False;
     bool added = name && PyModule_AddObjectRef(bridge, "run_function", name) == 0 &&
                  PyModule_AddObjectRef(bridge, "wandb_summary", summary) == 0 &&
-                 PyModule_AddIntConstant(bridge, "tolerance", library->tolerance) == 0;
+                 PyModule_AddIntConstant(bridge, "tolerance", library->tolerance) == 0 &&
+                 PyModule_AddIntConstant(bridge, "RUN_MASK", library->run_mask) == 0;
     Py_XDECREF(name);
+#define ADD_SCOPE(scope) added = added && PyModule_AddIntConstant(bridge, #scope, scope) == 0;
+    SEARCH_SCOPES(ADD_SCOPE)
     return added;
 }
 

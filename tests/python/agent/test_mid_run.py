@@ -29,7 +29,7 @@ CONTENDED = """
     while min(passes) < 3:
         time.sleep(0.01)
     made, real = [], search.search_now
-    search.search_now = lambda _: made.append(real(search.Scope.EVERYTHING))
+    search.search_now = lambda _: made.append(real(search._gpuleak.SCOPE_EVERYTHING))
     before = list(passes)
     while len(made) < wanted:
         _heap.quietly(mid_run._search)

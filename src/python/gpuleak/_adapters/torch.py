@@ -5,7 +5,7 @@ infers the runs of plain loops.
 from typing import Any
 
 import _gpuleak
-from gpuleak._adapters import _torch_models, _torch_reserve
+from gpuleak._adapters import _torch_models, _torch_reserve, _torch_steps
 from gpuleak._agent import scopes, search
 from gpuleak._agent.records import blind_spot, guarded, write
 from gpuleak._torch_release import too_old
@@ -85,6 +85,7 @@ def _adapt(torch: Any) -> None:
     _gpuleak.suspend_compiler_with(torch._C._dynamo.eval_frame.set_eval_frame)
     torch.cuda._lazy_call(observe_failures)  # Waits for the program to initialise CUDA.
     _torch_models.watch(torch)
+    _torch_steps.watch(torch)
 
 
 HOOKS = {"torch": _adapt}

@@ -13,7 +13,7 @@ _MOST_HOLDERS = 24
 
 def _write_holders() -> str:
     """Returns why they could not be named, or else an empty text."""
-    live, found = search.find(search.Scope.EVERYTHING)
+    live, found = search.find(_gpuleak.SCOPE_EVERYTHING)
     if not found.complete:
         return " ".join(found.blind_spots)
     largest = [

@@ -13,7 +13,6 @@ late charges it with the next one's data. A run that has done work ends at the f
 """
 
 import os
-import struct
 import sys
 import threading
 import weakref
@@ -124,7 +123,7 @@ def adopt_first_pass(loops: frozenset[Loop]) -> None:
     places = [
         (os.fsencode(loop.code.co_filename), loop.code.co_name, *loop.lines) for loop in loops
     ]
-    for address, _, _, site in struct.iter_unpack("QQII", _gpuleak.blocks_of(0)):
+    for address, _, _, site in _gpuleak.blocks_of(0):
         if any(_gpuleak.passes_through(site, *place) for place in places):
             _gpuleak.hand_over(address)
 

@@ -56,7 +56,7 @@ def _between_backward_passes(work: Callable[[], None]) -> None:
 def _search_for_growth() -> None:
     search.load()
     scopes.run_checks()
-    search.search_now(search.Scope.LASTING)
+    search.search_now(_gpuleak.SCOPE_LASTING)
 
 
 def _search() -> None:

@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import json
 import os
-import struct
 import subprocess
 from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
@@ -37,7 +36,7 @@ def _is_any_traceback(holder: "Holder") -> bool:
 
 
 def _blocks_of(run: int) -> set[search.LiveBlock]:
-    return set(struct.iter_unpack("QQII", _gpuleak.blocks_of(run)))
+    return set(_gpuleak.blocks_of(run))
 
 
 def _read_report() -> Any:

@@ -1,8 +1,6 @@
 """Runs the search for holders when the library says that one is due, and journals what it finds."""
 
-import enum
 import os
-import struct
 import sys
 import time
 from _thread import allocate_lock
@@ -22,23 +20,10 @@ LARGEST_HOLDERS = 5
 PATIENCE_SECONDS = 5
 NOTABLE_PINS = 64 << 20
 
-RUN_MASK = (1 << 28) - 1  # The bits above it tell the age of a block that may be growing.
-
 LiveBlock = tuple[int, int, int, int]  # Address, size, run, site.
 
 # Their blocks pin nothing, as an arena is not given back even when it is empty.
 arena_sites: set[int] = set()
-
-
-class Scope(enum.IntEnum):
-    """As search_scope in agent_interface.h."""
-
-    SURVIVORS = 0
-    FULL_DEVICE = 1
-    LASTING = 2
-    EVERYTHING = 3
-    NOTHING = 4
-    RESERVE = 5
 
 
 # A child that was forked while another thread imported a module would wait for that for ever.
@@ -72,16 +57,12 @@ def _without_collecting(work: Callable[[], None]) -> None:
     _heap.quietly(work)
 
 
-def _blocks(scope: Scope) -> list[LiveBlock]:
-    return list(struct.iter_unpack("QQII", _gpuleak.blocks(scope)))
-
-
-def _pins_of(scope: Scope) -> Callable[[list[LiveBlock]], int]:
+def _pins_of(scope: int) -> Callable[[list[LiveBlock]], int]:
     """Gives zero unless blocks pin much more than their size. In mid-step that is only chance."""
     from gpuleak._agent.segments import Segments
 
-    reserve = [] if scope is Scope.LASTING else _blocks(Scope.RESERVE)
-    segments = Segments(reserve, _blocks(Scope.EVERYTHING) if reserve else ())
+    reserve = [] if scope == _gpuleak.SCOPE_LASTING else _gpuleak.blocks(_gpuleak.SCOPE_RESERVE)
+    segments = Segments(reserve, _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING) if reserve else ())
 
     def pins(blocks: list[LiveBlock]) -> int:
         blocks = [block for block in blocks if block[3] not in arena_sites]
@@ -94,26 +75,23 @@ def _pins_of(scope: Scope) -> Callable[[list[LiveBlock]], int]:
 def _native_blocks() -> "list[NativeBlock]":
     from gpuleak._holders import NativeBlock
 
-    found = []
-    for row in struct.iter_unpack("QQIIQIIQ6Q", _gpuleak.native_blocks()):
-        selves = tuple(pair for pair in zip(row[8::2], row[9::2], strict=True) if pair[0])
-        found.append(NativeBlock._make((*row[:5], bool(row[5]), bool(row[6]), row[7], selves)))
-    return found
+    return [NativeBlock(*live, **notes) for live, notes in _gpuleak.native_blocks()]
 
 
-def find(scope: Scope) -> "tuple[list[LiveBlock], Search]":
-    live = _blocks(scope)
+def find(scope: int) -> "tuple[list[LiveBlock], Search]":
+    live = _gpuleak.blocks(scope)
     from gpuleak._holders import Block, find_holders
 
     found = find_holders(
         [Block(address, size, run) for address, size, run, _ in live],
         stack_of=lambda index: _gpuleak.frames_of(live[index][3]),
         native=_native_blocks(),
+        first_age=_gpuleak.RUN_MASK + 1,
     )
     return live, found
 
 
-def _search(scope: Scope) -> "tuple[list[LiveBlock], Search]":
+def _search(scope: int) -> "tuple[list[LiveBlock], Search]":
     live, found = find(scope)
     for text in found.blind_spots:
         blind_spot(text)
@@ -125,14 +103,14 @@ def holder_records(
 ) -> Iterator[dict[str, object]]:
     shares: Counter[tuple[int, int]] = Counter()
     for _, size, run, site in blocks:
-        shares[run & RUN_MASK, site] += size
+        shares[run & _gpuleak.RUN_MASK, site] += size
     rows = [(run, site, size) for (run, site), size in shares.items()]
     for start in range(0, len(rows), SHARES_PER_RECORD):
         values = [value for row in rows[start : start + SHARES_PER_RECORD] for value in row]
         yield {**description, "bytes": shares.total(), "shares": values}
 
 
-def _write_holder(blocks: Iterable[LiveBlock], **description: object) -> None:
+def _write_holder(blocks: Iterable[LiveBlock], /, **description: object) -> None:
     for fields in holder_records(blocks, description):
         write("holder", **fields)
 
@@ -169,12 +147,17 @@ def fields_of(holder: "Holder") -> dict[str, object]:
         cached=any(step.kind.name == "CACHED" for step in holder.steps),
         held_by=_rows(holder.steps),
         notes=holder.notes,
+        types=holder.types,
         cut=holder.cut,
         also_held_by=[_rows(path) for path in holder.other_paths],
         contains=holder.contains,
         frees_bytes=holder.frees_bytes,
         gc_helps=holder.gc_helps,
         inferred_from=holder.inferred_from,
+        reads=holder.reads,
+        regrown=holder.regrown,
+        wasted=holder.wasted,
+        blocks=len(holder.blocks),
         **vars(holder.bounds),
         **_advice_fields(holder),
     )
@@ -182,19 +165,24 @@ def fields_of(holder: "Holder") -> dict[str, object]:
 
 @guarded("search for holders")
 def search_survivors(*, at_exit: bool) -> None:
-    if (scope := Scope(_gpuleak.search_due(at_exit))) is not Scope.NOTHING:
+    if (scope := _gpuleak.search_due(at_exit)) != _gpuleak.SCOPE_NOTHING:
         _without_collecting(lambda: search_now(scope))
 
 
-def search_now(scope: Scope) -> None:
+def search_now(scope: int) -> None:
     live, found = _search(scope)
-    write("search", of_all=scope is not Scope.SURVIVORS, in_mid_run=scope is Scope.LASTING)
+    write(
+        "search",
+        of_all=scope != _gpuleak.SCOPE_SURVIVORS,
+        in_mid_run=scope == _gpuleak.SCOPE_LASTING,
+    )
     pins = _pins_of(scope)
     for holder in found.holders:
         blocks = [live[index] for index in holder.blocks]
         _write_holder(blocks, pins=pins(blocks), **fields_of(holder))
     if found.complete:
-        _write_holder((live[index] for index in found.unexplained), unexplained=True)
+        rest = [live[index] for index in found.unexplained]
+        _write_holder(rest, unexplained=True, blocks=len(rest))
 
 
 @guarded("search for holders")
@@ -216,7 +204,7 @@ def count_as_set_up(live: list[LiveBlock], is_blameless: "Callable[[Holder], boo
 
 
 def _write_largest_holders() -> None:
-    live, found = _search(Scope.FULL_DEVICE)
+    live, found = _search(_gpuleak.SCOPE_FULL_DEVICE)
     holders: list[tuple[Sequence[int], dict[str, object]]] = [
         (h.blocks, {"held_by": _rows(h.steps), "contains": h.contains, **_advice_fields(h)})
         for h in found.holders
@@ -224,7 +212,7 @@ def _write_largest_holders() -> None:
     # Or a small Python holder would be blamed for a GPU that native code has filled.
     if found.complete and found.unexplained:
         holders.append((found.unexplained, {"held_by": [("native", "native")], "contains": []}))
-    pins = _pins_of(Scope.FULL_DEVICE)
+    pins = _pins_of(_gpuleak.SCOPE_FULL_DEVICE)
     sized = []
     for indices, fields in holders:
         blocks = [live[index] for index in indices]

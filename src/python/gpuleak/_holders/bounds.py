@@ -2,29 +2,32 @@
 
 import collections
 import queue
-import re
+from contextlib import suppress
 from itertools import takewhile
+from typing import Any
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE
 from gpuleak._holders.paths import Link, Path, Paths, Sort
 from gpuleak._holders.results import Bounds
-from gpuleak._holders.roots import Origin, Root, Tier
+from gpuleak._holders.snapshot import UNREADABLE, Snapshot
+from gpuleak._holders.steps import Kind
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, WEIGHT
 
 _DEFAULT_CACHE_SIZE = 128
-_KV_CACHE = re.compile(
-    r"(?i)(?<![a-z])(kvs?|past|presents?|(k|v|keys?|values?)_?cache|cache_?[kv])(?![a-z])"
-    r"|kv_?cache|DynamicCache"
-)
+# For weights of 16 bits, a copy and AMSGrad's three moments, each of 32, come to this many times.
+_STATE_PER_PARAMETER = 8
+# PyTorch's allocator for GPUs rounds each tensor up to this.
+_ROUNDING = 512
+_LARGEST_NUMBER = 1 << 53  # That a reader of JSON keeps exactly.
 
 
 def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
     snapshot = paths.snapshot
     # Past the first collection, a bound is that of one item among ever more.
     single = tuple(takewhile(lambda hop: not hop.step.is_folded, link.hops))
-    sorts = {paths.sort(hop.target) for hop in single}
+    outermost = {paths.sort(hop.target): snapshot.thing(hop.target) for hop in reversed(single)}
     newest = max(snapshot.runs_of(blocks))
     roles = {
         snapshot.roles.get(owner)
@@ -32,28 +35,39 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
         if snapshot.block(block).run == newest
         for owner in snapshot.owners[block]
     }
-    root = snapshot.thing(link.path[0].owner)
     found = Bounds(
         collection=link.path[-1].step.is_folded,
         graph=any(hop.step.text == GRAD_FN for hop in link.hops),
-        model=WEIGHT in roles and not sorts.isdisjoint((Sort.MODEL, Sort.OPTIMIZER)),
-        kv_cache=any(_KV_CACHE.search(f"{h.step.name} {paths.note(h.target)}") for h in single),
-        in_call=type(root) is Root
-        and root.origin in (Origin.FRAME, Origin.THREAD)
-        and root.tier is not Tier.USER,
+        model=WEIGHT in roles and (Sort.MODEL in outermost or Sort.OPTIMIZER in outermost),
     )
     if link.cycle:
         return found
+    size, optimizer = snapshot.size_of(blocks), outermost.get(Sort.OPTIMIZER)
     if declared := _declared_length(paths, link.hops[: len(single) + 1]):
-        what, length, longest = declared
-        found.bound = f"{what} of at most {longest:,} item{'' if longest == 1 else 's'}"
-        if 0 < length < longest:
-            found.bound_bytes = min(snapshot.size_of(blocks) * longest // length, 1 << 53)
-    elif Sort.OPTIMIZER in sorts and WEIGHT not in roles:
+        what, found.items, longest = declared
+        found.bound = _at_most(what, longest)
+        found.bound_bytes = max(size, size * longest // max(found.items, 1))
+    elif history := _lbfgs_history(optimizer):
+        found.items, longest = history
+        found.bound = _at_most("an L-BFGS history", longest)
+        # Each item is a pair of vectors as long as all the parameters.
+        multiple = 2 * longest + _STATE_PER_PARAMETER
+        found.bound_bytes = max(size, multiple * _size_of(snapshot, _optimized(optimizer)))
+    elif optimizer is not None and WEIGHT not in roles:
         found.bound = "one optimizer's state"
-    elif Sort.MODEL in sorts and roles == {GRAD}:
+        found.bound_bytes = _STATE_PER_PARAMETER * _size_of(snapshot, _optimized(optimizer)) or size
+    elif Sort.MODEL in outermost and roles == {GRAD}:
         found.bound = "one model's gradients"
+        # The allocator may give a gradient more than it asked for.
+        present = [b for b in blocks if GRAD in map(snapshot.roles.get, snapshot.owners[b])]
+        weights = _size_of(snapshot, _weights(outermost[Sort.MODEL]))
+        found.bound_bytes = max(weights, snapshot.size_of(present))
+    found.bound_bytes = min(found.bound_bytes, _LARGEST_NUMBER)
     return found
+
+
+def _at_most(what: str, longest: int) -> str:
+    return f"{what} of at most {longest:,} item{'' if longest == 1 else 's'}"
 
 
 def _declared_length(paths: Paths, hops: Path) -> tuple[str, int, int] | None:
@@ -66,7 +80,7 @@ def _declared_length(paths: Paths, hops: Path) -> tuple[str, int, int] | None:
         _, _, longest, length = holder.cache_info()  # type: ignore[attr-defined]
         # Nobody chose the default, and a method's cache was not sized for the `self` in each key.
         is_chosen = longest != _DEFAULT_CACHE_SIZE and not is_a(around, type)
-        if longest and (is_chosen or length == longest):
+        if longest and (length == longest or (is_chosen and _is_users_cache(holder, hops))):
             return "a cache", length, longest
     elif is_a(holder, collections.deque):
         length = collections.deque.__len__(holder)
@@ -76,3 +90,68 @@ def _declared_length(paths: Paths, hops: Path) -> tuple[str, int, int] | None:
         if type(longest) is int and longest > 0:
             return "a queue", length, longest
     return None
+
+
+def _is_users_cache(cache: object, hops: Path) -> bool:
+    """The user may have put it around a library's function, but may as well have imported it."""
+    table = inspecting.attributes(cache)
+    function = inspecting.function_of(table.get("__wrapped__"))
+    if function and inspecting.is_users_file(function.__code__.co_filename):
+        return True
+    module = inspecting.text_or(table.get("__module__"), "")
+    if inspecting.loaded(module, inspecting.text_or(table.get("__name__"), "")) is cache:
+        return inspecting.is_users_module(module)
+    step = hops[-2].step if len(hops) > 1 else hops[0].step
+    return step.kind is Kind.GLOBAL and inspecting.is_users_module(step.text.rpartition(".")[0])
+
+
+def _items(collection: Any, cls: type[list[Any]] | type[dict[Any, Any]]) -> list[Any]:
+    if not is_a(collection, cls):
+        return []
+    return list(dict.values(collection)) if cls is dict else list.copy(collection)
+
+
+def _groups(optimizer: object) -> list[dict[Any, Any]]:
+    """A wrapper, such as Accelerate's, has those of the optimizer inside it."""
+    table = inspecting.attributes(optimizer)
+    table = table if "param_groups" in table else inspecting.attributes(table.get("optimizer"))
+    return [group for group in _items(table.get("param_groups"), list) if type(group) is dict]
+
+
+def _optimized(optimizer: object) -> list[Any]:
+    return [each for group in _groups(optimizer) for each in _items(group.get("params"), list)]
+
+
+def _weights(model: object) -> list[Any]:
+    modules, seen, found = [model], {id(model)}, []
+    for module in modules:  # It grows meanwhile.
+        table = inspecting.attributes(module)
+        found += _items(table.get("_parameters"), dict)
+        for child in _items(table.get("_modules"), dict):
+            if id(child) not in seen:
+                seen.add(id(child))
+                modules.append(child)
+    return found
+
+
+def _size_of(snapshot: Snapshot, tensors: list[Any]) -> int:
+    """Zero if that of any cannot be read, as with a sharded one."""
+    total = 0
+    for tensor in {id(each): each for each in tensors if each is not None}.values():
+        reader, size = snapshot.reader_of(tensor), None
+        with suppress(*UNREADABLE):
+            size = reader.used_bytes(tensor) if reader else None
+        if size is None:
+            return 0
+        total += -(-size // _ROUNDING) * _ROUNDING
+    return total
+
+
+def _lbfgs_history(optimizer: object) -> tuple[int, int] | None:
+    """Its length, and the most that it allows."""
+    if not is_a(optimizer, inspecting.loaded("torch.optim", "LBFGS") or ()):
+        return None
+    longest = next((group.get("history_size") for group in _groups(optimizer)), None)
+    states = _items(inspecting.attributes(optimizer).get("state"), dict)
+    lengths = [len(_items(state.get("old_dirs"), list)) for state in states if type(state) is dict]
+    return (max(lengths, default=0), longest) if type(longest) is int else None

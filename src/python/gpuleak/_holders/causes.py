@@ -86,11 +86,16 @@ def hand_on(paths: Paths, causes: list[Cause], stack_of: Callable[[int], object]
     first = paths.snapshot.first_block
     single = [cause for cause in causes if len(cause.blocks) == 1]
     passing = [cause for cause in single if _is_passing(paths, cause.link)]
-    variables = [cause for cause in single if passing and cause.link.tier is Tier.USER]
+    variables = [cause for cause in single if passing and cause.link.tier <= Tier.LIBRARY]
     by_stack = [(stack_of(min(cause.blocks) - first), cause) for cause in variables]
     for cause in passing:
         stack = stack_of(min(cause.blocks) - first)
-        takers = [variable for other, variable in by_stack if stack and other == stack]
+        takers = [
+            variable
+            for other, variable in by_stack
+            if stack and other == stack and variable.blocks and variable.link.tier < cause.link.tier
+        ]
+        takers = [each for each in takers if each.link.tier is Tier.USER] or takers
         if len(takers) == 1:
             takers[0].blocks |= cause.blocks
             cause.blocks = set()

@@ -37,6 +37,7 @@ class Contents:
         self._models: dict[int, str] = {}
         self._optimizers: dict[int, str] = {}
         self._knows_garbage = False
+        self._viewed: dict[int, bool] = {}
 
     def learn(self, tree: Tree) -> None:
         self._learn(tree.starts, tree.nodes, tree.parents)
@@ -124,7 +125,19 @@ class Contents:
         return blocks & self._roles[SAVED]
 
     def behind_small_views(self, blocks: set[int]) -> set[int]:
-        return set(filter(self._is_behind_small_views, blocks))
+        for block in blocks.difference(self._viewed):
+            self._viewed[block] = self._is_behind_small_views(block)
+        return set(filter(self._viewed.get, blocks))
+
+    def without_graphs(self, starts: list[int]) -> set[int]:
+        """The blocks that the starts lead to by any other way than through autograd's graphs."""
+        graph, nodes = self._snapshot.graph, self._snapshot.graph_heads
+        for node in nodes:
+            graph.cut(node, [], True)
+        reached = set(graph.reach(starts))
+        for node in nodes:
+            graph.cut(node, [], False)
+        return reached
 
     def private_pools(self, blocks: set[int]) -> set[int]:
         return self._read_by(PoolReader, blocks)

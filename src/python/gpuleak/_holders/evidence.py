@@ -17,7 +17,7 @@ from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.known import recognise, recognise_object
 from gpuleak._holders.links import MANY_RUNS
-from gpuleak._holders.names import GENERATORS, title_of
+from gpuleak._holders.names import COLLECTIONS, GENERATORS, title_of
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.readers import TORCH_TO_HOST
 from gpuleak._holders.roots import Root, Tier
@@ -25,11 +25,13 @@ from gpuleak._holders.shapes import Shapes
 from gpuleak._holders.snapshot import UNREADABLE
 from gpuleak._holders.steps import ITEM, Kind, attribute
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, MODULE_TABLES
+from gpuleak._holders.usage import Questions, Reads, Usage
 
 Stack = Sequence[tuple[str, int]]  # The file and line of each Python frame, innermost first.
 
 # Their attributes are whoever's put them there.
 _CONTAINERS = ("builtins", "types", "collections", "argparse", "_thread", "functools")
+_IN_FUNCTIONS = (Kind.LOCAL, Kind.CLOSURE, Kind.DEFAULT, Kind.TEMPORARY)
 _MAJOR_SHARE = 0.25
 _MOST_MEMBERS = 64
 _TOLERANCE = 1 << 20
@@ -120,6 +122,49 @@ class Evidence:
             rivals=tuple(others),
         )
 
+    def usage(self, link: Link, blocks: set[int], questions: Questions) -> Usage:
+        """What the program does with the collection or variable that grows."""
+        paths, growing = self._paths, self._on_to_tensor(link, blocks)
+        last, beyond = growing[-1], (link.hops + link.onward)[len(growing) - 1 :]
+        if link.cycle or any(paths.sort(hop.target) is Sort.EXCEPTION for hop in link.hops):
+            return Usage()
+        if last.step.kind is Kind.CACHED:
+            return Usage(Reads.ITEMS)
+        # What a collection has, and all after it, is only an item.
+        around = growing[:-1] if last.step.is_folded else growing
+        cache = inspecting.loaded("transformers.cache_utils", "Cache") or ()
+        is_cache = any(is_a(self._thing(hop.target), cache) for hop in around)
+        is_table = len(growing) > 1 and growing[-2].step.text in MODULE_TABLES
+        sort = Sort.OTHER if last.step.is_folded else paths.sort(last.target)
+        if is_cache or sort is Sort.MODEL or (is_table and sort is not Sort.ARRAY):
+            return Usage(Reads.ALL)
+        is_plain = sort is Sort.ARRAY or is_a(self._thing(last.target), (*COLLECTIONS, type(None)))
+        if not (last.step.is_folded or link.is_chain or is_plain):
+            return Usage()  # The source does not show which of an object's methods read what.
+        usage = questions.usage(self._route(growing), lambda: self._newest_stack(blocks))
+        if is_table and not usage.is_regrown:
+            return Usage(Reads.ALL)
+        # To call each hook is not to read what it has captured.
+        is_code = any(_code_of(self._thing(hop.target)) for hop in beyond)
+        known = recognise(paths.signature(link.hops), is_cycle=False)
+        return usage._replace(reads=min(usage.reads, Reads.UNKNOWN)) if is_code or known else usage
+
+    def _on_to_tensor(self, link: Link, blocks: set[int]) -> Path:
+        """What grows, or the one tensor inside it that has most of the memory."""
+        growing, hops, snapshot = self._growing(link), link.hops + link.onward, self._snapshot
+        if growing[-1].step.is_folded or link.is_chain or len(hops) == len(growing):
+            return growing
+        sort, end = self._paths.sort, hops[-1].target
+        if sort(end) is not Sort.ARRAY or sort(growing[-1].target) is Sort.ARRAY:
+            return growing
+        own = blocks.intersection(snapshot.graph.reach([end]))
+        return hops if 2 * snapshot.size_of(own) > snapshot.size_of(blocks) else growing
+
+    def _newest_stack(self, blocks: set[int]) -> Stack:
+        snapshot = self._snapshot
+        block = max(blocks, key=lambda block: snapshot.block(block)[:0:-1])
+        return self._stack_of(block - snapshot.first_block) if self._stack_of else ()
+
     def _to_host(self, blocks: set[int]) -> str:
         snapshot = self._snapshot
         largest = max(blocks, key=lambda block: snapshot.block(block).size, default=0)
@@ -178,7 +223,7 @@ class Evidence:
         snapshot, last = self._snapshot, self._growing(link)[-1]
         edges = link.edges if last is link.path[-1] else {last.source: [last.target]}
         has_graph = case.waste or self._contents.activations(blocks)
-        own = blocks & self._without_graphs(link.targets) if has_graph else blocks
+        own = blocks & self._contents.without_graphs(link.targets) if has_graph else blocks
         viewed = self._contents.behind_small_views(own)
         total, rest = snapshot.size_of(blocks), snapshot.size_of(own - viewed)
         waste = "view" if snapshot.size_of(viewed) >= _MAJOR_SHARE * total else ""
@@ -194,15 +239,6 @@ class Evidence:
             needs_more=can_grow and rest + shapes.viewed_bytes >= _TOLERANCE,
             members=self._members(link, blocks),
         )
-
-    def _without_graphs(self, starts: list[int]) -> set[int]:
-        graph, nodes = self._snapshot.graph, self._snapshot.graph_heads
-        for node in nodes:
-            graph.cut(node, [], True)
-        reached = set(graph.reach(starts))
-        for node in nodes:
-            graph.cut(node, [], False)
-        return reached
 
     def _growing(self, link: Link) -> Path:
         """With no runs to tell, a link may stop short of the collection or tensor that grows."""
@@ -284,7 +320,7 @@ class Evidence:
             return Place(
                 step, "" if inspecting.is_users_file(file) and file else _package(module), file
             )
-        if step.kind in (Kind.LOCAL, Kind.CLOSURE, Kind.DEFAULT) and (code := _code_of(owner)):
+        if step.kind in _IN_FUNCTIONS and (code := _code_of(owner)):
             file = code.co_filename
             library = file.rpartition("-packages/")[2].partition("/")[0] or os.path.basename(file)
             library = "" if inspecting.is_users_file(file) else library.removesuffix(".py")

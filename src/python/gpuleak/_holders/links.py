@@ -7,8 +7,9 @@ The place is where runs part ways: `state` and `state.results` hold memory of ma
 import re
 import types
 from _thread import _local
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from itertools import pairwise
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.contents import Contents
@@ -17,7 +18,7 @@ from gpuleak._holders.names import CACHE, HOOK_TABLE, title_of
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.steps import ITEM, Kind, Step
-from gpuleak._holders.torch_reader import HOOKS, SUBMODULES
+from gpuleak._holders.torch_reader import HOOKS, MODULE_TABLES, SUBMODULES
 from gpuleak._holders.tree import Tree
 
 MANY_RUNS = 3
@@ -26,6 +27,7 @@ MANY_RUNS = 3
 _ROUNDS = 8
 _LONGEST_PATH = 32
 _CHAIN_PERIOD = 6
+_STATE_DEPTH = 3  # From an optimizer: .state[*]['name']
 # So many attributes of one type, each from another run, were not named by hand.
 _MANY_ATTRIBUTES = 5
 _PYTESTS_RECORDS = ("_pytest.python", "_pytest.unittest", "_pytest.doctest", "_pytest.reports")
@@ -118,7 +120,12 @@ class _Round:
                 path = self._extended(above, hop)
                 if self._identity(path) in self._earlier or len(path) >= _LONGEST_PATH:
                     yield path, False
-                elif self._is_permanent(hop) or self._leads_to_adapters(path):
+                elif (
+                    self._is_permanent(hop)
+                    or self._leads_to_adapters(path)
+                    or self._leads_to_growth_in_model(path)
+                    or self._leads_to_history(path)
+                ):
                     pending.append((path, hop.target))
                 elif not self._mixes_runs(hop):
                     if hop.step.is_folded and self._tree.run_count(node) > 1:
@@ -127,7 +134,7 @@ class _Round:
                         yield from ((found, False) for found in self._look_ahead(path))
                 elif self._ends_at_state(path):
                     yield path, False
-                elif self._starts_chain(hop.target):
+                elif self._starts_chain(hop.target) or self._starts_plain_chain(hop.target):
                     yield path, True
                 else:
                     pending.append((path, hop.target))
@@ -180,6 +187,45 @@ class _Round:
                 return True
             pending += [(child, is_inside or is_a(module, layer)) for child in children]
         return False
+
+    def _leads_to_growth_in_model(self, path: Path) -> bool:
+        """An attribute that grows has the same path before it has items of many ages as after."""
+        last, tree = path[-1], self._tree
+        model = last.owner if last.step.text == SUBMODULES else last.target
+        if last.target not in tree.growing or self._paths.sort(model) is not Sort.MODEL:
+            return False
+        if any(b.step.is_folded and a.step.text != SUBMODULES for a, b in pairwise(path)):
+            return False
+        pending = [last]
+        for above in pending:  # It grows meanwhile.
+            for hop in tree.hops(above.target):
+                if hop.target not in tree.growing:
+                    continue
+                if SUBMODULES in (hop.step.text, above.step.text):
+                    pending.append(hop)
+                elif hop.step.text not in MODULE_TABLES:
+                    return True
+        return False
+
+    def _leads_to_history(self, path: Path) -> bool:
+        """The same for an optimizer that has a list in its state for a parameter."""
+        tree = self._tree
+        if path[-1].target not in tree.growing:
+            return False
+        sorts = [self._paths.sort(hop.target) for hop in path]
+        if Sort.OPTIMIZER not in sorts[-_STATE_DEPTH:]:
+            return False
+        start = sorts.index(Sort.OPTIMIZER) + 1
+        if any(hop.step.is_folded for hop in path[:start]):
+            return False
+        hops = [path[-1]]
+        for _ in range(start + _STATE_DEPTH - len(path)):
+            hops = [h for hop in hops for h in tree.hops(hop.target) if h.target in tree.growing]
+        return any(
+            is_a(self._thing(hop.target), (list, deque))
+            for hop in hops
+            if hop.step.kind is Kind.FIELD and hop.step.name != "params"
+        )
 
     def _is_pytests(self, hop: Hop) -> bool:
         """Its tests and reports, and its lists of them, lead to unrelated leaks."""
@@ -251,6 +297,26 @@ class _Round:
                 return any(tree.may_have_fewer_runs(target, below) for target in again)
             hop = self._main(hops)
         return False
+
+    def _starts_plain_chain(self, node: int) -> bool:
+        """Whether one step, again and again, passes by all the runs but one.
+
+        Within a run, many links of a chain have the same age.
+        """
+        tree = self._tree
+
+        def is_alike(hop: Hop) -> bool:
+            is_same = type(self._thing(hop.target)) is type(self._thing(node))
+            return is_same or (self._paths.is_tuple(hop.target) and self._paths.is_tuple(node))
+
+        hops = [hop for hop in tree.hops(node) if is_alike(hop) and not hop.step.is_folded]
+        if len(hops) != 1:
+            return False
+        step, length, end = hops[0].step, 1, node
+        while hops:
+            end, length = hops[0].target, length + 1
+            hops = [hop for hop in tree.hops(end) if hop.step == step and is_alike(hop)]
+        return length >= MANY_RUNS and tree.run_count(end) == 1
 
     def _folded(self, hops: list[Hop]) -> list[Hop]:
         """Treats names that the program made up, one for each run, like indices."""

@@ -14,13 +14,14 @@ _NOTE = "inferred owner"
 
 def owned_by(holder: Holder, owner: Owner, size: int) -> Holder:
     """The holder of such an owner, as it is reported."""
-    notes = list(holder.notes)
+    notes, types = list(holder.notes), list(holder.types)
     if holder.held_by[-1] == owner.name:
-        notes[-1] = _NOTE
+        notes[-1] = types[-1] = _NOTE
     return replace(
         holder,
         key=f"{holder.key} owning native memory",
         notes=notes,
+        types=types,
         contains=[{"what": f"{owner.name}'s native memory (inferred)", "bytes": size}],
         frees_bytes=None,
         gc_helps=holder.gc_helps and (owner.has_finalizer or owner.evidence is Evidence.SELF),
@@ -39,6 +40,7 @@ def _shared(indices: list[int], size: int, is_pooled: bool) -> Holder:
         last_traceback=False,
         steps=[Step("another process", Kind.UNNAMED)],
         notes=["inferred from CUDA IPC"],
+        types=["inferred from CUDA IPC"],
         cut=0,
         other_paths=[],
         contains=[{"what": "memory shared through CUDA IPC", "bytes": size}],

@@ -117,7 +117,7 @@ class Paths:
             return Sort.OPTIMIZER
         return Sort.EXCEPTION if is_a(thing, (BaseException, types.TracebackType)) else Sort.OTHER
 
-    def note(self, node: int) -> str:
+    def note(self, node: int, counts: bool = True) -> str:
         thing = self.snapshot.thing(node)
         if type(thing) is Root:
             return thing.note
@@ -131,7 +131,7 @@ class Paths:
         if is_a(thing, type):
             return "class"
         name = "tuple" if thing is None else inspecting.class_name(type(thing))
-        for cls in _SIZED:
+        for cls in _SIZED if counts else ():
             if is_a(thing, cls):
                 count = cls.__len__(thing)
                 return f"{name}, {count} item{'' if count == 1 else 's'}"
@@ -147,7 +147,9 @@ class Paths:
         title = title_of(owner)
         return title != before.step.text and title.rpartition(".")[2] != before.step.name
 
-    def render(self, hops: Sequence[Hop], cut: int) -> tuple[list[Step], list[str], int]:
+    def render(
+        self, hops: Sequence[Hop], cut: int, counts: bool = True
+    ) -> tuple[list[Step], list[str], int]:
         """The steps, their notes, and which of them is hop number `cut`."""
         steps: list[Step] = []
         notes: list[str] = []
@@ -158,7 +160,7 @@ class Paths:
                 if at and inspecting.function_of(owner):
                     notes[-1] = inspecting.class_name(type(owner))
                 steps.append(title_step(owner))
-                notes.append(self.note(hop.owner))
+                notes.append(self.note(hop.owner, counts))
             elif at and at != cut and hop.step == hops[at - 1].step and hop.step.text == NEXT:
                 continue
             if at == cut:
@@ -166,7 +168,7 @@ class Paths:
             is_class = not steps and is_a(self.snapshot.thing(hop.target), type)
             steps.append(hop.step._replace(kind=Kind.CLASS) if is_class else hop.step)
             is_handler = hop.step.text == EXIT_ARGUMENTS and hop.step.name
-            notes.append(f"of {hop.step.name}" if is_handler else self.note(hop.target))
+            notes.append(f"of {hop.step.name}" if is_handler else self.note(hop.target, counts))
         notes = ["" if n == step.text else n for step, n in zip(steps, notes, strict=True)]
         return steps, notes, cut_step
 

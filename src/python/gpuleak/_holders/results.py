@@ -47,12 +47,11 @@ class Bounds:
     """These are fields of the journal's `holder` record."""
 
     bound: str = ""  # Why it cannot grow without end.
-    bound_bytes: int = 0  # What it will hold by then, if that is more than now.
+    bound_bytes: int = 0  # What it will hold by then.
+    items: int = 0  # The present length of the container whose limit that is.
     collection: bool = False  # It is the items of one.
     graph: bool = False  # It is behind an autograd graph.
     model: bool = False  # It is the weights of a single model, with what belongs to them.
-    kv_cache: bool = False
-    in_call: bool = False  # It is a variable of a library's function that has yet to return.
 
 
 @dataclass
@@ -66,6 +65,7 @@ class Holder:
     last_traceback: bool  # That is only the latest one, kept for a debugger.
     steps: list[Step]
     notes: list[str]
+    types: list[str]  # The notes, without counts of items.
     cut: int
     other_paths: list[list[Step]]
     contains: list[Content]
@@ -75,6 +75,9 @@ class Holder:
     advice: "Advice"
     aliases: list[Alias]
     inferred_from: str = ""  # The evidence, unless references lead all the way to the memory.
+    reads: str = "unknown"  # What the program does with what grows. See usage/.
+    regrown: bool = False  # It is rebuilt from its own earlier value.
+    wasted: int = 0  # The bytes that only autograd's graphs keep, or that lie behind small views.
 
     @property
     def held_by(self) -> list[str]:

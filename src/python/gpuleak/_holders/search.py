@@ -32,12 +32,16 @@ from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.steps import Kind, Step
 from gpuleak._holders.torch_reader import GRAD_FN
+from gpuleak._holders.usage import Questions, Usage
 
 SECONDS = 30.0
 MEMORY_BYTES = 2 << 30
+_NO_AGES = 1 << 64
 
 # For so many holders, the effect of the cut is tried on the graph.
 _LARGEST = 12
+# Beyond those, the source is asked about each holder of this size: a 32nd of the usual tolerance.
+_NOTABLE_BYTES = 32 << 10
 _MOST_SECOND_HOLDERS = 6
 _MOST_ALIASES = 64
 # A second holder of less than this share is not worth naming.
@@ -65,11 +69,15 @@ def find_holders(
     *,
     stack_of: Callable[[int], Stack] | None = None,
     native: Sequence[NativeBlock] = (),
+    first_age: int = _NO_AGES,
     seconds: float = SECONDS,
     memory_bytes: int = MEMORY_BYTES,
 ) -> Search:
-    """`stack_of` says where the block with that index was allocated."""
-    return _heap.quietly(search, blocks, seconds, memory_bytes, stack_of, native)[0]
+    """`stack_of` says where the block with that index was allocated.
+
+    From `first_age` on, a block's `run` also tells its age, and says that it may be growing.
+    """
+    return _heap.quietly(search, blocks, seconds, memory_bytes, stack_of, native, first_age)[0]
 
 
 def search(
@@ -78,6 +86,7 @@ def search(
     memory_bytes: int,
     stack_of: Callable[[int], Stack] | None = None,
     native: Sequence[NativeBlock] = (),
+    first_age: int = _NO_AGES,
 ) -> tuple[Search, Sequence[Block], list[str]]:
     """Call through _heap.quietly. Without `blocks` it lists them itself, with their devices."""
     lock = _lock
@@ -87,7 +96,7 @@ def search(
         with ExitStack() as stack:
             stack.callback(lock.release)
             readers = active_readers()
-            snapshot = Snapshot(readers, seconds)
+            snapshot = Snapshot(readers, seconds, first_age)
             stack.callback(snapshot.close)  # Last, as it may run finalizers.
             for reader in readers:
                 stack.enter_context(reader.quiet())
@@ -118,6 +127,8 @@ class _Explainer:
         self._evidence = Evidence(self._paths, self._contents, stack_of)
         self._stack_of = stack_of
         self._program = Program()
+        self._questions = Questions()
+        self._in_graphs: set[int] = set()  # The blocks that only autograd's graphs keep.
         self._bystanders: set[Link] = set()
         self._blind_spots: list[str] = []
 
@@ -134,6 +145,10 @@ class _Explainer:
             cause.blocks = cause.reach - live
         for link in self._links:
             paths.set_cut(link, False)
+
+        if snapshot.graph_heads:
+            targets = [node for link in self._links + self._cycles for node in link.targets]
+            self._in_graphs = snapshot.owners.keys() - self._contents.without_graphs(targets)
 
         parts = [
             (cause, blocks)
@@ -214,6 +229,9 @@ class _Explainer:
             case = self._evidence.full(cause.links, blocks, rivals, frees)
         steps, notes, cut = self._render(link, link.onward)
         is_passing = case.origin is Origin.HANDLED_EXCEPTION
+        is_notable = fully or snapshot.size_of(blocks) >= _NOTABLE_BYTES
+        usage = self._usage(link, blocks) if is_notable else Usage()
+        wasted = (blocks & self._in_graphs) | self._contents.behind_small_views(blocks)
         holder = Holder(
             key=cause.key,
             blocks=sorted(block - snapshot.first_block for block in blocks),
@@ -222,6 +240,7 @@ class _Explainer:
             last_traceback=is_passing or bool(cause.known and cause.known.last_traceback),
             steps=steps,
             notes=notes,
+            types=self._render(link, link.onward, counts=False)[1],
             cut=cut,
             other_paths=[chain for at, chain in enumerate(chains) if chain not in chains[:at]],
             contains=self._contents.of(blocks),
@@ -230,10 +249,25 @@ class _Explainer:
             bounds=find_bounds(self._paths, link, blocks),
             advice=self._advise(case, with_source=fully),
             aliases=self._aliases(cause, displaced, others),
+            reads=usage.reads.name.lower(),
+            regrown=usage.is_regrown,
+            wasted=snapshot.size_of(wasted),
         )
         largest = max(blocks, key=lambda block: snapshot.block(block).size)
         owner = snapshot.inferred.get(largest)
         return owned_by(holder, owner, snapshot.size_of(blocks)) if owner else holder
+
+    def _usage(self, link: Link, blocks: set[int]) -> Usage:
+        if not self._stack_of:  # Only the judge has a use for it.
+            return Usage()
+        try:
+            return self._evidence.usage(link, blocks, self._questions)
+        except _FAULTS_OF_ANALYSIS as error:
+            self._blind_spots.append(
+                f"The source could not be analysed ({type(error).__name__}), so a result that is "
+                "being gathered may be taken for a leak. Update gpuleak."
+            )
+            return Usage()
 
     def _advise(self, case: Case, with_source: bool) -> Advice:
         try:
@@ -306,9 +340,11 @@ class _Explainer:
     def _texts(self, link: Link) -> list[str]:
         return [step.text for step in self._render(link)[0]]
 
-    def _render(self, link: Link, onward: Path = ()) -> tuple[list[Step], list[str], int]:
+    def _render(
+        self, link: Link, onward: Path = (), counts: bool = True
+    ) -> tuple[list[Step], list[str], int]:
         hops = link.hops + onward
-        steps, notes, cut = self._paths.render(hops, len(link.path) - 1)
+        steps, notes, cut = self._paths.render(hops, len(link.path) - 1, counts)
         if link.cycle:
             return steps, notes, cut
         end = self._snapshot.thing(hops[-1].target)

@@ -40,7 +40,8 @@ def _beside(blocks: Sequence[Block], native: Sequence[NativeBlock]) -> list[Nati
 
 
 class Snapshot:
-    def __init__(self, readers: list[Reader], seconds: float) -> None:
+    def __init__(self, readers: list[Reader], seconds: float, first_age: int) -> None:
+        self.first_age = first_age
         self.graph = _heap.Graph()
         self.blocks: Sequence[Block] = ()
         self.devices: list[str] = []  # Of each block, if the readers listed the blocks.

@@ -22,14 +22,20 @@ class Tree:
         self.children: dict[int, list[int]] = {}
         self.size: dict[int, int] = {}
         self.runs: dict[int, int] = {}
+        self.growing: set[int] = set()  # What leads to a block that may be, other than a weight.
         self._hops: dict[int, list[Hop]] = {}
 
         blocks, first = snapshot.blocks, snapshot.first_block
         children, size, runs = self.children, self.size, self.runs
+        growing, first_age, roles = self.growing, snapshot.first_age, snapshot.roles
         for node, parent in zip(reversed(nodes), reversed(parents), strict=True):
             if node >= first:
                 _, size[node], run = blocks[node - first]
                 runs[node] = 1 << run % _RUN_BITS
+                if run >= first_age:
+                    growing.add(node)
+            if node in growing and roles.get(parent) not in (WEIGHT, GRAD):
+                growing.add(parent)
             if parent == node:
                 self.roots.append(node)
             elif parent in children:

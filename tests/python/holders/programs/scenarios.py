@@ -9,7 +9,6 @@ import contextlib
 import dataclasses
 import gc
 import json
-import struct
 import sys
 import textwrap
 import types
@@ -50,7 +49,7 @@ def blocks_after(run):
     """What is live of the runs after this one."""
     blocks = buffers.live.values()
     if with_torch:
-        blocks = [Block(*row[:3]) for row in struct.iter_unpack("QQII", _gpuleak.blocks(False))]
+        blocks = [Block(*row[:3]) for row in _gpuleak.blocks(_gpuleak.SCOPE_SURVIVORS)]
     return [block for block in blocks if block.run > run]
 
 

@@ -164,10 +164,15 @@ class Program:
             self._source(path)
         return [source for source in self._sources.values() if source]
 
+    def _may_read(self, path: str) -> bool:
+        return inspecting.is_users_file(path)
+
+    def offset_of(self, path: str) -> int:
+        """What to add to a line of this file for the line in its tree."""
+        return self._notebook().offsets.get(path, 0)
+
     def tree(self, path: str) -> ast.Module | None:
-        source = (
-            self._source(path) if self.reads and path and inspecting.is_users_file(path) else None
-        )
+        source = self._source(path) if self.reads and path and self._may_read(path) else None
         if source is None:
             return None
         if source.path not in self._trees:
@@ -234,9 +239,12 @@ class Program:
         """In all of the user's files."""
         if name not in self._searched:
             word = re.compile(rf"\b{re.escape(name)}\b")
-            for source in self.sources():
-                if name in source.text and word.search(source.text):
-                    self.tree(source.path)
+            having = [s for s in self.sources() if name in s.text and word.search(s.text)]
+            unparsed = sum(len(each.text) for each in having if each.path not in self._trees)
+            if self._parsed + unparsed > _MOST_PARSED_CHARACTERS:
+                raise UnsureError
+            for source in having:
+                self.tree(source.path)
             self._searched.add(name)
         return self._mentions[name]
 
@@ -357,7 +365,7 @@ class Program:
     def function_at(self, path: str, first_line: int) -> ast.AST | None:
         """The one that a code object with this first line was made from."""
         tree = self.tree(path)
-        first_line += self._notebook().offsets.get(path, 0) if tree else 0
+        first_line += self.offset_of(path) if tree else 0
         for node in ast.walk(tree) if tree else ():
             if isinstance(node, Function) and first_line_of(node) == first_line:
                 return node
@@ -366,7 +374,7 @@ class Program:
     def statement_at(self, path: str, line: int) -> ast.stmt | None:
         """The innermost one that has the line."""
         tree, found = self.tree(path), None
-        line += self._notebook().offsets.get(path, 0) if tree else 0
+        line += self.offset_of(path) if tree else 0
         for node in ast.walk(tree) if tree else ():
             if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
                 found = node

@@ -1,0 +1,17 @@
+"""What the source shows that the program does with the variable or collection that grows.
+
+    sources    the user's files, and those of libraries that a holder leads to
+    mentions   which expressions stand for one variable, attribute or function
+    indices    how much of a collection a subscript takes
+    flow       follows a collection to each of its uses
+    regrowth   whether a variable is rebuilt from its own earlier value
+    questions  asks those of a holder's path, and remembers the answers
+
+Like `advice`, it never reads the heap. The judge accuses on "never" and excuses on "all", so any
+doubt is "unknown".
+"""
+
+from gpuleak._holders.usage.flow import Reads
+from gpuleak._holders.usage.questions import Questions, Usage
+
+__all__ = ["Questions", "Reads", "Usage"]
