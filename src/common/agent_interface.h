@@ -140,6 +140,7 @@ typedef struct {
     bool (*block_released)(uint64_t address);
     void (*hold)(uint64_t address, int device);
     void (*resize_held)(uint64_t address, uint64_t size);
+    void (*claim_capture)(void);
 
     void (*open_arenas)(void);
     uint32_t (*census_site)(int device, const python_frame *frames, size_t depth);

@@ -121,6 +121,9 @@ def hold(address: int, device: int, /) -> None:
     """Record reserve that one object keeps, as yet of no size. array_freed() ends it."""
 
 def resize_held(address: int, size: int, /) -> None: ...
+def claim_capture() -> None:
+    """The caller will hold() the pool of the graph that this thread is capturing."""
+
 def watch_name(name: str, /) -> None: ...
 def monitor_for(
     handler: Callable[[CodeType], object], otherwise: object, /

@@ -2,6 +2,7 @@
 // owns memory and when a call fails, and it reuses addresses at once. Nothing can be stored in
 // them.
 #include <cuda.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -274,6 +275,16 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *out, size_t size,
                      const CUmemAllocationProp *properties, unsigned long long flags) {
     (void)flags;
     return allocate(out, size, properties->location.id, NULL);
+}
+
+// As with the real driver, all such descriptors are of one file, and NVML charges the process with
+// nothing for what they keep.
+CUresult cuMemExportToShareableHandle(void *out, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags) {
+    (void)flags;
+    if (handle && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        *(int *)out = open("/dev/full", O_RDONLY | O_CLOEXEC);
+    return handle ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static CUmemGenericAllocationHandle last_mapped;

@@ -46,6 +46,7 @@ static const struct {
     ROW(cuMipmappedArrayCreate),
     ROW(cuMipmappedArrayDestroy),
     ROW(cuMemCreate),
+    ROW(cuMemExportToShareableHandle),
     ROW(cuMemRelease),
     ROW(cuMemMap),
     ROW(cuMemUnmap),

@@ -4,12 +4,18 @@
 //
 // In a process that has loaded the stand-in driver, it has that one's GPUs by their UUIDs, and
 // lists the process too. With STAND_IN_NVML_HOST_PIDS that is under another pid, as in a container.
+// With STAND_IN_NVML_HIDDEN it lists no process, though the device's figure has them all. With
+// STAND_IN_NVML_MIG the GPUs are MIG instances, and with STAND_IN_NVML_ABSENT it does not start.
+// With STAND_IN_NVML_SLOW it makes the file of that name as it starts, and then takes a while.
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { SUCCESS = 0, DRIVER_NOT_LOADED = 9, MOST_PROCESSES = 16 };
+enum { SUCCESS = 0, NOT_FOUND = 6, DRIVER_NOT_LOADED = 9, MOST_PROCESSES = 16 };
 
 typedef struct {
     unsigned pid;
@@ -31,9 +37,22 @@ static int find_driver(void) {
     return own_figure != NULL;
 }
 
+int nvmlInit_v2(void) {
+    const char *sign = getenv("STAND_IN_NVML_SLOW");
+    if (sign && close(creat(sign, 0600)) == 0)
+        usleep(300000);
+    bool has_gpu = find_driver() || getenv("STAND_IN_NVML");
+    return has_gpu && !getenv("STAND_IN_NVML_ABSENT") ? SUCCESS : DRIVER_NOT_LOADED;
+}
+
+int nvmlDeviceGetHandleByUUID(const char *uuid, void **device) {
+    if (strncmp(uuid, getenv("STAND_IN_NVML_MIG") ? "MIG-" : "GPU-", 4) != 0)
+        return NOT_FOUND;
+    *device = &drivers_gpus[uuid[4] == 'b'];
+    return SUCCESS;
+}
+
 // clang-format off
-int nvmlDeviceGetHandleByUUID(const char *uuid, void **device) { *device = &drivers_gpus[uuid[4] == 'b']; return SUCCESS; }
-int nvmlInit_v2(void) { return find_driver() || getenv("STAND_IN_NVML") ? SUCCESS : DRIVER_NOT_LOADED; }
 int nvmlShutdown(void) { return SUCCESS; }
 const char *nvmlErrorString(int result) { return result ? "Driver Not Loaded" : "Success"; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return SUCCESS; }
@@ -44,7 +63,7 @@ static process_info *entry_at(process_info *list, size_t index) {
     return (void *)((char *)list + index * (getenv("STAND_IN_NVML_WIDE") ? 32 : sizeof *list));
 }
 
-int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, process_info *list) {
+static void list_processes(void *device, unsigned *count, process_info *list) {
     const char *path = getenv("STAND_IN_NVML");
     FILE *file = path ? fopen(path, "re") : NULL;
     unsigned room = *count;
@@ -62,13 +81,20 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, proce
             (process_info){(unsigned)getpid() + (getenv("STAND_IN_NVML_HOST_PIDS") ? 70000 : 0),
                            own_figure(*(int *)device),
                            {~0U, ~0U}};
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, process_info *list) {
+    if (getenv("STAND_IN_NVML_HIDDEN"))
+        *count = 0;
+    else
+        list_processes(device, count, list);
     return SUCCESS;
 }
 
 int nvmlDeviceGetMemoryInfo_v2(void *device, memory_info *memory) {
     process_info list[2 * MOST_PROCESSES];
     unsigned count = MOST_PROCESSES;
-    nvmlDeviceGetComputeRunningProcesses_v3(device, &count, list);
+    list_processes(device, &count, list);
     *memory = (memory_info){.version = memory->version, .total = 1 << 30};
     while (count > 0)
         memory->used += entry_at(list, --count)->bytes;

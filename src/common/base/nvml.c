@@ -27,6 +27,12 @@ bool nvml_load(nvml_functions *nvml) {
 #undef FIND
 }
 
+int64_t nvml_used_bytes(const nvml_functions *nvml, void *device) {
+    nvml_memory memory = {.version = sizeof memory | 2 << 24};
+    bool is_known = nvml->memory && nvml->memory(device, &memory) == NVML_SUCCESS;
+    return is_known && memory.used <= INT64_MAX ? (int64_t)memory.used : 0;
+}
+
 // Drivers 535.43 to 535.86 add a field to each entry, under the same function's name. The list
 // starts as zeros, so their entries show by running on past where the usual ones would end.
 enum { WIDE_ENTRY = sizeof(process_info) + sizeof(unsigned long long) };

@@ -30,6 +30,9 @@ typedef struct {
 // On failure, dlerror says why. The library is never closed: it may leave threads behind.
 bool nvml_load(nvml_functions *nvml);
 
+// What all processes have of the device, without the driver's own reserve. Zero if unknown.
+int64_t nvml_used_bytes(const nvml_functions *nvml, void *device);
+
 // `pid` is of whoever made the context, alive or not. In a container it may be the host's. `bytes`
 // is zero if NVML does not know.
 typedef void nvml_visitor(pid_t pid, int64_t bytes, void *context);

@@ -1,11 +1,14 @@
 #include "driver/figures.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
 #include "base/nvml.h"
 #include "driver/ask.h"
+#include "driver/descriptors.h"
 #include "driver/objects.h"
 #include "ledger/threads.h"
 #include "support/blind_spots.h"
@@ -13,12 +16,16 @@
 
 enum { PAGE = 2 << 20, ALIGNMENT = 512 };
 
+// NVML is slow to start on a busy machine, and may need a lock that the waiter has.
+enum { OPENING_PATIENCE_MS = 2000 };
+
 typedef enum { NVML_UNTRIED, NVML_OPENING, NVML_OPEN, NVML_MISSING } nvml_state;
 
 static PER_PROCESS atomic_int devices;
 static PER_PROCESS _Atomic nvml_state state;
 static PER_PROCESS nvml_functions nvml;
 static PER_PROCESS void *handles[MOST_DEVICES];
+static PER_PROCESS bool nvml_gave_use[MOST_DEVICES];
 static PER_PROCESS table managed;
 
 // It is looked up each time, since a driver that never started may have been unloaded.
@@ -47,6 +54,11 @@ void figures_prepare(void) {
     loaded_release_forks();
     state = is_loaded && nvml.start() == NVML_SUCCESS ? NVML_OPEN : NVML_MISSING;
     dlerror();
+}
+
+void figures_await_nvml(void) {
+    for (int waited_ms = 0; state == NVML_OPENING && waited_ms < OPENING_PATIENCE_MS; waited_ms++)
+        usleep(1000);
 }
 
 void figures_note_managed(uint64_t address, bool is_managed) {
@@ -128,15 +140,36 @@ static void add_if_own(pid_t pid, int64_t bytes, void *context) {
         *own = (own_entries){own->entries + 1, bytes};
 }
 
+// CUDA has one kind of UUID, which NVML spells differently for a MIG instance.
+static void *find_in_nvml(const char uuid[UUID_TEXT_SIZE]) {
+    void *handle = NULL;
+    if (nvml.handle_by_uuid(uuid, &handle) == NVML_SUCCESS)
+        return handle;
+    char as_instance[UUID_TEXT_SIZE];
+    snprintf(as_instance, sizeof as_instance, "MIG%s", uuid + strlen("GPU"));
+    return nvml.handle_by_uuid(as_instance, &handle) == NVML_SUCCESS ? handle : NULL;
+}
+
 // Negative unless NVML has just one figure under this pid.
 static int64_t ask_nvml(int device, char uuid[UUID_TEXT_SIZE]) {
     *uuid = 0;
     own_entries own = {0};
     if (state == NVML_OPEN && !handles[device] && driver_uuid(device, uuid))
-        nvml.handle_by_uuid(uuid, &handles[device]);
+        handles[device] = find_in_nvml(uuid);
     if (handles[device])
         nvml_each_process(&nvml, handles[device], add_if_own, &own);
     return own.entries == 1 && own.bytes > 0 ? own.bytes : -1;
+}
+
+// NVML answers any thread, and the driver only one whose context is on this device. The two may
+// differ by a constant, which would look like a rise, so once NVML has answered it is kept to.
+static int64_t used_by_all(int device) {
+    int64_t used = handles[device] ? nvml_used_bytes(&nvml, handles[device]) : 0;
+    nvml_gave_use[device] |= used > 0;
+    if (nvml_gave_use[device])
+        return used;
+    device_space space = driver_space(device);
+    return space.total - space.free;
 }
 
 static bool has_context(int device) {
@@ -155,13 +188,18 @@ bool figures_of(int device, device_figures *figures) {
     bool relaxed = ASK(cuThreadExchangeStreamCaptureMode, &mode) == CUDA_SUCCESS;
     account(device, figures);
     int64_t before = figures->accounted;
+    // NVML charges these to no process, though the device's figure has them.
+    int64_t only_exported = descriptors_kept_bytes(device);
     figures->driver = ask_nvml(device, figures->uuid);
+    // In a container, some other process may have our pid on the host.
+    if (figures->driver < (before - only_exported) / 2)
+        figures->driver = -1;
+    figures->device_used = figures->driver < 0 ? used_by_all(device) : 0;
     if (figures->driver >= 0)
+        figures->driver += only_exported;
+    if (figures->driver >= 0 || figures->device_used)
         account(device, figures);
     if (relaxed)
         ASK(cuThreadExchangeStreamCaptureMode, &mode);
-    // In a container, some other process may have our pid on the host.
-    if (figures->driver < figures->accounted / 2)
-        figures->driver = -1;
     return figures->accounted == before;
 }

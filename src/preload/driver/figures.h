@@ -7,16 +7,21 @@
 #include "driver/device.h"
 
 typedef struct {
-    int64_t driver;    // As in nvidia-smi. Negative if it cannot be had.
+    int64_t driver;    // As in nvidia-smi, plus what only descriptors keep. Negative if unknown.
     int64_t accounted; // By allocations, as the driver rounds them, and by its own pools' cache.
     int64_t rounding;  // What that added.
     int64_t in_pools;  // The part of the cache that is in pools that the program made.
+    int64_t
+        device_used; // By all processes. Only where `driver` cannot be had, and zero if unknown.
     char uuid[UUID_TEXT_SIZE]; // Empty once NVML knows the device.
 } device_figures;
 
 // Opens NVML, if the program has started CUDA. It loads a library, so it is not for hooks on
 // allocations, nor for under the boundary lock.
 void figures_prepare(void);
+
+// There are no figures while another thread is opening it. This waits a while for that.
+void figures_await_nvml(void);
 
 // Zero until the program has started CUDA, which this never does. Until then it has to look through
 // the loaded libraries each time.

@@ -7,7 +7,8 @@
 
 struct physical {
     atomic_int handle_references;
-    atomic_int holds; // One for all the handle references, and one for each mapping.
+    atomic_int exports;
+    atomic_int holds; // One for all the handle references, and one for each mapping or export.
 };
 
 // These keep a `physical` pointer in a value's `word`. A mapping's length is in its other fields,
@@ -110,6 +111,31 @@ void physical_unmap(uint64_t address, uint64_t size) {
          at && at < address + size && table_remove(&by_mapping, at, &mapping);
          at += length_in(mapping))
         drop_hold(memory_in(mapping));
+}
+
+physical *physical_export(memory_handle handle) {
+    physical *memory = memory_of(handle);
+    if (memory) {
+        memory->holds++;
+        memory->exports++;
+    }
+    return memory;
+}
+
+void physical_close_export(physical *memory) {
+    memory->exports--;
+    drop_hold(memory);
+}
+
+int64_t physical_kept_by_one_export(const physical *memory, int device) {
+    int exports = memory->exports;
+    table_value block;
+    if (memory->holds != exports ||
+        !table_find(ledger_table(LAYER_HANDLES), (uintptr_t)memory, &block))
+        return 0;
+    site_kind kind = site_at(block.site)->kind;
+    return kind.memory == MEMORY_DEVICE && kind.device == device ? (int64_t)block.size / exports
+                                                                 : 0;
 }
 
 typedef struct {

@@ -1,5 +1,6 @@
 #include "entry/agent.h"
 
+#include "driver/graph_pools.h"
 #include "driver/physical.h"
 #include "hooks/block_notes.h"
 #include "hooks/census.h"
@@ -110,6 +111,7 @@ const agent_interface *agent_functions(void) {
         .block_released = block_released,
         .hold = hold,
         .resize_held = resize_held,
+        .claim_capture = graph_pools_claim_capture,
         .open_arenas = pools_open_arenas,
         .census_site = census_site,
         .census_found = census_found,

@@ -2,6 +2,7 @@
 #include "driver/figures.h"
 #include "hooks/driver.h"
 #include "hooks/graphs.h"
+#include "hooks/segments.h"
 
 static site_kind in_this_context(memory_kind memory) {
     return (site_kind){memory, ROLE_BLOCK, driver_device(), driver_context()};
@@ -56,6 +57,7 @@ CUresult on_alloc_managed(__typeof__(cuMemAllocManaged) *real, CUdeviceptr *addr
 
 CUresult on_free(__typeof__(cuMemFree_v2) *real, CUdeviceptr address) {
     figures_note_managed(address, false);
+    segments_note_free(address);
     FREE_WITH(LAYER_BLOCKS, address, real(address));
 }
 

@@ -5,10 +5,13 @@
 // The real functions may throw, so no hook holds anything across them.
 #include "hooks/c10.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "base/warn.h"
+#include "driver/graph_pools.h"
 #include "hooks/driver.h"
+#include "hooks/segments.h"
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
@@ -22,6 +25,11 @@
     "EEbbbS7_"
 #define EXECUTE_WITH_FLAG EXECUTE "b"
 #define THREAD_INIT "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"
+#define CAPTURE_BEGIN "_ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode"
+#define CAPTURE_END "_ZN2at4cuda9CUDAGraph11capture_endEv"
+#define GRAPH_POOL "_ZN2at4cuda9CUDAGraph4poolEv"
+#define GRAPH_RESET "_ZN2at4cuda9CUDAGraph5resetEv"
+#define GRAPH_DESTROY "_ZN2at4cuda9CUDAGraphD1Ev"
 
 // Engine::execute's result, object and up to seven arguments, each of which takes one word.
 #define EXECUTE_WORDS \
@@ -32,6 +40,10 @@ EXPORTED void report_failure(int64_t size, size_t allocated, size_t reserved,
 EXPORTED void *execute(EXECUTE_WORDS) __asm__(EXECUTE);
 EXPORTED void *execute_with_flag(EXECUTE_WORDS) __asm__(EXECUTE_WITH_FLAG);
 EXPORTED void thread_init(void *engine, int device, void *queue, bool counted) __asm__(THREAD_INIT);
+EXPORTED void capture_begin(void *graph, pool_id pool, int mode) __asm__(CAPTURE_BEGIN);
+EXPORTED void capture_end(void *graph) __asm__(CAPTURE_END);
+EXPORTED void graph_reset(void *graph) __asm__(GRAPH_RESET);
+EXPORTED void graph_destroy(void *graph) __asm__(GRAPH_DESTROY);
 
 RARE_PATH static void *find_real(_Atomic(void *) *known, const char *name) {
     void *real = loaded_find_function(name).address;
@@ -82,10 +94,13 @@ RARE_PATH static void record_mapping(uint64_t address, int64_t size) {
 // before the free is recorded.
 HOT_PATH void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
                            c10_device device) {
-    if (USUALLY(device.type == C10_CUDA))
+    if (USUALLY(device.type == C10_CUDA)) {
+        if (RARELY(segments_awaits_report) && size > 0)
+            segments_confirm((uintptr_t)address);
         record_change((uintptr_t)address, size, device_tensor(device));
-    else if (device.type == C10_CPU && address && !allocated)
+    } else if (device.type == C10_CPU && address && !allocated) {
         record_mapping((uintptr_t)address, size);
+    }
     REAL(report_usage, REPORT_USAGE)(address, size, allocated, reserved, device);
 }
 
@@ -118,4 +133,32 @@ void *execute_with_flag(EXECUTE_WORDS) {
 void thread_init(void *engine, int device, void *queue, bool counted) {
     backward_thread_starts();
     REAL(thread_init, THREAD_INIT)(engine, device, queue, counted);
+}
+
+void capture_begin(void *graph, pool_id pool, int mode) {
+    REAL(capture_begin, CAPTURE_BEGIN)(graph, pool, mode);
+    if (settings_watching())
+        graph_pools_begin_capture(graph);
+}
+
+// A graph that was given no pool has made one, which later graphs may share.
+void capture_end(void *graph) {
+    REAL(capture_end, CAPTURE_END)(graph);
+    int saved_errno = errno;
+    pool_id (*pool_of)(void *graph) = loaded_find_function(GRAPH_POOL).address;
+    if (settings_watching())
+        graph_pools_end_capture(graph, pool_of ? pool_of(graph) : (pool_id){(uintptr_t)graph, 0},
+                                runs_owner());
+    errno = saved_errno;
+}
+
+void graph_reset(void *graph) {
+    graph_pools_reset(graph);
+    REAL(graph_reset, GRAPH_RESET)(graph);
+}
+
+// It calls reset(), but a compiler may have inlined that.
+void graph_destroy(void *graph) {
+    graph_pools_reset(graph);
+    REAL(graph_destroy, GRAPH_DESTROY)(graph);
 }

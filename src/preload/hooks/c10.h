@@ -1,11 +1,8 @@
 // The functions of PyTorch's through which every tensor passes.
 #pragma once
 
+#include "hooks/c10_symbols.h"
 #include "hooks/record.h"
-
-#define ALLOC_CPU "_ZN3c109alloc_cpuEm"
-#define FREE_CPU "_ZN3c108free_cpuEPv"
-#define REPORT_USAGE "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
 
 // c10::Device, which is passed in one register.
 typedef struct {

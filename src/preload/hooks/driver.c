@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "hooks/block_notes.h"
+#include "hooks/segments.h"
 #include "runs/books.h"
 
 static atomic_bool exiting;
@@ -27,6 +28,7 @@ CUresult driver_record(CUresult result, ledger_layer layer, uint64_t key, uint64
     table_value stale;
     ledger_remove(layer, key, &stale);
     record_allocation(layer, key, size, kind);
+    segments_note(layer, key);
     block_notes_add(layer, key);
     if (kind.device >= 0 && kind.device < MOST_DEVICES && devices_is_new(kind.device)) {
         // Registered after the CUDA runtime's own handler, so it runs before that one.

@@ -138,6 +138,11 @@
       (handle, size, properties, flags)) \
     X(cuMemRetainAllocationHandle, "cuMemRetainAllocationHandle", 11000, false, on_memory_retain, \
       (memory_handle *handle, void *address), (handle, address)) \
+    X(cuMemExportToShareableHandle, "cuMemExportToShareableHandle", 10020, false, \
+      on_memory_export, \
+      (void *made, memory_handle handle, CUmemAllocationHandleType type, \
+       unsigned long long flags), \
+      (made, handle, type, flags)) \
     X(cuMemRelease, "cuMemRelease", 10020, false, on_memory_release, \
       (memory_handle handle), (handle)) \
     X(cuMemMap, "cuMemMap", 10020, false, on_memory_map, \

@@ -1,4 +1,5 @@
 // Handlers for cuMemCreate's memory.
+#include "driver/descriptors.h"
 #include "driver/physical.h"
 #include "hooks/driver.h"
 
@@ -7,6 +8,7 @@ CUresult on_memory_create(__typeof__(cuMemCreate) *real, memory_handle *handle, 
     CUresult result = real(handle, size, properties, flags);
     if (!properties)
         return result;
+    descriptors_check_newest();
     physical *memory = result == CUDA_SUCCESS ? physical_create(*handle) : NULL;
     bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
     site_kind kind = {on_device ? MEMORY_DEVICE : MEMORY_PINNED, ROLE_BLOCK,
@@ -22,10 +24,21 @@ CUresult on_memory_retain(__typeof__(cuMemRetainAllocationHandle) *real, memory_
     return result;
 }
 
+// Of the kinds of shareable handle, only a descriptor keeps the memory.
+CUresult on_memory_export(__typeof__(cuMemExportToShareableHandle) *real, void *made,
+                          memory_handle handle, CUmemAllocationHandleType type,
+                          unsigned long long flags) {
+    CUresult result = real(made, handle, type, flags);
+    if (result == CUDA_SUCCESS && type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
+        descriptors_add(*(const int *)made, handle);
+    return result;
+}
+
 CUresult on_memory_release(__typeof__(cuMemRelease) *real, memory_handle handle) {
     physical_release release = physical_begin_release(handle);
     CUresult result = real(handle);
     physical_end_release(handle, release, result == CUDA_SUCCESS);
+    descriptors_check_newest();
     return result;
 }
 

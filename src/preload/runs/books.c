@@ -5,7 +5,9 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "driver/descriptors.h"
 #include "driver/figures.h"
+#include "driver/graph_pools.h"
 #include "journal/writer.h"
 #include "runs/pending.h"
 #include "runs/snapshot.h"
@@ -53,10 +55,11 @@ static bool has_grown_notably(const books_record *books) {
 }
 
 static bool put_books(int device, device_figures figures, bool asked) {
-    const record *entry = RECORD(
-        books, .device = device, .time_us = clock_microseconds(), .driver = figures.driver,
-        .accounted = figures.accounted, .rounding = figures.rounding, .in_pools = figures.in_pools,
-        .sites = sites_count(), .asked = asked, .uuid = *figures.uuid ? figures.uuid : NULL);
+    const record *entry =
+        RECORD(books, .device = device, .time_us = clock_microseconds(), .driver = figures.driver,
+               .accounted = figures.accounted, .rounding = figures.rounding,
+               .in_pools = figures.in_pools, .sites = sites_count(), .asked = asked,
+               .device_used = figures.device_used, .uuid = *figures.uuid ? figures.uuid : NULL);
     if (!state_lock_at_exit())
         return false;
     if (!state_is_finished() && snapshot_take()) {
@@ -82,12 +85,19 @@ static void close_books(void) {
     closed = true;
 }
 
+// No hook sees these change.
+static void update_ledger(void) {
+    descriptors_check_all();
+    graph_pools_measure();
+}
+
 static void take(int patience_ms, bool asked) {
     int count = figures_device_count();
     if (count == 0 || !claim(patience_ms))
         return;
     if (!atomic_exchange(&opened, true))
         atexit(close_books);
+    update_ledger();
     bool warn = false;
     for (int device = 0; device < count; device++) {
         device_figures figures;
@@ -107,6 +117,7 @@ static void take(int patience_ms, bool asked) {
 
 void books_take(void) {
     figures_prepare();
+    figures_await_nvml();
     take(PATIENCE_MS, false);
 }
 
@@ -125,8 +136,10 @@ int64_t books_pass_time(void) {
 }
 
 void books_after_run(uint32_t number) {
-    if (number < run_due)
+    if (number < run_due) {
+        update_ledger();
         return;
+    }
     run_due = number + 1 + number / RUNS_DIVISOR;
     books_take();
 }

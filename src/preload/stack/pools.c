@@ -78,6 +78,13 @@ static memory_role role_in_pytorch(memory_kind memory, memory_role asked,
     return memory == MEMORY_PINNED && is_in(frames[0], "libtorch_cuda") ? ROLE_SLOT : ROLE_BLOCK;
 }
 
+const site_frame *pools_frame_in_pytorch(const site *place) {
+    size_t at = 0;
+    while (at < place->depth && is_in(place->frames[at], "libcudart"))
+        at++;
+    return at < place->depth && is_in(place->frames[at], "libc10_cuda") ? place->frames[at] : NULL;
+}
+
 static const arena *arena_of(const site_frame *place) {
     for (size_t i = 0; i < sizeof arenas / sizeof *arenas; i++)
         for (const char *const *library = arenas[i].libraries; *library; library++)

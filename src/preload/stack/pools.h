@@ -18,5 +18,8 @@ bool pools_arena_is_off(void);
 memory_role pools_role_of(memory_kind memory, memory_role asked, site_frame *const *frames,
                           int depth, const native_stack *whole);
 
+// Where PyTorch's allocator asked the driver for this site's blocks. NULL if it was other code.
+const site_frame *pools_frame_in_pytorch(const site *place);
+
 // The answer depends on this as well as on the frames, so a cache of answers must too.
 bool pools_is_filling(void);

@@ -247,6 +247,12 @@ METHOD(resize_held) {
     Py_RETURN_NONE;
 }
 
+METHOD(claim_capture) {
+    TAKING("");
+    library->claim_capture();
+    Py_RETURN_NONE;
+}
+
 METHOD(array_allocated) {
     unsigned long long address = 0;
     unsigned long long size = 0;

@@ -63,9 +63,9 @@ def test_it_exports_only_hooks_and_the_api():
     table = (ROOT / "src/preload/hooks/driver_table.h").read_text().replace("_v2", "")
     listed = re.findall(r"cu[A-Z]\w+", table)
     driver = {name for name in exports if re.sub("_v2$|_ptsz$", "", name) in listed}
-    pytorch = {name for name in exports if name.startswith(("_ZN3c10", "_ZN5torch"))}
+    pytorch = {name for name in exports if name.startswith(("_ZN2at", "_ZN3c10", "_ZN5torch"))}
     assert {"cuMemAlloc_v2", "cuMemAllocAsync_ptsz", "cuGetProcAddress_v2"} <= driver
-    assert len(pytorch) == 7
+    assert len(pytorch) == 11
     assert exports - driver - pytorch == {
         "gpuleak_run_begin",
         "gpuleak_run_end",

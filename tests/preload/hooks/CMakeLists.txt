@@ -8,3 +8,7 @@ endforeach()
 target_link_libraries(families_linked PRIVATE stand_in_cuda)
 
 add_library(stub_driver MODULE stub_driver.c)
+
+add_library(stand_in_allocator MODULE allocator.c)
+target_link_libraries(stand_in_allocator PRIVATE cuda_headers stand_in_cuda)
+set_target_properties(stand_in_allocator PROPERTIES OUTPUT_NAME c10_cuda)

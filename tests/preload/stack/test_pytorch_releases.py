@@ -45,10 +45,10 @@ def test_autograds_thread_borrows_the_stack_of_backwards_caller(sweep, stand_in,
 def test_no_caching_set_to_zero_is_read_as_this_release_reads_it(sweep, stand_in):
     program = f"""
         import ctypes, device, gpuleak, torch
-        allocator = ctypes.CDLL("{built("tests/preload/stack/libc10_cuda.so")}")
+        allocator = ctypes.CDLL("{built("tests/preload/hooks/libc10_cuda.so")}")
         for _ in range(4):
             with gpuleak.run():
-                allocator.allocate(ctypes.c_size_t(4 << 20))
+                allocator.cached(ctypes.c_size_t(4 << 20), ctypes.c_size_t(512))
     """
     outcome = sweep(program, env={"PYTORCH_NO_CUDA_MEMORY_CACHING": "0"})
     blocks = [leak for leak in outcome.findings("leak") if leak["held_by"][0] == "native"]

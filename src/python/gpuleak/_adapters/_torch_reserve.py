@@ -2,6 +2,7 @@
 
 A CUDA graph or a MemPool keeps a pool to itself. What is idle in it is entered in the ledger as
 that object's share, under a made-up address, and is then judged and searched for like a tensor.
+Graphs that do not end through torch.cuda.CUDAGraph are left to the library's driver/graph_pools.c.
 """
 
 import itertools
@@ -95,6 +96,7 @@ def watch(torch: Any) -> Callable[[], object]:
 
     @replaces(torch.cuda.CUDAGraph, "capture_end")
     def capture_end(real: Function, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
+        _gpuleak.claim_capture()
         result = real(graph, *args, **kwargs)
         adopt(graph, torch.cuda.CUDAGraph.pool)
         return result
