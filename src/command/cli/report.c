@@ -28,6 +28,7 @@
 #include "records/encode.h"
 #include "records/roster.h"
 #include "report/describe.h"
+#include "report/fingerprint.h"
 #include "report/json_reader.h"
 #include "report/render.h"
 #include "util/memory.h"
@@ -148,22 +149,25 @@ static void print_latest_failure(const sweep_report *report) {
         terminal_render_out_of_memory(report, &report->out_of_memory.items[count - 1], stderr);
 }
 
-// Returns whether there was a leak to warn of. The roster then keeps other processes from doing so.
-static bool warn_early(const options *given, const sweep_report *report) {
-    char *warning = describe_early_warning(report);
+// The largest leak gets one line, which the roster keeps other processes from repeating. So a line
+// about memory that the program later dropped leaves the next leak its own.
+static void warn_early(const options *given, const sweep *all, const sweep_report *report) {
+    const report_finding *leak = describe_largest_leak(report);
+    if (!leak || judge_has_warned_of(all, leak->fingerprint))
+        return;
     first_process first;
-    if (warning && sweep_find_first(&first)) {
+    if (sweep_find_first(&first)) {
         roster list;
         roster_locate(&list, given, first.who);
         char line[128];
-        record_encode(RECORD(warned, .time_us = clock_microseconds()), line, sizeof line);
+        fingerprint_text name = fingerprint_format(leak->fingerprint);
+        record_encode(RECORD(warned, .time_us = clock_microseconds(), .fingerprint = name.text),
+                      line, sizeof line);
         roster_append(&list, line, &(bool){false});
     }
-    if (warning)
-        warn_user("%s", warning);
-    bool warned = warning;
+    char *warning = describe_early_warning(report);
+    warn_user("%s", warning);
     free(warning);
-    return warned;
 }
 
 // With no journal, files are left only in a folder that the user chose for this sweep.
@@ -191,7 +195,7 @@ static int publish(const options *given, const journal_set *journals, gate *rule
     if (moment == MOMENT_OUT_OF_MEMORY) {
         print_latest_failure(report);
     } else if (moment == MOMENT_GROWTH) {
-        code = judge_was_warned(all) || warn_early(given, report) ? EXIT_FAIL : EXIT_PASS;
+        warn_early(given, all, report);
     } else if (moment == MOMENT_BOUNDARY) {
         write_metrics(given, report, false);
     } else {

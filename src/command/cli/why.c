@@ -15,7 +15,6 @@
 #include "cli/unwatched.h"
 #include "gate/gate.h"
 #include "journal/reader.h"
-#include "judge/present.h"
 #include "watch/asking.h"
 #include "watch/census.h"
 
@@ -104,13 +103,13 @@ static const char *explain_silence(const inquiry *one) {
            "while it is at work.";
 }
 
-static record_outcome take_record(const record *entry, void *reader) {
-    return present_take_record(reader, entry) ? RECORD_TAKEN : RECORD_INVALID;
+static record_outcome take_record(const record *entry, void *all) {
+    return judge_take_record(all, entry) ? RECORD_TAKEN : RECORD_INVALID;
 }
 
-static void read_journal(const mailbox *box, present *reader, sweep *all, arena *kept) {
+static void read_journal(const mailbox *box, sweep *all, arena *kept) {
     char *path = memory_format("%.*s", (int)sizeof box->journal, box->journal);
-    journal_reading reading = journal_read_path(path, kept, take_record, reader);
+    journal_reading reading = journal_read_path(path, kept, take_record, all);
     if (reading.condition == JOURNAL_UNREADABLE)
         arguments_refuse("pid %d answers through its journal, and %s cannot be read: %s",
                          (int)box->owner.pid, path, strerror((int)reading.detail));
@@ -124,16 +123,17 @@ static void read_journal(const mailbox *box, present *reader, sweep *all, arena 
 
 static void print_answers(inquiry_list asked, int64_t asked_us) {
     arena kept = {0};
-    sweep *all = judge_new(judging_here(), &kept);
-    present *reader = present_new(all, asked_us);
+    judge_settings settings = judging_here();
+    settings.asked_us = asked_us;
+    sweep *all = judge_new(settings, &kept);
     ARRAY_EACH (one, asked)
-        read_journal(one->box, reader, all, &kept);
+        read_journal(one->box, all, &kept);
     sweep_report *report = judge_report(all);
     advice_choose(report, &kept);
     gate *rules = gate_new(NULL, NULL);
     gate_apply(rules, report);
 
-    present_list processes = present_finish(reader);
+    present_list processes = judge_present(all);
     ARRAY_EACH (shown, processes) {
         ARRAY_EACH (one, asked)
             if (one->box->owner.pid == shown->pid)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/numbers.h"
+#include "report/fingerprint.h"
 
 roster_header *roster_latest(const roster_contents *set) {
     return set->rosters.count ? set->rosters.items[set->rosters.count - 1] : NULL;
@@ -89,7 +90,10 @@ bool roster_take(roster_contents *set, const record *entry, arena *kept) {
         header->reported = true;
         header->undecided = entry->reported.undecided;
     }
-    set->warned |= entry->type == record_type_warned;
+    uint64_t warned_of = 0;
+    if (entry->type == record_type_warned &&
+        fingerprint_parse(entry->warned.fingerprint, &warned_of))
+        index_map_claim(&set->warned, warned_of, 0);
     if (!header || !record_is_about_process(entry->type))
         return header;
     identity who = identity_parse(entry->about.who);
@@ -134,4 +138,5 @@ void roster_free(roster_contents *set) {
     free(set->all.items);
     free(set->rosters.items);
     index_map_free(&set->by_identity);
+    index_map_free(&set->warned);
 }

@@ -46,7 +46,7 @@ typedef struct {
     ARRAY(roster_header *) rosters;
     index_map by_identity;
     bool used_gpu;
-    bool warned;
+    index_map warned; // The fingerprints that the early warning has been printed for.
 } roster_contents;
 
 // A header starts the next roster. `kept` must hold the record's texts. False if the record makes

@@ -2,21 +2,17 @@
 
 #include <stdlib.h>
 
-#include "base/hash.h"
-#include "judge/books.h"
-#include "judge/coverage.h"
-#include "judge/findings.h"
-#include "judge/history.h"
-#include "judge/host_memory.h"
-#include "judge/levels.h"
-#include "judge/orphans.h"
-#include "judge/out_of_memory.h"
-#include "judge/over_time.h"
-#include "judge/replay.h"
-#include "judge/sweep_runs.h"
+#include "judge/findings/books.h"
+#include "judge/findings/coverage.h"
+#include "judge/findings/findings.h"
+#include "judge/findings/host_memory.h"
+#include "judge/findings/orphans.h"
+#include "judge/findings/out_of_memory.h"
+#include "judge/findings/over_time.h"
+#include "judge/findings/present.h"
+#include "judge/findings/sweep_runs.h"
+#include "judge/replay/replay.h"
 #include "options/options.h"
-
-const label_record NO_LABEL = {.tool = "", .id = "", .name = "", .team = ""};
 
 sweep *judge_new(judge_settings settings, arena *kept) {
     sweep *all = memory_new(1, sizeof *all);
@@ -44,35 +40,25 @@ bool judge_take_record(sweep *all, const record *entry) {
     if (all->reading_roster)
         return roster_take(&all->members, entry, all->kept);
     if (is_header)
-        *ARRAY_APPEND(all->processes) = replay_new_process(&entry->process, all->kept);
+        *ARRAY_APPEND(all->processes) =
+            replay_new_process(&entry->process, &all->settings, all->kept);
     return is_header || (latest(all) && replay_record(latest(all), entry));
-}
-
-bool sweep_is_running(const sweep *all, identity who, const roster_header *roster) {
-    who.host = identity_host(roster->record.host);
-    return all->settings.is_running(who);
 }
 
 bool judge_latest_is_running(const sweep *all) {
     if (!all->reading_roster)
-        return latest(all) && process_is_running(all, latest(all));
+        return latest(all) && sweep_ending_of(all, latest(all)) == ENDING_NOT_YET;
     const roster_header *roster = roster_latest(&all->members);
     return !all->settings.first_has_ended && !roster->reported &&
            sweep_is_running(all, identity_parse(roster->record.first), roster);
 }
 
-bool judge_was_warned(const sweep *all) {
-    return all->members.warned;
+bool judge_has_warned_of(const sweep *all, uint64_t fingerprint) {
+    return index_map_find(&all->members.warned, fingerprint) != NO_INDEX;
 }
 
 void judge_add_blind_spot(sweep *all, const char *text, bool unjudged) {
-    size_t known = all->blind_spot_set.count;
-    if (index_map_claim(&all->blind_spot_set, hash_text(HASH_SEED + unjudged, text), known) !=
-        known)
-        return;
-    text = *ARRAY_APPEND(all->blind_spots) = arena_text(all->kept, text);
-    if (unjudged)
-        *ARRAY_APPEND(all->unjudged_because) = text;
+    sweep_add_blind_spot(all, text, unjudged);
 }
 
 static int largest_first(const void *a, const void *b) {
@@ -89,13 +75,14 @@ sweep_report *judge_report(sweep *all) {
     all->used_gpu = all->members.used_gpu;
     ARRAY_EACH (entry, all->processes) {
         process *one = *entry;
-        levels_end_search(one);
-        history_finish(one);
+        replay_finish(one);
+        one->ending = sweep_ending_of(all, one);
         all->used_gpu |= one->seen[MEMORY_DEVICE] || one->seen[MEMORY_PINNED];
         all->started_us = smaller(all->started_us, one->header.time_us);
         all->latest_us = larger(all->latest_us, one->latest_us);
-        *(process_is_running(all, one) ? &report->still_running : &report->cut_short) |=
-            !one->exited;
+        report->still_running |= one->ending == ENDING_NOT_YET;
+        report->cut_short |= one->ending == ENDING_CUT_SHORT;
+        report->crashed |= one->ending == ENDING_FAILED;
     }
     sweep_runs_list(all);
     findings_list(all);
@@ -114,10 +101,16 @@ sweep_report *judge_report(sweep *all) {
     report->over_time = over_time_of_total(all);
     report->findings.items = all->findings.items;
     report->findings.count = all->findings.count;
+    report->accounts.items = all->accounts.items;
+    report->accounts.count = all->accounts.count;
     report->blind_spots = (text_list){all->blind_spots.items, all->blind_spots.count};
     report->unjudged_because =
         (text_list){all->unjudged_because.items, all->unjudged_because.count};
     return report;
+}
+
+present_list judge_present(sweep *all) {
+    return present_list_processes(all);
 }
 
 void judge_free(sweep *all) {
@@ -134,6 +127,7 @@ void judge_free(sweep *all) {
     free(all->blind_spots.items);
     free(all->unjudged_because.items);
     free(all->findings.items);
+    free(all->accounts.items);
     index_map_free(&all->blind_spot_set);
     free(all);
 }

@@ -76,10 +76,11 @@ static const char *describe_pass(const sweep_report *report) {
     bool any_lost = false;
     ARRAY_EACH (finding, report->findings)
         any_lost |= finding->verdict >= VERDICT_CYCLE;
+    bool is_whole = !report->cut_short && !report->crashed && !report->out_of_memory.count;
     return any_lost                ? "nothing fails the gate"
            : report->still_running ? "nothing leaked so far"
-           : report->cut_short     ? "nothing leaked until then"
-                                   : "no leaks";
+           : is_whole              ? "no leaks"
+                                   : "nothing leaked until then";
 }
 
 // Each clause starts with ", ".
@@ -90,6 +91,10 @@ static char *headline_clauses(const sweep_report *report) {
         fputs(report->still_running ? ", partly cut short" : ", cut short", out);
     if (report->still_running)
         fputs(", still running", out);
+    if (report->result == RESULT_PASS && (report->crashed || report->out_of_memory.count))
+        fputs(report->out_of_memory.count ? ", but it ran out of memory"
+                                          : ", but it ended with an error",
+              out);
     if (report->runs.count)
         fprintf(out, ", %zu run%s", report->runs.count, describe_plural(report->runs.count));
     phrase_add(out, "", count_verdicts(report, is_counted), "");
@@ -194,6 +199,8 @@ char *describe_amount(const sweep_report *report, const report_finding *finding)
     } else if (finding->verdict == VERDICT_LATE) {
         fprintf(out, "%s freed late, adding to the next run's peak", total.text);
     } else if (finding->bounded_by) {
+        if (finding->within_run)
+            phrase_add(out, "", describe_rate(finding), ", ");
         fprintf(out, "%s, bounded (%s)", total.text, finding->bounded_by);
     } else {
         bool one_of_several = finding->runs.count == 1 && report->runs.count > 1;

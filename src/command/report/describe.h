@@ -30,7 +30,13 @@ const char *describe_result(const sweep_report *report);
 // "6 runs, 1 leak. At this rate run 11 exhausts GPU 0."
 char *describe_headline(const sweep_report *report);
 
-// One printable line about the largest leak that gates, for while the job runs. NULL if none does.
+// "measured after 3 seconds", of a holder that is listed. Or "".
+char *describe_measured(const report_finding *holder);
+
+// Of those that gate. NULL if none does.
+const report_finding *describe_largest_leak(const sweep_report *report);
+
+// One printable line about that leak, for while the job runs, or NULL.
 char *describe_early_warning(const sweep_report *report);
 
 // How runs were found, when there are several and some were guessed. Otherwise "".

@@ -14,10 +14,13 @@ static char *rate_per(const char *unit, int64_t bytes) {
                      : memory_copy_text("");
 }
 
-// Without steps, in the shortest unit of time that gives a mebibyte.
-static char *rate_within_run(int64_t per_step, int64_t per_second) {
+// Without steps, in the shortest unit of time that gives a mebibyte. What was too brief to be timed
+// goes by forward passes.
+static char *rate_within_run(int64_t per_step, int64_t per_second, int64_t per_pass) {
     if (per_step > 0)
         return rate_per("step", per_step);
+    if (per_second <= 0)
+        return rate_per("forward pass", per_pass);
     if (per_second >= MEBIBYTE)
         return rate_per("second", per_second);
     if (per_second * MINUTE >= MEBIBYTE)
@@ -27,7 +30,7 @@ static char *rate_within_run(int64_t per_step, int64_t per_second) {
 
 char *describe_rate(const report_finding *leak) {
     if (leak->within_run)
-        return rate_within_run(leak->bytes_per_step, leak->bytes_per_second);
+        return rate_within_run(leak->bytes_per_step, leak->bytes_per_second, leak->bytes_per_pass);
     return rate_per("run", leak->runs.count > 1 ? leak->bytes_per_run : 0);
 }
 
@@ -43,7 +46,7 @@ char *describe_total_rate(const sweep_report *report) {
         per_step += finding->bytes_per_step;
         per_second += finding->bytes_per_second > 0 ? finding->bytes_per_second : 0;
     }
-    return rate_within_run(all_have_steps ? per_step : 0, per_second);
+    return rate_within_run(all_have_steps ? per_step : 0, per_second, 0);
 }
 
 // In the largest unit of which there are two.
@@ -57,6 +60,15 @@ char *describe_duration(int64_t seconds) {
         i--;
     size_t count = seconds < 1 ? 1 : (size_t)((seconds + units[i].seconds / 2) / units[i].seconds);
     return memory_format("%zu %s%s", count, units[i].name, describe_plural(count));
+}
+
+char *describe_measured(const report_finding *holder) {
+    if (holder->measured_ms <= 0)
+        return memory_copy_text("");
+    char *since = describe_duration((holder->measured_ms + 500) / 1000);
+    char *text = memory_format("measured after %s", since);
+    free(since);
+    return text;
 }
 
 bool describe_forecasts_time(const report_finding *finding) {
@@ -121,12 +133,17 @@ static void write_cause(const report_finding *leak, FILE *out) {
             ")", out);
 }
 
-char *describe_early_warning(const sweep_report *report) {
+const report_finding *describe_largest_leak(const sweep_report *report) {
     const report_finding *leak = NULL;
     ARRAY_EACH (finding, report->findings)
         if (finding->gates && finding->verdict == VERDICT_LEAK &&
             (!leak || finding->bytes > leak->bytes))
             leak = finding;
+    return leak;
+}
+
+char *describe_early_warning(const sweep_report *report) {
+    const report_finding *leak = describe_largest_leak(report);
     if (!leak)
         return NULL;
     phrase words;

@@ -128,6 +128,10 @@ static void write_growth(json_writer *json, const report_finding *finding) {
     json_write_flag(json, "within_run", finding->within_run);
     write_if_known(json, "bytes_per_second", finding->bytes_per_second);
     write_if_known(json, "bytes_per_step", finding->bytes_per_step);
+    if (finding->measured_ms > 0)
+        json_write_seconds(json, "measured_at_seconds", finding->measured_ms);
+    if (finding->bytes_per_pass > 0)
+        json_write_integer(json, "bytes_per_pass", finding->bytes_per_pass);
     if (finding->bytes_per_1000_allocations > 0)
         json_write_integer(json, "bytes_per_1000_allocations", finding->bytes_per_1000_allocations);
     write_if_known(json, "exhausts_in_seconds", finding->exhausts_in_seconds);
@@ -280,6 +284,24 @@ static void write_books(json_writer *json, const report_books *books) {
     json_end_object(json);
 }
 
+static void write_accounts(json_writer *json, const sweep_report *report) {
+    json_begin_array(json, "accounts");
+    ARRAY_EACH (sums, report->accounts) {
+        json_begin_object(json, NULL);
+        json_write_integer(json, "pid", sums->pid);
+        json_write_text(json, "memory", memory_name(sums->memory));
+        write_if_known(json, "device", sums->device);
+        json_write_flag(json, "remainder", sums->is_remainder);
+        json_write_flag(json, "within_run", sums->within_run);
+        json_write_integer(json, "rise_bytes", sums->rise);
+        json_write_integer(json, "accused_bytes", sums->accused);
+        json_write_integer(json, "excused_bytes", sums->excused);
+        json_write_integer(json, "unexplained_bytes", sums->unexplained);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
 static void write_unused_rules(json_writer *json, const sweep_report *report) {
     json_begin_array(json, "unused_suppressions");
     ARRAY_EACH (unused, report->unused_suppressions) {
@@ -300,6 +322,7 @@ void json_write_report(json_writer *json, const sweep_report *report, const json
     json_write_text(json, "memory", memory_name(report->memory));
     json_write_flag(json, "cut_short", report->cut_short);
     json_write_flag(json, "still_running", report->still_running);
+    json_write_flag(json, "crashed", report->crashed);
     json_begin_array(json, "findings");
     ARRAY_EACH (finding, report->findings)
         write_finding(json, report, finding, more);
@@ -312,6 +335,7 @@ void json_write_report(json_writer *json, const sweep_report *report, const json
     ARRAY_EACH (books, report->books)
         write_books(json, books);
     json_end_array(json);
+    write_accounts(json, report);
     write_texts(json, "blind_spots", report->blind_spots);
     write_texts(json, "unjudged_because", report->unjudged_because);
     write_points(json, "over_time", report->over_time, json_write_seconds);

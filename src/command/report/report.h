@@ -183,7 +183,11 @@ typedef struct {
     int64_t bytes_per_step;
     int64_t exhausts_in_seconds;
     int64_t exhausts_at_run;
-    int64_t bytes_per_1000_allocations; // Zero if it is not known.
+    int64_t bytes_per_pass; // These two are zero if they are not known.
+    int64_t bytes_per_1000_allocations;
+    // When memory that is `kept` had this size, since the sweep began. Zero for other findings, and
+    // for what runs left. In JSON, `measured_at_seconds`.
+    int64_t measured_ms;
     // Why memory that is `kept` cannot grow without end, such as "a deque of at most 300 items".
     // NULL if no reason is known, and it must then not be called bounded.
     const char *bounded_by;
@@ -281,6 +285,19 @@ typedef struct {
     int64_t parts[BOOKS_PARTS];
 } report_books;
 
+// What the judge made of one total that rose. The last three add up to the rise.
+typedef struct {
+    int64_t pid;
+    memory_kind memory;
+    int64_t device;    // Or ABSENT.
+    bool is_remainder; // Of the books.
+    bool within_run;
+    int64_t rise;
+    int64_t accused;
+    int64_t excused;
+    int64_t unexplained;
+} report_account;
+
 typedef struct {
     int64_t line;
     const char *rule;
@@ -298,6 +315,7 @@ typedef struct {
     memory_kind memory; // MEMORY_DEVICE or MEMORY_CPU.
     bool cut_short;     // A process was killed, or its journal stops before its end.
     bool still_running;
+    bool crashed;      // A process ended with an error.
     int64_t latest_us; // The time of the last record, or zero. Not in the JSON.
     // The floor of all memory of that kind, in all processes together. In JSON, as a finding's.
     point_list over_time;
@@ -306,6 +324,7 @@ typedef struct {
     LIST(report_failure) out_of_memory;
     // The latest of each process that still runs. With none, each GPU's at its fullest.
     LIST(report_books) books;
+    LIST(report_account) accounts;
     text_list blind_spots;
     text_list unjudged_because;
     struct {

@@ -33,7 +33,8 @@ static char *describe_details(const report_finding *holder, bool with_place) {
     bool any = phrase_add(
         out, "", all_alike ? memory_copy_text(parts.items[0].what) : terminal_contents(parts), "");
     if (with_place)
-        phrase_add(out, any ? "; " : "", describe_place(holder), "");
+        any |= phrase_add(out, any ? "; " : "", describe_place(holder), "");
+    phrase_add(out, any ? "; " : "", describe_measured(holder), "");
     return phrase_end(&words);
 }
 
@@ -43,6 +44,15 @@ static void write_below(layout *page, int column, const char *label, char *text)
     layout_write(page, STYLE_DIM, label);
     layout_take(page, STYLE_PLAIN, text);
     layout_end_line(page);
+}
+
+static char *describe_bound(const report_finding *holder) {
+    phrase words;
+    FILE *out = phrase_begin(&words);
+    fputs(holder->bounded_by, out);
+    if (holder->within_run)
+        phrase_add(out, " (", describe_rate(holder), ")");
+    return phrase_end(&words);
 }
 
 void terminal_holder(layout *page, const report_finding *holder, bool with_place) {
@@ -67,7 +77,7 @@ void terminal_holder(layout *page, const report_finding *holder, bool with_place
                     describe_second_holder(holder->also_held_by.items[i]));
     terminal_rest(page, column + 2, holder->also_held_by.count, SECOND_HOLDERS, "holder");
     if (holder->bounded_by)
-        write_below(page, column + 2, "bounded: ", memory_copy_text(holder->bounded_by));
+        write_below(page, column + 2, "bounded: ", describe_bound(holder));
 }
 
 void terminal_holders(layout *page, const sweep_report *report) {

@@ -6,6 +6,4 @@
 #define SERVICE_CONCLUDE "_conclude"           // The same: the first process is ending.
 #define SERVICE_REFRESH "_refresh"             // Bring report.json up to date.
 #define SERVICE_OUT_OF_MEMORY "_out-of-memory" // The same, and print the latest failure.
-
-// Print the early warning. It exits as a failed gate does once the sweep has had its one.
-#define SERVICE_WARN "_warn"
+#define SERVICE_WARN "_warn" // The same, and print the early warning if it is due.

@@ -8,6 +8,7 @@ enum {
     JOURNAL_LONGEST_LINE = 1 << 20,
     JOURNAL_DEEPEST_NESTING = 16,
     MOST_DEVICES = 64,
+    BUSY_SITES = 4, // How many a checkpoint names, of the sites that allocated in its window.
 };
 
 #define JOURNAL_SUFFIX ".jsonl"

@@ -39,7 +39,7 @@
     R(limit, F(integer, device) F(integer, bytes)) \
     R(question, F(integer, time_us)) \
     R(answer, F(integer, time_us) F(flag, searched) F(text, problem)) \
-    R(exit, F(integer, time_us) F(flag, failed)) \
+    R(exit, F(integer, time_us)) \
     /* In a journal, by the agent. */ \
     R(label, F(integer, run) F(text, tool) F(text, id) F(text, name) F(pairs, params) \
              F(pairs, labels) F(flag, inferred) F(flag, in_run_function) F(text, team)) \
@@ -70,7 +70,7 @@
     R(orphan, ABOUT(F) F(texts, processes) F(text, command) F(flag, itself) F(integer, forked_in) \
               F(flag, gpu) F(integer, bytes) F(flag, measured) F(optional, device) F(flag, ended) \
               F(flag, killed)) \
-    R(warned, F(integer, time_us)) \
+    R(warned, F(integer, time_us) F(text, fingerprint)) \
     R(reported, F(integer, time_us) F(text, undecided))
 
 // How each record about a process in a roster begins.

@@ -4,7 +4,27 @@
 
 #include "base/numbers.h"
 
-enum { MOST_POINTS = 128, PARTS = 8, FEWEST_RISES = 3 };
+// The thresholds of a rise.
+enum {
+    // Finer points than so many would fall within single steps.
+    MOST_POINTS = 128,
+    // A span is looked at in eighths, and an eighth of the tolerance is a rise in one of them.
+    PARTS = 8,
+    // One jump is a model being built, and a second is its optimizer's state.
+    FEWEST_RISES = 3,
+    // A curve that levels off slows down by more than this factor: over the whole series, which has
+    // its warming up, and over a span of it.
+    MOST_SLOWING = 4,
+    MOST_SLOWING_IN_SPAN = 2,
+    // Any curve that is levelling off looks straight from close by, so a short span must be so much
+    // steeper than the one before it, which is at least this part of the series.
+    LEAST_STEEPENING = 4,
+    SHORTEST_PAST_DIVISOR = 32,
+    // This last part of the growth may be a temporary that the final point happened to catch.
+    TAIL_DIVISOR = 16,
+    // A rise has stopped once it has been level for so much longer than it ever paused.
+    PAUSE_PERCENT = 160,
+};
 
 typedef struct {
     trend_point points[MOST_POINTS];
@@ -59,7 +79,8 @@ static bool rose_lately(const line *stayed, double from, int64_t step, trend *fo
     int64_t level = level_at(stayed, from);
     int64_t last_rise = -1;
     int64_t longest_pause = 0;
-    int64_t rest = larger(found->growth / 16, smaller(stayed->noise, found->growth / 8));
+    int64_t rest =
+        larger(found->growth / TAIL_DIVISOR, smaller(stayed->noise, found->growth / PARTS));
     for (int i = 0; i < stayed->count && end.bytes - level > rest; i++) {
         const trend_point *next = &stayed->points[i];
         if (next->bytes - level < step)
@@ -71,9 +92,10 @@ static bool rose_lately(const line *stayed, double from, int64_t step, trend *fo
         last_rise = next->at;
         level = next->bytes;
     }
+    double time_for_rest =
+        ((double)end.at - from) * (double)rest / (double)larger(found->growth, 1);
     return (double)(end.at - last_rise) <=
-           1.6 * ((double)end.at - from) * (double)rest / (double)larger(found->growth, 1) +
-               1.5 * (double)longest_pause;
+           PAUSE_PERCENT / 100.0 * (time_for_rest + (double)longest_pause);
 }
 
 static trend over_span(const line *stayed, double from, int parts, int64_t tolerance) {
@@ -98,14 +120,13 @@ static trend over_span(const line *stayed, double from, int parts, int64_t toler
         halves[i >= parts / 2] += smaller(rises[i], second);
     found.growth = halves[0] + halves[1] - second;
 
-    // Any curve that is levelling off looks straight from close by, so a short span must be much
-    // steeper than the one before it, which is never just a point or two.
     bool is_short = from > to / 2;
+    double shortest = to / SHORTEST_PAST_DIVISOR;
     int64_t before = level_at(stayed, from) -
-                     level_at(stayed, from - (to - from > to / 32 ? to - from : to / 32));
+                     level_at(stayed, from - (to - from > shortest ? to - from : shortest));
     if (found.rises >= FEWEST_RISES && found.growth >= tolerance &&
-        halves[1] >= halves[0] / (from > 0 ? 2 : 4) &&
-        (!is_short || (level - level_at(stayed, from)) / 4 >= before) &&
+        halves[1] >= halves[0] / (from > 0 ? MOST_SLOWING_IN_SPAN : MOST_SLOWING) &&
+        (!is_short || (level - level_at(stayed, from)) / LEAST_STEEPENING >= before) &&
         rose_lately(stayed, from, step, &found))
         found.kind = TREND_RISING;
     return found;

@@ -53,5 +53,5 @@ void census_done(int device, int64_t unseen) {
     site_kind kind = kind_on(device);
     ledger_skip_work(kind.memory, kind.device, unseen);
     if (ledger_window_is_over(kind.memory, kind.device))
-        checkpoints_end_window(kind.memory, kind.device);
+        checkpoints_end_window(kind.memory, kind.device, 0, 0);
 }

@@ -63,7 +63,7 @@ static inline void record_new(ledger_layer layer, uint64_t key, uint64_t size, s
                 holdings_take_stock();
         }
         if (ledger_window_is_over(kind.memory, kind.device))
-            checkpoints_end_window(kind.memory, kind.device);
+            checkpoints_end_window(kind.memory, kind.device, allocation.site, size);
         activity.allocations++;
         activity.by_models += site_uses_model(allocation.site);
     } else {
@@ -92,7 +92,7 @@ void record_allocation_at(ledger_layer layer, uint64_t key, uint64_t size, uint3
     record_enter(layer, key, size, place);
     site_kind kind = site_at(place)->kind;
     if (ledger_window_is_over(kind.memory, kind.device))
-        checkpoints_end_window(kind.memory, kind.device);
+        checkpoints_end_window(kind.memory, kind.device, place, size);
 }
 
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {

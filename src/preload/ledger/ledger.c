@@ -17,8 +17,15 @@ typedef struct {
     _Atomic int64_t floor;
     _Atomic int64_t window_end;
     _Atomic int64_t windows_ended;
-    _Atomic int64_t earlier_peak; // In those that have ended since ledger_take_peak.
+    _Atomic int64_t ceiling;         // Use above it ends the window early.
+    _Atomic int64_t earlier_peak;    // In those that have ended since ledger_take_peak.
+    _Atomic int64_t latest_new_site; // The work by then.
+    _Atomic int64_t phase_start;
 } gauge;
+
+// A new site begins a phase if there has been none for this share of the work. So there are at most
+// forty phases for ten times the work.
+enum { QUIET_DIVISOR = 16 };
 
 static HOT_DATA table layers[LAYER_COUNT];
 static HOT_DATA gauge gauges[MOST_GAUGES];
@@ -69,6 +76,8 @@ static inline bool count(change delta, site_kind kind, bool serialised) {
     if (delta.count < 0 || USUALLY(in_use(level) <= LOAD(level->peak)))
         return false;
     raise_to(&level->peak, in_use(level));
+    if (RARELY(in_use(level) > LOAD(level->ceiling)))
+        STORE(level->window_end, 0);
     return true;
 }
 
@@ -160,16 +169,31 @@ void ledger_skip_work(memory_kind memory, int device, int64_t allocations) {
     STORE(level->floor, INT64_MAX);
 }
 
-ledger_window ledger_end_window(memory_kind memory, int device, int divisor) {
+void ledger_note_new_site(memory_kind memory, int device) {
+    gauge *level = gauge_of(memory, device);
+    int64_t work = LOAD(level->work);
+    if (work - LOAD(level->latest_new_site) > work / QUIET_DIVISOR) {
+        STORE(level->phase_start, work);
+        STORE(level->window_end, 0);
+    }
+    STORE(level->latest_new_site, work);
+}
+
+ledger_window ledger_end_window(memory_kind memory, int device) {
     gauge *level = gauge_of(memory, device);
     ledger_window ended = {
         LOAD(level->work), smaller(LOAD(level->floor), in_use(level)),
-        atomic_exchange_explicit(&level->peak, in_use(level), memory_order_relaxed)};
+        atomic_exchange_explicit(&level->peak, in_use(level), memory_order_relaxed),
+        LOAD(level->phase_start)};
     raise_to(&level->earlier_peak, ended.peak);
     STORE(level->floor, INT64_MAX);
-    STORE(level->window_end, ended.work + ended.work / divisor);
     STORE(level->windows_ended, LOAD(level->windows_ended) + 1);
     return ended;
+}
+
+void ledger_limit_window(memory_kind memory, int device, int64_t work, int64_t ceiling) {
+    STORE(gauge_of(memory, device)->window_end, work);
+    STORE(gauge_of(memory, device)->ceiling, ceiling);
 }
 
 int ledger_age(table_value allocation) {

@@ -42,11 +42,12 @@ int64_t ledger_live(memory_kind memory, int device);
 // The most that was in use since the last call, without reserve. `device` is 0 for host memory.
 int64_t ledger_take_peak(memory_kind memory, int device);
 
-// A stretch of one gauge's allocations. Reserve is left out of all three.
+// A stretch of one gauge's allocations. Reserve is left out.
 typedef struct {
     int64_t work;  // How many allocations there had been by its end.
     int64_t floor; // The least that was in use during it.
     int64_t peak;
+    int64_t phase_start; // The work by the time that the program last went on to new code.
 } ledger_window;
 
 bool ledger_window_is_over(memory_kind memory, int device);
@@ -54,8 +55,13 @@ bool ledger_window_is_over(memory_kind memory, int device);
 // Counts allocations that came and went unseen, and starts the floor afresh from what is in use.
 void ledger_skip_work(memory_kind memory, int device, int64_t allocations);
 
-// Begins the next, which lasts for this share of the work so far. Calls must not overlap.
-ledger_window ledger_end_window(memory_kind memory, int device, int divisor);
+// A site that follows a long time without a new one begins a phase, and ends the window.
+void ledger_note_new_site(memory_kind memory, int device);
+
+// Begins the next, which is then given its limits: it ends once the work, or the memory in use, is
+// past these. Calls must not overlap.
+ledger_window ledger_end_window(memory_kind memory, int device);
+void ledger_limit_window(memory_kind memory, int device, int64_t work, int64_t ceiling);
 
 // How many windows have ended since the allocation was made.
 int ledger_age(table_value allocation);

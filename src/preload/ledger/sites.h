@@ -28,15 +28,15 @@ typedef struct {
     int64_t stages; // In how many different steps or passes it has allocated.
     int64_t last_stage;
     int64_t live;
-    int64_t blocks;
     int64_t high;  // Since it last fell back.
     int64_t highs; // No more than one for each call.
     int64_t visit_at_high;
     uint32_t largest;
-    uint32_t searched; // Blocks that searches have seen since it was explained.
+    uint32_t searched;     // Blocks that searches have seen since it last fell back.
+    uint32_t searches;     // That have seen it growing.
+    int64_t searched_high; // At the last of those. Zero if it has fallen back since.
     bool repeats;
     bool repeats_in_journal;
-    bool explained; // A search has seen it growing.
 } site_progress;
 
 typedef struct {

@@ -21,7 +21,15 @@
 
 // A window is this share of the work so far, so ten times the work adds 150 checkpoints. The floors
 // that are kept here reach back over all but a fiftieth of it.
-enum { WINDOW_DIVISOR = 64, KEPT_FLOORS = 256 };
+enum { WINDOW_DIVISOR = 64, KEPT_FLOORS = 512 };
+
+// In a new phase, such as an evaluation after a long training, windows start short again, and are
+// this share of the phase so far.
+enum { PHASE_DIVISOR = 8, SHORTEST_PHASE_WINDOW = 4 };
+
+// A window also ends once use is a stride above the last one's peak. The stride lengthens by this
+// share each time, and shortens otherwise, so climbing at most doubles the checkpoints.
+enum { STRIDE_DIVISOR = 8 };
 
 // Growth is worth an early warning once it is large and has lasted, or takes such a share of the
 // GPU that there may be no time to wait. With no model at work it may be data being loaded, and
@@ -30,10 +38,11 @@ enum { NOTABLE_GROWTH = 64 << 20, URGENT_DIVISOR = 16, PATIENCE_WITHOUT_MODEL = 
 static const double NOTABLE_SECONDS = 2;
 
 // Before so many allocations, none is old enough to be listed. Growth beside a known leak must be
-// such a share of it.
-enum { FREE_SEARCHES = 2, FEWEST_TO_LIST = 96, NOTABLE_SHARE_DIVISOR = 8 };
+// such a share of it. After the free searches, the work or the growth must double for another.
+enum { FREE_SEARCHES = 8, FEWEST_TO_LIST = 96, NOTABLE_SHARE_DIVISOR = 8 };
 
-enum { BLOCKS_TO_CONFIRM = 1024 };
+// From so many runs on, the searches between them name most of what grows.
+enum { MANY_RUNS = 3 };
 
 typedef struct {
     trend_point floors[KEPT_FLOORS];
@@ -42,6 +51,10 @@ typedef struct {
     int64_t stage;       // The steps and passes at the last checkpoint.
     int64_t search_from; // The work before which there is no further search, or warning.
     int64_t warn_from;
+    int64_t searched_growth; // The most that has brought on a search, or a warning.
+    int64_t warned_growth;
+    int64_t stride;
+    int64_t ceiling;
 } history;
 
 // Under the boundary lock.
@@ -49,6 +62,7 @@ static PER_PROCESS struct {
     history *of[MOST_GAUGES];
     int64_t limits[MOST_DEVICES];
     unsigned searches;
+    bool has_listed; // A search has come since a model was at work.
 } state;
 
 static PER_PROCESS _Atomic int64_t replays;
@@ -74,38 +88,51 @@ static bool is_notable(const history *past, int64_t capacity, bool model_at_work
            (growth >= NOTABLE_GROWTH && seconds >= NOTABLE_SECONDS * patience * patience);
 }
 
-// A site that a search has seen growing keeps its holder, so one search explains a leak for good.
-// The other free one confirms it, before the warning or before it has so many blocks that a search
-// would take long; or, coming first, lists the holders of a job
-// that may have let go of everything by its end.
-static bool needs_search(const history *past, ledger_window ended, bool warning) {
-    if (past->rising_since == 0)
-        return state.searches == 0 && progress.model_repeats && runs_begun() <= 1 &&
-               ended.work >= FEWEST_TO_LIST && settings_exceeds_tolerance(ended.floor);
-    return ((warning || progress.growing_blocks >= BLOCKS_TO_CONFIRM) &&
-            state.searches < FREE_SEARCHES) ||
-           (ended.work >= past->search_from &&
-            settings_exceeds_tolerance(progress.growing_unexplained) &&
-            progress.growing_unexplained >= progress.growing_explained / NOTABLE_SHARE_DIVISOR);
+// For sites whose growth has yet to be explained. Or to list the holders of a job that may have let
+// go of everything by its end.
+static bool needs_search(const history *past, ledger_window ended) {
+    int64_t growth = progress.growing_unexplained;
+    if (settings_exceeds_tolerance(growth) &&
+        growth >= progress.growing_explained / NOTABLE_SHARE_DIVISOR &&
+        (past->rising_since > 0 || runs_begun() < MANY_RUNS))
+        return state.searches < FREE_SEARCHES || ended.work >= past->search_from ||
+               growth / 2 >= past->searched_growth;
+    return !state.has_listed && progress.model_repeats && runs_begun() <= 1 &&
+           ended.work - ended.phase_start >= FEWEST_TO_LIST &&
+           settings_exceeds_tolerance(ended.floor);
 }
 
 static void decide(history *past, ledger_window ended, int64_t capacity) {
     int64_t stage = backward_count() + progress.passes;
-    bool warning = past->rising_since > 0 && pending_can_add_warning() &&
-                   ended.work >= past->warn_from &&
-                   is_notable(past, capacity, stage != past->stage);
-    past->stage = stage;
-    if (warning) {
+    int64_t growth = progress.growing_explained + progress.growing_unexplained;
+    if (past->rising_since > 0 && is_notable(past, capacity, stage != past->stage) &&
+        (ended.work >= past->warn_from || growth / 2 >= past->warned_growth)) {
         past->warn_from = ended.work * 2;
+        past->warned_growth = larger(past->warned_growth, growth);
         pending_add_warning();
     }
-    if (pending_can_add_search() && needs_search(past, ended, warning)) {
-        past->search_from = ended.work + (state.searches < FREE_SEARCHES ? 0 : ended.work);
+    past->stage = stage;
+    if (pending_can_add_search() && needs_search(past, ended)) {
+        past->search_from = ended.work * 2;
+        past->searched_growth = larger(past->searched_growth, progress.growing_unexplained);
         pending_add_search();
     }
 }
 
-static void take_checkpoint(history *past, ledger_window ended, memory_kind memory, int device) {
+static void plan_next_window(history *past, ledger_window ended, memory_kind memory, int device) {
+    int64_t in_phase = ended.work - ended.phase_start;
+    int64_t step = past->stride / STRIDE_DIVISOR + 1;
+    past->stride += ended.peak > past->ceiling ? step : -step;
+    if (in_phase <= 1 || past->stride < settings.tolerance)
+        past->stride = settings.tolerance;
+    past->ceiling = (in_phase <= 1 ? ledger_live(memory, device) : ended.peak) + past->stride;
+    int64_t length = smaller(ended.work / WINDOW_DIVISOR,
+                             larger(SHORTEST_PHASE_WINDOW, in_phase / PHASE_DIVISOR));
+    ledger_limit_window(memory, device, ended.work + length, past->ceiling);
+}
+
+static void take_checkpoint(history *past, ledger_window ended, memory_kind memory, int device,
+                            uint32_t place, uint64_t size) {
     add_floor(past, ended);
     // A forked helper with CPU tensors alone gets a journal only from the agent, which can tell a
     // data loader's worker from a server's.
@@ -118,26 +145,31 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
     }
     if (!snapshot_take())
         return;
+    int64_t busy[BUSY_SITES];
     journal_put(RECORD(checkpoint, .memory = memory_name(memory), .device = device,
                        .time_us = clock_microseconds(), .work = ended.work,
                        .steps = backward_count(), .passes = progress.passes, .replays = replays,
                        .floor = ended.floor, .peak = ended.peak, .repeats = progress.repeats,
-                       .anonymous = host_memory_anonymous()));
+                       .anonymous = host_memory_anonymous(), .updates = backward_updates(),
+                       .site = place, .size = (int64_t)size,
+                       .busy = {busy, progress_take_busy(memory, device, busy)}));
     journal_commit();
     int64_t capacity = state.limits[device] ? state.limits[device] : devices_total(device);
     if ((memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU))
         decide(past, ended, memory == MEMORY_DEVICE ? capacity : 0);
 }
 
-__attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int device) {
+__attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int device,
+                                                      uint32_t place, uint64_t size) {
     if (!state_try_lock()) // The window lasts until the next allocation.
         return;
-    ledger_window ended = ledger_end_window(memory, device, WINDOW_DIVISOR);
+    ledger_window ended = ledger_end_window(memory, device);
     history **past = &state.of[gauge_index(memory, device)];
     if (!*past)
         *past = calloc(1, sizeof **past);
+    plan_next_window(*past ? *past : &(history){0}, ended, memory, device);
     if (*past && !state_is_finished())
-        take_checkpoint(*past, ended, memory, device);
+        take_checkpoint(*past, ended, memory, device, place, size);
     state_unlock();
     questions_attend();
     books_count_checkpoint();
@@ -150,12 +182,13 @@ void checkpoints_count_replay(int device) {
         return;
     ledger_skip_work(MEMORY_DEVICE, device, 1);
     if (ledger_window_is_over(MEMORY_DEVICE, device))
-        checkpoints_end_window(MEMORY_DEVICE, device);
+        checkpoints_end_window(MEMORY_DEVICE, device, 0, 0);
 }
 
 void checkpoints_note_search(void) {
     pending_clear_search();
     state.searches++;
+    state.has_listed |= progress.model_repeats;
 }
 
 void checkpoints_note_limit(int device, int64_t bytes) {

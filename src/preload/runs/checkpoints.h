@@ -1,12 +1,14 @@
-// Checkpoints that come with the passing of work, runs or no runs. Each kind of memory, on each
-// device, has windows of allocations that lengthen with its age. The end of one journals its floor
-// and a snapshot, and if the floors rise, asks for a search and later for the early warning.
+// Checkpoints, runs or no runs. Each kind of memory, on each device, has windows of allocations
+// that lengthen with its age, and that end early as memory climbs or the program goes on to new
+// code. The end of one journals its floor and a snapshot. If memory grows, it asks for a search,
+// and later for the early warning.
 #pragma once
 
 #include "ledger/sites.h"
 
-// From a hook whose allocation has ended a window. It waits for no other thread.
-void checkpoints_end_window(memory_kind memory, int device);
+// From a hook whose allocation, of this site and size, has ended a window. Those are zero if no one
+// allocation did. It waits for no other thread.
+void checkpoints_end_window(memory_kind memory, int device, uint32_t place, uint64_t size);
 
 // A graph's launch is work, and stands for a pass of a model, though it allocates nothing.
 void checkpoints_count_replay(int device);

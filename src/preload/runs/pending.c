@@ -2,13 +2,11 @@
 
 #include <stdatomic.h>
 
-#include "base/exit_codes.h"
 #include "support/command.h"
 #include "support/per_process.h"
 
 static PER_PROCESS atomic_bool search_due;
 static PER_PROCESS atomic_bool warning_due;
-static PER_PROCESS atomic_bool warned;
 static _Atomic(void (*)(void)) ask_agent;
 
 void pending_defer_to_agent(void (*ask)(void)) {
@@ -31,13 +29,8 @@ void pending_clear_search(void) {
     search_due = false;
 }
 
-bool pending_can_add_warning(void) {
-    return !warned;
-}
-
 void pending_add_warning(void) {
-    if (!warned)
-        warning_due = true;
+    warning_due = true;
 }
 
 void pending_pass_on(void) {
@@ -49,6 +42,6 @@ void pending_pass_on(void) {
 }
 
 void pending_give_warning(void) {
-    if (atomic_exchange(&warning_due, false) && command_run(SERVICE_WARN) == EXIT_FAIL)
-        warned = true;
+    if (atomic_exchange(&warning_due, false))
+        command_run(SERVICE_WARN);
 }

@@ -13,8 +13,6 @@ void pending_add_search(void);
 bool pending_has_search(void);
 void pending_clear_search(void);
 
-// The warning is given once. Until the judge has agreed to it, it may be added again.
-bool pending_can_add_warning(void);
 void pending_add_warning(void);
 
 // After adding either. Neither of these is for under the boundary lock.

@@ -10,14 +10,45 @@
 // often. A layer's site is reached many times in one pass, but not this many.
 enum { FEWEST_STAGES = 4, FEWEST_CALLS = 6, MORE_THAN_ONE_CALL = 256, FEWEST_HIGHS = 4 };
 
+// A site that grows is searched at once. It is searched again at so many times the size, when its
+// holder stands out from the step's variables, and once more if it falls back and grows anew, since
+// what falls may be garbage.
+enum { CONFIRMING_FACTOR = 8, MOST_SEARCHES = 3 };
+
 PER_PROCESS process_progress progress;
+
+// For each total, the sites with the least hashes.
+static PER_PROCESS const site *busy[MOST_GAUGES][BUSY_SITES];
+
+static void note_busy(const site *place) {
+    const site **least = busy[gauge_index(place->kind.memory, place->kind.device)];
+    for (int i = 0; place && i < BUSY_SITES && least[i] != place; i++) {
+        if (least[i] && least[i]->node.hash < place->node.hash)
+            continue;
+        const site *displaced = least[i];
+        least[i] = place;
+        place = displaced;
+    }
+}
+
+size_t progress_take_busy(memory_kind memory, int device, int64_t sites[BUSY_SITES]) {
+    const site **least = busy[gauge_index(memory, device)];
+    size_t count = 0;
+    for (; count < BUSY_SITES && least[count]; count++) {
+        sites[count] = least[count]->id;
+        least[count] = NULL;
+    }
+    return count;
+}
 
 static void count_allocations(site *place, int64_t count) {
     site_progress *own = &place->progress;
     own->allocations += count;
+    note_busy(place);
     if (place->opens_call) {
-        place->call->times = larger(place->call->times, own->allocations);
-        progress.passes += place->origin == ORIGIN_FORWARD ? count : 0;
+        int64_t calls = larger(own->allocations - place->call->times, 0);
+        place->call->times += calls;
+        progress.passes += place->origin == ORIGIN_FORWARD ? calls : 0;
     }
     int64_t stage = backward_count() + (place->origin == ORIGIN_FORWARD ? 0 : progress.passes);
     own->stages += stage != own->last_stage;
@@ -38,7 +69,6 @@ static void note_change(site *place, const change *delta) {
     if (delta->allocations)
         count_allocations(place, delta->allocations);
     own->live += delta->bytes;
-    own->blocks += delta->count;
 }
 
 // Differs each time that the program has come to the site anew.
@@ -48,12 +78,26 @@ static int64_t visit_of(const site *place) {
                                            : place->progress.allocations;
 }
 
+static bool is_explained(const site_progress *own) {
+    if (own->searched_high == 0)
+        return own->searches >= MOST_SEARCHES;
+    return own->searches > 1 || own->high / CONFIRMING_FACTOR < own->searched_high;
+}
+
+void progress_note_search(site *place) {
+    site_progress *own = &place->progress;
+    if (is_explained(own) && own->searched_high)
+        return;
+    own->searches++;
+    own->searched_high = larger(own->high, 1);
+}
+
 static void note_level(site *place) {
     site_progress *own = &place->progress;
     if (own->live < own->high / 2) {
         own->high = own->live;
         own->highs = 0;
-        own->explained = false;
+        own->searched_high = 0;
         own->searched = 0;
     }
     if (own->live <= own->high)
@@ -62,17 +106,15 @@ static void note_level(site *place) {
     own->visit_at_high = visit_of(place);
     // By the earlier high, since the new one may hold this step's temporaries.
     if (own->repeats && own->highs >= FEWEST_HIGHS && place->kind.role != ROLE_WORKSPACE &&
-        (place->kind.memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU)) {
-        *(own->explained ? &progress.growing_explained : &progress.growing_unexplained) +=
+        (place->kind.memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU))
+        *(is_explained(own) ? &progress.growing_explained : &progress.growing_unexplained) +=
             own->high;
-        progress.growing_blocks += own->blocks;
-    }
     own->high = own->live;
 }
 
 // A site has a slot for each run, and its level is known only once all have been added.
 void progress_update(const tally *sums) {
-    progress.growing_explained = progress.growing_unexplained = progress.growing_blocks = 0;
+    progress.growing_explained = progress.growing_unexplained = 0;
     for (int pass = 0; pass < 2; pass++) {
         for (const change *slot = sums->slots; slot < sums->slots + sums->capacity; slot++) {
             if (!slot->site || site_at(slot->site)->kind.role == ROLE_RESERVE)

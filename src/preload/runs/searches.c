@@ -159,7 +159,7 @@ static void mark_explained(const block_list *list, site *place) {
         place->explained_in_run = runs_begun() + 2;
     if (list->scope == SCOPE_SURVIVORS ||
         (list->scope == SCOPE_LASTING && progress_may_be_growing(place)))
-        place->progress.explained = true;
+        progress_note_search(place);
     place->progress.searched += list->scope == SCOPE_LASTING && progress_may_be_growing(place);
 }
 

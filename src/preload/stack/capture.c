@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "ledger/ledger.h"
 #include "ledger/threads.h"
 #include "stack/native.h"
 #include "stack/pools.h"
@@ -83,7 +84,10 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
         reader->visit(append_known, append_python, &list);
     for (size_t i = 0; borrowed && i < site_at(borrowed)->depth; i++)
         append(&list, site_at(borrowed)->frames[i]);
+    uint32_t known = sites_count();
     const site *found = list.failed ? NULL : site_intern(kind, list.frames, list.depth);
+    if (sites_count() != known && kind.role != ROLE_RESERVE)
+        ledger_note_new_site(kind.memory, kind.device);
     return found ? found->id : 0;
 }
 

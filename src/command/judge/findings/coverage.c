@@ -1,0 +1,180 @@
+#include "judge/findings/coverage.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/size.h"
+#include "judge/thresholds.h"
+
+static void state(sweep *all, bool unjudged, char *text) {
+    sweep_add_blind_spot(all, text, unjudged);
+    free(text);
+}
+
+static bool saw_memory(const process *one) {
+    return one->seen[MEMORY_CPU] || one->seen[MEMORY_PINNED] || one->seen[MEMORY_DEVICE];
+}
+
+static void check_run_function(sweep *all) {
+    const char *name = all->settings.run_function;
+    ARRAY_EACH (one, all->processes) {
+        if (*(*one)->header.run_function)
+            name = (*one)->header.run_function;
+        ARRAY_EACH (past, (*one)->runs)
+            if (past->label->in_run_function)
+                return;
+    }
+    if (name)
+        state(all, true,
+              memory_format("The run function '%s' never ran. Check its name; a library's function "
+                            "is named with its class or module, as in Trainer.train.",
+                            name));
+}
+
+// A process that reached its end has shown all that it does. Of any other, enough must have
+// repeated.
+static void check_enough_work(sweep *all) {
+    bool saw_any = false;
+    bool saw_enough = all->processes.count == 0;
+    ARRAY_EACH (one, all->processes) {
+        saw_any |= saw_memory(*one);
+        bool counts = all->used_gpu == ((*one)->seen[MEMORY_DEVICE] || (*one)->seen[MEMORY_PINNED]);
+        const member *listed = sweep_member(all, *one);
+        bool ended_a_run =
+            (*one)->ended.count > 0 || ((*one)->header.in_process_run && listed && listed->gone);
+        saw_enough |= counts && ((*one)->exited || (*one)->repeats || ended_a_run);
+    }
+    ARRAY_EACH (one, all->members.all) {
+        saw_any |= one->holds;
+        saw_enough |= one->holds && !one->has_journal;
+    }
+    if (!saw_any)
+        sweep_add_blind_spot(
+            all,
+            "No allocation was seen. Check that the program gets as far as using CUDA or "
+            "PyTorch, and that LD_PRELOAD reaches it: a container, sudo or a "
+            "remote launcher drops it.",
+            true);
+    else if (!saw_enough)
+        sweep_add_blind_spot(
+            all,
+            all->report.still_running
+                ? "The program is still running, and has done too little to tell."
+                : "The program was cut short before it had done enough to tell whether its "
+                  "memory grows. Let it run for longer.",
+            true);
+}
+
+// What its first runs left might have been the start of a leak.
+static void check_interrupted_sweep(sweep *all, const process *one) {
+    int64_t carried = 0;
+    for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
+        carried += sweep_counts(all, memory) ? one->carried[memory] : 0;
+    if (!one->exited && one->ended.count < FEWEST_JUDGED_RUNS &&
+        process_run_count(one) > one->ended.count && exceeds_tolerance(one, carried))
+        state(all, true,
+              memory_format(
+                  "%s was carried into a run that has not ended, after too few runs to tell "
+                  "a leak from memory that is kept once. Let at least three runs end.",
+                  size_format(carried).text));
+}
+
+static void check_overlap(sweep *all, const process *one) {
+    int64_t unowned = 0;
+    ARRAY_EACH (index, one->unknown_run.groups) {
+        const group *part = &one->groups.items[*index];
+        const alloc_site *site = &one->sites.items[part->site];
+        if (site->role != ROLE_WORKSPACE && sweep_counts(all, site->memory))
+            unowned += part->bytes;
+    }
+    if (one->exited && exceeds_tolerance(one, unowned))
+        state(all, true,
+              memory_format("%s that is still live cannot be attributed: runs overlapped, and a "
+                            "thread with no run of its own allocated it. Run them one at a time.",
+                            size_format(unowned).text));
+}
+
+// Whether the reserve rose in several runs, the later half among them, while use did not.
+static int64_t unexplained_growth(process *one, memory_kind memory) {
+    int rises = 0;
+    int64_t reserve[2] = {0};
+    int64_t peak[2] = {0};
+    for (size_t i = 0; i < one->ended.count; i++) {
+        const run_history *past = process_run(one, one->ended.items[i]);
+        bool later = i >= (one->ended.count + 1) / 2;
+        rises += i > 0 && past->reserve[memory] > larger(reserve[0], reserve[1]);
+        reserve[later] = larger(reserve[later], past->reserve[memory]);
+        peak[later] = larger(peak[later], memory == MEMORY_DEVICE ? past->device_peak : 0);
+    }
+    return rises >= FEWEST_JUDGED_RUNS && !exceeds_tolerance(one, peak[1] - peak[0])
+               ? reserve[1] - reserve[0]
+               : 0;
+}
+
+static void check_reserve(sweep *all, process *one) {
+    bool has_books = false; // A journal of the first release has none, and no holders for reserve.
+    ARRAY_EACH (device, one->gauges)
+        has_books |= device->books.count > 0;
+    bool sees_pools = has_books && one->header.python;
+    if (!sees_pools && exceeds_tolerance(one, unexplained_growth(one, MEMORY_DEVICE)))
+        sweep_add_blind_spot(all,
+                             "The allocator's reserve on the GPU kept growing while tensors did "
+                             "not, as when CUDA graphs or their pools are kept. gpuleak cannot "
+                             "see what holds reserve: delete old graphs, and compare "
+                             "reserve_bytes in report.json.",
+                             false);
+    if (exceeds_tolerance(one, unexplained_growth(one, MEMORY_PINNED)))
+        sweep_add_blind_spot(all,
+                             "The pool of pinned memory kept growing. That is normal when "
+                             "batches grow; otherwise look for pinned tensors that are kept.",
+                             false);
+    if (!has_books && exceeds_tolerance(one, one->reserve[MEMORY_PINNED]))
+        sweep_add_blind_spot(all,
+                             "Pinned tensors come from a pool that is watched only as a whole, "
+                             "so none of them is accused.",
+                             false);
+}
+
+static void check_watch(sweep *all, const roster_header *roster) {
+    identity first = identity_parse(roster->record.first);
+    if (*roster->undecided)
+        sweep_add_blind_spot(all, roster->undecided, true);
+    if (first.host != identity_host(roster->record.host))
+        sweep_add_blind_spot(all,
+                             "Orphans were not looked for on other machines than the first "
+                             "process's. Start gpuleak on each node, with the same GPULEAK_SWEEP.",
+                             false);
+}
+
+static void check_roster(sweep *all, const process *one) {
+    if (one->header.in_process_run && !sweep_member(all, one))
+        sweep_add_blind_spot(all,
+                             "Records were lost: a process that was a run is in no roster, so its "
+                             "outcome and its orphans are unknown. Keep the .roster files with "
+                             "the journals.",
+                             true);
+}
+
+// The journal of a process that still runs may be newer than the listing of the folder.
+static void check_journal(sweep *all, const member *one) {
+    if (one->has_journal && one->gone && !sweep_place(all, one)->journal)
+        sweep_add_blind_spot(all,
+                             "Records were lost: a process's journal is missing or cannot be "
+                             "read. Keep all of a sweep's files together, or run it again.",
+                             true);
+}
+
+void coverage_check(sweep *all) {
+    check_run_function(all);
+    check_enough_work(all);
+    ARRAY_EACH (one, all->processes) {
+        check_interrupted_sweep(all, *one);
+        check_overlap(all, *one);
+        check_reserve(all, *one);
+        check_roster(all, *one);
+    }
+    ARRAY_EACH (one, all->members.all)
+        check_journal(all, one);
+    ARRAY_EACH (roster, all->members.rosters)
+        check_watch(all, *roster);
+}

@@ -1,0 +1,211 @@
+#include "judge/findings/findings.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "judge/findings/holders.h"
+#include "judge/findings/over_time.h"
+#include "judge/findings/rates.h"
+#include "judge/findings/views.h"
+#include "judge/inventory/inventory.h"
+
+// The causes of one key, gravest and largest first: that one speaks for the rest.
+typedef LIST(const cause) same_causes;
+
+static int by_key_then_gravity(const void *a, const void *b) {
+    const cause *first = a;
+    const cause *second = b;
+    return first->key != second->key           ? COMPARE(first->key, second->key)
+           : first->verdict != second->verdict ? COMPARE(second->verdict, first->verdict)
+                                               : COMPARE(second->bytes, first->bytes);
+}
+
+typedef ARRAY(report_point) amounts;
+
+static int by_place(const void *a, const void *b) {
+    return COMPARE(((const report_point *)a)->at, ((const report_point *)b)->at);
+}
+
+static int by_bytes(const void *a, const void *b) {
+    return COMPARE(((const report_point *)a)->bytes, ((const report_point *)b)->bytes);
+}
+
+// Sorts by place, and adds up the amounts that share one.
+static void combine(amounts *list) {
+    if (list->count == 0)
+        return;
+    ARRAY_SORT(*list, by_place);
+    size_t last = 0;
+    for (size_t i = 1; i < list->count; i++) {
+        if (list->items[i].at == list->items[last].at)
+            list->items[last].bytes += list->items[i].bytes;
+        else
+            list->items[++last] = list->items[i];
+    }
+    list->count = last + 1;
+}
+
+static int64_t median(amounts *list) {
+    if (list->count == 0)
+        return 0;
+    ARRAY_SORT(*list, by_bytes);
+    return (list->items[(list->count - 1) / 2].bytes + list->items[list->count / 2].bytes) / 2;
+}
+
+static int64_t index_of_run(process *one, size_t number) {
+    return (int64_t)process_run(one, number)->sweep_index;
+}
+
+// Growth within a run is that run's. Zero if it was in none.
+static size_t run_of_rise(const cause *subject) {
+    return cause_rose_within_run(subject) ? cause_moment(subject, subject->rise.end)->runs_begun
+                                          : 0;
+}
+
+// What the remainder began from is CUDA's own, and no run's.
+static bool is_left_by_run(const cause *subject, const slice *cut) {
+    return subject->table->at_run_ends &&
+           (subject->by != BY_REMAINDER || cut->from > subject->rise.first);
+}
+
+static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
+    amounts by_run = {0};
+    ARRAY_EACH (subject, causes) {
+        ARRAY_EACH (cut, subject->slices)
+            if (is_left_by_run(subject, cut))
+                *ARRAY_APPEND(by_run) =
+                    (report_point){index_of_run(subject->owner, cut->run), cut->bytes};
+        if (run_of_rise(subject))
+            *ARRAY_APPEND(by_run) =
+                (report_point){index_of_run(subject->owner, run_of_rise(subject)), subject->bytes};
+    }
+    combine(&by_run);
+    LIST_RESERVE(all->kept, finding->runs, by_run.count);
+    ARRAY_EACH (left, by_run)
+        LIST_ADD(finding->runs) = all->runs.items[left->at].id;
+    int64_t growth = rates_per_run(causes.items);
+    finding->bytes_per_run = larger(0, growth ? growth : median(&by_run));
+    free(by_run.items);
+}
+
+static void add_timeline(report_finding *finding, sweep *all, same_causes causes) {
+    amounts steps = {0};
+    ARRAY_EACH (subject, causes) {
+        process *one = subject->owner;
+        ARRAY_EACH (cut, subject->slices) {
+            if (!is_left_by_run(subject, cut))
+                continue;
+            *ARRAY_APPEND(steps) =
+                (report_point){index_of_run(one, one->ended.items[cut->from]), cut->bytes};
+            if (cut->to < one->counted)
+                *ARRAY_APPEND(steps) =
+                    (report_point){index_of_run(one, one->ended.items[cut->to]), -cut->bytes};
+        }
+    }
+    combine(&steps);
+    LIST_RESERVE(all->kept, finding->timeline, steps.count);
+    int64_t held = 0;
+    ARRAY_EACH (next, steps)
+        if (next->bytes)
+            LIST_ADD(finding->timeline) = (report_point){next->at, larger(0, held += next->bytes)};
+    free(steps.items);
+}
+
+static void add_last_garbage(report_finding *finding, sweep *all, same_causes causes) {
+    LIST_RESERVE(all->kept, finding->last_garbage, causes.count);
+    ARRAY_EACH (subject, causes) {
+        process *one = subject->owner;
+        int64_t bytes = 0;
+        ARRAY_EACH (cut, subject->slices)
+            bytes += cut->to < one->counted && cut->runs_ended >= one->ended.count ? cut->bytes : 0;
+        if (bytes > 0 && cause_is_garbage(subject) && subject->table->at_run_ends)
+            LIST_ADD(finding->last_garbage) =
+                (report_point){index_of_run(one, one->ended.items[one->counted - 1]), bytes};
+    }
+}
+
+static void add_ranks(report_finding *finding, sweep *all, same_causes causes) {
+    amounts ranks = {0};
+    ARRAY_EACH (subject, causes)
+        if (subject->owner->rank >= 0)
+            ARRAY_APPEND(ranks)->at = subject->owner->rank;
+    combine(&ranks);
+    LIST_RESERVE(all->kept, finding->ranks, ranks.count);
+    ARRAY_EACH (rank, ranks)
+        LIST_ADD(finding->ranks) = rank->at;
+    free(ranks.items);
+}
+
+static report_finding describe(sweep *all, same_causes causes) {
+    const cause *subject = causes.items;
+    int64_t bytes = 0;
+    bool out_of_memory = false;
+    ARRAY_EACH (other, causes) {
+        bytes += other->bytes;
+        out_of_memory |= other->out_of_memory;
+    }
+    report_finding finding = holders_describe(all, subject, bytes);
+    finding.out_of_memory = out_of_memory;
+    finding.among_tests = process_runs_tests(subject->owner);
+    finding.over_time = over_time_of_causes(all, causes.items, causes.count);
+    int64_t measured_us = finding.within_run ? cause_moment(subject, subject->rise.end)->time_us
+                                             : subject->searched_us;
+    if (subject->verdict == VERDICT_KEPT && measured_us)
+        finding.measured_ms = larger(1, (measured_us - all->started_us) / 1000);
+    add_runs(&finding, all, causes);
+    add_timeline(&finding, all, causes);
+    add_last_garbage(&finding, all, causes);
+    add_ranks(&finding, all, causes);
+    rates_add(&finding, all, subject);
+    return finding;
+}
+
+static int by_fingerprint_then_lines(const void *a, const void *b) {
+    const report_finding *first = a;
+    const report_finding *second = b;
+    if (first->fingerprint != second->fingerprint)
+        return COMPARE(first->fingerprint, second->fingerprint);
+    for (size_t i = 0; i < first->allocated_at.count && i < second->allocated_at.count; i++)
+        if (first->allocated_at.items[i].line != second->allocated_at.items[i].line)
+            return COMPARE(first->allocated_at.items[i].line, second->allocated_at.items[i].line);
+    return 0;
+}
+
+// A stack's fingerprint has no lines, so two leaks in one function would share it. They are
+// numbered in the order of their lines.
+static void tell_apart(sweep *all) {
+    ARRAY_SORT(all->findings, by_fingerprint_then_lines);
+    report_finding before = {0};
+    uint64_t number = 0;
+    ARRAY_EACH (finding, all->findings) {
+        if (finding->verdict < VERDICT_CYCLE || finding->holder == HOLDER_OBJECT)
+            continue;
+        number = finding->fingerprint == before.fingerprint
+                     ? number + (by_fingerprint_then_lines(finding, &before) != 0)
+                     : 0;
+        before = *finding;
+        finding->fingerprint =
+            number ? hash_word(finding->fingerprint, number) : finding->fingerprint;
+    }
+}
+
+void findings_list(sweep *all) {
+    inventory_list tables = {0};
+    cause_list causes = {0};
+    ARRAY_EACH (one, all->processes)
+        views_find(all, *one, &tables, &causes);
+    ARRAY_SORT(causes, by_key_then_gravity);
+    for (size_t first = 0, end = 0; first < causes.count; first = end) {
+        // A rank that holds a bounded amount is not named for another rank's leak.
+        const cause *subject = &causes.items[first];
+        while (end < causes.count && causes.items[end].key == subject->key &&
+               (causes.items[end].verdict == subject->verdict || causes.items[end].owner->rank < 0))
+            end++;
+        *ARRAY_APPEND(all->findings) = describe(all, (same_causes){subject, end - first});
+    }
+    tell_apart(all);
+    ARRAY_EACH (table, tables)
+        inventory_free(*table);
+    free(tables.items);
+    free(causes.items);
+}

@@ -1,0 +1,202 @@
+#include "judge/findings/holders.h"
+
+#include "base/hash.h"
+#include "judge/replay/stacks.h"
+#include "records/holder_key.h"
+
+enum { NAMED_PIECES = 6 };
+
+static uint64_t stack_fingerprint(process *one, size_t site) {
+    return hash_word(hash_text(HASH_SEED, memory_name(one->sites.items[site].memory)),
+                     stacks_fingerprint(one, site));
+}
+
+static bool is_named(const cause *subject) {
+    return subject->by == BY_WORKSPACE || subject->by == BY_REMAINDER;
+}
+
+static uint64_t fingerprint_of(const cause *subject) {
+    uint64_t hash = hash_text(HASH_SEED, memory_name(cause_site(subject)->memory));
+    if (subject->keeper && subject->by == BY_HOLDER)
+        return holder_key_fingerprint(subject->keeper->key, cause_site(subject)->memory);
+    if (subject->by == BY_WORKSPACE)
+        return hash_text(hash, subject->workspace->name);
+    if (subject->by == BY_REMAINDER)
+        return hash_text(stack_fingerprint(subject->owner, subject->main_site),
+                         subject->workspace->name);
+    if (subject->by == BY_NOTHING_SHARED)
+        return hash_text(stack_fingerprint(subject->owner, subject->main_site), "unexplained");
+    if (!subject->keeper || subject->by != BY_SHARED_PATH)
+        return stack_fingerprint(subject->owner, subject->main_site);
+    for (size_t i = 0; i < subject->shared_steps; i++)
+        hash = hash_text(hash, subject->keeper->held_by.items[i].text);
+    return hash;
+}
+
+static holder_path path_of(sweep *all, const cause *subject) {
+    if (subject->keeper && subject->by != BY_NOTHING_SHARED)
+        return (holder_path){subject->keeper->held_by.items, subject->by == BY_SHARED_PATH
+                                                                 ? subject->shared_steps
+                                                                 : subject->keeper->held_by.count};
+    bool is_native = is_named(subject) || subject->by == BY_NATIVE_STACK ||
+                     (subject->pieces.count && !subject->owner->header.python);
+    holder_path path = {0};
+    LIST_RESERVE(all->kept, path, 2);
+    LIST_ADD(path) =
+        is_native ? (path_step){"native", STEP_NATIVE} : (path_step){"unknown", STEP_UNKNOWN};
+    if (is_named(subject))
+        LIST_ADD(path) = (path_step){subject->workspace->name, STEP_UNNAMED};
+    return path;
+}
+
+static holder_kind kind_of(const cause *subject) {
+    if (subject->by == BY_HOLDER)
+        return HOLDER_OBJECT;
+    if (is_named(subject))
+        return subject->workspace->holder;
+    if (subject->by == BY_SHARED_PATH)
+        return HOLDER_PARTS;
+    if (subject->by == BY_SHARED_LINE && subject->keeper)
+        return HOLDER_NEW_EACH_TIME;
+    if (subject->by == BY_NOTHING_SHARED)
+        return HOLDER_MANY;
+    if (!subject->owner->header.python)
+        return HOLDER_NATIVE_PROGRAM;
+    return subject->by == BY_NATIVE_STACK ? HOLDER_EXTENSION : HOLDER_UNSEARCHED;
+}
+
+// A search saw the holder at one moment, and the finding has the most that it ever held.
+static void scale_contents(report_finding *finding, sweep *all) {
+    content_list *parts = &finding->contains;
+    double searched = 0;
+    ARRAY_EACH (part, *parts)
+        searched += (double)larger(part->bytes, 0);
+    if (searched == 0 || finding->bytes > (int64_t)1 << 53 || finding->bytes < 0)
+        return;
+    parts->items = arena_copy(all->kept, parts->items, parts->count, sizeof *parts->items);
+    int64_t rest = finding->bytes;
+    ARRAY_EACH (part, *parts) {
+        part->bytes =
+            (int64_t)((double)larger(part->bytes, 0) * ((double)finding->bytes / searched));
+        rest -= part->bytes;
+    }
+    parts->items[0].bytes += rest;
+}
+
+// The search may have come while the leak was small. Its proportions hold, but not its counts.
+static void scale_to_size(report_finding *finding, const holder_record *keeper) {
+    int64_t searched_bytes = keeper->bytes;
+    double factor = (double)finding->bytes / (double)larger(searched_bytes, 1);
+    if (!finding->within_run || factor < 1.1 || factor > 0x1p30)
+        return;
+    if (finding->frees_bytes > 0)
+        finding->frees_bytes = finding->frees_bytes >= searched_bytes / 2
+                                   ? ABSENT
+                                   : (int64_t)((double)finding->frees_bytes * factor);
+    finding->notes = keeper->types.count ? keeper->types : finding->notes;
+}
+
+static void copy_holder(report_finding *finding, sweep *all, const holder_record *keeper) {
+    finding->notes = keeper->notes;
+    finding->cut = larger(keeper->cut, ABSENT);
+    finding->also_held_by = keeper->also_held_by;
+    finding->contains = keeper->contains;
+    finding->frees_bytes = larger(keeper->frees_bytes, ABSENT);
+    finding->gc_helps = keeper->gc_helps;
+    finding->remedies = keeper->remedies;
+    finding->advice = keeper->advice;
+    if (keeper->remedies.count) // A report of the first release stays as it was.
+        scale_contents(finding, all);
+    scale_to_size(finding, keeper);
+    double pins = (double)keeper->pins / (double)larger(keeper->bytes, 1) * (double)finding->bytes;
+    finding->pins_bytes = pins > 0 && pins < 0x1p53 ? (int64_t)pins : 0;
+}
+
+static void add_aliases(report_finding *finding, const holder_record *keeper) {
+    for (size_t i = 0; keeper && i < keeper->aliases.count; i++) {
+        const holder_record *alias = &keeper->aliases.items[i];
+        LIST_ADD(finding->aliases) =
+            (report_alias){holder_key_fingerprint(alias->key, finding->memory), alias->held_by};
+    }
+}
+
+static bool is_inferred(const cause *subject) {
+    return subject->by == BY_HOLDER && *subject->keeper->inferred_from;
+}
+
+// Where its holder is not inferred, as in the first release, such memory is known by its stack.
+static void add_stack_alias(report_finding *finding, process *one, size_t site) {
+    static path_step native[] = {{.text = "native", .kind = STEP_NATIVE}};
+    uint64_t fingerprint = stack_fingerprint(one, site);
+    ARRAY_EACH (known, finding->aliases)
+        if (known->fingerprint == fingerprint)
+            return;
+    LIST_ADD(finding->aliases) = (report_alias){fingerprint, {native, 1}};
+}
+
+static size_t count_aliases(const cause *subject) {
+    size_t count = subject->keeper ? subject->keeper->aliases.count : 0;
+    count += is_inferred(subject) ? subject->slices.count : 0;
+    ARRAY_EACH (piece, subject->pieces)
+        count += 1 + (piece->keeper ? piece->keeper->aliases.count : 0);
+    return count;
+}
+
+// Each piece that was large enough to be a finding by itself may have been suppressed as one.
+static void add_pieces(report_finding *finding, sweep *all, const cause *subject) {
+    finding->gc_helps = cause_is_garbage(subject);
+    LIST_RESERVE(all->kept, finding->remedies_of_pieces, subject->pieces.count);
+    LIST_RESERVE(all->kept, finding->also_held_by, NAMED_PIECES);
+    ARRAY_EACH (piece, subject->pieces) {
+        if (exceeds_tolerance(subject->owner, piece->bytes)) {
+            LIST_ADD(finding->aliases) = (report_alias){fingerprint_of(piece), path_of(all, piece)};
+            add_aliases(finding, piece->keeper);
+        }
+        LIST_ADD(finding->remedies_of_pieces) =
+            piece->keeper ? piece->keeper->remedies : (remedy_list){0};
+        if (piece->keeper && finding->also_held_by.count < NAMED_PIECES &&
+            (subject->by != BY_SHARED_LINE || piece > subject->pieces.items))
+            LIST_ADD(finding->also_held_by) = piece->keeper->held_by;
+    }
+}
+
+static void add_holder(report_finding *finding, sweep *all, const cause *subject) {
+    finding->fingerprint = fingerprint_of(subject);
+    finding->held_by = path_of(all, subject);
+    finding->cut = finding->frees_bytes = ABSENT;
+    finding->holder = kind_of(subject);
+    LIST_RESERVE(all->kept, finding->aliases, count_aliases(subject));
+    if (subject->by == BY_HOLDER) {
+        copy_holder(finding, all, subject->keeper);
+        add_aliases(finding, subject->keeper);
+    }
+    if (is_inferred(subject)) {
+        finding->inferred_from = subject->keeper->inferred_from;
+        ARRAY_EACH (cut, subject->slices)
+            if (cut == subject->slices.items || cut[-1].site != cut->site)
+                add_stack_alias(finding, subject->owner, cut->site);
+    }
+    if (subject->pieces.count)
+        add_pieces(finding, all, subject);
+    if (subject->by == BY_WORKSPACE) {
+        LIST_RESERVE(all->kept, finding->contains, 1);
+        LIST_ADD(finding->contains) = (content){subject->workspace->name, finding->bytes};
+    }
+}
+
+report_finding holders_describe(sweep *all, const cause *subject, int64_t bytes) {
+    const alloc_site *site = stacks_split(subject->owner, subject->main_site);
+    report_finding finding = {
+        .verdict = subject->verdict,
+        .bytes = bytes,
+        .memory = site->memory,
+        .device = site->memory == MEMORY_DEVICE ? site->device : ABSENT,
+        .smi = gauge_smi_number(all, site_gauge(subject->owner, subject->main_site)),
+        .within_run = cause_rose_within_run(subject),
+        .bounded_by = subject->verdict == VERDICT_KEPT ? subject->bounded_by : NULL,
+        .allocated_at = site->allocated_at,
+        .allocated_inside = site->allocated_inside,
+    };
+    add_holder(&finding, all, subject);
+    return finding;
+}

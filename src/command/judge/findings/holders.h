@@ -1,0 +1,8 @@
+// Says of a cause what holds it, where it came from, and by which fingerprints it is known.
+#pragma once
+
+#include "judge/findings/sweep.h"
+#include "judge/inventory/causes.h"
+
+// A finding of so many bytes, as yet without its runs and rates.
+report_finding holders_describe(sweep *all, const cause *subject, int64_t bytes);

@@ -1,0 +1,79 @@
+#include "judge/findings/out_of_memory.h"
+
+#include <stdlib.h>
+
+#include "judge/findings/holders.h"
+#include "judge/inventory/inventory.h"
+#include "judge/replay/stacks.h"
+
+enum { LISTED_HOLDERS = 5 };
+
+static int by_room_taken(const void *a, const void *b) {
+    const report_holder *first = a;
+    const report_holder *second = b;
+    return COMPARE(larger(second->bytes, second->pins_bytes),
+                   larger(first->bytes, first->pins_bytes));
+}
+
+static void list_holders(report_failure *entry, sweep *all, process *one,
+                         const memory_failure *failure) {
+    inventory *table = inventory_of_holdings(one, &failure->held);
+    LIST_RESERVE(all->kept, entry->holders, failure->listed.count + table->causes.count);
+    ARRAY_EACH (holder, failure->listed)
+        LIST_ADD(entry->holders) =
+            (report_holder){holder->held_by, holder->bytes,    holder->remedies,
+                            holder->advice,  holder->contains, holder->pins};
+    ARRAY_EACH (subject, table->causes) {
+        if (failure->listed.count || cause_site(subject)->device != entry->device)
+            continue;
+        report_finding held = holders_describe(all, subject, subject->bytes);
+        LIST_ADD(entry->holders) = (report_holder){held.held_by, held.bytes,    held.remedies,
+                                                   "",           held.contains, held.pins_bytes};
+    }
+    if (!failure->listed.count)
+        ARRAY_SORT(entry->holders, by_room_taken);
+    entry->holders.count = (size_t)smaller((int64_t)entry->holders.count, LISTED_HOLDERS);
+    inventory_free(table);
+}
+
+static report_failure describe(sweep *all, process *one, const memory_failure *failure) {
+    report_failure entry = failure->entry;
+    if (failure->run != RUN_SETUP && failure->run <= process_run_count(one))
+        entry.run = all->runs.items[process_run(one, failure->run)->sweep_index].id;
+    else if (one->whole_run != NO_INDEX)
+        entry.run = all->runs.items[one->whole_run].id;
+    // A process that is a single run, or has none, has no set-up.
+    if (process_run_count(one) <= (one->whole_run != NO_INDEX)) {
+        entry.this_run_bytes += entry.setup_bytes;
+        entry.setup_bytes = 0;
+    }
+    entry.smi = gauge_smi_number(all, process_gauge(one, MEMORY_DEVICE, entry.device));
+    int64_t limit = process_gauge(one, MEMORY_DEVICE, entry.device)->limit;
+    entry.limit_bytes = limit > 0 && limit < entry.capacity_bytes ? limit : ABSENT;
+    if (failure->site != NO_INDEX)
+        entry.allocated_at = stacks_split(one, failure->site)->allocated_at;
+    list_holders(&entry, all, one, failure);
+    return entry;
+}
+
+typedef struct {
+    process *owner;
+    const memory_failure *failure;
+} owned_failure;
+
+static int by_time(const void *a, const void *b) {
+    return COMPARE(((const owned_failure *)a)->failure->held.time_us,
+                   ((const owned_failure *)b)->failure->held.time_us);
+}
+
+void out_of_memory_list(sweep *all) {
+    ARRAY(owned_failure) failures = {0};
+    ARRAY_EACH (one, all->processes)
+        ARRAY_EACH (failure, (*one)->failures)
+            *ARRAY_APPEND(failures) = (owned_failure){*one, failure};
+    ARRAY_SORT(failures, by_time);
+    LIST_RESERVE(all->kept, all->report.out_of_memory, failures.count);
+    ARRAY_EACH (next, failures)
+        LIST_ADD(all->report.out_of_memory) = describe(all, next->owner, next->failure);
+    free(failures.items);
+}

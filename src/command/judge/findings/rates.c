@@ -1,0 +1,187 @@
+#include "judge/findings/rates.h"
+
+#include <stdlib.h>
+
+#include "judge/inventory/remainder.h"
+
+enum { PARTS = 8 };
+
+// A rate is not stretched to a second from much less.
+enum { SHORTEST_TIMED_US = 2000000 };
+
+static int64_t whole(double figure) {
+    return figure >= 0 && figure < 0x1p53 ? (int64_t)(figure + 0.5) : ABSENT;
+}
+
+static int64_t steps_of(const moment *at) {
+    return at->steps;
+}
+
+static int64_t passes_of(const moment *at) {
+    return at->passes;
+}
+
+static int64_t work_of(const moment *at) {
+    return at->clocks[ON_WORK];
+}
+
+static int by_value(const void *a, const void *b) {
+    return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+// The median over stretches of half the rise, as a moment may fall anywhere within a step. Negative
+// if the count stood still.
+static double slope(const cause *subject, const int64_t *bytes, int64_t (*count)(const moment *)) {
+    rise span = subject->rise;
+    int64_t half =
+        (count(cause_moment(subject, span.last)) - count(cause_moment(subject, span.first))) / 2;
+    ARRAY(double) slopes = {0};
+    for (size_t from = span.first, to = from; half > 0 && to <= span.last;) {
+        int64_t apart = count(cause_moment(subject, to)) - count(cause_moment(subject, from));
+        if (apart < half)
+            to++;
+        else
+            *ARRAY_APPEND(slopes) = (double)(bytes[to] - bytes[from++]) / (double)apart;
+    }
+    ARRAY_SORT(slopes, by_value);
+    double median = slopes.count ? slopes.items[slopes.count / 2] : -1;
+    free(slopes.items);
+    return median;
+}
+
+// Over the later half of the rise, in parts of equal work less the two slowest: those may hold our
+// own searches.
+static double per_second(const cause *subject, const int64_t *series) {
+    rise span = subject->rise;
+    size_t first = span.middle + PARTS <= span.last ? span.middle : span.first;
+    const moment *points = cause_moment(subject, 0);
+    double work = (double)(work_of(&points[span.last]) - work_of(&points[first]));
+    double seconds[PARTS] = {0};
+    for (size_t i = first + 1; i <= span.last; i++) {
+        double place =
+            work > 0 ? (double)(work_of(&points[i]) - work_of(&points[first])) / work : 0;
+        seconds[smaller(PARTS - 1, larger(0, whole(PARTS * place - 0.51)))] +=
+            (double)(points[i].time_us - points[i - 1].time_us) / 1e6;
+    }
+    qsort(seconds, PARTS, sizeof *seconds, by_value);
+    int counted = seconds[0] > 0 ? PARTS - 2 : PARTS;
+    double all_seconds = 0;
+    for (int part = 0; part < counted; part++)
+        all_seconds += seconds[part] * PARTS / counted;
+    return all_seconds > 0 ? (double)(series[span.last] - series[first]) / all_seconds : -1;
+}
+
+typedef struct {
+    int64_t crept; // The remainder, since the first entry.
+    double remainder_per_second;
+    int64_t all_per_run; // Of all that cannot be given back.
+} growth_of_books;
+
+// In time from this moment on, and over the later half of the runs. All zero without books.
+static growth_of_books books_growth(const gauge *device, int64_t from_us) {
+    growth_of_books found = {0};
+    if (device->books.count == 0)
+        return found;
+    const books_entry *entries = device->books.items;
+    int64_t *levels = remainder_series(device);
+    size_t end = device->books.count - 1;
+    size_t start = end;
+    for (size_t i = end + 1; i-- > 0;) {
+        levels[i] += entries[i].told.rounding;
+        start = entries[i].at.time_us >= from_us ? i : start;
+    }
+    found.crept = levels[0] ? larger(0, levels[end] - levels[0]) : 0;
+    found.remainder_per_second =
+        (double)larger(0, levels[end] - levels[start]) * 1e6 /
+        (double)larger(entries[end].at.time_us - entries[start].at.time_us, 1);
+
+    while (end > 0 && !entries[end].at.clocks[ON_RUNS])
+        end--;
+    int64_t runs = entries[end].at.clocks[ON_RUNS];
+    for (size_t i = 0; i < end; i++) {
+        int64_t then = entries[i].at.clocks[ON_RUNS];
+        if (then && then <= (runs + 1) / 2)
+            found.all_per_run = (levels[end] + entries[end].live + entries[end].stranded -
+                                 levels[i] - entries[i].live - entries[i].stranded) /
+                                larger(1, runs - then);
+    }
+    free(levels);
+    return found;
+}
+
+// From all that grows on the device. A pool takes more from it than it hands out.
+static int64_t seconds_until_full(const cause *subject, const gauge *total) {
+    const moment *first = cause_moment(subject, subject->rise.first);
+    const moment *last = cause_moment(subject, subject->rise.last);
+    int64_t *floors = memory_new(subject->known, sizeof *floors);
+    int64_t peak = gauge_latest(total).peak;
+    for (size_t i = subject->rise.first; i < subject->known; i++) {
+        floors[i] = cause_moment(subject, i)->floor;
+        peak = larger(peak, cause_moment(subject, i)->peak);
+    }
+    double rate = per_second(subject, floors);
+    free(floors);
+    double waste =
+        (double)(last->taken - first->taken) / (double)larger(last->floor - first->floor, 1);
+    waste = waste < 1 ? 1 : waste > 2 ? 2 : waste;
+    growth_of_books other = books_growth(total, first->time_us);
+    double room =
+        (double)(gauge_capacity(subject->owner, total) - other.crept) / waste - (double)peak;
+    rate = (rate > 0 ? rate : 0) + other.remainder_per_second / waste;
+    return rate > 0 ? whole(room > 0 ? room / rate : 0) : ABSENT;
+}
+
+int64_t rates_per_run(const cause *subject) {
+    rise span = subject->rise;
+    bool is_pool = cause_site(subject)->role == ROLE_HELD || subject->by == BY_REMAINDER;
+    if (!subject->table->at_run_ends || subject->verdict != VERDICT_LEAK ||
+        span.kind == TREND_FLAT || (span.accumulates && !is_pool))
+        return 0;
+    size_t from = is_pool || span.middle == span.end ? span.first : span.middle;
+    int64_t *bytes = cause_bytes(subject);
+    int64_t rate = (bytes[span.end] - bytes[from]) / larger((int64_t)(span.end - from), 1);
+    free(bytes);
+    return rate;
+}
+
+// The first run whose peak would not fit, were it like the last but for all that grows.
+static int64_t run_that_will_not_fit(const sweep *all, const cause *subject, const gauge *total) {
+    int64_t growing = 0;
+    int64_t first = INT64_MAX;
+    ARRAY_EACH (cut, subject->slices) {
+        growing = larger(growing, cut->to);
+        first = smaller(first, cut->from);
+    }
+    growing -= first;
+    if (growing < 2)
+        return ABSENT;
+    int64_t rate = rates_per_run(subject);
+    growth_of_books growth = books_growth(total, 0);
+    rate = larger(rate ? rate : subject->bytes / growing, growth.all_per_run);
+    int64_t room =
+        larger(0, gauge_capacity(subject->owner, total) - growth.crept - total->latest_peak);
+    return rate > 0 ? (int64_t)all->runs.count + room / rate + 1 : ABSENT;
+}
+
+void rates_add(report_finding *finding, const sweep *all, const cause *subject) {
+    finding->bytes_per_second = finding->bytes_per_step = ABSENT;
+    finding->exhausts_in_seconds = finding->exhausts_at_run = ABSENT;
+    const gauge *total = site_gauge(subject->owner, subject->main_site);
+    bool can_fill =
+        subject->verdict == VERDICT_LEAK && total->total > 0 && subject->owner->failures.count == 0;
+    if (subject->table->at_run_ends && can_fill)
+        finding->exhausts_at_run = run_that_will_not_fit(all, subject, total);
+    if (subject->table->at_run_ends || subject->rise.kind == TREND_FLAT)
+        return;
+    int64_t *bytes = cause_bytes(subject);
+    finding->bytes_per_step = whole(slope(subject, bytes, steps_of));
+    finding->bytes_per_pass = larger(0, whole(slope(subject, bytes, passes_of)));
+    finding->bytes_per_1000_allocations = larger(0, whole(1000 * slope(subject, bytes, work_of)));
+    if (cause_moment(subject, subject->rise.end)->time_us -
+            cause_moment(subject, subject->rise.first)->time_us >=
+        SHORTEST_TIMED_US)
+        finding->bytes_per_second = whole(per_second(subject, bytes));
+    if (can_fill && subject->owner->ending == ENDING_NOT_YET && !subject->rise.loop_ended)
+        finding->exhausts_in_seconds = seconds_until_full(subject, total);
+    free(bytes);
+}

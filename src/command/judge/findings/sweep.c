@@ -1,0 +1,29 @@
+#include "judge/findings/sweep.h"
+
+#include "base/hash.h"
+
+void sweep_add_blind_spot(sweep *all, const char *text, bool unjudged) {
+    size_t known = all->blind_spot_set.count;
+    if (index_map_claim(&all->blind_spot_set, hash_text(HASH_SEED + unjudged, text), known) !=
+        known)
+        return;
+    text = *ARRAY_APPEND(all->blind_spots) = arena_text(all->kept, text);
+    if (unjudged)
+        *ARRAY_APPEND(all->unjudged_because) = text;
+}
+
+bool sweep_is_running(const sweep *all, identity who, const roster_header *roster) {
+    who.host = identity_host(roster->record.host);
+    return all->settings.is_running(who);
+}
+
+process_ending sweep_ending_of(const sweep *all, const process *one) {
+    const member *self = sweep_member(all, one);
+    if (one->exited)
+        return self && (self->left || self->gone) && roster_outcome(self) != STATUS_FINISHED
+                   ? ENDING_FAILED
+                   : ENDING_EXITED;
+    return !(self && self->gone) && all->settings.is_running(process_identity(one))
+               ? ENDING_NOT_YET
+               : ENDING_CUT_SHORT;
+}

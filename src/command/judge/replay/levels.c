@@ -1,0 +1,107 @@
+#include "judge/replay/levels.h"
+
+static void mark_changed(process *one, size_t site) {
+    if (!one->sites.items[site].has_changed)
+        *ARRAY_APPEND(site_gauge(one, site)->changed) = site;
+    one->sites.items[site].has_changed = true;
+}
+
+void levels_change(process *one, size_t site, int64_t count, int64_t bytes) {
+    alloc_site *place = &one->sites.items[site];
+    gauge *total = site_gauge(one, site);
+    *(place->role == ROLE_RESERVE ? &total->reserve : &total->live) += bytes;
+    if (place->role == ROLE_RESERVE)
+        return;
+    total->in_use[place->part] += bytes;
+    total->pooled += place->role == ROLE_BLOCK ? 0 : bytes;
+    place->now.count += count;
+    place->now.bytes += bytes;
+    mark_changed(one, site);
+}
+
+void levels_enlarge(process *one, size_t site, int64_t size) {
+    *ARRAY_APPEND(one->sites.items[site].sizes) =
+        (trend_point){gauge_latest(site_gauge(one, site)).time_us, size};
+}
+
+// The allocation that ends a window is left out of it. It may be about to replace another, as when
+// a buffer is regrown, and both would count.
+static void add_levels(process *one, gauge *total, const checkpoint_record *told) {
+    size_t newest = index_map_find(&one->site_by_id, (uint64_t)told->site);
+    if (newest != NO_INDEX &&
+        (site_gauge(one, newest) != total || one->sites.items[newest].now.bytes < told->size))
+        newest = NO_INDEX;
+    if (newest != NO_INDEX)
+        mark_changed(one, newest);
+    ARRAY_EACH (site, total->changed) {
+        alloc_site *place = &one->sites.items[*site];
+        *ARRAY_APPEND(place->levels) = (site_level){
+            total->checkpoints.count, place->now.bytes - (*site == newest ? told->size : 0),
+            place->now.count - (*site == newest)};
+        place->has_changed = false;
+    }
+    total->changed.count = 0;
+    if (newest != NO_INDEX)
+        mark_changed(one, newest);
+}
+
+bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *told) {
+    if (told->steps < 0 || told->passes < 0)
+        return false;
+    add_levels(one, total, told);
+    moment last = gauge_latest(total);
+    // Journals that do not count the optimizer's steps have only backward passes to go by.
+    bool is_exact = told->updates >= 0;
+    // The clock may be set back, and threads may overwrite each other's count of the work.
+    moment next = {
+        .time_us = larger(told->time_us, last.time_us),
+        .clocks = {[ON_BACKWARD] = told->steps ? told->steps + told->replays : 0,
+                   [ON_FORWARD] = told->passes ? told->passes + told->replays : 0,
+                   [ON_WORK] = larger(told->work, last.clocks[ON_WORK] + 1)},
+        .steps = is_exact ? told->updates : told->steps,
+        .passes = is_exact ? told->passes : 0,
+        .runs_begun = process_run_count(one),
+        .floor = told->floor,
+        .peak = told->peak,
+        .taken = total->live + larger(0, total->reserve - total->pooled),
+    };
+    for (size_t i = 0; i < BUSY_SITES && i < told->busy.count; i++)
+        next.busy[i] = told->busy.items[i];
+    *ARRAY_APPEND(total->checkpoints) = next;
+    one->repeats |= told->repeats;
+    one->latest_us = larger(one->latest_us, told->time_us);
+    return true;
+}
+
+moment levels_progress(const process *one) {
+    moment now = {.runs_begun = process_run_count(one)};
+    ARRAY_EACH (total, one->gauges) {
+        moment last = gauge_latest(total);
+        now.clocks[ON_WORK] += last.clocks[ON_WORK];
+        now.clocks[ON_BACKWARD] = larger(now.clocks[ON_BACKWARD], last.clocks[ON_BACKWARD]);
+        now.steps = larger(now.steps, last.steps);
+        now.passes = larger(now.passes, last.passes);
+    }
+    return now;
+}
+
+// The most so far, since an allocator need not give back to the kernel what tensors have freed.
+static int64_t most_tracked(process *one) {
+    int64_t bytes = 0;
+    for (memory_kind memory = 0; memory < MEMORY_DEVICE && memory < one->gauges.count; memory++) {
+        const gauge *total = process_gauge(one, memory, 0);
+        bytes += total->live + larger(0, total->reserve - total->pooled);
+    }
+    return one->host.most_tracked = larger(one->host.most_tracked, bytes);
+}
+
+void levels_note_host_memory(process *one, int64_t anonymous, bool ends_run) {
+    if (anonymous <= 0)
+        return;
+    int64_t rest = anonymous - most_tracked(one);
+    if (ends_run)
+        *ARRAY_APPEND(one->host.by_run) = (trend_point){(int64_t)one->ended.count, rest};
+    else
+        *ARRAY_APPEND(one->host.by_work) =
+            (trend_point){levels_progress(one).clocks[ON_WORK], rest};
+}

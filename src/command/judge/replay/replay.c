@@ -1,0 +1,365 @@
+#include "judge/replay/replay.h"
+
+#include <stdlib.h>
+
+#include "judge/replay/devices.h"
+#include "judge/replay/levels.h"
+#include "judge/replay/run_memory.h"
+#include "judge/replay/searches.h"
+
+// Makes it, if no record has named it yet. NULL if there can be no such gauge.
+static gauge *gauge_at(process *one, memory_kind memory, int64_t device) {
+    if (memory == MEMORY_KINDS || device < 0 || device >= MOST_DEVICES)
+        return NULL;
+    while (one->gauges.count <= gauge_index(memory, (int)device))
+        (void)ARRAY_APPEND(one->gauges);
+    return process_gauge(one, memory, device);
+}
+
+static void set_rank(process *one, int64_t rank, int64_t ranks) {
+    one->rank = ranks > 1 && rank >= 0 && rank <= INT32_MAX ? (int)rank : -1;
+}
+
+process *replay_new_process(const process_record *header, const judge_settings *settings,
+                            arena *kept) {
+    process *one = memory_new(1, sizeof *one);
+    one->header = *header;
+    one->settings = settings;
+    one->kept = kept;
+    one->problem = "";
+    set_rank(one, *header->rank ? strtol(header->rank, NULL, 10) : -1,
+             strtol(header->ranks, NULL, 10));
+    run_memory_start(one);
+    return one;
+}
+
+void replay_free_process(process *one) {
+    ARRAY_EACH (site, one->sites) {
+        free(site->frames.items);
+        free(site->levels.items);
+        free(site->sizes.items);
+        free(site->counts.items);
+        free(site->searched.shares.items);
+    }
+    ARRAY_EACH (total, one->gauges) {
+        free(total->checkpoints.items);
+        free(total->changed.items);
+        free(total->books.items);
+        free(total->object_sites.items);
+    }
+    ARRAY_EACH (past, one->runs)
+        free(past->groups.items);
+    ARRAY_EACH (failure, one->failures)
+        free(failure->held.shares.items);
+    run_memory_free_groups(one);
+    index_map_free(&one->frame_by_id);
+    index_map_free(&one->site_by_id);
+    index_map_free(&one->holder_by_key);
+    void *arrays[] = {one->frames.items,
+                      one->sites.items,
+                      one->holders.items,
+                      one->gauges.items,
+                      one->runs.items,
+                      one->ended.items,
+                      one->softly_ended.items,
+                      one->searched.items,
+                      one->found.shares.items,
+                      one->slices.items,
+                      one->uncounted.items,
+                      one->failures.items,
+                      one->host.by_run.items,
+                      one->host.by_work.items,
+                      one->unknown_run.groups.items,
+                      one->groups.items,
+
+                      one->arriving.shares.items,
+                      one->answers[0].shares.items,
+                      one->answers[1].shares.items};
+    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
+        free(arrays[i]);
+    free(one);
+}
+
+// Loops with `row` pointing at each whole row of a flat list.
+#define EACH_ROW(row, list, width)                                                            \
+    for (const int64_t *(row) = (list).items; (row) + (width) <= (list).items + (list).count; \
+         (row) += (width))
+
+// The value of an enumeration that has this name, or else `count`.
+#define NAMED(text, name_of, count)                                  \
+    __extension__({                                                  \
+        int value = 0;                                               \
+        while (value < (count) && strcmp(text, name_of(value)) != 0) \
+            value++;                                                 \
+        value;                                                       \
+    })
+
+static memory_kind memory_named(const char *name) {
+    return NAMED(name, memory_name, MEMORY_KINDS);
+}
+
+static bool can_own_memory(const process *one, int64_t number) {
+    return number == RUN_UNKNOWN || (number >= 0 && (size_t)number < one->runs.count);
+}
+
+// NULL unless the run has begun.
+static run_history *begun_run(process *one, int64_t number) {
+    return number > 0 && (size_t)number <= process_run_count(one) ? &one->runs.items[number] : NULL;
+}
+
+static size_t site_numbered(const process *one, int64_t id) {
+    return index_map_find(&one->site_by_id, (uint64_t)id);
+}
+
+static bool on_frame(process *one, const frame_record *frame) {
+    if (index_map_claim(&one->frame_by_id, (uint64_t)frame->id, one->frames.count) !=
+        one->frames.count)
+        return false;
+    ARRAY_APPEND(one->frames)->record = *frame;
+    return true;
+}
+
+static bool on_site(process *one, const site_record *told) {
+    alloc_site site = {.memory = memory_named(told->memory),
+                       .role = NAMED(told->role, role_name, ROLE_COUNT),
+                       .origin = NAMED(told->origin, origin_name, ORIGIN_COUNT) % ORIGIN_COUNT,
+                       .device = (int)told->device,
+                       .last_holder = NO_INDEX};
+    if (site.role == ROLE_COUNT || !gauge_at(one, site.memory, told->device) ||
+        index_map_claim(&one->site_by_id, (uint64_t)told->id, one->sites.count) != one->sites.count)
+        return false;
+    ARRAY_EACH (id, told->frames) {
+        size_t place = index_map_find(&one->frame_by_id, (uint64_t)*id);
+        if (place != NO_INDEX)
+            *ARRAY_APPEND(site.frames) = place;
+    }
+    size_t index = one->sites.count;
+    *ARRAY_APPEND(one->sites) = site;
+    one->sites.items[index].part = devices_part_of(one, index);
+    if (role_is_object(site.role))
+        *ARRAY_APPEND(site_gauge(one, index)->object_sites) = index;
+    return site.frames.count == told->frames.count;
+}
+
+static bool on_seen(process *one, const seen_record *seen) {
+    memory_kind memory = memory_named(seen->memory);
+    return memory < MEMORY_KINDS && (one->seen[memory] = true);
+}
+
+static bool on_changes(process *one, const changes_record *changes) {
+    EACH_ROW (row, changes->values, 4) {
+        size_t site = site_numbered(one, row[1]);
+        if (site == NO_INDEX || !can_own_memory(one, row[0]))
+            return false;
+        levels_change(one, site, row[2], row[3]);
+        run_memory_change(one, (size_t)row[0], site, row[2], row[3]);
+    }
+    return changes->values.count % 4 == 0;
+}
+
+static bool on_progress(process *one, const progress_record *news) {
+    ARRAY_EACH (id, news->repeating) {
+        if (site_numbered(one, *id) == NO_INDEX)
+            return false;
+        one->sites.items[site_numbered(one, *id)].repeats = true;
+    }
+    EACH_ROW (row, news->enlarged, 2) {
+        if (site_numbered(one, row[0]) == NO_INDEX)
+            return false;
+        levels_enlarge(one, site_numbered(one, row[0]), row[1]);
+    }
+    return true;
+}
+
+static bool on_checkpoint(process *one, const checkpoint_record *told) {
+    gauge *total = gauge_at(one, memory_named(told->memory), told->device);
+    if (!total || !levels_add_checkpoint(one, total, told))
+        return false;
+    levels_note_host_memory(one, told->anonymous, false);
+    return true;
+}
+
+static bool on_begin(process *one, const begin_record *begin) {
+    if (begin->run != (int64_t)process_run_count(one) + 1)
+        return false;
+    run_memory_begin_run(one, begin->time_us);
+    return true;
+}
+
+static bool on_label(process *one, const label_record *label) {
+    run_history *past = begun_run(one, label->run);
+    return past && (past->label = arena_copy(one->kept, label, 1, sizeof *label));
+}
+
+static bool on_carry(process *one, const carry_record *carry) {
+    run_history *past = begun_run(one, carry->run);
+    if (past)
+        run_memory_carry(one, past);
+    return past;
+}
+
+static bool on_end(process *one, const end_record *end) {
+    run_history *ended = begun_run(one, end->run);
+    if (!ended || ended->ended)
+        return false;
+    ended->failed = strcmp(end->status, "failed") == 0;
+    ended->cpu_peak = end->cpu_peak;
+    for (size_t device = 0; device < end->device_peaks.count && device < MOST_DEVICES; device++) {
+        ended->device_peak += end->device_peaks.items[device];
+        gauge_at(one, MEMORY_DEVICE, (int64_t)device)->latest_peak =
+            end->device_peaks.items[device];
+    }
+    run_memory_end_run(one, (size_t)end->run, end->soft);
+    devices_end_run(one);
+    levels_note_host_memory(one, end->anonymous, true);
+    return true;
+}
+
+static bool on_search(process *one, const search_record *search) {
+    searches_end(one);
+    one->search = *search;
+    one->found.time_us = one->latest_us;
+    if (!search->in_mid_run)
+        run_memory_begin_search(one);
+    return true;
+}
+
+static bool on_holder(process *one, const holder_record *told) {
+    size_t keeper = searches_describe_holder(one, told);
+    EACH_ROW (row, told->shares, 3) {
+        if (!can_own_memory(one, row[0]))
+            return false;
+        // Another thread may have allocated from a new site after the snapshot.
+        share part = {site_numbered(one, row[1]), keeper, row[2], false};
+        if (part.site == NO_INDEX || part.bytes <= 0)
+            continue;
+        if (!one->search.in_mid_run)
+            run_memory_add_share(one, (size_t)row[0], part);
+        part.carried_as_garbage =
+            told->garbage && process_run(one, (size_t)row[0])->ended && process_run_count(one) > 1;
+        *ARRAY_APPEND(one->found.shares) = part;
+    }
+    return told->shares.count % 3 == 0;
+}
+
+// These holders are kept apart from those that are judged.
+static bool on_held(process *one, const held_record *held) {
+    ARRAY_EACH (told, held->holders) {
+        EACH_ROW (row, told->shares, 3)
+            if (site_numbered(one, row[1]) != NO_INDEX && row[2] > 0)
+                *ARRAY_APPEND(one->arriving.shares) =
+                    (share){site_numbered(one, row[1]), one->holders.count, row[2], false};
+        *ARRAY_APPEND(one->holders) = *told;
+        one->holders.items[one->holders.count - 1].shares = (integer_list){0};
+    }
+    return true;
+}
+
+static bool on_question(process *one, const question_record *question) {
+    one->heard_us = question->time_us;
+    return true;
+}
+
+static bool on_answer(process *one, const answer_record *told) {
+    searches_end(one);
+    searches_add_answer(one, told->searched ? searches_take_arrived(one, told->time_us)
+                                            : searches_estimate(one, told->time_us));
+    one->arriving.shares.count = 0;
+    one->problem = told->problem;
+    return true;
+}
+
+static bool on_device(process *one, const device_record *told) {
+    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
+    if (device) {
+        device->uuid = told->uuid;
+        device->total = told->total;
+        device->outside = devices_outside(device, told->total - told->free);
+    }
+    return device;
+}
+
+static bool on_books(process *one, const books_record *told) {
+    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
+    if (device)
+        devices_note_books(one, device, told);
+    return device;
+}
+
+static bool on_caches(process *one, const caches_record *told) {
+    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
+    if (device)
+        device->caches = *told;
+    return device;
+}
+
+static bool on_limit(process *one, const limit_record *limit) {
+    gauge *device = gauge_at(one, MEMORY_DEVICE, limit->device);
+    if (device)
+        device->limit = limit->bytes;
+    return device;
+}
+
+static bool on_out_of_memory(process *one, const out_of_memory_record *failure) {
+    if (!can_own_memory(one, failure->run) || !gauge_at(one, MEMORY_DEVICE, failure->device))
+        return false;
+    devices_note_failure(one, failure, site_numbered(one, failure->site));
+    return true;
+}
+
+static bool on_largest_holders(process *one, const largest_holders_record *largest) {
+    if (one->failures.count == 0)
+        return false;
+    memory_failure *failure = &one->failures.items[one->failures.count - 1];
+    free(failure->held.shares.items);
+    failure->held = searches_take_arrived(one, failure->held.time_us);
+    failure->listed = largest->holders;
+    return true;
+}
+
+static bool on_rank(process *one, const rank_record *told) {
+    set_rank(one, told->rank, told->ranks);
+    one->header.job = told->job;
+    return true;
+}
+
+bool replay_record(process *one, const record *entry) {
+    // Daemon threads may still be writing as the interpreter shuts down.
+    switch (one->exited ? RECORD_TYPES : entry->type) {
+#define HANDLE(name)         \
+    case record_type_##name: \
+        return on_##name(one, &entry->name)
+        HANDLE(frame);
+        HANDLE(site);
+        HANDLE(seen);
+        HANDLE(changes);
+        HANDLE(progress);
+        HANDLE(checkpoint);
+        HANDLE(begin);
+        HANDLE(label);
+        HANDLE(carry);
+        HANDLE(end);
+        HANDLE(search);
+        HANDLE(holder);
+        HANDLE(held);
+        HANDLE(question);
+        HANDLE(answer);
+        HANDLE(device);
+        HANDLE(books);
+        HANDLE(caches);
+        HANDLE(limit);
+        HANDLE(out_of_memory);
+        HANDLE(largest_holders);
+        HANDLE(rank);
+    case record_type_exit:
+        run_memory_exit(one);
+        return one->exited = true;
+    default:
+        return true;
+    }
+}
+
+void replay_finish(process *one) {
+    searches_end(one);
+    run_memory_finish(one);
+}

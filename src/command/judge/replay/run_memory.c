@@ -1,0 +1,245 @@
+#include "judge/replay/run_memory.h"
+
+#include <stdlib.h>
+
+const label_record NO_LABEL = {.tool = "", .id = "", .name = "", .team = ""};
+
+static uint64_t group_key(size_t number, size_t site) {
+    return (uint64_t)number << 32 | site;
+}
+
+static void list_survivors(process *one, run_history *ended) {
+    LIST_RESERVE(one->kept, ended->outlived, ended->groups.count);
+    ARRAY_EACH (index, ended->groups) {
+        const group *part = &one->groups.items[*index];
+        if (part->bytes > 0 && one->sites.items[part->site].role != ROLE_SLOT)
+            LIST_ADD(ended->outlived) = (survivor){part->site, part->count, part->bytes};
+    }
+}
+
+static void settle_soft_ends(process *one) {
+    ARRAY_EACH (number, one->softly_ended)
+        list_survivors(one, process_run(one, *number));
+    one->softly_ended.count = 0;
+}
+
+static void add_run_ahead(process *one) {
+    ARRAY_APPEND(one->runs)->label = &NO_LABEL;
+}
+
+void run_memory_start(process *one) {
+    add_run_ahead(one);
+    add_run_ahead(one);
+    one->unknown_run.label = &NO_LABEL;
+}
+
+void run_memory_begin_run(process *one, int64_t time_us) {
+    settle_soft_ends(one);
+    run_history *begun = &one->runs.items[one->runs.count - 1];
+    begun->started_us = time_us;
+    begun->ended_before = (uint32_t)one->ended.count;
+    add_run_ahead(one);
+}
+
+void run_memory_end_run(process *one, size_t number, bool soft) {
+    run_history *ended = process_run(one, number);
+    ended->ended = true;
+    ended->place = (uint32_t)one->ended.count;
+    one->uncounted.count = 0;
+    for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
+        ended->reserve[memory] = one->reserve[memory];
+    *ARRAY_APPEND(one->ended) = number;
+    if (soft)
+        *ARRAY_APPEND(one->softly_ended) = number;
+    else
+        list_survivors(one, ended);
+}
+
+static bool is_counted(const process *one, const run_history *past) {
+    return past->ended && past->place < one->counted;
+}
+
+static void add_slice(process *one, const group *part, share cut, bool is_freed) {
+    const run_history *past = process_run(one, part->run);
+    if (cut.bytes <= 0 || !past->ended)
+        return;
+    slice_list *list = is_counted(one, past) ? &one->slices : &one->uncounted;
+    *ARRAY_APPEND(*list) = (slice){
+        .run = part->run,
+        .site = part->site,
+        .holder = cut.holder,
+        .bytes = cut.bytes,
+        .from = past->place,
+        .to = is_counted(one, past) ? one->counted : (uint32_t)one->ended.count,
+        .runs_ended = is_freed ? (uint32_t)one->ended.count : STILL_LIVE,
+        .carried_as_garbage = cut.carried_as_garbage,
+    };
+}
+
+// The journal does not say which of a group's allocations was freed. A share of exactly that size
+// is the likeliest, and then garbage.
+static share *likeliest_freed(const process *one, share_list *shares, int64_t bytes) {
+    share *best = NULL;
+    int best_score = -1;
+    ARRAY_EACH (candidate, *shares) {
+        int score = 2 * (candidate->bytes == bytes) + one->holders.items[candidate->holder].garbage;
+        if (candidate->bytes > 0 && score > best_score) {
+            best = candidate;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+static int64_t take_from(share *source, int64_t bytes) {
+    int64_t taken = smaller(source->bytes, bytes);
+    source->bytes -= taken;
+    return taken;
+}
+
+// Records that these bytes will be in no later count.
+static void retire(process *one, group *part, int64_t bytes, bool is_freed) {
+    for (share *source; bytes > 0 && (source = likeliest_freed(one, &part->shares, bytes));) {
+        share cut = *source;
+        cut.bytes = take_from(source, bytes);
+        add_slice(one, part, cut, is_freed);
+        bytes -= cut.bytes;
+    }
+    add_slice(one, part,
+              (share){part->site, one->sites.items[part->site].last_holder, bytes, false},
+              is_freed);
+}
+
+void run_memory_change(process *one, size_t number, size_t site, int64_t count, int64_t bytes) {
+    const alloc_site *place = &one->sites.items[site];
+    if (place->role == ROLE_RESERVE) {
+        one->reserve[place->memory] += bytes;
+        return;
+    }
+    if (role_is_object(place->role))
+        return;
+
+    run_history *owner = process_run(one, number);
+    size_t index = index_map_claim(&one->group_by_key, group_key(number, site), one->groups.count);
+    if (index == one->groups.count) {
+        *ARRAY_APPEND(one->groups) = (group){.run = (uint32_t)number, .site = (uint32_t)site};
+        *ARRAY_APPEND(owner->groups) = index;
+    }
+    group *part = &one->groups.items[index];
+    int64_t freed = smaller(-bytes, part->bytes);
+    retire(one, part, freed, true);
+    for (share *source; freed > 0 && (source = likeliest_freed(one, &part->pending, freed));)
+        freed -= take_from(source, freed);
+
+    part->count += count;
+    part->bytes += bytes;
+    if (place->role == ROLE_SLOT)
+        return;
+    owner->live[place->memory] += bytes;
+    if (is_counted(one, owner))
+        one->carried[place->memory] += bytes;
+}
+
+void run_memory_begin_search(process *one) {
+    ARRAY_EACH (index, one->searched) {
+        free(one->groups.items[*index].pending.items);
+        one->groups.items[*index].pending = (share_list){0};
+    }
+    one->searched.count = 0;
+}
+
+void run_memory_add_share(process *one, size_t number, share part) {
+    enum { MOST_SHARES = 64 }; // Keeps each free cheap. The rest go to the site's usual holder.
+    size_t index = index_map_find(&one->group_by_key, group_key(number, part.site));
+    if (index == NO_INDEX)
+        return;
+    share_list *pending = &one->groups.items[index].pending;
+    if (pending->count == 0)
+        *ARRAY_APPEND(one->searched) = index;
+    if (pending->count < MOST_SHARES)
+        *ARRAY_APPEND(*pending) = part;
+}
+
+static void adopt_pending_shares(process *one, bool at_exit) {
+    ARRAY_EACH (index, one->searched) {
+        group *part = &one->groups.items[*index];
+        // Nobody holds a cache's idle blocks, and at the end those are what main() has dropped.
+        bool is_idle = one->sites.items[part->site].role == ROLE_SLOT &&
+                       one->holders.items[part->pending.items->holder].unexplained;
+        if (is_idle && at_exit)
+            continue;
+        part->shares.count = 0;
+        int64_t most = is_idle ? INT64_MAX : 0;
+        ARRAY_EACH (found, part->pending) {
+            if (found->bytes <= 0)
+                continue;
+            found->carried_as_garbage = !at_exit && one->holders.items[found->holder].garbage;
+            *ARRAY_APPEND(part->shares) = *found;
+            if (found->bytes > most)
+                one->sites.items[part->site].last_holder = found->holder;
+            most = larger(most, found->bytes);
+        }
+    }
+    run_memory_begin_search(one);
+}
+
+static void count_runs(process *one, uint32_t ended_before, bool at_exit) {
+    for (; one->counted < ended_before; one->counted++) {
+        const run_history *earlier = process_run(one, one->ended.items[one->counted]);
+        for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
+            one->carried[memory] += earlier->live[memory];
+    }
+    adopt_pending_shares(one, at_exit);
+}
+
+void run_memory_carry(process *one, run_history *current) {
+    if (current->ended_before == 0 || current->has_carried)
+        return;
+    current->has_carried = true;
+    count_runs(one, current->ended_before, false);
+    one->carried_runs = one->counted;
+    for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
+        current->carried[memory] = one->carried[memory];
+}
+
+// At the end only what is reachable counts, and not the exception that is ending the program.
+static void retire_what_nobody_keeps(process *one) {
+    ARRAY_EACH (index, one->searched) {
+        group *part = &one->groups.items[*index];
+        ARRAY_EACH (found, part->pending) {
+            const holder_record *keeper = &one->holders.items[found->holder];
+            if (!keeper->garbage && !keeper->last_traceback)
+                continue;
+            int64_t bytes = take_from(found, part->bytes);
+            retire(one, part, bytes, true);
+            part->bytes -= bytes;
+        }
+    }
+}
+
+void run_memory_exit(process *one) {
+    settle_soft_ends(one);
+    retire_what_nobody_keeps(one);
+    count_runs(one, (uint32_t)one->ended.count, true);
+}
+
+static void guess_holders(const process *one, slice_list *slices) {
+    ARRAY_EACH (cut, *slices)
+        if (cut->holder == NO_INDEX)
+            cut->holder = one->sites.items[cut->site].last_holder;
+}
+
+void run_memory_finish(process *one) {
+    ARRAY_EACH (part, one->groups)
+        retire(one, part, part->bytes, false);
+    guess_holders(one, &one->slices);
+    guess_holders(one, &one->uncounted);
+}
+
+void run_memory_free_groups(process *one) {
+    ARRAY_EACH (part, one->groups) {
+        free(part->shares.items);
+        free(part->pending.items);
+    }
+    index_map_free(&one->group_by_key);
+}

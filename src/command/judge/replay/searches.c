@@ -1,0 +1,192 @@
+#include "judge/replay/searches.h"
+
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "judge/thresholds.h"
+
+// Past this many, a site's holders in one search are too small to matter singly.
+enum { MOST_HOLDERS = 256 };
+
+size_t searches_describe_holder(process *one, const holder_record *told) {
+    uint64_t key =
+        hash_text(HASH_SEED + told->garbage + 2 * (uint64_t)told->unexplained, told->key);
+    size_t index = index_map_claim(&one->holder_by_key, key, one->holders.count);
+    if (index == one->holders.count)
+        ARRAY_APPEND(one->holders)->bytes = INT64_MIN;
+    holder_record *known = &one->holders.items[index];
+    if (told->bytes < known->bytes)
+        return index;
+    // A limit on the number of items says nothing of items that grow themselves.
+    bool has_same_items = told->items > 0 && told->items <= known->items;
+    int64_t bound_bytes = has_same_items ? known->bound_bytes : told->bound_bytes;
+    *known = *told;
+    known->shares = (integer_list){0};
+    known->bound_bytes = bound_bytes;
+    return index;
+}
+
+static int by_site_then_holder(const void *a, const void *b) {
+    const share *first = a;
+    const share *second = b;
+    return first->site != second->site ? COMPARE(first->site, second->site)
+                                       : COMPARE(first->holder, second->holder);
+}
+
+static int by_site_then_size(const void *a, const void *b) {
+    const share *first = a;
+    const share *second = b;
+    return first->site != second->site || first->bytes == second->bytes
+               ? by_site_then_holder(a, b)
+               : COMPARE(second->bytes, first->bytes);
+}
+
+// A holder has a row for each run that it has memory from.
+static holdings take_sorted(holdings *rows, int64_t time_us) {
+    holdings sorted = {.time_us = time_us};
+    ARRAY_SORT(rows->shares, by_site_then_holder);
+    ARRAY_EACH (row, rows->shares) {
+        if (row == rows->shares.items || by_site_then_holder(row, row - 1) != 0)
+            *ARRAY_APPEND(sorted.shares) = (share){.site = row->site, .holder = row->holder};
+        sorted.shares.items[sorted.shares.count - 1].bytes += row->bytes;
+        sorted.bytes += row->bytes;
+    }
+    ARRAY_SORT(sorted.shares, by_site_then_size);
+    rows->shares.count = 0;
+    return sorted;
+}
+
+// Those of the site that `*next` is the first of. It is moved past them.
+static holdings next_site(const holdings *all, size_t *next) {
+    holdings own = {all->time_us, {all->shares.items + *next, 0}, 0};
+    for (; *next < all->shares.count && all->shares.items[*next].site == own.shares.items->site;
+         ++*next, own.shares.count++)
+        own.bytes += all->shares.items[*next].bytes;
+    return own;
+}
+
+static void adopt(alloc_site *place, holdings own) {
+    place->searched.shares.count = 0;
+    for (size_t i = 0; i < own.shares.count && i < MOST_HOLDERS; i++)
+        *ARRAY_APPEND(place->searched.shares) = own.shares.items[i];
+    place->searched.bytes = own.bytes;
+    place->searched.time_us = own.time_us;
+}
+
+static bool is_growing(const process *one, size_t site) {
+    const alloc_site *place = &one->sites.items[site];
+    size_t now = site_gauge(one, site)->checkpoints.count;
+    const site_level *levels = place->levels.items;
+    for (size_t i = place->levels.count; i-- > 1 && levels[i].checkpoint + RECENT_MOMENTS >= now;)
+        if (levels[i].bytes > levels[i - 1].bytes)
+            return true;
+    return false;
+}
+
+// Garbage says why a site grew only if it was found while that went on. Otherwise it is what became
+// of the holder afterwards, as are blocks that have gone back to their cache.
+static bool is_aftermath(const process *one, const share *row) {
+    const holder_record *keeper = &one->holders.items[row->holder];
+    const alloc_site *place = &one->sites.items[row->site];
+    bool is_known = place->searched.shares.count > 0;
+    if (!keeper->garbage)
+        return is_known && keeper->unexplained && place->role == ROLE_SLOT;
+    return row->carried_as_garbage || !is_growing(one, row->site) ||
+           (is_known && !one->search.in_mid_run);
+}
+
+void searches_end(process *one) {
+    size_t kept = 0;
+    ARRAY_EACH (row, one->found.shares)
+        if (!is_aftermath(one, row))
+            one->found.shares.items[kept++] = *row;
+    one->found.shares.count = kept;
+    holdings found = take_sorted(&one->found, one->found.time_us);
+    for (size_t next = 0; next < found.shares.count;) {
+        holdings own = next_site(&found, &next);
+        alloc_site *place = &one->sites.items[own.shares.items->site];
+        // What another thread is still computing has no holder yet, and will join the rest.
+        if (one->search.in_mid_run && own.shares.count > 1 &&
+            one->holders.items[own.shares.items->holder].unexplained &&
+            own.shares.items[1].bytes >= own.shares.items->bytes / 2) {
+            own.bytes -= own.shares.items++->bytes;
+            own.shares.count--;
+        }
+        if (own.bytes >= place->searched.bytes)
+            adopt(place, own);
+    }
+    free(found.shares.items);
+}
+
+holdings searches_take_arrived(process *one, int64_t time_us) {
+    // No search is given these, as their stacks say what they are.
+    ARRAY_EACH (place, one->sites)
+        if (place->role == ROLE_WORKSPACE && place->now.bytes > 0)
+            *ARRAY_APPEND(one->arriving.shares) =
+                (share){(size_t)(place - one->sites.items), NO_INDEX, place->now.bytes, false};
+    return take_sorted(&one->arriving, time_us);
+}
+
+// A search may have come early, when the variable of the current step still had a fair share. So
+// only the largest holder gains and loses, with any other collection that is not much smaller.
+static bool follows_site(const process *one, share_list found, const share *next) {
+    if (next == found.items || next->holder == NO_INDEX || found.items->holder == NO_INDEX)
+        return next == found.items;
+    const holder_record *keeper = &one->holders.items[next->holder];
+    bool is_garbage = one->holders.items[found.items->holder].garbage;
+    return (is_garbage ? keeper->garbage : keeper->collection || keeper->garbage) &&
+           next->bytes >= found.items->bytes / MINOR_SHARE_DIVISOR;
+}
+
+void searches_share(const process *one, share_list found, int64_t bytes, int64_t *parts) {
+    double following = 0;
+    for (size_t i = 0; i < found.count; i++) {
+        bool follows = follows_site(one, found, &found.items[i]);
+        following += follows ? (double)larger(found.items[i].bytes, 1) : 0;
+        bytes -= parts[i] = follows ? 0 : larger(0, smaller(found.items[i].bytes, bytes));
+    }
+    int64_t shared = bytes = larger(bytes, 0) % (INT64_C(1) << 53);
+    for (size_t i = 1; i < found.count; i++)
+        if (follows_site(one, found, &found.items[i]))
+            bytes -= parts[i] =
+                (int64_t)((double)shared * (double)larger(found.items[i].bytes, 1) / following);
+    parts[0] = bytes;
+}
+
+holdings searches_estimate(const process *one, int64_t time_us) {
+    holdings rows = {0};
+    const holdings *answer = one->answers;
+    for (size_t site = 0, next = 0; site < one->sites.count; site++) {
+        const alloc_site *place = &one->sites.items[site];
+        share unseen = {site, NO_INDEX, 0, false};
+        share_list found = place->searched.shares;
+        if (next < answer->shares.count && answer->shares.items[next].site == site) {
+            share_list answered = next_site(answer, &next).shares;
+            found = answered.items->holder == NO_INDEX ? found : answered;
+        }
+        found = found.count ? found : (share_list){&unseen, 1};
+        int64_t *parts = memory_new(found.count, sizeof *parts);
+        searches_share(one, found, place->now.bytes, parts);
+        for (size_t i = 0; i < found.count; i++)
+            if (parts[i] > 0)
+                *ARRAY_APPEND(rows.shares) = (share){site, found.items[i].holder, parts[i], false};
+        free(parts);
+    }
+    holdings estimate = take_sorted(&rows, time_us);
+    free(rows.shares.items);
+    return estimate;
+}
+
+void searches_add_answer(process *one, holdings given) {
+    free(one->answers[1].shares.items);
+    one->answers[1] = one->answers[0];
+    one->answers[0] = given;
+    // A leak may be plain to `gpuleak why` before the job's own search for its holder has come.
+    bool is_asked = one->settings->asked_us && given.time_us >= one->settings->asked_us;
+    for (size_t next = 0; is_asked && next < given.shares.count;) {
+        holdings own = next_site(&given, &next);
+        alloc_site *place = &one->sites.items[own.shares.items->site];
+        if (place->searched.shares.count == 0)
+            adopt(place, own);
+    }
+}

@@ -1,0 +1,17 @@
+// A site's frames as the report shows them, split at the user's own line.
+#pragma once
+
+#include "judge/replay/process.h"
+
+// The site, with its allocated_at and allocated_inside.
+const alloc_site *stacks_split(process *one, size_t site);
+
+// Equal for the same lines of the same code, in any process of the sweep. Who called the run
+// function makes no difference.
+uint64_t stacks_identity(const process *one, size_t site);
+
+// The same, but for the user's lines alone.
+uint64_t stacks_users_line(process *one, size_t site);
+
+// Leaves out lines, addresses and folders, which change between versions and machines.
+uint64_t stacks_fingerprint(process *one, size_t site);

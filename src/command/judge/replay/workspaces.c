@@ -1,0 +1,59 @@
+#include "judge/replay/workspaces.h"
+
+#include <string.h>
+
+static const workspace_kind per_stream = {"cuBLAS workspace", HOLDER_STREAM_WORKSPACE};
+static const workspace_kind plans = {"cuFFT plans", HOLDER_PLAN_CACHE};
+
+static const struct {
+    const char *library;
+    workspace_kind kind;
+} by_library[] = {
+    {"libcublas", {"cuBLAS handle", HOLDER_HANDLE}},
+    {"libcudnn", {"cuDNN handle", HOLDER_HANDLE}},
+    {"libcusolver", {"cuSOLVER handle", HOLDER_HANDLE}},
+    {"libcusparse", {"cuSPARSE handle", HOLDER_HANDLE}},
+    {"libnccl", {"NCCL buffers", HOLDER_PROCESS_GROUP}},
+};
+
+static bool is_in(const stack_frame *place, const char *library) {
+    const char *name = strrchr(place->record.module, '/');
+    return name && strncmp(name + 1, library, strlen(library)) == 0;
+}
+
+static bool passes_through(const process *one, const alloc_site *place, const char *library) {
+    ARRAY_EACH (index, place->frames)
+        if (is_in(&one->frames.items[*index], library))
+            return true;
+    return false;
+}
+
+bool workspace_is_librarys_object(const process *one, size_t site) {
+    const alloc_site *place = &one->sites.items[site];
+    if (place->role == ROLE_STREAM)
+        return passes_through(one, place, "libc10_cuda");
+    bool found = passes_through(one, place, "libcufft");
+    for (size_t i = 0; i < sizeof by_library / sizeof *by_library; i++)
+        found |= passes_through(one, place, by_library[i].library);
+    return found && place->role == ROLE_MODULE;
+}
+
+const workspace_kind *workspace_at(const process *one, size_t site) {
+    const alloc_site *place = &one->sites.items[site];
+    if (place->role == ROLE_WORKSPACE)
+        return &per_stream;
+    // A native program makes its handles itself, and wants each at its own line.
+    if (place->role != ROLE_BLOCK || !one->header.python)
+        return NULL;
+    if (passes_through(one, place, "libcufft") && passes_through(one, place, "libtorch_cuda"))
+        return &plans;
+    ARRAY_EACH (index, place->frames) {
+        const stack_frame *caller = &one->frames.items[*index];
+        for (size_t i = 0; i < sizeof by_library / sizeof *by_library; i++)
+            if (is_in(caller, by_library[i].library))
+                return &by_library[i].kind;
+        if (!is_in(caller, "libcudart"))
+            break;
+    }
+    return NULL;
+}

@@ -1,0 +1,15 @@
+// Recognises the memory that NVIDIA's libraries keep for their own use.
+#pragma once
+
+#include "judge/replay/process.h"
+
+typedef struct {
+    const char *name;
+    holder_kind holder;
+} workspace_kind;
+
+// NULL for any other memory.
+const workspace_kind *workspace_at(const process *one, size_t site);
+
+// Whether the site makes PyTorch's fixed pool of streams, or loads a library's own kernels.
+bool workspace_is_librarys_object(const process *one, size_t site);

@@ -1,0 +1,307 @@
+#include "judge/verdicts/excuses.h"
+
+#include <stdlib.h>
+
+#include "judge/thresholds.h"
+
+static const cover NONE = {0, NULL};
+
+// A cause that rose, with what is known of how.
+typedef struct {
+    const cause *subject;
+    const int64_t *bytes;
+    holder_record keeper; // Zeroed if there is none.
+    bool is_within_run;
+    bool trains;     // An optimizer stepped beside it.
+    bool uses_model; // Or a model made passes.
+    size_t fall;     // The first moment after the rise with under half of it left. Else NO_INDEX.
+} rising;
+
+static int64_t scaled(int64_t bytes, double factor) {
+    double level = (double)bytes * factor;
+    return level >= 0 && level < 0x1p62 ? (int64_t)level : COVERS_ALL;
+}
+
+static int64_t reading(const cause *subject, size_t index, progress_clock clock) {
+    const moment *at = cause_moment(subject, index);
+    return clock == CLOCKS ? at->steps : at->clocks[clock];
+}
+
+// In both halves of the rise, since either end of it may reach into another loop. CLOCKS stands
+// for the optimizer's steps.
+static bool moved_beside(const cause *subject, progress_clock clock) {
+    rise span = subject->rise;
+    int64_t middle = reading(subject, span.middle, clock);
+    return middle > reading(subject, span.first, clock) &&
+           (span.middle == span.last || reading(subject, span.last, clock) > middle);
+}
+
+// Whether more than a little work of some kind came after the rise.
+static bool went_on(const cause *subject) {
+    for (progress_clock clock = ON_BACKWARD; clock <= ON_WORK; clock++) {
+        int64_t last = reading(subject, subject->rise.last, clock);
+        int64_t after = reading(subject, subject->known - 1, clock) - last;
+        if (after > (last - reading(subject, subject->rise.first, clock)) / MINOR_SHARE_DIVISOR)
+            return subject->rise.loop_ended;
+    }
+    return false;
+}
+
+// Whether nearly all that the program allocated meanwhile is still there.
+static bool only_allocates(const cause *subject) {
+    int64_t *counts = cause_counts(subject);
+    int64_t added = counts[subject->rise.last] - counts[subject->rise.first];
+    free(counts);
+    return reading(subject, subject->rise.last, ON_WORK) -
+               reading(subject, subject->rise.first, ON_WORK) <=
+           added + added / MINOR_SHARE_DIVISOR;
+}
+
+// By what factor the requests of the rest of the work have grown since this moment. Where there is
+// a model, only its passes are the work: what is computed from a gathered tensor grows with it.
+static double work_growth(const cause *subject, size_t since) {
+    const process *one = subject->owner;
+    const gauge *total = site_gauge(one, subject->main_site);
+    bool any_counts =
+        !gauge_latest(total).clocks[ON_FORWARD] || cause_site(subject)->origin == ORIGIN_FORWARD;
+    double most = 1;
+    for (size_t index = 0; index < one->sites.count; index++) {
+        const alloc_site *site = &one->sites.items[index];
+        if (site->sizes.count < 2 || index == subject->main_site || site->role == ROLE_RESERVE ||
+            site->part == BOOKS_HELD || site_gauge(one, index) != total ||
+            (site->origin != ORIGIN_FORWARD && !any_counts))
+            continue;
+        const trend_point *then = site->sizes.items;
+        const trend_point *now = then + site->sizes.count - 1;
+        while (then < now && then[1].at < cause_moment(subject, since)->time_us)
+            then++;
+        double factor = (double)now->bytes / (double)larger(then->bytes, 1);
+        most = factor > most ? factor : most;
+    }
+    return most;
+}
+
+// The limit on cuFFT's plans is on their number, and large ones would fill any GPU first.
+static cover limit_of_plans(const cause *subject) {
+    const gauge *total = site_gauge(subject->owner, subject->main_site);
+    int64_t each = larger(subject->bytes / larger(total->caches.plans, 1), 1);
+    bool is_modest = total->caches.plans > 0 &&
+                     total->caches.most_plans <= total->total / NOTABLE_SHARE_DIVISOR / each;
+    return is_modest ? (cover){COVERS_ALL, "the size of PyTorch's cache of cuFFT plans"} : NONE;
+}
+
+cover excuses_declared(const cause *subject) {
+    if (subject->by == BY_WORKSPACE && subject->workspace->holder == HOLDER_PLAN_CACHE)
+        return limit_of_plans(subject);
+    const holder_record *keeper = subject->by == BY_HOLDER ? subject->keeper : NULL;
+    if (!keeper || !*keeper->bound)
+        return NONE;
+    const gauge *total = site_gauge(subject->owner, subject->main_site);
+    int64_t capacity = gauge_capacity(subject->owner, total);
+    int64_t still_to_come = keeper->bound_bytes - subject->bytes;
+    if (still_to_come > 0 && capacity && gauge_latest(total).peak + still_to_come > capacity)
+        return NONE;
+    // Items are as large as the work that made them, which may have grown since the search.
+    double factor = LIMIT_PERCENT / 100.0 * (keeper->items ? work_growth(subject, 0) : 1);
+    bool has_size = keeper->bound_bytes > 0 || keeper->graph;
+    return (cover){has_size ? scaled(keeper->bound_bytes, factor) : COVERS_ALL, keeper->bound};
+}
+
+static cover declared_limit(const rising *facts) {
+    return excuses_declared(facts->subject);
+}
+
+static bool is_read(const rising *facts, const char *how) {
+    return facts->keeper.reads && strcmp(facts->keeper.reads, how) == 0;
+}
+
+static cover emptied_again(const rising *facts) {
+    const cause *subject = facts->subject;
+    const int64_t *bytes = facts->bytes;
+    if (subject->rise.kind != TREND_REFILLING && facts->fall == NO_INDEX)
+        return NONE;
+    int falls = 0;
+    size_t highest = 0; // Of the other climbs.
+    for (size_t i = 1, low = 0, top = 0; i <= subject->known; i++) {
+        bool is_over = i == subject->known;
+        if (!is_over && (bytes[top] - bytes[i]) * 2 <= bytes[top] - bytes[low]) {
+            top = bytes[i] > bytes[top] ? i : top;
+            continue;
+        }
+        if (bytes[top] - bytes[low] >= subject->bytes / NOTABLE_SHARE_DIVISOR) {
+            falls += !is_over;
+            bool is_this_climb = low <= subject->rise.last && subject->rise.last < i;
+            highest = !is_this_climb && bytes[top] > bytes[highest] ? top : highest;
+        }
+        low = top = i;
+    }
+    // One fall shows a habit if the program had a use for the memory, or has climbed as far again.
+    bool is_habit =
+        falls >= FEWEST_REPEATS ||
+        (falls > 0 && (!is_read(facts, "never") ||
+                       scaled(subject->bytes, REFILL_PERCENT / 100.0) >= bytes[highest]));
+    double factor = REFILL_PERCENT / 100.0 * work_growth(subject, highest);
+    return is_habit
+               ? (cover){scaled(bytes[highest], factor), "the program, which has emptied it before"}
+               : NONE;
+}
+
+static cover one_model(const rising *facts) {
+    if (!facts->keeper.model || facts->keeper.regrown)
+        return NONE;
+    if (!facts->subject->rise.accumulates)
+        return (cover){COVERS_ALL, "one model at a time"};
+    return facts->is_within_run && !facts->uses_model ? (cover){COVERS_ALL, "the size of one model"}
+                                                      : NONE;
+}
+
+static cover work_in_hand(const rising *facts) {
+    static const char words[] = "the size of the work in hand, which has grown as well";
+    const cause *subject = facts->subject;
+    // Such a cache has blocks of each size apart, so larger work leaves the smaller ones idle.
+    if (cause_site(subject)->role == ROLE_SLOT && cause_site(subject)->sizes.count > FEWEST_REPEATS)
+        return (cover){COVERS_ALL, words};
+    if (subject->rise.accumulates || facts->keeper.regrown || subject->by == BY_REMAINDER)
+        return NONE;
+    // Attention takes the square of the length.
+    double growth = work_growth(subject, subject->rise.middle);
+    return growth > 1 ? (cover){scaled(facts->bytes[subject->rise.middle], growth * growth), words}
+                      : NONE;
+}
+
+static cover result(const rising *facts) {
+    const cause *subject = facts->subject;
+    process_ending ending = subject->owner->ending;
+    bool is_over = subject->rise.loop_ended || facts->fall != NO_INDEX || ending == ENDING_EXITED ||
+                   ending == ENDING_NOT_YET; // It is judged as if it ended now.
+    // An older journal says only that it is a library's call, or is called a KV cache.
+    bool is_read_whole = is_read(facts, "all") || facts->keeper.in_call || facts->keeper.kv_cache;
+    // A data set is read item by item once it is complete, and a server's cache all along.
+    bool is_used = is_read_whole ? is_over : !is_read(facts, "never") && went_on(subject);
+    if (!facts->is_within_run || facts->trains || !is_used)
+        return NONE;
+    double wasted = facts->keeper.blocks
+                        ? (double)facts->keeper.wasted / (double)larger(facts->keeper.bytes, 1)
+                        : facts->keeper.graph;
+    return (cover){scaled(subject->bytes, 1 - wasted),
+                   is_read_whole ? "a result, which the program reads"
+                                 : "its loop, which ended before the rest of the work"};
+}
+
+// What lasts no longer than the test, call or backward pass that it is for.
+static cover given_back(const rising *facts) {
+    const cause *subject = facts->subject;
+    process *one = subject->owner;
+    if (!facts->is_within_run || facts->fall == NO_INDEX)
+        return NONE;
+    bool by_test = process_runs_tests(one);
+    bool by_call = !facts->uses_model && !is_read(facts, "never") && subject->by != BY_REMAINDER &&
+                   (one->header.python || only_allocates(subject));
+    bool by_backward = facts->keeper.wasted && !moved_beside(subject, ON_BACKWARD) &&
+                       reading(subject, facts->fall, ON_BACKWARD) >
+                           reading(subject, subject->rise.last, ON_BACKWARD);
+    return (cover){by_test || by_call || by_backward ? COVERS_ALL : 0, NULL};
+}
+
+static cover replaces_other_memory(const rising *facts) {
+    const cause *subject = facts->subject;
+    int64_t least = INT64_MAX;
+    int64_t most = 0;
+    for (size_t i = subject->rise.middle; i <= subject->rise.last; i++) {
+        least = smaller(least, cause_moment(subject, i)->floor);
+        most = larger(most, cause_moment(subject, i)->floor);
+    }
+    int64_t growth = facts->bytes[subject->rise.last] - facts->bytes[subject->rise.middle];
+    bool is_level = least > 0 && subject->rise.last - subject->rise.middle > RECENT_MOMENTS &&
+                    most - least < growth / MINOR_SHARE_DIVISOR;
+    return is_level ? (cover){COVERS_ALL, "the memory that it replaces"} : NONE;
+}
+
+bool excuses_is_seldom(const cause *subject) {
+    if (!subject->repeats)
+        return true;
+    if (subject->table->at_run_ends || subject->owner->header.python || !subject->rise.accumulates)
+        return false;
+    int64_t *counts = cause_counts(subject);
+    bool is_few = counts[subject->rise.end] <= LARGEST_LIKELY_POOL;
+    free(counts);
+    return is_few && only_allocates(subject);
+}
+
+// A few items of a collection, or of a job that has more to come, may be the start of a leak.
+static cover set_up(const rising *facts) {
+    const cause *subject = facts->subject;
+    if (subject->by == BY_REMAINDER && subject->workspace->holder == HOLDER_KERNELS)
+        return (cover){subject->rise.base + MOST_CODE_BYTES,
+                       "the number of shapes that the program uses"};
+    bool may_go_on = subject->by != BY_REMAINDER && cause_site(subject)->origin == ORIGIN_DIRECT &&
+                     subject->rise.accumulates && facts->fall == NO_INDEX &&
+                     !subject->rise.loop_ended &&
+                     (!subject->owner->exited || facts->keeper.collection);
+    size_t runs = process_run_count(subject->owner);
+    bool is_before_runs = facts->is_within_run &&
+                          (runs > 1 || process_runs_tests(subject->owner)) &&
+                          cause_moment(subject, subject->rise.last)->runs_begun == 0;
+    return (cover){is_before_runs || (excuses_is_seldom(subject) && !may_go_on) ? COVERS_ALL : 0,
+                   NULL};
+}
+
+static cover judged_at_run_ends(const rising *facts) {
+    const cause *subject = facts->subject;
+    size_t runs = cause_moment(subject, subject->rise.end)->runs_begun -
+                  cause_moment(subject, subject->rise.first)->runs_begun + 1;
+    bool is_left = facts->is_within_run && subject->by != BY_REMAINDER &&
+                   runs >= FEWEST_JUDGED_RUNS &&
+                   cause_moment(subject, subject->rise.last)->runs_begun >
+                       cause_moment(subject, subject->rise.first)->runs_begun;
+    return (cover){is_left ? COVERS_ALL : 0, NULL};
+}
+
+static const struct {
+    cover (*find)(const rising *facts);
+    bool must_fit; // It is no excuse once the GPU has run out.
+} EXCUSES[] = {
+    {judged_at_run_ends, false}, {declared_limit, true},         {emptied_again, true},
+    {one_model, false},          {work_in_hand, false},          {result, true},
+    {given_back, false},         {replaces_other_memory, false}, {set_up, false},
+};
+
+// Whether it was growing when its GPU ran out, and was much of what filled it.
+static bool filled_gpu(const rising *facts) {
+    const cause *subject = facts->subject;
+    size_t after = subject->rise.end + 1;
+    ARRAY_EACH (failure, subject->owner->failures)
+        if (site_gauge(subject->owner, subject->main_site) ==
+                process_gauge(subject->owner, MEMORY_DEVICE, failure->entry.device) &&
+            failure->held.time_us >= cause_moment(subject, subject->rise.middle)->time_us &&
+            (after >= subject->known ||
+             failure->held.time_us <= cause_moment(subject, after)->time_us) &&
+            subject->bytes >= (failure->entry.this_run_bytes + failure->entry.earlier_runs_bytes +
+                               failure->entry.setup_bytes) /
+                                  NOTABLE_SHARE_DIVISOR)
+            return true;
+    return false;
+}
+
+cover excuses_find(const cause *subject, const int64_t *bytes) {
+    rising facts = {
+        .subject = subject,
+        .bytes = bytes,
+        .keeper = subject->keeper ? *subject->keeper : (holder_record){0},
+        .is_within_run = !subject->table->at_run_ends,
+        .trains = moved_beside(subject, CLOCKS),
+        .uses_model = moved_beside(subject, ON_BACKWARD) || moved_beside(subject, ON_FORWARD),
+        .fall = NO_INDEX,
+    };
+    int64_t half = (bytes[subject->rise.first] + bytes[subject->rise.last]) / 2;
+    size_t end = facts.is_within_run ? subject->table->moments.count : subject->known;
+    for (size_t i = end; i-- > subject->rise.last;)
+        facts.fall = bytes[i] < half ? i : facts.fall;
+    cover best = NONE;
+    for (size_t i = 0; i < sizeof EXCUSES / sizeof *EXCUSES && best.level < subject->bytes; i++) {
+        cover next = EXCUSES[i].find(&facts);
+        if (next.level > best.level && !(EXCUSES[i].must_fit && filled_gpu(&facts)))
+            best = next;
+    }
+    return best;
+}
