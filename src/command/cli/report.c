@@ -66,7 +66,6 @@ char *report_as_json(const journal_set *journals) {
     advice_choose(report, &kept);
     phrase words;
     json_render(report, phrase_begin(&words));
-    judge_free(all);
     arena_free(&kept);
     return phrase_end(&words);
 }
@@ -208,7 +207,6 @@ static int publish(const options *given, const journal_set *journals, gate *rule
         if (!write_named_files(given, rules, report) && moment == MOMENT_ASKED)
             code = EXIT_USAGE;
     }
-    judge_free(all);
     arena_free(&kept);
     report_free(old);
     symbols_close();

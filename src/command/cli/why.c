@@ -143,7 +143,6 @@ static void print_answers(inquiry_list asked, int64_t asked_us) {
     }
     terminal_render_present(processes, report, clock_microseconds(), stdout);
     gate_free(rules);
-    judge_free(all);
     arena_free(&kept);
     symbols_close();
 }

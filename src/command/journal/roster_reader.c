@@ -1,7 +1,6 @@
 #include "journal/roster_reader.h"
 
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -19,11 +18,11 @@ member *roster_find(const roster_contents *set, identity who) {
 static size_t claim(roster_contents *set, identity who, int64_t time_us) {
     size_t index = index_map_claim(&set->by_identity, identity_key(who), set->all.count);
     if (index == set->all.count)
-        *ARRAY_APPEND(set->all) = (member){.who = who,
-                                           .roster = roster_latest(set),
-                                           .run = NO_INDEX,
-                                           .parent = NO_INDEX,
-                                           .joined_us = time_us};
+        *ARENA_APPEND(set->by_identity.owner, set->all) = (member){.who = who,
+                                                                   .roster = roster_latest(set),
+                                                                   .run = NO_INDEX,
+                                                                   .parent = NO_INDEX,
+                                                                   .joined_us = time_us};
     return index;
 }
 
@@ -82,8 +81,9 @@ static void apply(roster_contents *set, member *one, const record *entry, arena 
 }
 
 bool roster_take(roster_contents *set, const record *entry, arena *kept) {
+    set->by_identity.owner = set->warned.owner = kept;
     if (entry->type == record_type_process)
-        *ARRAY_APPEND(set->rosters) =
+        *ARENA_APPEND(kept, set->rosters) =
             arena_copy(kept, &(roster_header){entry->process, false, ""}, 1, sizeof(roster_header));
     roster_header *header = roster_latest(set);
     if (header && entry->type == record_type_reported) {
@@ -132,11 +132,4 @@ run_status roster_outcome(const member *one) {
     if (code == 128 + SIGKILL || code == 128 + SIGTERM)
         return STATUS_KILLED;
     return code ? STATUS_FAILED : STATUS_FINISHED;
-}
-
-void roster_free(roster_contents *set) {
-    free(set->all.items);
-    free(set->rosters.items);
-    index_map_free(&set->by_identity);
-    index_map_free(&set->warned);
 }

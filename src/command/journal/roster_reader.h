@@ -49,8 +49,8 @@ typedef struct {
     index_map warned; // The fingerprints that the early warning has been printed for.
 } roster_contents;
 
-// A header starts the next roster. `kept` must hold the record's texts. False if the record makes
-// no sense. Unknown types are skipped.
+// A header starts the next roster. `kept` must hold the record's texts, and gets all of the set.
+// False if the record makes no sense. Unknown types are skipped.
 bool roster_take(roster_contents *set, const record *entry, arena *kept);
 
 // NULL before the first header.
@@ -64,5 +64,3 @@ member *roster_run_of(const roster_contents *set, const member *one);
 
 // How a process that is no longer running ended.
 run_status roster_outcome(const member *one);
-
-void roster_free(roster_contents *set);

@@ -1,24 +1,13 @@
 #include "judge/judge.h"
 
-#include <stdlib.h>
-
-#include "judge/findings/books.h"
-#include "judge/findings/coverage.h"
-#include "judge/findings/findings.h"
-#include "judge/findings/host_memory.h"
-#include "judge/findings/orphans.h"
-#include "judge/findings/out_of_memory.h"
 #include "judge/findings/over_time.h"
-#include "judge/findings/present.h"
-#include "judge/findings/sweep_runs.h"
+#include "judge/findings/sections.h"
 #include "judge/replay/replay.h"
 #include "options/options.h"
 
 sweep *judge_new(judge_settings settings, arena *kept) {
-    sweep *all = memory_new(1, sizeof *all);
-    all->settings = settings;
-    all->kept = kept;
-    all->started_us = INT64_MAX;
+    sweep *all = arena_new(kept, 1, sizeof *all);
+    *all = (sweep){settings, kept, .started_us = INT64_MAX, .blind_spot_set.owner = kept};
     return all;
 }
 
@@ -40,7 +29,7 @@ bool judge_take_record(sweep *all, const record *entry) {
     if (all->reading_roster)
         return roster_take(&all->members, entry, all->kept);
     if (is_header)
-        *ARRAY_APPEND(all->processes) =
+        *ARENA_APPEND(all->kept, all->processes) =
             replay_new_process(&entry->process, &all->settings, all->kept);
     return is_header || (latest(all) && replay_record(latest(all), entry));
 }
@@ -58,7 +47,7 @@ bool judge_has_warned_of(const sweep *all, uint64_t fingerprint) {
 }
 
 void judge_add_blind_spot(sweep *all, const char *text, bool unjudged) {
-    sweep_add_blind_spot(all, text, unjudged);
+    sweep_add_blind_spot(all, unjudged, "%s", text);
 }
 
 static int largest_first(const void *a, const void *b) {
@@ -79,7 +68,7 @@ sweep_report *judge_report(sweep *all) {
         one->ending = sweep_ending_of(all, one);
         all->used_gpu |= one->seen[MEMORY_DEVICE] || one->seen[MEMORY_PINNED];
         all->started_us = smaller(all->started_us, one->header.time_us);
-        all->latest_us = larger(all->latest_us, one->latest_us);
+        all->report.latest_us = larger(all->report.latest_us, one->latest_us);
         report->still_running |= one->ending == ENDING_NOT_YET;
         report->cut_short |= one->ending == ENDING_CUT_SHORT;
         report->crashed |= one->ending == ENDING_FAILED;
@@ -91,43 +80,16 @@ sweep_report *judge_report(sweep *all) {
     host_memory_check(all);
     orphans_add(all);
     out_of_memory_list(all);
-    ARRAY_SORT(all->findings, largest_first);
+    ARRAY_SORT(all->report.findings, largest_first);
 
     report->sweep = arena_text(all->kept, all->settings.name);
     report->result = RESULT_UNJUDGED;
-    report->latest_us = all->latest_us;
     report->tolerance_bytes = all->settings.tolerance;
     report->memory = all->used_gpu ? MEMORY_DEVICE : MEMORY_CPU;
     report->over_time = over_time_of_total(all);
-    report->findings.items = all->findings.items;
-    report->findings.count = all->findings.count;
-    report->accounts.items = all->accounts.items;
-    report->accounts.count = all->accounts.count;
-    report->blind_spots = (text_list){all->blind_spots.items, all->blind_spots.count};
-    report->unjudged_because =
-        (text_list){all->unjudged_because.items, all->unjudged_because.count};
     return report;
 }
 
 present_list judge_present(sweep *all) {
     return present_list_processes(all);
-}
-
-void judge_free(sweep *all) {
-    ARRAY_EACH (one, all->processes)
-        replay_free_process(*one);
-    ARRAY_EACH (merged, all->runs) {
-        free(merged->parts.items);
-        free(merged->leaders.items);
-    }
-    roster_free(&all->members);
-    free(all->places);
-    free(all->processes.items);
-    free(all->runs.items);
-    free(all->blind_spots.items);
-    free(all->unjudged_because.items);
-    free(all->findings.items);
-    free(all->accounts.items);
-    index_map_free(&all->blind_spot_set);
-    free(all);
 }

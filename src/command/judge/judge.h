@@ -11,7 +11,7 @@
 
 typedef struct sweep sweep;
 
-// `kept` must hold the texts of the records to come, and outlast the report.
+// `kept` must hold the texts of the records to come. All that the judge makes is freed with it.
 sweep *judge_new(judge_settings settings, arena *kept);
 
 // A header starts the next journal. False if the record makes no sense there.
@@ -26,10 +26,8 @@ bool judge_has_warned_of(const sweep *all, uint64_t fingerprint);
 // A sentence that says what is missing from the records.
 void judge_add_blind_spot(sweep *all, const char *text, bool unjudged);
 
-// Call once. The gate has yet to decide on it. It lasts until judge_free.
+// Call once. The gate has yet to decide on it.
 sweep_report *judge_report(sweep *all);
 
 // What each process holds now, for `gpuleak why`. Call once, after judge_report.
 present_list judge_present(sweep *all);
-
-void judge_free(sweep *all);

@@ -5,13 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "util/memory.h"
-
 enum { BLOCK_WORDS = 512 };
 
 struct arena_block {
     struct arena_block *earlier;
     size_t capacity;
+    uint64_t words[];
+};
+
+struct arena_array {
+    size_t place; // Among its owner's.
     uint64_t words[];
 };
 
@@ -21,7 +24,8 @@ void *arena_new(arena *owner, size_t count, size_t size) {
         size_t capacity = words > BLOCK_WORDS ? words : BLOCK_WORDS;
         struct arena_block *fresh = memory_new(1, sizeof *fresh + capacity * sizeof(uint64_t));
         *fresh = (struct arena_block){owner->block, capacity};
-        *owner = (arena){fresh, 0};
+        owner->block = fresh;
+        owner->used = 0;
     }
     owner->used += words;
     return &owner->block->words[owner->used - words];
@@ -50,8 +54,26 @@ const char *arena_format(arena *owner, const char *format, ...) {
     return arena_text(owner, text);
 }
 
+void *arena_resize(arena *owner, void *block, size_t size) {
+    size_t place = block ? ((struct arena_array *)block - 1)->place : owner->arrays.count;
+    struct arena_array **array = block ? &owner->arrays.items[place] : ARRAY_APPEND(owner->arrays);
+    *array = memory_resize(*array, sizeof **array + size);
+    (*array)->place = place;
+    return (*array)->words;
+}
+
+void *arena_make_room(arena *owner, void *items, size_t count, size_t size) {
+    if ((count & (count - 1)) == 0) // As in memory_make_room.
+        items = arena_resize(owner, items, (count ? count * 2 : 1) * size);
+    memset((char *)items + count * size, 0, size);
+    return items;
+}
+
 void arena_free(arena *owner) {
     for (struct arena_block *block; (block = owner->block); free(block))
         owner->block = block->earlier;
-    owner->used = 0;
+    ARRAY_EACH (array, owner->arrays)
+        free(*array);
+    free(owner->arrays.items);
+    *owner = (arena){0};
 }

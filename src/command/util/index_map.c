@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "util/memory.h"
 
 struct index_map_slot {
     uint64_t key;
@@ -18,12 +17,15 @@ static struct index_map_slot *slot_for(const index_map *map, uint64_t key) {
 }
 
 static void grow(index_map *map) {
-    index_map grown = {.capacity = map->capacity ? map->capacity * 2 : 16, .count = map->count};
-    grown.slots = memory_new(grown.capacity, sizeof *grown.slots);
+    index_map grown = *map;
+    grown.capacity = map->capacity ? map->capacity * 2 : 16;
+    grown.slots = map->owner ? arena_new(map->owner, grown.capacity, sizeof *grown.slots)
+                             : memory_new(grown.capacity, sizeof *grown.slots);
     for (size_t i = 0; i < map->capacity; i++)
         if (map->slots[i].index_plus_one)
             *slot_for(&grown, map->slots[i].key) = map->slots[i];
-    free(map->slots);
+    if (!map->owner)
+        free(map->slots);
     *map = grown;
 }
 
@@ -40,6 +42,11 @@ size_t index_map_claim(index_map *map, uint64_t key, size_t fresh) {
         map->count++;
     }
     return slot->index_plus_one - 1;
+}
+
+size_t index_map_tally(index_map *map, uint64_t key) {
+    index_map_claim(map, key, 0);
+    return slot_for(map, key)->index_plus_one++;
 }
 
 void index_map_free(index_map *map) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/exit_codes.h"
+#include "base/numbers.h"
 #include "base/text.h"
 #include "base/warn.h"
 
@@ -53,12 +54,34 @@ char *memory_format(const char *format, ...) {
     return checked(length < 0 ? NULL : text);
 }
 
+void memory_free_first_member(void *variable) {
+    void *block;
+    memcpy(&block, variable, sizeof block);
+    free(block);
+}
+
 void *memory_make_room(void *items, size_t count, size_t size) {
     // Capacity doubles whenever the count reaches a power of two, so it need not be stored.
     if ((count & (count - 1)) == 0)
         items = memory_resize(items, (count ? count * 2 : 1) * size);
     memset((char *)items + count * size, 0, size);
     return items;
+}
+
+typedef struct {
+    size_t offset;
+    int direction;
+} sort_key;
+
+static int by_member(const void *a, const void *b, void *context) {
+    const sort_key *key = context;
+    return key->direction * COMPARE(*(const int64_t *)((const char *)a + key->offset),
+                                    *(const int64_t *)((const char *)b + key->offset));
+}
+
+void memory_sort_by(void *items, size_t count, size_t size, size_t offset, int direction) {
+    if (items)
+        qsort_r(items, count, size, by_member, &(sort_key){offset, direction});
 }
 
 void memory_sort(void *items, size_t count, size_t size,

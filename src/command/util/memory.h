@@ -16,6 +16,10 @@ char *memory_copy_text(const char *text);
 char *memory_copy_valid(const char *text);
 __attribute__((format(printf, 1, 2))) char *memory_format(const char *format, ...);
 
+// Frees a pointer, an ARRAY's items or an index_map's slots as its variable goes out of scope.
+#define SCOPED __attribute__((cleanup(memory_free_first_member)))
+void memory_free_first_member(void *variable);
+
 // A growing array, empty when zeroed. Free `items` when done.
 #define ARRAY(type)   \
     struct {          \
@@ -37,6 +41,14 @@ __attribute__((format(printf, 1, 2))) char *memory_format(const char *format, ..
 
 #define ARRAY_SORT(array, compare) \
     memory_sort((array).items, (array).count, sizeof *(array).items, compare)
+
+// By an int64_t member, in rising order if `direction` is 1 and falling if it is -1.
+#define ARRAY_SORT_BY(array, member, direction)                              \
+    memory_sort_by((array).items, (array).count, sizeof *(array).items,      \
+                   _Generic((array).items->member, int64_t                   \
+                            : offsetof(__typeof__(*(array).items), member)), \
+                   direction)
+void memory_sort_by(void *items, size_t count, size_t size, size_t offset, int direction);
 
 // Unlike qsort, it takes the NULL of an empty array.
 void memory_sort(void *items, size_t count, size_t size,

@@ -119,7 +119,6 @@ bool roster_follower_is_closed(const roster_follower *follower) {
 void roster_follower_free(roster_follower *follower) {
     if (follower->file)
         fclose(follower->file);
-    roster_free(&follower->members);
     arena_free(&follower->kept);
     free(follower->loss);
 }

@@ -51,7 +51,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     github_render_summary(report, nowhere);
     fclose(nowhere);
     gate_free(rules);
-    judge_free(all);
     arena_free(&kept);
     free(problem);
     return 0;

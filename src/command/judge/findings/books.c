@@ -1,5 +1,4 @@
-#include "judge/findings/books.h"
-
+#include "judge/findings/sections.h"
 // The driver's figure is the one to trust, so parts that exceed it are cut, the least certain
 // first.
 static void split(report_books *books, const books_entry *entry, int64_t accused_objects) {
@@ -55,18 +54,16 @@ static void check_figures(sweep *all, const process *one, const gauge *device) {
         known_of_device += entry->told.device_used > 0;
     }
     if (known == 0 && known_of_device == 0)
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, false,
                              "NVML gave no figure for a process, as happens in some containers and "
                              "under MPS, so GPU memory that bypasses gpuleak's hooks was not seen. "
-                             "With Docker, pass --pid=host.",
-                             false);
+                             "With Docker, pass --pid=host.");
     else if ((known ? known : known_of_device) == 1 && device->books.count > 1 &&
              !one->seen[MEMORY_DEVICE])
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, true,
                              "A process used the GPU only in ways that bypass gpuleak's hooks, and "
                              "its memory was measured just once. Mark its runs, as with "
-                             "--run-function.",
-                             true);
+                             "--run-function.");
 }
 
 void books_list(sweep *all) {

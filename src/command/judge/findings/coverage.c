@@ -1,15 +1,6 @@
-#include "judge/findings/coverage.h"
-
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/size.h"
+#include "judge/findings/sections.h"
 #include "judge/thresholds.h"
-
-static void state(sweep *all, bool unjudged, char *text) {
-    sweep_add_blind_spot(all, text, unjudged);
-    free(text);
-}
 
 static bool saw_memory(const process *one) {
     return one->seen[MEMORY_CPU] || one->seen[MEMORY_PINNED] || one->seen[MEMORY_DEVICE];
@@ -25,10 +16,11 @@ static void check_run_function(sweep *all) {
                 return;
     }
     if (name)
-        state(all, true,
-              memory_format("The run function '%s' never ran. Check its name; a library's function "
-                            "is named with its class or module, as in Trainer.train.",
-                            name));
+        sweep_add_blind_spot(
+            all, true,
+            "The run function '%s' never ran. Check its name; a library's function "
+            "is named with its class or module, as in Trainer.train.",
+            name);
 }
 
 // A process that reached its end has shown all that it does. Of any other, enough must have
@@ -50,19 +42,17 @@ static void check_enough_work(sweep *all) {
     }
     if (!saw_any)
         sweep_add_blind_spot(
-            all,
+            all, true,
             "No allocation was seen. Check that the program gets as far as using CUDA or "
             "PyTorch, and that LD_PRELOAD reaches it: a container, sudo or a "
-            "remote launcher drops it.",
-            true);
+            "remote launcher drops it.");
     else if (!saw_enough)
         sweep_add_blind_spot(
-            all,
+            all, true,
             all->report.still_running
                 ? "The program is still running, and has done too little to tell."
                 : "The program was cut short before it had done enough to tell whether its "
-                  "memory grows. Let it run for longer.",
-            true);
+                  "memory grows. Let it run for longer.");
 }
 
 // What its first runs left might have been the start of a leak.
@@ -72,11 +62,11 @@ static void check_interrupted_sweep(sweep *all, const process *one) {
         carried += sweep_counts(all, memory) ? one->carried[memory] : 0;
     if (!one->exited && one->ended.count < FEWEST_JUDGED_RUNS &&
         process_run_count(one) > one->ended.count && exceeds_tolerance(one, carried))
-        state(all, true,
-              memory_format(
-                  "%s was carried into a run that has not ended, after too few runs to tell "
-                  "a leak from memory that is kept once. Let at least three runs end.",
-                  size_format(carried).text));
+        sweep_add_blind_spot(
+            all, true,
+            "%s was carried into a run that has not ended, after too few runs to tell "
+            "a leak from memory that is kept once. Let at least three runs end.",
+            size_format(carried).text);
 }
 
 static void check_overlap(sweep *all, const process *one) {
@@ -88,10 +78,10 @@ static void check_overlap(sweep *all, const process *one) {
             unowned += part->bytes;
     }
     if (one->exited && exceeds_tolerance(one, unowned))
-        state(all, true,
-              memory_format("%s that is still live cannot be attributed: runs overlapped, and a "
-                            "thread with no run of its own allocated it. Run them one at a time.",
-                            size_format(unowned).text));
+        sweep_add_blind_spot(all, true,
+                             "%s that is still live cannot be attributed: runs overlapped, and a "
+                             "thread with no run of its own allocated it. Run them one at a time.",
+                             size_format(unowned).text);
 }
 
 // Whether the reserve rose in several runs, the later half among them, while use did not.
@@ -117,51 +107,46 @@ static void check_reserve(sweep *all, process *one) {
         has_books |= device->books.count > 0;
     bool sees_pools = has_books && one->header.python;
     if (!sees_pools && exceeds_tolerance(one, unexplained_growth(one, MEMORY_DEVICE)))
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, false,
                              "The allocator's reserve on the GPU kept growing while tensors did "
                              "not, as when CUDA graphs or their pools are kept. gpuleak cannot "
                              "see what holds reserve: delete old graphs, and compare "
-                             "reserve_bytes in report.json.",
-                             false);
+                             "reserve_bytes in report.json.");
     if (exceeds_tolerance(one, unexplained_growth(one, MEMORY_PINNED)))
         sweep_add_blind_spot(all,
                              "The pool of pinned memory kept growing. That is normal when "
                              "batches grow; otherwise look for pinned tensors that are kept.",
                              false);
     if (!has_books && exceeds_tolerance(one, one->reserve[MEMORY_PINNED]))
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, false,
                              "Pinned tensors come from a pool that is watched only as a whole, "
-                             "so none of them is accused.",
-                             false);
+                             "so none of them is accused.");
 }
 
 static void check_watch(sweep *all, const roster_header *roster) {
     identity first = identity_parse(roster->record.first);
     if (*roster->undecided)
-        sweep_add_blind_spot(all, roster->undecided, true);
+        sweep_add_blind_spot(all, true, "%s", roster->undecided);
     if (first.host != identity_host(roster->record.host))
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, false,
                              "Orphans were not looked for on other machines than the first "
-                             "process's. Start gpuleak on each node, with the same GPULEAK_SWEEP.",
-                             false);
+                             "process's. Start gpuleak on each node, with the same GPULEAK_SWEEP.");
 }
 
 static void check_roster(sweep *all, const process *one) {
     if (one->header.in_process_run && !sweep_member(all, one))
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, true,
                              "Records were lost: a process that was a run is in no roster, so its "
                              "outcome and its orphans are unknown. Keep the .roster files with "
-                             "the journals.",
-                             true);
+                             "the journals.");
 }
 
 // The journal of a process that still runs may be newer than the listing of the folder.
 static void check_journal(sweep *all, const member *one) {
     if (one->has_journal && one->gone && !sweep_place(all, one)->journal)
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, true,
                              "Records were lost: a process's journal is missing or cannot be "
-                             "read. Keep all of a sweep's files together, or run it again.",
-                             true);
+                             "read. Keep all of a sweep's files together, or run it again.");
 }
 
 void coverage_check(sweep *all) {

@@ -1,13 +1,9 @@
-#include "judge/findings/findings.h"
-
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "judge/findings/holders.h"
 #include "judge/findings/over_time.h"
 #include "judge/findings/rates.h"
+#include "judge/findings/sections.h"
 #include "judge/findings/views.h"
-#include "judge/inventory/inventory.h"
 
 // The causes of one key, gravest and largest first: that one speaks for the rest.
 typedef LIST(const cause) same_causes;
@@ -22,19 +18,11 @@ static int by_key_then_gravity(const void *a, const void *b) {
 
 typedef ARRAY(report_point) amounts;
 
-static int by_place(const void *a, const void *b) {
-    return COMPARE(((const report_point *)a)->at, ((const report_point *)b)->at);
-}
-
-static int by_bytes(const void *a, const void *b) {
-    return COMPARE(((const report_point *)a)->bytes, ((const report_point *)b)->bytes);
-}
-
 // Sorts by place, and adds up the amounts that share one.
 static void combine(amounts *list) {
     if (list->count == 0)
         return;
-    ARRAY_SORT(*list, by_place);
+    ARRAY_SORT_BY(*list, at, 1);
     size_t last = 0;
     for (size_t i = 1; i < list->count; i++) {
         if (list->items[i].at == list->items[last].at)
@@ -48,7 +36,7 @@ static void combine(amounts *list) {
 static int64_t median(amounts *list) {
     if (list->count == 0)
         return 0;
-    ARRAY_SORT(*list, by_bytes);
+    ARRAY_SORT_BY(*list, bytes, 1);
     return (list->items[(list->count - 1) / 2].bytes + list->items[list->count / 2].bytes) / 2;
 }
 
@@ -69,7 +57,7 @@ static bool is_left_by_run(const cause *subject, const slice *cut) {
 }
 
 static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
-    amounts by_run = {0};
+    SCOPED amounts by_run = {0};
     ARRAY_EACH (subject, causes) {
         ARRAY_EACH (cut, subject->slices)
             if (is_left_by_run(subject, cut))
@@ -85,11 +73,10 @@ static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
         LIST_ADD(finding->runs) = all->runs.items[left->at].id;
     int64_t growth = rates_per_run(causes.items);
     finding->bytes_per_run = larger(0, growth ? growth : median(&by_run));
-    free(by_run.items);
 }
 
 static void add_timeline(report_finding *finding, sweep *all, same_causes causes) {
-    amounts steps = {0};
+    SCOPED amounts steps = {0};
     ARRAY_EACH (subject, causes) {
         process *one = subject->owner;
         ARRAY_EACH (cut, subject->slices) {
@@ -108,7 +95,6 @@ static void add_timeline(report_finding *finding, sweep *all, same_causes causes
     ARRAY_EACH (next, steps)
         if (next->bytes)
             LIST_ADD(finding->timeline) = (report_point){next->at, larger(0, held += next->bytes)};
-    free(steps.items);
 }
 
 static void add_last_garbage(report_finding *finding, sweep *all, same_causes causes) {
@@ -125,7 +111,7 @@ static void add_last_garbage(report_finding *finding, sweep *all, same_causes ca
 }
 
 static void add_ranks(report_finding *finding, sweep *all, same_causes causes) {
-    amounts ranks = {0};
+    SCOPED amounts ranks = {0};
     ARRAY_EACH (subject, causes)
         if (subject->owner->rank >= 0)
             ARRAY_APPEND(ranks)->at = subject->owner->rank;
@@ -133,7 +119,6 @@ static void add_ranks(report_finding *finding, sweep *all, same_causes causes) {
     LIST_RESERVE(all->kept, finding->ranks, ranks.count);
     ARRAY_EACH (rank, ranks)
         LIST_ADD(finding->ranks) = rank->at;
-    free(ranks.items);
 }
 
 static report_finding describe(sweep *all, same_causes causes) {
@@ -174,10 +159,10 @@ static int by_fingerprint_then_lines(const void *a, const void *b) {
 // A stack's fingerprint has no lines, so two leaks in one function would share it. They are
 // numbered in the order of their lines.
 static void tell_apart(sweep *all) {
-    ARRAY_SORT(all->findings, by_fingerprint_then_lines);
+    ARRAY_SORT(all->report.findings, by_fingerprint_then_lines);
     report_finding before = {0};
     uint64_t number = 0;
-    ARRAY_EACH (finding, all->findings) {
+    ARRAY_EACH (finding, all->report.findings) {
         if (finding->verdict < VERDICT_CYCLE || finding->holder == HOLDER_OBJECT)
             continue;
         number = finding->fingerprint == before.fingerprint
@@ -190,10 +175,9 @@ static void tell_apart(sweep *all) {
 }
 
 void findings_list(sweep *all) {
-    inventory_list tables = {0};
-    cause_list causes = {0};
+    SCOPED cause_list causes = {0};
     ARRAY_EACH (one, all->processes)
-        views_find(all, *one, &tables, &causes);
+        views_find(all, *one, &causes);
     ARRAY_SORT(causes, by_key_then_gravity);
     for (size_t first = 0, end = 0; first < causes.count; first = end) {
         // A rank that holds a bounded amount is not named for another rank's leak.
@@ -201,11 +185,8 @@ void findings_list(sweep *all) {
         while (end < causes.count && causes.items[end].key == subject->key &&
                (causes.items[end].verdict == subject->verdict || causes.items[end].owner->rank < 0))
             end++;
-        *ARRAY_APPEND(all->findings) = describe(all, (same_causes){subject, end - first});
+        *ARENA_APPEND(all->kept, all->report.findings) =
+            describe(all, (same_causes){subject, end - first});
     }
     tell_apart(all);
-    ARRAY_EACH (table, tables)
-        inventory_free(*table);
-    free(tables.items);
-    free(causes.items);
 }

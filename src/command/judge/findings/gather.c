@@ -1,40 +1,22 @@
 #include "judge/findings/gather.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/hash.h"
 
 typedef struct {
     sweep *all;
     index_map by_key;
-    key_counts launches;
+    index_map launches; // How many of each rank there have been.
 } gathering;
 
-size_t key_counts_add(key_counts *uses, uint64_t key) {
-    size_t index = index_map_claim(&uses->by_key, key, uses->counts.count);
-    if (index == uses->counts.count)
-        (void)ARRAY_APPEND(uses->counts);
-    return ++uses->counts.items[index];
-}
-
-void key_counts_free(key_counts *uses) {
-    index_map_free(&uses->by_key);
-    free(uses->counts.items);
-}
-
 static int by_process_start(const void *a, const void *b) {
-    int64_t first = (*(process *const *)a)->header.time_us;
-    int64_t second = (*(process *const *)b)->header.time_us;
-    return (first > second) - (first < second);
+    return COMPARE((*(process *const *)a)->header.time_us, (*(process *const *)b)->header.time_us);
 }
 
 static int by_start(const void *a, const void *b) {
     const sweep_run *first = a;
     const sweep_run *second = b;
-    if (first->started_us != second->started_us)
-        return first->started_us > second->started_us ? 1 : -1;
-    return (first->order > second->order) - (first->order < second->order);
+    return first->started_us != second->started_us ? COMPARE(first->started_us, second->started_us)
+                                                   : COMPARE(first->order, second->order);
 }
 
 // Valid until the next call.
@@ -44,7 +26,7 @@ static sweep_run *claim(gathering *work, uint64_t key, int64_t started_us) {
     if (index == all->runs.count) {
         sweep_run fresh = {
             .started_us = started_us, .order = index, .parent = NO_INDEX, .label = &NO_LABEL};
-        *ARRAY_APPEND(all->runs) = fresh;
+        *ARENA_APPEND(all->kept, all->runs) = fresh;
     }
     return &all->runs.items[index];
 }
@@ -54,7 +36,7 @@ static size_t claim_process_run(gathering *work, const member *leader, uint64_t 
     member_place *place = sweep_place(work->all, leader);
     if (place->sweep_index == NO_INDEX) {
         sweep_run *whole = claim(work, key, leader->joined_us);
-        *ARRAY_APPEND(whole->leaders) = leader;
+        *ARENA_APPEND(work->all->kept, whole->leaders) = leader;
         place->sweep_index = whole->order;
     }
     return place->sweep_index;
@@ -69,7 +51,7 @@ static uint64_t team_of(gathering *work, const process *one, const member *leade
     uint64_t job = hash_text(hash_text(HASH_SEED, one->header.job), one->header.port);
     if (leader && leader->label)
         job = hash_word(job, identity_key(leader->who));
-    return hash_word(job, key_counts_add(&work->launches, hash_word(job, (uint64_t)one->rank)));
+    return hash_word(job, index_map_tally(&work->launches, hash_word(job, (uint64_t)one->rank)));
 }
 
 static bool are_same(pair_list some, pair_list others) {
@@ -89,7 +71,7 @@ static bool is_another_run(const label_record *label, const label_record *other)
 // Often only rank 0 talks to the sweep tool.
 static void add_part(sweep_run *merged, process *one, size_t number) {
     const label_record *label = process_run(one, number)->label;
-    *ARRAY_APPEND(merged->parts) = (run_part){one, number};
+    *ARENA_APPEND(one->kept, merged->parts) = (run_part){one, number};
     if (merged->label == &NO_LABEL || (!*merged->label->id && *label->id))
         merged->label = label;
 }
@@ -126,7 +108,7 @@ static void sort_runs(sweep *all) {
     if (all->runs.count == 0)
         return;
     ARRAY_SORT(all->runs, by_start);
-    size_t *moved_to = memory_new(all->runs.count, sizeof *moved_to);
+    SCOPED size_t *moved_to = memory_new(all->runs.count, sizeof *moved_to);
     for (size_t index = 0; index < all->runs.count; index++)
         moved_to[all->runs.items[index].order] = index;
     ARRAY_EACH (merged, all->runs) {
@@ -137,12 +119,11 @@ static void sort_runs(sweep *all) {
         ARRAY_EACH (leader, merged->leaders)
             sweep_place(all, *leader)->sweep_index = moved_to[merged->order];
     }
-    free(moved_to);
 }
 
 void gather_runs(sweep *all) {
-    gathering work = {.all = all};
-    all->places = memory_new(all->members.all.count, sizeof *all->places);
+    gathering work = {all, .by_key.owner = all->kept, .launches.owner = all->kept};
+    all->places = arena_new(all->kept, all->members.all.count, sizeof *all->places);
     ARRAY_EACH (one, all->members.all)
         sweep_place(all, one)->sweep_index = NO_INDEX;
     ARRAY_SORT(all->processes, by_process_start);
@@ -156,8 +137,6 @@ void gather_runs(sweep *all) {
         const member *self = sweep_member(all, *one);
         (*one)->whole_run = self ? gather_run_of(all, self) : NO_INDEX;
     }
-    index_map_free(&work.by_key);
-    key_counts_free(&work.launches);
 }
 
 size_t gather_run_of(const sweep *all, const member *one) {

@@ -1,8 +1,5 @@
-#include "judge/findings/host_memory.h"
-
-#include <stdlib.h>
-
 #include "base/size.h"
+#include "judge/findings/sections.h"
 
 // Late imports, allocators' slack, libraries' caches and gpuleak's own tables stay below this.
 enum { HOST_TOLERANCE = 128 << 20 };
@@ -11,7 +8,7 @@ enum { HOST_TOLERANCE = 128 << 20 };
 static int64_t rise_of(const trend_point *points, size_t count) {
     if (count == 0)
         return 0;
-    trend_point *added = memory_new(count, sizeof *added);
+    SCOPED trend_point *added = memory_new(count, sizeof *added);
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < count; i++)
         least = smaller(least, points[i].bytes);
@@ -22,7 +19,6 @@ static int64_t rise_of(const trend_point *points, size_t count) {
     while (first + 1 < count && added[first + 1].at <= found.since)
         first++;
     int64_t rise = larger(added[count - 1].bytes - added[first].bytes, found.growth);
-    free(added);
     return found.kind == TREND_RISING ? rise : 0;
 }
 
@@ -37,11 +33,9 @@ void host_memory_check(sweep *all) {
         most = larger(most, rise);
     }
     if (most > 0)
-        sweep_add_blind_spot(all,
-                             arena_format(all->kept,
-                                          "Host memory that is not tensors kept rising, by %s in "
-                                          "process %lld. gpuleak does not judge it: find its cause "
-                                          "with a host profiler, such as memray or heaptrack.",
-                                          size_format(most).text, (long long)pid),
-                             false);
+        sweep_add_blind_spot(
+            all, false,
+            "Host memory that is not tensors kept rising, by %s in process %lld. gpuleak does not "
+            "judge it: find its cause with a host profiler, such as memray or heaptrack.",
+            size_format(most).text, (long long)pid);
 }

@@ -1,10 +1,6 @@
-#include "judge/findings/orphans.h"
-
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/hash.h"
 #include "judge/findings/gather.h"
+#include "judge/findings/sections.h"
 
 // The run that was open in the process, or had ended last, at this time.
 static size_t run_at(process *one, int64_t time_us) {
@@ -32,7 +28,7 @@ static size_t run_that_left(const sweep *all, const member *origin) {
 
 // Of the script if there is one, else of the program: arguments differ from run to run.
 static uint64_t hash_program(uint64_t hash, const char *command) {
-    char *words = memory_copy_text(command);
+    SCOPED char *words = memory_copy_text(command);
     char *rest = words;
     const char *program = strsep(&rest, " ");
     for (const char *word; (word = strsep(&rest, " ")) && strncmp(word, "--", 2) != 0;) {
@@ -43,7 +39,6 @@ static uint64_t hash_program(uint64_t hash, const char *command) {
         }
     }
     hash = hash_text(hash, strrchr(program, '/') ? strrchr(program, '/') + 1 : program);
-    free(words);
     return hash;
 }
 
@@ -110,11 +105,10 @@ void orphans_add(sweep *all) {
     ARRAY_EACH (origin, all->members.all) {
         if (!origin->orphan)
             continue;
-        *ARRAY_APPEND(all->findings) = describe(all, origin);
+        *ARENA_APPEND(all->kept, all->report.findings) = describe(all, origin);
         if (origin->orphan->gpu && !origin->orphan->measured)
-            sweep_add_blind_spot(all,
+            sweep_add_blind_spot(all, false,
                                  "NVML did not list an orphan's memory under its pid, so its size "
-                                 "is an estimate. Compare nvidia-smi before and after ending it.",
-                                 false);
+                                 "is an estimate. Compare nvidia-smi before and after ending it.");
     }
 }

@@ -1,8 +1,5 @@
-#include "judge/findings/out_of_memory.h"
-
-#include <stdlib.h>
-
 #include "judge/findings/holders.h"
+#include "judge/findings/sections.h"
 #include "judge/inventory/inventory.h"
 #include "judge/replay/stacks.h"
 
@@ -33,7 +30,6 @@ static void list_holders(report_failure *entry, sweep *all, process *one,
     if (!failure->listed.count)
         ARRAY_SORT(entry->holders, by_room_taken);
     entry->holders.count = (size_t)smaller((int64_t)entry->holders.count, LISTED_HOLDERS);
-    inventory_free(table);
 }
 
 static report_failure describe(sweep *all, process *one, const memory_failure *failure) {
@@ -57,23 +53,18 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
 }
 
 typedef struct {
+    int64_t time_us;
     process *owner;
     const memory_failure *failure;
 } owned_failure;
 
-static int by_time(const void *a, const void *b) {
-    return COMPARE(((const owned_failure *)a)->failure->held.time_us,
-                   ((const owned_failure *)b)->failure->held.time_us);
-}
-
 void out_of_memory_list(sweep *all) {
-    ARRAY(owned_failure) failures = {0};
+    SCOPED ARRAY(owned_failure) failures = {0};
     ARRAY_EACH (one, all->processes)
         ARRAY_EACH (failure, (*one)->failures)
-            *ARRAY_APPEND(failures) = (owned_failure){*one, failure};
-    ARRAY_SORT(failures, by_time);
+            *ARRAY_APPEND(failures) = (owned_failure){failure->held.time_us, *one, failure};
+    ARRAY_SORT_BY(failures, time_us, 1);
     LIST_RESERVE(all->kept, all->report.out_of_memory, failures.count);
     ARRAY_EACH (next, failures)
         LIST_ADD(all->report.out_of_memory) = describe(all, next->owner, next->failure);
-    free(failures.items);
 }

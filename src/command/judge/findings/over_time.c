@@ -1,7 +1,5 @@
 #include "judge/findings/over_time.h"
 
-#include <stdlib.h>
-
 enum { POINTS = 200 };
 
 // The steps by which the bytes change at each point.
@@ -12,14 +10,14 @@ typedef struct {
 
 // The first point that is not before this time.
 static int64_t point_of(const chart *drawn, int64_t time_us) {
-    double span = (double)larger(drawn->all->latest_us - drawn->all->started_us, 1);
+    double span = (double)larger(drawn->all->report.latest_us - drawn->all->started_us, 1);
     double point = (double)(time_us - drawn->all->started_us) / span * (POINTS - 1);
     return point <= 0 ? 0 : point >= POINTS ? POINTS : (int64_t)(point + 0.999);
 }
 
-// Frees the series. A checkpoint falls in mid-step, so each of its values is the lower of two.
+// A checkpoint falls in mid-step, so each of its values is the lower of two.
 static void add_series(chart *drawn, const process *one, const moment *moments, size_t count,
-                       int64_t *series) {
+                       const int64_t *series) {
     // Memory goes with its process, unless that was among the last to end.
     int64_t end = point_of(drawn, one->latest_us) + 1;
     end = end > POINTS - POINTS / 20 ? POINTS : end;
@@ -31,7 +29,6 @@ static void add_series(chart *drawn, const process *one, const moment *moments, 
         level = next;
     }
     drawn->changes[end] -= level;
-    free(series);
 }
 
 // Where the bytes stay level, only the ends are given.
@@ -39,8 +36,8 @@ static point_list finish(sweep *all, const chart *drawn) {
     report_point points[POINTS];
     size_t count = 0;
     int64_t level = 0;
-    double span_ms = (double)larger(all->latest_us - all->started_us, 0) / 1000;
-    for (int i = 0; all->latest_us && i < POINTS; i++) {
+    double span_ms = (double)larger(all->report.latest_us - all->started_us, 0) / 1000;
+    for (int i = 0; all->report.latest_us && i < POINTS; i++) {
         level += drawn->changes[i];
         report_point next = {(int64_t)(span_ms * i / (POINTS - 1)), larger(level, 0)};
         if (count && (points[count - 1].at == next.at ||
@@ -59,7 +56,7 @@ point_list over_time_of_total(sweep *all) {
             if (all->used_gpu ? total - (*one)->gauges.items < MEMORY_DEVICE
                               : total != (*one)->gauges.items)
                 continue;
-            int64_t *floors = memory_new(total->checkpoints.count, sizeof *floors);
+            SCOPED int64_t *floors = memory_new(total->checkpoints.count, sizeof *floors);
             for (size_t i = 0; i < total->checkpoints.count; i++)
                 floors[i] = total->checkpoints.items[i].floor;
             add_series(&drawn, *one, total->checkpoints.items, total->checkpoints.count, floors);
@@ -70,7 +67,7 @@ point_list over_time_of_total(sweep *all) {
 point_list over_time_of_causes(sweep *all, const cause *causes, size_t count) {
     chart drawn = {all, {0}};
     for (const cause *subject = causes; subject < causes + count; subject++) {
-        int64_t *bytes = cause_bytes(subject);
+        SCOPED int64_t *bytes = cause_bytes(subject);
         size_t known = subject->known;
         for (size_t i = 0; subject->by == BY_REMAINDER && i < known; i++)
             bytes[i] = larger(0, bytes[i] - subject->rise.base);

@@ -1,8 +1,5 @@
-#include "judge/findings/present.h"
-
-#include <stdlib.h>
-
 #include "judge/findings/holders.h"
+#include "judge/findings/sections.h"
 #include "judge/inventory/inventory.h"
 #include "judge/replay/searches.h"
 
@@ -20,7 +17,7 @@ static int64_t growth_of(const cause *subject, const inventory *before, const in
 static void list_holders(present_process *shown, sweep *all, process *one) {
     inventory *now = inventory_of_holdings(one, &one->answers[0]);
     inventory *before = inventory_of_holdings(one, &one->answers[1]);
-    int64_t *by_site = memory_new(one->sites.count, sizeof *by_site);
+    SCOPED int64_t *by_site = memory_new(one->sites.count, sizeof *by_site);
     ARRAY_EACH (part, one->answers[0].shares)
         by_site[part->site] += part->bytes;
     ARRAY_EACH (part, one->answers[1].shares)
@@ -38,9 +35,6 @@ static void list_holders(present_process *shown, sweep *all, process *one) {
             .gathers = keeper && (keeper->collection || keeper->graph),
         };
     }
-    free(by_site);
-    inventory_free(now);
-    inventory_free(before);
 }
 
 static present_process describe(sweep *all, process *one) {

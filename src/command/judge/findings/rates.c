@@ -1,7 +1,5 @@
 #include "judge/findings/rates.h"
 
-#include <stdlib.h>
-
 #include "judge/inventory/remainder.h"
 
 enum { PARTS = 8 };
@@ -13,40 +11,26 @@ static int64_t whole(double figure) {
     return figure >= 0 && figure < 0x1p53 ? (int64_t)(figure + 0.5) : ABSENT;
 }
 
-static int64_t steps_of(const moment *at) {
-    return at->steps;
-}
-
-static int64_t passes_of(const moment *at) {
-    return at->passes;
-}
-
-static int64_t work_of(const moment *at) {
-    return at->clocks[ON_WORK];
-}
-
 static int by_value(const void *a, const void *b) {
     return COMPARE(*(const double *)a, *(const double *)b);
 }
 
 // The median over stretches of half the rise, as a moment may fall anywhere within a step. Negative
 // if the count stood still.
-static double slope(const cause *subject, const int64_t *bytes, int64_t (*count)(const moment *)) {
+static double slope(const cause *subject, const int64_t *bytes, progress_clock clock) {
     rise span = subject->rise;
-    int64_t half =
-        (count(cause_moment(subject, span.last)) - count(cause_moment(subject, span.first))) / 2;
-    ARRAY(double) slopes = {0};
+    const moment *at = cause_moment(subject, 0);
+    int64_t half = (at[span.last].clocks[clock] - at[span.first].clocks[clock]) / 2;
+    SCOPED ARRAY(double) slopes = {0};
     for (size_t from = span.first, to = from; half > 0 && to <= span.last;) {
-        int64_t apart = count(cause_moment(subject, to)) - count(cause_moment(subject, from));
+        int64_t apart = at[to].clocks[clock] - at[from].clocks[clock];
         if (apart < half)
             to++;
         else
             *ARRAY_APPEND(slopes) = (double)(bytes[to] - bytes[from++]) / (double)apart;
     }
     ARRAY_SORT(slopes, by_value);
-    double median = slopes.count ? slopes.items[slopes.count / 2] : -1;
-    free(slopes.items);
-    return median;
+    return slopes.count ? slopes.items[slopes.count / 2] : -1;
 }
 
 // Over the later half of the rise, in parts of equal work less the two slowest: those may hold our
@@ -55,15 +39,16 @@ static double per_second(const cause *subject, const int64_t *series) {
     rise span = subject->rise;
     size_t first = span.middle + PARTS <= span.last ? span.middle : span.first;
     const moment *points = cause_moment(subject, 0);
-    double work = (double)(work_of(&points[span.last]) - work_of(&points[first]));
+    double work = (double)(points[span.last].clocks[ON_WORK] - points[first].clocks[ON_WORK]);
     double seconds[PARTS] = {0};
     for (size_t i = first + 1; i <= span.last; i++) {
         double place =
-            work > 0 ? (double)(work_of(&points[i]) - work_of(&points[first])) / work : 0;
+            work > 0 ? (double)(points[i].clocks[ON_WORK] - points[first].clocks[ON_WORK]) / work
+                     : 0;
         seconds[smaller(PARTS - 1, larger(0, whole(PARTS * place - 0.51)))] +=
             (double)(points[i].time_us - points[i - 1].time_us) / 1e6;
     }
-    qsort(seconds, PARTS, sizeof *seconds, by_value);
+    memory_sort(seconds, PARTS, sizeof *seconds, by_value);
     int counted = seconds[0] > 0 ? PARTS - 2 : PARTS;
     double all_seconds = 0;
     for (int part = 0; part < counted; part++)
@@ -83,7 +68,7 @@ static growth_of_books books_growth(const gauge *device, int64_t from_us) {
     if (device->books.count == 0)
         return found;
     const books_entry *entries = device->books.items;
-    int64_t *levels = remainder_series(device);
+    SCOPED int64_t *levels = remainder_series(device);
     size_t end = device->books.count - 1;
     size_t start = end;
     for (size_t i = end + 1; i-- > 0;) {
@@ -105,7 +90,6 @@ static growth_of_books books_growth(const gauge *device, int64_t from_us) {
                                  levels[i] - entries[i].live - entries[i].stranded) /
                                 larger(1, runs - then);
     }
-    free(levels);
     return found;
 }
 
@@ -113,14 +97,13 @@ static growth_of_books books_growth(const gauge *device, int64_t from_us) {
 static int64_t seconds_until_full(const cause *subject, const gauge *total) {
     const moment *first = cause_moment(subject, subject->rise.first);
     const moment *last = cause_moment(subject, subject->rise.last);
-    int64_t *floors = memory_new(subject->known, sizeof *floors);
+    SCOPED int64_t *floors = memory_new(subject->known, sizeof *floors);
     int64_t peak = gauge_latest(total).peak;
     for (size_t i = subject->rise.first; i < subject->known; i++) {
         floors[i] = cause_moment(subject, i)->floor;
         peak = larger(peak, cause_moment(subject, i)->peak);
     }
     double rate = per_second(subject, floors);
-    free(floors);
     double waste =
         (double)(last->taken - first->taken) / (double)larger(last->floor - first->floor, 1);
     waste = waste < 1 ? 1 : waste > 2 ? 2 : waste;
@@ -138,10 +121,8 @@ int64_t rates_per_run(const cause *subject) {
         span.kind == TREND_FLAT || (span.accumulates && !is_pool))
         return 0;
     size_t from = is_pool || span.middle == span.end ? span.first : span.middle;
-    int64_t *bytes = cause_bytes(subject);
-    int64_t rate = (bytes[span.end] - bytes[from]) / larger((int64_t)(span.end - from), 1);
-    free(bytes);
-    return rate;
+    SCOPED int64_t *bytes = cause_bytes(subject);
+    return (bytes[span.end] - bytes[from]) / larger((int64_t)(span.end - from), 1);
 }
 
 // The first run whose peak would not fit, were it like the last but for all that grows.
@@ -173,15 +154,14 @@ void rates_add(report_finding *finding, const sweep *all, const cause *subject) 
         finding->exhausts_at_run = run_that_will_not_fit(all, subject, total);
     if (subject->table->at_run_ends || subject->rise.kind == TREND_FLAT)
         return;
-    int64_t *bytes = cause_bytes(subject);
-    finding->bytes_per_step = whole(slope(subject, bytes, steps_of));
-    finding->bytes_per_pass = larger(0, whole(slope(subject, bytes, passes_of)));
-    finding->bytes_per_1000_allocations = larger(0, whole(1000 * slope(subject, bytes, work_of)));
+    SCOPED int64_t *bytes = cause_bytes(subject);
+    finding->bytes_per_step = whole(slope(subject, bytes, ON_STEPS));
+    finding->bytes_per_pass = larger(0, whole(slope(subject, bytes, ON_PASSES)));
+    finding->bytes_per_1000_allocations = larger(0, whole(1000 * slope(subject, bytes, ON_WORK)));
     if (cause_moment(subject, subject->rise.end)->time_us -
             cause_moment(subject, subject->rise.first)->time_us >=
         SHORTEST_TIMED_US)
         finding->bytes_per_second = whole(per_second(subject, bytes));
     if (can_fill && subject->owner->ending == ENDING_NOT_YET && !subject->rise.loop_ended)
         finding->exhausts_in_seconds = seconds_until_full(subject, total);
-    free(bytes);
 }

@@ -1,15 +1,24 @@
 #include "judge/findings/sweep.h"
 
+#include <stdarg.h>
+#include <stdio.h>
+
 #include "base/hash.h"
 
-void sweep_add_blind_spot(sweep *all, const char *text, bool unjudged) {
+void sweep_add_blind_spot(sweep *all, bool unjudged, const char *format, ...) {
+    char words[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(words, sizeof words, format, arguments);
+    va_end(arguments);
     size_t known = all->blind_spot_set.count;
-    if (index_map_claim(&all->blind_spot_set, hash_text(HASH_SEED + unjudged, text), known) !=
+    if (index_map_claim(&all->blind_spot_set, hash_text(HASH_SEED + unjudged, words), known) !=
         known)
         return;
-    text = *ARRAY_APPEND(all->blind_spots) = arena_text(all->kept, text);
+    const char *text = *ARENA_APPEND(all->kept, all->report.blind_spots) =
+        arena_text(all->kept, words);
     if (unjudged)
-        *ARRAY_APPEND(all->unjudged_because) = text;
+        *ARENA_APPEND(all->kept, all->report.unjudged_because) = text;
 }
 
 bool sweep_is_running(const sweep *all, identity who, const roster_header *roster) {

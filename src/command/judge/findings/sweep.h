@@ -39,16 +39,12 @@ typedef struct sweep {
     bool reading_roster;
     bool used_gpu;
     int64_t started_us;
-    int64_t latest_us; // Of its last checkpoint. Zero if there was none.
     index_map blind_spot_set;
-    ARRAY(const char *) blind_spots;
-    ARRAY(const char *) unjudged_because;
-    ARRAY(report_finding) findings;
-    ARRAY(report_account) accounts;
     sweep_report report;
 } sweep;
 
-void sweep_add_blind_spot(sweep *all, const char *text, bool unjudged);
+__attribute__((format(printf, 3, 4))) void sweep_add_blind_spot(sweep *all, bool unjudged,
+                                                                const char *format, ...);
 
 // `roster` is one from the process's machine.
 bool sweep_is_running(const sweep *all, identity who, const roster_header *roster);

@@ -1,11 +1,7 @@
-#include "judge/findings/sweep_runs.h"
-
-#include <stdlib.h>
-#include <string.h>
-
 #include "base/hash.h"
 #include "journal/decode.h"
 #include "judge/findings/gather.h"
+#include "judge/findings/sections.h"
 #include "judge/replay/stacks.h"
 
 static run_status worse(run_status a, run_status b) {
@@ -53,14 +49,8 @@ static void add_up_process_peaks(sweep *all) {
     }
 }
 
-static int most_bytes_first(const void *a, const void *b) {
-    int64_t first = ((const survivor *)a)->bytes;
-    int64_t second = ((const survivor *)b)->bytes;
-    return (first < second) - (first > second);
-}
-
 static void add_survivors(report_run *entry, process *one, run_history *past) {
-    ARRAY_SORT(past->outlived, most_bytes_first);
+    ARRAY_SORT_BY(past->outlived, bytes, -1);
     ARRAY_EACH (left, past->outlived) {
         const alloc_site *site = stacks_split(one, left->site);
         LIST_ADD(entry->outlived) = (report_survivor){larger(left->count, 0), left->bytes,
@@ -165,7 +155,7 @@ static report_run describe(sweep *all, const sweep_run *merged, const label_reco
         .params = label->params,
         .labels = label->labels,
         .started_ms =
-            all->latest_us ? larger(merged->started_us - all->started_us, 0) / 1000 : ABSENT,
+            all->report.latest_us ? larger(merged->started_us - all->started_us, 0) / 1000 : ABSENT,
     };
     if (!*label->name && !*label->id)
         entry.name = arena_format(all->kept, "run %zu", (size_t)(merged - all->runs.items) + 1);
@@ -178,14 +168,13 @@ void sweep_runs_list(sweep *all) {
     add_up_process_peaks(all);
     borrow_labels(all);
     LIST_RESERVE(all->kept, all->report.runs, all->runs.count);
-    key_counts ids = {0};
+    SCOPED index_map ids = {0};
     ARRAY_EACH (merged, all->runs) {
         label_record label =
             merged->leaders.count ? label_of_process_run(all, merged) : *merged->label;
         const char *wanted = wanted_id(all, merged, label.id);
-        size_t uses = key_counts_add(&ids, hash_text(HASH_SEED, wanted));
+        size_t uses = index_map_tally(&ids, hash_text(HASH_SEED, wanted));
         merged->id = uses == 1 ? wanted : arena_format(all->kept, "%s#%zu", wanted, uses);
         LIST_ADD(all->report.runs) = describe(all, merged, &label);
     }
-    key_counts_free(&ids);
 }

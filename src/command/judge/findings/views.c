@@ -1,7 +1,5 @@
 #include "judge/findings/views.h"
 
-#include <stdlib.h>
-
 #include "base/size.h"
 #include "judge/inventory/inventory.h"
 #include "judge/inventory/remainder.h"
@@ -25,7 +23,6 @@ static view_rank rank_of(const cause *view) {
 
 typedef struct {
     sweep *all;
-    inventory_list *tables;
     cause_list causes;
     index_map by_key;
     index_map accused_sites; // At the ends of runs. A remainder stands under its unseen site.
@@ -44,7 +41,7 @@ static void take_view(views *own, const cause *view) {
             index_map_claim(&own->accused_sites, cut->site, 0);
     size_t index = index_map_claim(&own->by_key, view->key, own->causes.count);
     if (index == own->causes.count) {
-        *ARRAY_APPEND(own->causes) = *view;
+        *ARENA_APPEND(own->all->kept, own->causes) = *view;
         return;
     }
     cause *known = &own->causes.items[index];
@@ -57,7 +54,7 @@ static void take_view(views *own, const cause *view) {
 static void add_account(sweep *all, const inventory *table) {
     account sums = verdicts_account(table);
     bool is_remainder = table->causes.items->by == BY_REMAINDER;
-    *ARRAY_APPEND(all->accounts) = (report_account){
+    *ARENA_APPEND(all->kept, all->report.accounts) = (report_account){
         .pid = table->owner->header.pid,
         .memory = table->memory,
         .device = table->total && table->memory == MEMORY_DEVICE
@@ -73,7 +70,6 @@ static void add_account(sweep *all, const inventory *table) {
 }
 
 static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) {
-    *ARRAY_APPEND(*own->tables) = table;
     verdicts_give(table);
     if (unfreed_is_lost)
         leftovers_accuse_unfreed(table);
@@ -97,14 +93,10 @@ static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) 
         add_account(own->all, table);
 }
 
-static int most_searched_first(const void *a, const void *b) {
-    return COMPARE(((const cause *)b)->searched_bytes, ((const cause *)a)->searched_bytes);
-}
-
 // With the sizes that the searches found, which leave out a step's temporaries.
 static void list_largest(views *own, process *one, gauge *total) {
-    inventory *table = *ARRAY_APPEND(*own->tables) = inventory_at_checkpoints(one, total, false);
-    ARRAY_SORT(table->causes, most_searched_first);
+    inventory *table = inventory_at_checkpoints(one, total, false);
+    ARRAY_SORT_BY(table->causes, searched_bytes, -1);
     size_t listed = 0;
     ARRAY_EACH (subject, table->causes) {
         subject->bytes = subject->searched_bytes;
@@ -118,8 +110,8 @@ static void state_undecided(sweep *all, const cause *subject) {
     const char *rest =
         subject->table->is_of_device
             ? "came into use on a GPU where no hook saw it, and NVML does not say in which "
-              "process, "
-              "as happens in containers, under WSL2 and under MPS. Give the job the GPU to itself, "
+              "process, as happens in containers, under WSL2 and under MPS. Give the job the GPU "
+              "to itself, "
               "and with Docker pass --pid=host."
         : !subject->table->at_run_ends
             ? "piled up in too few steps to tell a leak from memory that is set up once. Let the "
@@ -129,16 +121,15 @@ static void state_undecided(sweep *all, const cause *subject) {
               "with it. Run the sweep again."
             : "piled up in a process of 2 runs, too few to tell a leak from memory that is kept "
               "once. Run at least three in each process.";
-    sweep_add_blind_spot(
-        all, arena_format(all->kept, "%s %s", size_format(subject->bytes).text, rest), true);
+    sweep_add_blind_spot(all, true, "%s %s", size_format(subject->bytes).text, rest);
 }
 
-void views_find(sweep *all, process *one, inventory_list *tables, cause_list *found) {
+void views_find(sweep *all, process *one, cause_list *found) {
     // Memory dies with its process, so one run of a larger sweep can harm no other. A test
     // that had a worker to itself will not always have.
     bool is_single = process_run_count(one) <= 1 && !process_runs_tests(one);
     bool is_part = is_single && (all->runs.count > 1 || one->whole_run != NO_INDEX);
-    views own = {.all = all, .tables = tables};
+    views own = {.all = all, .by_key.owner = all->kept, .accused_sites.owner = all->kept};
     for (memory_kind memory = 0; memory < MEMORY_KINDS && !is_part; memory++)
         judge_inventory(&own, inventory_at_run_ends(one, memory), false);
     ARRAY_EACH (total, one->gauges) {
@@ -169,7 +160,4 @@ void views_find(sweep *all, process *one, inventory_list *tables, cause_list *fo
         if (!(is_part && subject->verdict == VERDICT_KEPT))
             *ARRAY_APPEND(*found) = *subject;
     }
-    index_map_free(&own.by_key);
-    index_map_free(&own.accused_sites);
-    free(own.causes.items);
 }

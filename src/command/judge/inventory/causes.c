@@ -1,7 +1,5 @@
 #include "judge/inventory/causes.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "judge/replay/stacks.h"
 
@@ -35,7 +33,7 @@ cause *causes_claim(inventory *table, size_t site, size_t holder, bool apart) {
     fresh.repeats = !apart || cause_site(&fresh)->repeats;
     size_t index = index_map_claim(&table->by_key, fresh.key + fresh.repeats, table->causes.count);
     if (index == table->causes.count)
-        *ARRAY_APPEND(table->causes) = fresh;
+        *ARENA_APPEND(table->kept, table->causes) = fresh;
     return &table->causes.items[index];
 }
 
@@ -44,27 +42,14 @@ bool causes_is_in_use(const process *one, size_t site, size_t holder) {
            (holder != NO_INDEX && !one->holders.items[holder].unexplained);
 }
 
-static int64_t *add_up(const cause *subject, bool counts) {
-    size_t length = subject->table->moments.count;
+int64_t *slices_add_up(const inventory *table, slice_list slices, bool counts) {
+    size_t length = table->moments.count;
     int64_t *series = memory_new(length + 1, sizeof *series);
-    ARRAY_EACH (cut, subject->slices) {
+    ARRAY_EACH (cut, slices) {
         series[cut->from] += counts ? cut->count : cut->bytes;
         series[cut->to] -= counts ? cut->count : cut->bytes;
     }
     for (size_t i = 1; i < length; i++)
         series[i] += series[i - 1];
     return series;
-}
-
-int64_t *cause_bytes(const cause *subject) {
-    return add_up(subject, false);
-}
-
-int64_t *cause_counts(const cause *subject) {
-    return add_up(subject, true);
-}
-
-void cause_free(cause *subject) {
-    free(subject->slices.items);
-    free(subject->pieces.items);
 }

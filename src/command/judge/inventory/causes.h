@@ -42,7 +42,7 @@ typedef struct cause {
     int64_t searched_us;
     bool repeats;               // The program keeps coming back to its sites.
     bool turns_over;            // It lets go of memory as well.
-    ARRAY(struct cause) pieces; // What it was joined from, largest first and without slices.
+    ARRAY(struct cause) pieces; // What it was joined from, largest first.
     size_t shared_steps;        // With BY_SHARED_PATH.
 
     // The rest is set by the judge.
@@ -60,6 +60,7 @@ typedef ARRAY(cause) cause_list;
 // One total, or one kind of memory, at a series of moments: each slice of it is in one cause.
 typedef struct inventory {
     process *owner;
+    arena *kept; // It has the arrays of the inventory and of its causes.
     memory_kind memory;
     gauge *total;      // NULL where it has all GPUs.
     bool at_run_ends;  // A moment for each ended run, with what the ended runs had left by then.
@@ -78,11 +79,16 @@ cause *causes_claim(inventory *table, size_t site, size_t holder, bool apart);
 // Whether such memory is in use. A cache's slot is only if a search has found its holder.
 bool causes_is_in_use(const process *one, size_t site, size_t holder);
 
-// An array with an item for each moment of its inventory, for the caller to free.
-int64_t *cause_bytes(const cause *subject);
-int64_t *cause_counts(const cause *subject);
+// The bytes, or else the counts, at each moment of the inventory. For the caller to free.
+int64_t *slices_add_up(const inventory *table, slice_list slices, bool counts);
 
-void cause_free(cause *subject);
+static inline int64_t *cause_bytes(const cause *subject) {
+    return slices_add_up(subject->table, subject->slices, false);
+}
+
+static inline int64_t *cause_counts(const cause *subject) {
+    return slices_add_up(subject->table, subject->slices, true);
+}
 
 static inline const alloc_site *cause_site(const cause *subject) {
     return &subject->owner->sites.items[subject->main_site];
@@ -90,6 +96,10 @@ static inline const alloc_site *cause_site(const cause *subject) {
 
 static inline const moment *cause_moment(const cause *subject, size_t index) {
     return &subject->table->moments.items[index];
+}
+
+static inline int64_t cause_reading(const cause *subject, size_t index, progress_clock clock) {
+    return cause_moment(subject, index)->clocks[clock];
 }
 
 static inline bool cause_is_garbage(const cause *subject) {

@@ -1,7 +1,5 @@
 #include "judge/inventory/inventory.h"
 
-#include <stdlib.h>
-
 #include "judge/replay/searches.h"
 #include "judge/thresholds.h"
 
@@ -10,7 +8,7 @@ static void add_run_ends(inventory *table) {
     process *one = table->owner;
     ARRAY_EACH (number, one->ended) {
         bool has_next = *number < process_run_count(one);
-        *ARRAY_APPEND(table->moments) = (moment){
+        *ARENA_APPEND(table->kept, table->moments) = (moment){
             .time_us = has_next ? process_run(one, *number + 1)->started_us : one->latest_us,
             .clocks = {[ON_RUNS] = number - one->ended.items + 1},
             .runs_begun = *number};
@@ -21,8 +19,10 @@ static void add_run_ends(inventory *table) {
 }
 
 inventory *inventory_new(process *one, memory_kind memory, gauge *total, bool at_run_ends) {
-    inventory *table = memory_new(1, sizeof *table);
+    inventory *table = arena_new(one->kept, 1, sizeof *table);
     *table = (inventory){.owner = one,
+                         .kept = one->kept,
+                         .by_key.owner = one->kept,
                          .memory = memory,
                          .total = total,
                          .at_run_ends = at_run_ends,
@@ -33,7 +33,7 @@ inventory *inventory_new(process *one, memory_kind memory, gauge *total, bool at
 }
 
 static void choose_main_sites(inventory *table) {
-    int64_t *weights = memory_new(table->owner->sites.count, sizeof *weights);
+    SCOPED int64_t *weights = memory_new(table->owner->sites.count, sizeof *weights);
     ARRAY_EACH (subject, table->causes) {
         ARRAY_EACH (cut, subject->slices) {
             int64_t *weight = &weights[cut->site];
@@ -44,7 +44,6 @@ static void choose_main_sites(inventory *table) {
         ARRAY_EACH (cut, subject->slices)
             weights[cut->site] = 0;
     }
-    free(weights);
 }
 
 // What is gone at the end may have gone with main()'s variables, and a process that was cut short
@@ -54,7 +53,7 @@ static void extend_to_last_run(inventory *table) {
     process *one = table->owner;
     uint32_t runs = (uint32_t)one->ended.count;
     size_t known = table->causes.count;
-    bool *is_extended = memory_new(known, sizeof *is_extended);
+    SCOPED bool *is_extended = memory_new(known, sizeof *is_extended);
     for (size_t i = 0; i < known; i++) {
         cause *subject = &table->causes.items[i];
         bool reaches_end = false;
@@ -73,10 +72,9 @@ static void extend_to_last_run(inventory *table) {
         cause *subject = causes_claim(table, cut->site, cut->holder, false);
         size_t index = (size_t)(subject - table->causes.items);
         if (index < known && is_extended[index])
-            *ARRAY_APPEND(subject->slices) = *cut;
+            *ARENA_APPEND(table->kept, subject->slices) = *cut;
     }
     table->causes.count = known;
-    free(is_extended);
 }
 
 static int by_run_then_longest(const void *a, const void *b) {
@@ -94,7 +92,8 @@ inventory *inventory_at_run_ends(process *one, memory_kind memory) {
             cut->to = (uint32_t)smaller(cut->to, one->carried_runs);
         if (one->sites.items[cut->site].memory == memory && cut->to > cut->from &&
             causes_is_in_use(one, cut->site, cut->holder))
-            *ARRAY_APPEND(causes_claim(table, cut->site, cut->holder, false)->slices) = *cut;
+            *ARENA_APPEND(one->kept, causes_claim(table, cut->site, cut->holder, false)->slices) =
+                *cut;
     }
     extend_to_last_run(table);
     choose_main_sites(table);
@@ -120,8 +119,8 @@ static void add_site(inventory *table, size_t site, bool apart) {
     share unseen = {site, NO_INDEX, 0, false};
     share_list found =
         place->searched.shares.count ? place->searched.shares : (share_list){&unseen, 1};
-    int64_t *parts = memory_new(found.count, sizeof *parts);
-    size_t *causes = memory_new(found.count, sizeof *causes);
+    SCOPED int64_t *parts = memory_new(found.count, sizeof *parts);
+    SCOPED size_t *causes = memory_new(found.count, sizeof *causes);
     for (size_t i = 0; i < found.count; i++) {
         causes[i] = NO_INDEX;
         if (!causes_is_in_use(table->owner, site, found.items[i].holder))
@@ -147,19 +146,16 @@ static void add_site(inventory *table, size_t site, bool apart) {
             cut.holder = found.items[i].holder;
             cut.bytes = parts[i];
             cut.count = larger(1, level.count * (parts[i] >> 8) / larger(level.bytes >> 8, 1));
-            *ARRAY_APPEND(table->causes.items[causes[i]].slices) = cut;
+            *ARENA_APPEND(table->kept, table->causes.items[causes[i]].slices) = cut;
         }
     }
-    free(parts);
-    free(causes);
 }
 
 static bool falls_repeatedly(const cause *subject) {
-    int64_t *bytes = cause_bytes(subject);
+    SCOPED int64_t *bytes = cause_bytes(subject);
     int falls = 0;
     for (size_t i = 1; i < subject->known; i++)
         falls += bytes[i] < bytes[i - 1];
-    free(bytes);
     return falls > FEWEST_REPEATS;
 }
 
@@ -167,8 +163,8 @@ inventory *inventory_at_checkpoints(process *one, gauge *total, bool apart) {
     memory_kind memory = (memory_kind)smaller(total - one->gauges.items, MEMORY_DEVICE);
     inventory *table = inventory_new(one, memory, total, false);
     ARRAY_EACH (point, total->checkpoints)
-        *ARRAY_APPEND(table->moments) = *point;
-    *ARRAY_APPEND(table->moments) = gauge_latest(total);
+        *ARENA_APPEND(table->kept, table->moments) = *point;
+    *ARENA_APPEND(table->kept, table->moments) = gauge_latest(total);
     ARRAY_EACH (failure, one->failures)
         if (!table->until_full && total == process_gauge(one, MEMORY_DEVICE, failure->entry.device))
             ARRAY_EACH (point, total->checkpoints)
@@ -194,25 +190,16 @@ static int most_bytes_first(const void *a, const void *b) {
 
 inventory *inventory_of_holdings(process *one, const holdings *held) {
     inventory *table = inventory_new(one, MEMORY_KINDS, NULL, false);
-    ARRAY_APPEND(table->moments)->time_us = held->time_us;
+    ARENA_APPEND(table->kept, table->moments)->time_us = held->time_us;
     ARRAY_EACH (part, held->shares) {
         if (!causes_is_in_use(one, part->site, part->holder))
             continue;
         cause *subject = causes_claim(table, part->site, part->holder, false);
-        *ARRAY_APPEND(subject->slices) = (slice){
+        *ARENA_APPEND(table->kept, subject->slices) = (slice){
             .site = (uint32_t)part->site, .to = 1, .holder = part->holder, .bytes = part->bytes};
         subject->bytes += part->bytes;
     }
     choose_main_sites(table);
     ARRAY_SORT(table->causes, most_bytes_first);
     return table;
-}
-
-void inventory_free(inventory *table) {
-    ARRAY_EACH (subject, table->causes)
-        cause_free(subject);
-    free(table->causes.items);
-    free(table->moments.items);
-    index_map_free(&table->by_key);
-    free(table);
 }

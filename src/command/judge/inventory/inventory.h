@@ -15,5 +15,3 @@ inventory *inventory_at_checkpoints(process *one, gauge *total, bool apart);
 
 // At a single moment. Its causes have their bytes, and the largest is first.
 inventory *inventory_of_holdings(process *one, const holdings *held);
-
-void inventory_free(inventory *table);

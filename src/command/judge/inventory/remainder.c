@@ -1,7 +1,5 @@
 #include "judge/inventory/remainder.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "judge/inventory/inventory.h"
 #include "judge/thresholds.h"
@@ -59,21 +57,22 @@ static void add_run_slices(cause *subject, const int64_t *levels) {
         stayed = smaller(stayed, levels[cause_moment(subject, place)->entry]);
         int64_t before = place ? levels[cause_moment(subject, place - 1)->entry] : 0;
         if (before < stayed)
-            *ARRAY_APPEND(subject->slices) = (slice){.site = (uint32_t)subject->main_site,
-                                                     .from = (uint32_t)place,
-                                                     .to = (uint32_t)one->ended.count,
-                                                     .holder = NO_INDEX,
-                                                     .bytes = stayed - before,
-                                                     .count = 1,
-                                                     .run = (uint32_t)one->ended.items[place],
-                                                     .runs_ended = STILL_LIVE};
+            *ARENA_APPEND(one->kept, subject->slices) =
+                (slice){.site = (uint32_t)subject->main_site,
+                        .from = (uint32_t)place,
+                        .to = (uint32_t)one->ended.count,
+                        .holder = NO_INDEX,
+                        .bytes = stayed - before,
+                        .count = 1,
+                        .run = (uint32_t)one->ended.items[place],
+                        .runs_ended = STILL_LIVE};
     }
 }
 
 static void add_cause(inventory *table, const int64_t *levels, bool repeats) {
     size_t site = table->total->unseen_site;
     uint64_t key = hash_word(HASH_SEED + repeats, (uint64_t)table->owner->sites.items[site].device);
-    cause *subject = ARRAY_APPEND(table->causes);
+    cause *subject = ARENA_APPEND(table->kept, table->causes);
     *subject = (cause){.table = table,
                        .owner = table->owner,
                        .key = hash_text(key, unseen.name),
@@ -85,7 +84,7 @@ static void add_cause(inventory *table, const int64_t *levels, bool repeats) {
     if (table->at_run_ends)
         add_run_slices(subject, levels);
     for (uint32_t i = 0; !table->at_run_ends && i < subject->known; i++)
-        *ARRAY_APPEND(subject->slices) = (slice){
+        *ARENA_APPEND(table->kept, subject->slices) = (slice){
             .site = (uint32_t)site, .from = i, .to = i + 1, .holder = NO_INDEX, .bytes = levels[i]};
 }
 
@@ -96,7 +95,7 @@ static void add_moments(inventory *table) {
         if (table->at_run_ends && runs) {
             table->moments.items[runs - 1].entry = entry->at.entry;
         } else if (!table->at_run_ends) {
-            *ARRAY_APPEND(table->moments) = entry->at;
+            *ARENA_APPEND(table->kept, table->moments) = entry->at;
             table->moments.items[table->moments.count - 1].clocks[ON_RUNS] = 0;
         }
     }
@@ -110,14 +109,12 @@ inventory *remainder_inventory(process *one, gauge *device, bool at_run_ends) {
     table->tolerance = larger(CREEP_BYTES, table->tolerance);
     table->is_of_device = !has_own_figure(device);
     add_moments(table);
-    int64_t *levels = remainder_series(device);
+    SCOPED int64_t *levels = remainder_series(device);
     // A long sweep's runs are alike after the first, while each test has new code.
     if (!at_run_ends || process_runs_tests(one) || one->ended.count < FEWEST_JUDGED_RUNS) {
-        int64_t *code = take_code(device, levels);
+        SCOPED int64_t *code = take_code(device, levels);
         add_cause(table, code, false);
-        free(code);
     }
     add_cause(table, levels, true);
-    free(levels);
     return table;
 }

@@ -22,7 +22,8 @@ static void note_objects(process *one, gauge *device, books_entry *entry) {
         int64_t count = site->now.count;
         if (!entry->told.asked &&
             (!site->counts.count || site->counts.items[site->counts.count - 1].bytes != count))
-            *ARRAY_APPEND(site->counts) = (trend_point){(int64_t)device->books.count, count};
+            *ARENA_APPEND(one->kept, site->counts) =
+                (trend_point){(int64_t)device->books.count, count};
         entry->at.clocks[ON_WORK] += count;
         if (site->role == ROLE_STREAM && site->part == BOOKS_LIBRARIES)
             entry->in_stream_pool += count * STREAM_BYTES;
@@ -33,7 +34,7 @@ static void note_objects(process *one, gauge *device, books_entry *entry) {
     }
 }
 
-void devices_note_books(process *one, gauge *device, const books_record *told) {
+static void note_books(process *one, gauge *device, const books_record *told) {
     device->uuid = *told->uuid ? told->uuid : device->uuid;
     books_entry entry = {.told = *told, .at = levels_progress(one), .live = device->live};
     entry.at.time_us = told->time_us;
@@ -50,14 +51,14 @@ void devices_note_books(process *one, gauge *device, const books_record *told) {
     }
     if (device->books.count == 0) {
         device->unseen_site = one->sites.count;
-        *ARRAY_APPEND(one->sites) = (alloc_site){.memory = MEMORY_DEVICE,
-                                                 .role = ROLE_RESERVE,
-                                                 .part = BOOKS_REMAINDER,
-                                                 .device = (int)told->device,
-                                                 .repeats = true,
-                                                 .last_holder = NO_INDEX};
+        *ARENA_APPEND(one->kept, one->sites) = (alloc_site){.memory = MEMORY_DEVICE,
+                                                            .role = ROLE_RESERVE,
+                                                            .part = BOOKS_REMAINDER,
+                                                            .device = (int)told->device,
+                                                            .repeats = true,
+                                                            .last_holder = NO_INDEX};
     }
-    *ARRAY_APPEND(device->books) = entry;
+    *ARENA_APPEND(one->kept, device->books) = entry;
     one->latest_us = larger(one->latest_us, told->time_us);
 }
 
@@ -74,7 +75,8 @@ static int64_t idle_reserve(const gauge *device) {
     return larger(0, device->reserve - device->pooled);
 }
 
-int64_t devices_outside(const gauge *device, int64_t used) {
+// What is in use on the device beyond this process's blocks, when so much is in use in all.
+static int64_t outside(const gauge *device, int64_t used) {
     return larger(0, used - device->live - idle_reserve(device));
 }
 
@@ -87,8 +89,8 @@ static int64_t live_on(const process *one, const run_history *owner, const gauge
     return larger(0, bytes);
 }
 
-void devices_note_failure(process *one, const out_of_memory_record *told, size_t site) {
-    const gauge *device = process_gauge(one, MEMORY_DEVICE, told->device);
+static void note_failure(process *one, const gauge *device, const out_of_memory_record *told) {
+    size_t site = index_map_find(&one->site_by_id, (uint64_t)told->site);
     size_t number = (size_t)told->run;
     int64_t setup = live_on(one, process_run(one, RUN_SETUP), device);
     int64_t own = number == RUN_SETUP ? 0 : live_on(one, process_run(one, number), device);
@@ -100,8 +102,24 @@ void devices_note_failure(process *one, const out_of_memory_record *told, size_t
         .earlier_runs_bytes = larger(0, device->live - setup - own),
         .setup_bytes = setup,
         .reserve_bytes = idle_reserve(device),
-        .other_bytes = told->total ? devices_outside(device, told->total - told->free) : ABSENT,
+        .other_bytes = told->total ? outside(device, told->total - told->free) : ABSENT,
     };
-    *ARRAY_APPEND(one->failures) =
+    *ARENA_APPEND(one->kept, one->failures) =
         (memory_failure){entry, number, site, .held.time_us = told->time_us};
+}
+
+void devices_note(process *one, gauge *device, const record *entry) {
+    if (entry->type == record_type_books)
+        note_books(one, device, &entry->books);
+    if (entry->type == record_type_out_of_memory)
+        note_failure(one, device, &entry->out_of_memory);
+    if (entry->type == record_type_caches)
+        device->caches = entry->caches;
+    if (entry->type == record_type_limit)
+        device->limit = entry->limit.bytes;
+    if (entry->type == record_type_device) {
+        device->uuid = entry->device.uuid;
+        device->total = entry->device.total;
+        device->outside = outside(device, entry->device.total - entry->device.free);
+    }
 }

@@ -2,7 +2,7 @@
 
 static void mark_changed(process *one, size_t site) {
     if (!one->sites.items[site].has_changed)
-        *ARRAY_APPEND(site_gauge(one, site)->changed) = site;
+        *ARENA_APPEND(one->kept, site_gauge(one, site)->changed) = site;
     one->sites.items[site].has_changed = true;
 }
 
@@ -20,7 +20,7 @@ void levels_change(process *one, size_t site, int64_t count, int64_t bytes) {
 }
 
 void levels_enlarge(process *one, size_t site, int64_t size) {
-    *ARRAY_APPEND(one->sites.items[site].sizes) =
+    *ARENA_APPEND(one->kept, one->sites.items[site].sizes) =
         (trend_point){gauge_latest(site_gauge(one, site)).time_us, size};
 }
 
@@ -35,7 +35,7 @@ static void add_levels(process *one, gauge *total, const checkpoint_record *told
         mark_changed(one, newest);
     ARRAY_EACH (site, total->changed) {
         alloc_site *place = &one->sites.items[*site];
-        *ARRAY_APPEND(place->levels) = (site_level){
+        *ARENA_APPEND(one->kept, place->levels) = (site_level){
             total->checkpoints.count, place->now.bytes - (*site == newest ? told->size : 0),
             place->now.count - (*site == newest)};
         place->has_changed = false;
@@ -57,9 +57,9 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
         .time_us = larger(told->time_us, last.time_us),
         .clocks = {[ON_BACKWARD] = told->steps ? told->steps + told->replays : 0,
                    [ON_FORWARD] = told->passes ? told->passes + told->replays : 0,
-                   [ON_WORK] = larger(told->work, last.clocks[ON_WORK] + 1)},
-        .steps = is_exact ? told->updates : told->steps,
-        .passes = is_exact ? told->passes : 0,
+                   [ON_WORK] = larger(told->work, last.clocks[ON_WORK] + 1),
+                   [ON_STEPS] = is_exact ? told->updates : told->steps,
+                   [ON_PASSES] = is_exact ? told->passes : 0},
         .runs_begun = process_run_count(one),
         .floor = told->floor,
         .peak = told->peak,
@@ -67,7 +67,7 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
     };
     for (size_t i = 0; i < BUSY_SITES && i < told->busy.count; i++)
         next.busy[i] = told->busy.items[i];
-    *ARRAY_APPEND(total->checkpoints) = next;
+    *ARENA_APPEND(one->kept, total->checkpoints) = next;
     one->repeats |= told->repeats;
     one->latest_us = larger(one->latest_us, told->time_us);
     return true;
@@ -77,10 +77,10 @@ moment levels_progress(const process *one) {
     moment now = {.runs_begun = process_run_count(one)};
     ARRAY_EACH (total, one->gauges) {
         moment last = gauge_latest(total);
-        now.clocks[ON_WORK] += last.clocks[ON_WORK];
-        now.clocks[ON_BACKWARD] = larger(now.clocks[ON_BACKWARD], last.clocks[ON_BACKWARD]);
-        now.steps = larger(now.steps, last.steps);
-        now.passes = larger(now.passes, last.passes);
+        last.clocks[ON_WORK] += now.clocks[ON_WORK];
+        for (progress_clock clock = 0; clock < CLOCKS; clock++)
+            now.clocks[clock] =
+                larger(now.clocks[clock], clock == ON_FORWARD ? 0 : last.clocks[clock]);
     }
     return now;
 }
@@ -100,8 +100,8 @@ void levels_note_host_memory(process *one, int64_t anonymous, bool ends_run) {
         return;
     int64_t rest = anonymous - most_tracked(one);
     if (ends_run)
-        *ARRAY_APPEND(one->host.by_run) = (trend_point){(int64_t)one->ended.count, rest};
+        *ARENA_APPEND(one->kept, one->host.by_run) = (trend_point){(int64_t)one->ended.count, rest};
     else
-        *ARRAY_APPEND(one->host.by_work) =
+        *ARENA_APPEND(one->kept, one->host.by_work) =
             (trend_point){levels_progress(one).clocks[ON_WORK], rest};
 }

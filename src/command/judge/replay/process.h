@@ -1,24 +1,30 @@
-// What one journal says, once replayed. Arrays refer to each other by index.
+// What one journal says, once replayed. Arrays refer to each other by index, and are in `kept`.
 #pragma once
 
 #include "base/numbers.h"
 #include "judge/settings.h"
 #include "trend/trend.h"
 #include "util/index_map.h"
-#include "util/memory.h"
 
 typedef ARRAY(size_t) index_list;
 
 // The counts by which a program's progress is told. A graph's launch may be either kind of pass,
 // and counts as each kind that the program makes.
-typedef enum { ON_RUNS, ON_BACKWARD, ON_FORWARD, ON_WORK, ON_TIME, CLOCKS } progress_clock;
+typedef enum {
+    ON_RUNS,
+    ON_BACKWARD,
+    ON_FORWARD,
+    ON_WORK,
+    ON_TIME,
+    ON_STEPS,  // The optimizer's. No rise is looked for along this or the next.
+    ON_PASSES, // Forward ones, without launches, where the count is exact.
+    CLOCKS,
+} progress_clock;
 
 // A point at which memory was measured: a checkpoint, a run's end, or an entry of the books.
 typedef struct {
     int64_t time_us;
     int64_t clocks[CLOCKS]; // Zero where one cannot be read.
-    int64_t steps;          // The optimizer's.
-    int64_t passes;         // Forward ones, without launches. Zero where the count is not exact.
     size_t runs_begun;
     size_t entry; // Of the books, if it is one.
 

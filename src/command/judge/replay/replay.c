@@ -12,7 +12,7 @@ static gauge *gauge_at(process *one, memory_kind memory, int64_t device) {
     if (memory == MEMORY_KINDS || device < 0 || device >= MOST_DEVICES)
         return NULL;
     while (one->gauges.count <= gauge_index(memory, (int)device))
-        (void)ARRAY_APPEND(one->gauges);
+        (void)ARENA_APPEND(one->kept, one->gauges);
     return process_gauge(one, memory, device);
 }
 
@@ -22,62 +22,14 @@ static void set_rank(process *one, int64_t rank, int64_t ranks) {
 
 process *replay_new_process(const process_record *header, const judge_settings *settings,
                             arena *kept) {
-    process *one = memory_new(1, sizeof *one);
-    one->header = *header;
-    one->settings = settings;
-    one->kept = kept;
-    one->problem = "";
+    process *one = arena_new(kept, 1, sizeof *one);
+    *one = (process){*header, settings, kept, .problem = ""};
+    one->frame_by_id.owner = one->site_by_id.owner = kept;
+    one->holder_by_key.owner = one->group_by_key.owner = kept;
     set_rank(one, *header->rank ? strtol(header->rank, NULL, 10) : -1,
              strtol(header->ranks, NULL, 10));
     run_memory_start(one);
     return one;
-}
-
-void replay_free_process(process *one) {
-    ARRAY_EACH (site, one->sites) {
-        free(site->frames.items);
-        free(site->levels.items);
-        free(site->sizes.items);
-        free(site->counts.items);
-        free(site->searched.shares.items);
-    }
-    ARRAY_EACH (total, one->gauges) {
-        free(total->checkpoints.items);
-        free(total->changed.items);
-        free(total->books.items);
-        free(total->object_sites.items);
-    }
-    ARRAY_EACH (past, one->runs)
-        free(past->groups.items);
-    ARRAY_EACH (failure, one->failures)
-        free(failure->held.shares.items);
-    run_memory_free_groups(one);
-    index_map_free(&one->frame_by_id);
-    index_map_free(&one->site_by_id);
-    index_map_free(&one->holder_by_key);
-    void *arrays[] = {one->frames.items,
-                      one->sites.items,
-                      one->holders.items,
-                      one->gauges.items,
-                      one->runs.items,
-                      one->ended.items,
-                      one->softly_ended.items,
-                      one->searched.items,
-                      one->found.shares.items,
-                      one->slices.items,
-                      one->uncounted.items,
-                      one->failures.items,
-                      one->host.by_run.items,
-                      one->host.by_work.items,
-                      one->unknown_run.groups.items,
-                      one->groups.items,
-
-                      one->arriving.shares.items,
-                      one->answers[0].shares.items,
-                      one->answers[1].shares.items};
-    for (size_t i = 0; i < sizeof arrays / sizeof *arrays; i++)
-        free(arrays[i]);
-    free(one);
 }
 
 // Loops with `row` pointing at each whole row of a flat list.
@@ -115,7 +67,7 @@ static bool on_frame(process *one, const frame_record *frame) {
     if (index_map_claim(&one->frame_by_id, (uint64_t)frame->id, one->frames.count) !=
         one->frames.count)
         return false;
-    ARRAY_APPEND(one->frames)->record = *frame;
+    ARENA_APPEND(one->kept, one->frames)->record = *frame;
     return true;
 }
 
@@ -131,13 +83,13 @@ static bool on_site(process *one, const site_record *told) {
     ARRAY_EACH (id, told->frames) {
         size_t place = index_map_find(&one->frame_by_id, (uint64_t)*id);
         if (place != NO_INDEX)
-            *ARRAY_APPEND(site.frames) = place;
+            *ARENA_APPEND(one->kept, site.frames) = place;
     }
     size_t index = one->sites.count;
-    *ARRAY_APPEND(one->sites) = site;
+    *ARENA_APPEND(one->kept, one->sites) = site;
     one->sites.items[index].part = devices_part_of(one, index);
     if (role_is_object(site.role))
-        *ARRAY_APPEND(site_gauge(one, index)->object_sites) = index;
+        *ARENA_APPEND(one->kept, site_gauge(one, index)->object_sites) = index;
     return site.frames.count == told->frames.count;
 }
 
@@ -237,7 +189,7 @@ static bool on_holder(process *one, const holder_record *told) {
             run_memory_add_share(one, (size_t)row[0], part);
         part.carried_as_garbage =
             told->garbage && process_run(one, (size_t)row[0])->ended && process_run_count(one) > 1;
-        *ARRAY_APPEND(one->found.shares) = part;
+        *ARENA_APPEND(one->kept, one->found.shares) = part;
     }
     return told->shares.count % 3 == 0;
 }
@@ -247,16 +199,11 @@ static bool on_held(process *one, const held_record *held) {
     ARRAY_EACH (told, held->holders) {
         EACH_ROW (row, told->shares, 3)
             if (site_numbered(one, row[1]) != NO_INDEX && row[2] > 0)
-                *ARRAY_APPEND(one->arriving.shares) =
+                *ARENA_APPEND(one->kept, one->arriving.shares) =
                     (share){site_numbered(one, row[1]), one->holders.count, row[2], false};
-        *ARRAY_APPEND(one->holders) = *told;
+        *ARENA_APPEND(one->kept, one->holders) = *told;
         one->holders.items[one->holders.count - 1].shares = (integer_list){0};
     }
-    return true;
-}
-
-static bool on_question(process *one, const question_record *question) {
-    one->heard_us = question->time_us;
     return true;
 }
 
@@ -269,49 +216,17 @@ static bool on_answer(process *one, const answer_record *told) {
     return true;
 }
 
-static bool on_device(process *one, const device_record *told) {
-    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
-    if (device) {
-        device->uuid = told->uuid;
-        device->total = told->total;
-        device->outside = devices_outside(device, told->total - told->free);
-    }
-    return device;
-}
-
-static bool on_books(process *one, const books_record *told) {
-    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
+static bool on_gpu(process *one, const record *entry, int64_t number) {
+    gauge *device = gauge_at(one, MEMORY_DEVICE, number);
     if (device)
-        devices_note_books(one, device, told);
+        devices_note(one, device, entry);
     return device;
-}
-
-static bool on_caches(process *one, const caches_record *told) {
-    gauge *device = gauge_at(one, MEMORY_DEVICE, told->device);
-    if (device)
-        device->caches = *told;
-    return device;
-}
-
-static bool on_limit(process *one, const limit_record *limit) {
-    gauge *device = gauge_at(one, MEMORY_DEVICE, limit->device);
-    if (device)
-        device->limit = limit->bytes;
-    return device;
-}
-
-static bool on_out_of_memory(process *one, const out_of_memory_record *failure) {
-    if (!can_own_memory(one, failure->run) || !gauge_at(one, MEMORY_DEVICE, failure->device))
-        return false;
-    devices_note_failure(one, failure, site_numbered(one, failure->site));
-    return true;
 }
 
 static bool on_largest_holders(process *one, const largest_holders_record *largest) {
     if (one->failures.count == 0)
         return false;
     memory_failure *failure = &one->failures.items[one->failures.count - 1];
-    free(failure->held.shares.items);
     failure->held = searches_take_arrived(one, failure->held.time_us);
     failure->listed = largest->holders;
     return true;
@@ -342,15 +257,23 @@ bool replay_record(process *one, const record *entry) {
         HANDLE(search);
         HANDLE(holder);
         HANDLE(held);
-        HANDLE(question);
         HANDLE(answer);
-        HANDLE(device);
-        HANDLE(books);
-        HANDLE(caches);
-        HANDLE(limit);
-        HANDLE(out_of_memory);
         HANDLE(largest_holders);
         HANDLE(rank);
+    case record_type_device:
+        return on_gpu(one, entry, entry->device.device);
+    case record_type_books:
+        return on_gpu(one, entry, entry->books.device);
+    case record_type_caches:
+        return on_gpu(one, entry, entry->caches.device);
+    case record_type_limit:
+        return on_gpu(one, entry, entry->limit.device);
+    case record_type_out_of_memory:
+        return can_own_memory(one, entry->out_of_memory.run) &&
+               on_gpu(one, entry, entry->out_of_memory.device);
+    case record_type_question:
+        one->heard_us = entry->question.time_us;
+        return true;
     case record_type_exit:
         run_memory_exit(one);
         return one->exited = true;

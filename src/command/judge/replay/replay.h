@@ -5,7 +5,6 @@
 
 process *replay_new_process(const process_record *header, const judge_settings *settings,
                             arena *kept);
-void replay_free_process(process *one);
 
 // False if the record is invalid. Unknown types are skipped: later releases may add some.
 bool replay_record(process *one, const record *entry);

@@ -1,7 +1,5 @@
 #include "judge/replay/run_memory.h"
 
-#include <stdlib.h>
-
 const label_record NO_LABEL = {.tool = "", .id = "", .name = "", .team = ""};
 
 static uint64_t group_key(size_t number, size_t site) {
@@ -24,7 +22,7 @@ static void settle_soft_ends(process *one) {
 }
 
 static void add_run_ahead(process *one) {
-    ARRAY_APPEND(one->runs)->label = &NO_LABEL;
+    ARENA_APPEND(one->kept, one->runs)->label = &NO_LABEL;
 }
 
 void run_memory_start(process *one) {
@@ -48,9 +46,9 @@ void run_memory_end_run(process *one, size_t number, bool soft) {
     one->uncounted.count = 0;
     for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
         ended->reserve[memory] = one->reserve[memory];
-    *ARRAY_APPEND(one->ended) = number;
+    *ARENA_APPEND(one->kept, one->ended) = number;
     if (soft)
-        *ARRAY_APPEND(one->softly_ended) = number;
+        *ARENA_APPEND(one->kept, one->softly_ended) = number;
     else
         list_survivors(one, ended);
 }
@@ -64,7 +62,7 @@ static void add_slice(process *one, const group *part, share cut, bool is_freed)
     if (cut.bytes <= 0 || !past->ended)
         return;
     slice_list *list = is_counted(one, past) ? &one->slices : &one->uncounted;
-    *ARRAY_APPEND(*list) = (slice){
+    *ARENA_APPEND(one->kept, *list) = (slice){
         .run = part->run,
         .site = part->site,
         .holder = cut.holder,
@@ -122,8 +120,9 @@ void run_memory_change(process *one, size_t number, size_t site, int64_t count, 
     run_history *owner = process_run(one, number);
     size_t index = index_map_claim(&one->group_by_key, group_key(number, site), one->groups.count);
     if (index == one->groups.count) {
-        *ARRAY_APPEND(one->groups) = (group){.run = (uint32_t)number, .site = (uint32_t)site};
-        *ARRAY_APPEND(owner->groups) = index;
+        *ARENA_APPEND(one->kept, one->groups) =
+            (group){.run = (uint32_t)number, .site = (uint32_t)site};
+        *ARENA_APPEND(one->kept, owner->groups) = index;
     }
     group *part = &one->groups.items[index];
     int64_t freed = smaller(-bytes, part->bytes);
@@ -141,10 +140,8 @@ void run_memory_change(process *one, size_t number, size_t site, int64_t count, 
 }
 
 void run_memory_begin_search(process *one) {
-    ARRAY_EACH (index, one->searched) {
-        free(one->groups.items[*index].pending.items);
-        one->groups.items[*index].pending = (share_list){0};
-    }
+    ARRAY_EACH (index, one->searched)
+        one->groups.items[*index].pending.count = 0;
     one->searched.count = 0;
 }
 
@@ -155,9 +152,9 @@ void run_memory_add_share(process *one, size_t number, share part) {
         return;
     share_list *pending = &one->groups.items[index].pending;
     if (pending->count == 0)
-        *ARRAY_APPEND(one->searched) = index;
+        *ARENA_APPEND(one->kept, one->searched) = index;
     if (pending->count < MOST_SHARES)
-        *ARRAY_APPEND(*pending) = part;
+        *ARENA_APPEND(one->kept, *pending) = part;
 }
 
 static void adopt_pending_shares(process *one, bool at_exit) {
@@ -174,7 +171,7 @@ static void adopt_pending_shares(process *one, bool at_exit) {
             if (found->bytes <= 0)
                 continue;
             found->carried_as_garbage = !at_exit && one->holders.items[found->holder].garbage;
-            *ARRAY_APPEND(part->shares) = *found;
+            *ARENA_APPEND(one->kept, part->shares) = *found;
             if (found->bytes > most)
                 one->sites.items[part->site].last_holder = found->holder;
             most = larger(most, found->bytes);
@@ -234,12 +231,4 @@ void run_memory_finish(process *one) {
         retire(one, part, part->bytes, false);
     guess_holders(one, &one->slices);
     guess_holders(one, &one->uncounted);
-}
-
-void run_memory_free_groups(process *one) {
-    ARRAY_EACH (part, one->groups) {
-        free(part->shares.items);
-        free(part->pending.items);
-    }
-    index_map_free(&one->group_by_key);
 }

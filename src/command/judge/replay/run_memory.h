@@ -22,5 +22,3 @@ void run_memory_exit(process *one);
 
 // After the last record: slices what is still live.
 void run_memory_finish(process *one);
-
-void run_memory_free_groups(process *one);

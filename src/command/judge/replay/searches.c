@@ -1,7 +1,5 @@
 #include "judge/replay/searches.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "judge/thresholds.h"
 
@@ -13,7 +11,7 @@ size_t searches_describe_holder(process *one, const holder_record *told) {
         hash_text(HASH_SEED + told->garbage + 2 * (uint64_t)told->unexplained, told->key);
     size_t index = index_map_claim(&one->holder_by_key, key, one->holders.count);
     if (index == one->holders.count)
-        ARRAY_APPEND(one->holders)->bytes = INT64_MIN;
+        ARENA_APPEND(one->kept, one->holders)->bytes = INT64_MIN;
     holder_record *known = &one->holders.items[index];
     if (told->bytes < known->bytes)
         return index;
@@ -42,12 +40,13 @@ static int by_site_then_size(const void *a, const void *b) {
 }
 
 // A holder has a row for each run that it has memory from.
-static holdings take_sorted(holdings *rows, int64_t time_us) {
+static holdings take_sorted(const process *one, holdings *rows, int64_t time_us) {
     holdings sorted = {.time_us = time_us};
     ARRAY_SORT(rows->shares, by_site_then_holder);
     ARRAY_EACH (row, rows->shares) {
         if (row == rows->shares.items || by_site_then_holder(row, row - 1) != 0)
-            *ARRAY_APPEND(sorted.shares) = (share){.site = row->site, .holder = row->holder};
+            *ARENA_APPEND(one->kept, sorted.shares) =
+                (share){.site = row->site, .holder = row->holder};
         sorted.shares.items[sorted.shares.count - 1].bytes += row->bytes;
         sorted.bytes += row->bytes;
     }
@@ -65,10 +64,10 @@ static holdings next_site(const holdings *all, size_t *next) {
     return own;
 }
 
-static void adopt(alloc_site *place, holdings own) {
+static void adopt(const process *one, alloc_site *place, holdings own) {
     place->searched.shares.count = 0;
     for (size_t i = 0; i < own.shares.count && i < MOST_HOLDERS; i++)
-        *ARRAY_APPEND(place->searched.shares) = own.shares.items[i];
+        *ARENA_APPEND(one->kept, place->searched.shares) = own.shares.items[i];
     place->searched.bytes = own.bytes;
     place->searched.time_us = own.time_us;
 }
@@ -101,7 +100,7 @@ void searches_end(process *one) {
         if (!is_aftermath(one, row))
             one->found.shares.items[kept++] = *row;
     one->found.shares.count = kept;
-    holdings found = take_sorted(&one->found, one->found.time_us);
+    holdings found = take_sorted(one, &one->found, one->found.time_us);
     for (size_t next = 0; next < found.shares.count;) {
         holdings own = next_site(&found, &next);
         alloc_site *place = &one->sites.items[own.shares.items->site];
@@ -113,18 +112,17 @@ void searches_end(process *one) {
             own.shares.count--;
         }
         if (own.bytes >= place->searched.bytes)
-            adopt(place, own);
+            adopt(one, place, own);
     }
-    free(found.shares.items);
 }
 
 holdings searches_take_arrived(process *one, int64_t time_us) {
     // No search is given these, as their stacks say what they are.
     ARRAY_EACH (place, one->sites)
         if (place->role == ROLE_WORKSPACE && place->now.bytes > 0)
-            *ARRAY_APPEND(one->arriving.shares) =
+            *ARENA_APPEND(one->kept, one->arriving.shares) =
                 (share){(size_t)(place - one->sites.items), NO_INDEX, place->now.bytes, false};
-    return take_sorted(&one->arriving, time_us);
+    return take_sorted(one, &one->arriving, time_us);
 }
 
 // A search may have come early, when the variable of the current step still had a fair share. So
@@ -165,20 +163,17 @@ holdings searches_estimate(const process *one, int64_t time_us) {
             found = answered.items->holder == NO_INDEX ? found : answered;
         }
         found = found.count ? found : (share_list){&unseen, 1};
-        int64_t *parts = memory_new(found.count, sizeof *parts);
+        SCOPED int64_t *parts = memory_new(found.count, sizeof *parts);
         searches_share(one, found, place->now.bytes, parts);
         for (size_t i = 0; i < found.count; i++)
             if (parts[i] > 0)
-                *ARRAY_APPEND(rows.shares) = (share){site, found.items[i].holder, parts[i], false};
-        free(parts);
+                *ARENA_APPEND(one->kept, rows.shares) =
+                    (share){site, found.items[i].holder, parts[i], false};
     }
-    holdings estimate = take_sorted(&rows, time_us);
-    free(rows.shares.items);
-    return estimate;
+    return take_sorted(one, &rows, time_us);
 }
 
 void searches_add_answer(process *one, holdings given) {
-    free(one->answers[1].shares.items);
     one->answers[1] = one->answers[0];
     one->answers[0] = given;
     // A leak may be plain to `gpuleak why` before the job's own search for its holder has come.
@@ -187,6 +182,6 @@ void searches_add_answer(process *one, holdings given) {
         holdings own = next_site(&given, &next);
         alloc_site *place = &one->sites.items[own.shares.items->site];
         if (place->searched.shares.count == 0)
-            adopt(place, own);
+            adopt(one, place, own);
     }
 }

@@ -19,5 +19,4 @@ void searches_share(const process *one, share_list found, int64_t bytes, int64_t
 // Who holds what is live now, going by the latest answer and else by the job's own searches.
 holdings searches_estimate(const process *one, int64_t time_us);
 
-// Takes `given`.
 void searches_add_answer(process *one, holdings given);

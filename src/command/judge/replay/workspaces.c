@@ -1,7 +1,5 @@
 #include "judge/replay/workspaces.h"
 
-#include <string.h>
-
 static const workspace_kind per_stream = {"cuBLAS workspace", HOLDER_STREAM_WORKSPACE};
 static const workspace_kind plans = {"cuFFT plans", HOLDER_PLAN_CACHE};
 

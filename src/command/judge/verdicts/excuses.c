@@ -1,7 +1,5 @@
 #include "judge/verdicts/excuses.h"
 
-#include <stdlib.h>
-
 #include "judge/thresholds.h"
 
 static const cover NONE = {0, NULL};
@@ -22,26 +20,21 @@ static int64_t scaled(int64_t bytes, double factor) {
     return level >= 0 && level < 0x1p62 ? (int64_t)level : COVERS_ALL;
 }
 
-static int64_t reading(const cause *subject, size_t index, progress_clock clock) {
-    const moment *at = cause_moment(subject, index);
-    return clock == CLOCKS ? at->steps : at->clocks[clock];
-}
-
-// In both halves of the rise, since either end of it may reach into another loop. CLOCKS stands
-// for the optimizer's steps.
+// In both halves of the rise, since either end of it may reach into another loop.
 static bool moved_beside(const cause *subject, progress_clock clock) {
     rise span = subject->rise;
-    int64_t middle = reading(subject, span.middle, clock);
-    return middle > reading(subject, span.first, clock) &&
-           (span.middle == span.last || reading(subject, span.last, clock) > middle);
+    int64_t middle = cause_reading(subject, span.middle, clock);
+    return middle > cause_reading(subject, span.first, clock) &&
+           (span.middle == span.last || cause_reading(subject, span.last, clock) > middle);
 }
 
 // Whether more than a little work of some kind came after the rise.
 static bool went_on(const cause *subject) {
     for (progress_clock clock = ON_BACKWARD; clock <= ON_WORK; clock++) {
-        int64_t last = reading(subject, subject->rise.last, clock);
-        int64_t after = reading(subject, subject->known - 1, clock) - last;
-        if (after > (last - reading(subject, subject->rise.first, clock)) / MINOR_SHARE_DIVISOR)
+        int64_t last = cause_reading(subject, subject->rise.last, clock);
+        int64_t after = cause_reading(subject, subject->known - 1, clock) - last;
+        if (after >
+            (last - cause_reading(subject, subject->rise.first, clock)) / MINOR_SHARE_DIVISOR)
             return subject->rise.loop_ended;
     }
     return false;
@@ -49,11 +42,10 @@ static bool went_on(const cause *subject) {
 
 // Whether nearly all that the program allocated meanwhile is still there.
 static bool only_allocates(const cause *subject) {
-    int64_t *counts = cause_counts(subject);
+    SCOPED int64_t *counts = cause_counts(subject);
     int64_t added = counts[subject->rise.last] - counts[subject->rise.first];
-    free(counts);
-    return reading(subject, subject->rise.last, ON_WORK) -
-               reading(subject, subject->rise.first, ON_WORK) <=
+    return cause_reading(subject, subject->rise.last, ON_WORK) -
+               cause_reading(subject, subject->rise.first, ON_WORK) <=
            added + added / MINOR_SHARE_DIVISOR;
 }
 
@@ -198,8 +190,8 @@ static cover given_back(const rising *facts) {
     bool by_call = !facts->uses_model && !is_read(facts, "never") && subject->by != BY_REMAINDER &&
                    (one->header.python || only_allocates(subject));
     bool by_backward = facts->keeper.wasted && !moved_beside(subject, ON_BACKWARD) &&
-                       reading(subject, facts->fall, ON_BACKWARD) >
-                           reading(subject, subject->rise.last, ON_BACKWARD);
+                       cause_reading(subject, facts->fall, ON_BACKWARD) >
+                           cause_reading(subject, subject->rise.last, ON_BACKWARD);
     return (cover){by_test || by_call || by_backward ? COVERS_ALL : 0, NULL};
 }
 
@@ -222,10 +214,8 @@ bool excuses_is_seldom(const cause *subject) {
         return true;
     if (subject->table->at_run_ends || subject->owner->header.python || !subject->rise.accumulates)
         return false;
-    int64_t *counts = cause_counts(subject);
-    bool is_few = counts[subject->rise.end] <= LARGEST_LIKELY_POOL;
-    free(counts);
-    return is_few && only_allocates(subject);
+    SCOPED int64_t *counts = cause_counts(subject);
+    return counts[subject->rise.end] <= LARGEST_LIKELY_POOL && only_allocates(subject);
 }
 
 // A few items of a collection, or of a job that has more to come, may be the start of a leak.
@@ -289,7 +279,7 @@ cover excuses_find(const cause *subject, const int64_t *bytes) {
         .bytes = bytes,
         .keeper = subject->keeper ? *subject->keeper : (holder_record){0},
         .is_within_run = !subject->table->at_run_ends,
-        .trains = moved_beside(subject, CLOCKS),
+        .trains = moved_beside(subject, ON_STEPS),
         .uses_model = moved_beside(subject, ON_BACKWARD) || moved_beside(subject, ON_FORWARD),
         .fall = NO_INDEX,
     };

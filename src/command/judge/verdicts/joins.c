@@ -1,7 +1,5 @@
 #include "judge/verdicts/joins.h"
 
-#include <stdlib.h>
-
 #include "base/hash.h"
 #include "judge/replay/stacks.h"
 #include "judge/thresholds.h"
@@ -83,7 +81,7 @@ static cause join(const candidate *members, size_t count, join_round round, caus
     for (const candidate *next = members; next < members + count; next++) {
         cause piece = *next->piece;
         ARRAY_EACH (cut, piece.slices)
-            *ARRAY_APPEND(joined.slices) = *cut;
+            *ARENA_APPEND(joined.table->kept, joined.slices) = *cut;
         size_t same = 0;
         while (same < joined.shared_steps && same < piece.keeper->held_by.count &&
                strcmp(piece.keeper->held_by.items[same].text,
@@ -93,12 +91,7 @@ static cause join(const candidate *members, size_t count, join_round round, caus
         joined.known = piece.known > joined.known ? piece.known : joined.known;
         joined.turns_over |= piece.turns_over;
         joined.bytes += piece.bytes;
-        *ARRAY_APPEND(joined.pieces) = (cause){.table = piece.table,
-                                               .owner = piece.owner,
-                                               .by = piece.by,
-                                               .keeper = piece.keeper,
-                                               .main_site = piece.main_site,
-                                               .bytes = piece.bytes};
+        *ARENA_APPEND(joined.table->kept, joined.pieces) = piece;
     }
     if (round == JOIN_TEST_CLASSES)
         joined.verdict = VERDICT_LEAK;
@@ -131,23 +124,16 @@ static void try_together(candidate *members, size_t count, join_round round, cau
     cause joined = join(members, count, round, judge);
     if (is_convincing(&joined) && cause_rose_within_run(&joined)) {
         size_t kept = keep_those_that_grew(members, count, joined.rise);
-        cause_free(&joined);
         if (kept == 0)
             return;
         joined = join(members, count = kept, round, judge);
     }
-    if (!is_convincing(&joined)) {
-        cause_free(&joined);
-        return;
-    }
-    for (size_t i = 0; i < count; i++) {
-        cause_free(members[i].piece);
+    for (size_t i = 0; i < count && is_convincing(&joined); i++)
         *members[i].piece = i == 0 ? joined : (cause){0};
-    }
 }
 
 static void try_round(cause_list *causes, join_round round, cause_judge *judge) {
-    ARRAY(candidate) candidates = {0};
+    SCOPED ARRAY(candidate) candidates = {0};
     ARRAY_EACH (piece, *causes) {
         bool takes_part = round == JOIN_TEST_CLASSES
                               ? piece->table->at_run_ends && process_runs_tests(piece->owner)
@@ -163,7 +149,6 @@ static void try_round(cause_list *causes, join_round round, cause_judge *judge) 
         if (end - first > 1)
             try_together(&candidates.items[first], end - first, round, judge);
     }
-    free(candidates.items);
     size_t kept = 0;
     ARRAY_EACH (subject, *causes)
         if (subject->owner)

@@ -1,15 +1,13 @@
 #include "judge/verdicts/leftovers.h"
 
-#include <stdlib.h>
-
 #include "judge/thresholds.h"
 #include "judge/verdicts/rises.h"
 
 // By the most that waited, wherever the job stopped between two collections. A little garbage comes
 // and goes in any program.
 static void judge_garbage_within_run(cause *subject) {
-    int64_t *bytes = cause_bytes(subject);
-    int64_t *counts = cause_counts(subject);
+    SCOPED int64_t *bytes = cause_bytes(subject);
+    SCOPED int64_t *counts = cause_counts(subject);
     size_t top = rises_top(subject, bytes);
     subject->bytes = larger(bytes[top], bytes[subject->known]);
     int64_t notable =
@@ -20,18 +18,15 @@ static void judge_garbage_within_run(cause *subject) {
         subject->rise =
             (rise){.rises = (int)smaller(counts[top], INT32_MAX), .last = top, .end = top};
     }
-    free(bytes);
-    free(counts);
 }
 
 static void judge_garbage_of_runs(cause *subject) {
-    index_map runs = {0};
+    SCOPED index_map runs = {0};
     ARRAY_EACH (cut, subject->slices)
         if (cut->carried_as_garbage)
             index_map_claim(&runs, cut->run, 0);
     subject->rise.rises = (int)runs.count;
     subject->verdict = runs.count >= FEWEST_REPEATS ? VERDICT_CYCLE : VERDICT_LATE;
-    index_map_free(&runs);
 }
 
 static void judge_memory_of_runs(cause *subject) {

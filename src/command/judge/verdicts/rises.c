@@ -1,7 +1,5 @@
 #include "judge/verdicts/rises.h"
 
-#include <stdlib.h>
-
 #include "judge/thresholds.h"
 
 size_t rises_top(const cause *subject, const int64_t *bytes) {
@@ -17,17 +15,6 @@ typedef struct {
     size_t *moments;
     size_t count;
 } line;
-
-static line line_along(const int64_t *readings, const int64_t *series, size_t length) {
-    line made = {memory_new(length, sizeof *made.points), memory_new(length, sizeof(size_t)), 0};
-    for (size_t i = 0; i < length; i++) {
-        if (readings[i] <= (made.count ? made.points[made.count - 1].at : 0))
-            continue;
-        made.moments[made.count] = i;
-        made.points[made.count++] = (trend_point){readings[i], series[i]};
-    }
-    return made;
-}
 
 // By the bytes that stayed, so that a step's temporaries move none of them.
 static void set_moments(rise *found, line along, int64_t since) {
@@ -54,19 +41,24 @@ static void set_moments(rise *found, line along, int64_t since) {
 
 static rise rise_along(const cause *subject, const int64_t *readings, const int64_t *bytes,
                        size_t length) {
-    line along = line_along(readings, bytes, length);
+    SCOPED trend_point *points = memory_new(length, sizeof *points);
+    SCOPED size_t *moments = memory_new(length, sizeof *moments);
+    line along = {points, moments, 0};
+    for (size_t i = 0; i < length; i++) {
+        if (readings[i] <= (along.count ? points[along.count - 1].at : 0))
+            continue;
+        moments[along.count] = i;
+        points[along.count++] = (trend_point){readings[i], bytes[i]};
+    }
     trend shape = trend_of(along.points, along.count, subject->table->tolerance);
     rise found = {.kind = shape.kind, .rises = shape.rises};
     if (found.kind != TREND_FLAT) {
         set_moments(&found, along, shape.since);
-        int64_t *counts = cause_counts(subject);
+        SCOPED int64_t *counts = cause_counts(subject);
         for (size_t i = 0; i < along.count; i++)
             along.points[i].bytes = counts[along.moments[i]];
         found.accumulates = trend_of(along.points, along.count, 1).kind != TREND_FLAT;
-        free(counts);
     }
-    free(along.points);
-    free(along.moments);
     return found;
 }
 
@@ -74,7 +66,7 @@ static rise rise_along(const cause *subject, const int64_t *readings, const int6
 // Returns the last of them. The window at the top may have the next loop's sites as well.
 static size_t read_loop_clock(const cause *subject, const int64_t *bytes, int64_t *readings) {
     size_t top = rises_top(subject, bytes);
-    index_map in_loop = {0};
+    SCOPED index_map in_loop = {0};
     size_t from = top;
     while (from > 0 && bytes[from - 1] > bytes[top] / 2)
         from--;
@@ -92,7 +84,6 @@ static size_t read_loop_clock(const cause *subject, const int64_t *bytes, int64_
         readings[i] = (i ? readings[i - 1] : 0) + (is_inside ? work : 0);
         last = is_inside ? i : last;
     }
-    index_map_free(&in_loop);
     // The last window ends outside the loop, when its variables may be gone.
     for (size_t i = last; last > top && bytes[last] < bytes[last - 1] && i < subject->known; i++)
         readings[i] = readings[last - 1];
@@ -100,11 +91,11 @@ static size_t read_loop_clock(const cause *subject, const int64_t *bytes, int64_
 }
 
 static rise rise_until(const cause *subject, const int64_t *bytes, size_t length) {
-    int64_t *readings = memory_new(subject->known, sizeof *readings);
+    SCOPED int64_t *readings = memory_new(subject->known, sizeof *readings);
     rise found = {0};
-    for (progress_clock clock = 0; clock < CLOCKS && found.kind == TREND_FLAT; clock++) {
+    for (progress_clock clock = 0; clock <= ON_TIME && found.kind == TREND_FLAT; clock++) {
         for (size_t i = 0; i < length; i++)
-            readings[i] = cause_moment(subject, i)->clocks[clock];
+            readings[i] = cause_reading(subject, i, clock);
         found = rise_along(subject, readings, bytes, length);
     }
     // Unrelated things are in no one loop.
@@ -114,7 +105,6 @@ static rise rise_until(const cause *subject, const int64_t *bytes, size_t length
             found = rise_along(subject, readings, bytes, length);
         found.loop_ended = last + 1 < subject->known;
     }
-    free(readings);
     return found;
 }
 
@@ -122,19 +112,16 @@ static rise rise_until(const cause *subject, const int64_t *bytes, size_t length
 // comes and goes, all that is from its sites must rise too.
 static bool its_sites_rise(const cause *subject, size_t length) {
     const process *one = subject->owner;
-    bool *is_own = memory_new(one->sites.count, sizeof *is_own);
+    SCOPED bool *is_own = memory_new(one->sites.count, sizeof *is_own);
     ARRAY_EACH (cut, subject->slices)
         is_own[cut->site] = true;
-    cause whole = {.table = subject->table, .known = subject->known};
+    SCOPED slice_list of_sites = {0};
     ARRAY_EACH (cut, one->slices)
         if (is_own[cut->site] && cut->to > cut->from)
-            *ARRAY_APPEND(whole.slices) = *cut;
-    int64_t *bytes = cause_bytes(&whole);
-    bool rises = rise_until(&whole, bytes, length).kind != TREND_FLAT;
-    free(bytes);
-    cause_free(&whole);
-    free(is_own);
-    return rises;
+            *ARRAY_APPEND(of_sites) = *cut;
+    cause whole = {.table = subject->table, .known = subject->known, .slices = of_sites};
+    SCOPED int64_t *bytes = cause_bytes(&whole);
+    return rise_until(&whole, bytes, length).kind != TREND_FLAT;
 }
 
 rise rises_find(const cause *subject, const int64_t *bytes) {

@@ -1,7 +1,5 @@
 #include "judge/verdicts/verdicts.h"
 
-#include <stdlib.h>
-
 #include "judge/thresholds.h"
 #include "judge/verdicts/excuses.h"
 #include "judge/verdicts/joins.h"
@@ -54,7 +52,7 @@ static void judge_cause(cause *subject) {
         is_of_one_run &= cut->from == subject->slices.items->from;
         subject->bytes += cut->bytes;
     }
-    int64_t *bytes = is_of_one_run ? NULL : cause_bytes(subject);
+    SCOPED int64_t *bytes = is_of_one_run ? NULL : cause_bytes(subject);
     if (bytes)
         subject->bytes = bytes[rises_top(subject, bytes)];
     if (bytes && !cause_is_garbage(subject) && subject->bytes >= subject->table->tolerance)
@@ -70,7 +68,6 @@ static void judge_cause(cause *subject) {
     if (bytes && subject->by == BY_REMAINDER)
         subject->bytes -= subject->rise.base;
     leftovers_judge(subject);
-    free(bytes);
 }
 
 void verdicts_give(inventory *table) {
@@ -80,12 +77,12 @@ void verdicts_give(inventory *table) {
 }
 
 account verdicts_account(const inventory *table) {
-    cause total = {.table = table, .known = table->moments.count};
+    SCOPED slice_list all = {0};
     ARRAY_EACH (subject, table->causes)
         ARRAY_EACH (cut, subject->slices)
-            *ARRAY_APPEND(total.slices) = *cut;
-    int64_t *levels = cause_bytes(&total);
-    size_t fullest = rises_top(&total, levels);
+            *ARRAY_APPEND(all) = *cut;
+    SCOPED int64_t *levels = slices_add_up(table, all, false);
+    size_t fullest = rises_top(&(cause){.known = table->moments.count}, levels);
     account sums = {.rise = levels[fullest]};
     ARRAY_EACH (subject, table->causes) {
         int64_t level = 0;
@@ -98,7 +95,5 @@ account verdicts_account(const inventory *table) {
         sums.excused += excused;
         *(is_explained ? &sums.accused : &sums.unexplained) += level - excused;
     }
-    free(levels);
-    cause_free(&total);
     return sums;
 }
