@@ -1,5 +1,6 @@
 import os
 import signal
+import subprocess
 import sys
 
 import pytest
@@ -7,15 +8,29 @@ import pytest
 from support.background import Background
 from support.gpu import has_gpu
 from support.paths import PYTHON_FOLDER
-from support.pythons import OWN_VERSION, VERSIONS, find_python
+from support.pythons import OWN_VERSION, VERSIONS, find_python, find_pythons
 from support.stand_in import environment as stand_in_environment
 from support.sweep import Sweep
 from support.wandb_server import WandbServer
 
 sys.path.insert(0, str(PYTHON_FOLDER))
 
+# Their tests are the longest, and one that began last would leave the other cores idle.
+FIRST = ("tests/examples/", "tests/python/advice/", "tests/python/adapters/", "tests/preload/")
+# Each worker would make these module fixtures anew, so the tests that share one go to one worker.
+COSTLY_FIXTURES = {"browser", "current", "early_2025", "scripts"}
 
-def pytest_sessionstart():
+
+def compile_the_package():
+    """As pip does. Where Python may not write bytecode, every program would compile it again."""
+    for python in find_pythons().values():
+        subprocess.run([python, "-I", "-m", "compileall", "-qq", PYTHON_FOLDER], check=False)
+
+
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput"):
+        compile_the_package()
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Spinning takes another test's core.
     os.environ.pop("GITHUB_ACTIONS", None)  # It would add annotations to gpuleak's output.
     # A script's background job ignores these two, and so would every program that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -24,16 +39,23 @@ def pytest_sessionstart():
         raise pytest.UsageError("GPULEAK_REQUIRE_GPU=1, but the CUDA driver finds no GPU.")
 
 
+@pytest.hookimpl(tryfirst=True)  # Before xdist reads its marks.
 def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: [not item.nodeid.startswith(folder) for folder in FIRST])
     for item in items:
+        if item.nodeid.startswith("tests/packaging/"):
+            item.add_marker(pytest.mark.xdist_group("wheel"))
+        elif costly := COSTLY_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(f"{item.path.stem}.{min(costly)}"))
         if item.get_closest_marker("gpu") and not has_gpu():
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
 
 
 @pytest.fixture
-def sweep(tmp_path):
+def sweep(request, tmp_path):
     """Runs programs in tmp_path. See support/sweep.py."""
-    runner = Sweep(tmp_path)
+    is_ordinary = any(map(request.node.get_closest_marker, ("gpu", "ordinary_imports")))
+    runner = Sweep(tmp_path, quick_imports=not is_ordinary)
     yield runner
     runner.close()
 

@@ -18,13 +18,7 @@ lint_c_format() {
 
 # Checks each of our C and C++ files that the build in this folder compiles.
 lint_c() {
-    python3 -c 'import json, sys
-for name in sorted({entry["file"] for entry in json.load(sys.stdin)}):
-    if name.endswith((".c", ".cpp")) and not name.startswith(sys.argv[1] + "/"):
-        print(name, end="\0")' "$1" <"$1/compile_commands.json" |
-        xargs -0 -n 4 -P "$(nproc)" "$(llvm_tool clang-tidy)" --quiet -p "$1" \
-            --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-ignored-optimization-argument 2>&1 |
-        sed -E '/^[0-9]+ warnings? generated/d'
+    python3 scripts/lib/tidy.py "$(llvm_tool clang-tidy)" "$1"
 }
 
 lint_shell() {

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# scripts/test --matrix. It needs setup.sh, and that script's `step` and `run_pytest`.
+# scripts/test --matrix. It needs setup.sh, steps.sh, and that script's `run_pytest`.
 
 readonly matrix=$PWD/build-matrix
 
@@ -39,19 +39,24 @@ test_pytorch() {
         PATH=$tools:$PATH run_pytest --quiet -m "not gpu" "${@:4}"
 }
 
-run_matrix() {
+test_old_pytorch() {
     local releases=tests/preload/stack/test_pytorch_releases.py
     local holders=(
         tests/python/holders/test_kinds.py::test_references_inside_pytorch_and_numpy
         tests/python/holders/test_search.py::test_awkward_tensors_run_no_code
         tests/python/holders/test_sweeps.py::test_each_cause_in_a_pytorch_sweep_is_one_finding
     )
-    unset PYTHONDONTWRITEBYTECODE # These environments come without bytecode.
-    step "the wheel" test_wheel
-    step "each Python" test_each_python
     step "PyTorch 2.0, which is too old" test_pytorch 2.0.0 3.10 "numpy <2" "$releases" -k too_old
     step "PyTorch 2.1, the oldest" test_pytorch 2.1.0 3.10 "numpy <2" "$releases" "${holders[@]}" \
         tests/python/adapters/test_plain_loops.py -k "not compiler_sees" # 2.1 cannot compile it.
     # Up to 2.9, saved tensors are read from memory, and 2.5 has the later of their two layouts.
     step "PyTorch 2.5" test_pytorch 2.5.1 3.12 numpy "${holders[@]}"
+}
+
+run_matrix() {
+    install_conda_tool # Now, or both of the jobs would.
+    start_job test_old_pytorch
+    step "the wheel" test_wheel
+    step "each Python" test_each_python
+    step "old releases of PyTorch" finish_job test_old_pytorch
 }

@@ -10,7 +10,9 @@ build=${GPULEAK_BUILD:+$(realpath -ms "$GPULEAK_BUILD")}
 cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 venv=${venv:-$PWD/.venv}
 build=${build:-$PWD/build}
+conda_tool=$PWD/build-conda
 cores=$(nproc)
+pip_options=()
 
 announce() {
     echo "== $*" >&2
@@ -100,8 +102,21 @@ use_venv() {
 }
 
 pip_install() {
-    python3 -m pip install --quiet --disable-pip-version-check "$@" ||
+    python3 -m pip install --quiet --disable-pip-version-check "${pip_options[@]}" "$@" ||
         complain "pip could not install $* in $venv"
+}
+
+# For what pip installed with --no-compile. pip would use one core, and spend a third of its time on
+# libraries' own tests and on hundreds of models that are not used here.
+compile_packages() {
+    local folder
+    for folder in "$venv"/lib/python*/site-packages "$venv"/releases/*/site-packages; do
+        [[ -d $folder && $folder -nt $folder/__pycache__/compiled ]] || continue
+        # It fails for a file of another Python's syntax, which pip passes over too.
+        python3 -W ignore -m compileall -qq -j "$cores" \
+            -x 'site-packages/(.*/tests|transformers/models/(?!auto/|bert/)\w+)/' "$folder" || true
+        mkdir -p "$folder/__pycache__" && touch "$folder/__pycache__/compiled"
+    done
 }
 
 # Installs each list of releases, NAME.txt, under releases/NAME of the environment. They conflict
@@ -132,14 +147,16 @@ install_python() {
     fi
 }
 
+install_conda_tool() {
+    find_package "$conda_tool/bin/python3" rattler >/dev/null 2>&1 ||
+        { python3 -m venv "$conda_tool" && quietly "$conda_tool/bin/pip" install 'py-rattler~=0.30.0'; }
+}
+
 # Usage: conda_create PREFIX SPEC...
 conda_create() {
-    local tool=$PWD/build-conda
-    if ! find_package "$tool/bin/python3" rattler >/dev/null 2>&1; then
-        python3 -m venv "$tool" && quietly "$tool/bin/pip" install 'py-rattler~=0.30.0' || return
-    fi
+    install_conda_tool || return
     for _ in 1 2 3; do # A download may break off.
-        quietly "$tool/bin/python3" scripts/lib/conda_create.py "$@" && return
+        quietly "$conda_tool/bin/python3" scripts/lib/conda_create.py "$@" && return
     done
     complain "conda-forge did not give: ${*:2}"
 }

@@ -1,12 +1,15 @@
 """Each example on the CPU, with the real libraries and no hint about where its runs are."""
 
+import contextlib
 import os
 
 import pytest
 
+from support.forked import run_forked
 from support.paths import ROOT
 from support.releases import releases
 from support.remedies import check_remedy
+from support.sweep import Sweep
 from support.wandb_server import hurried
 
 EXAMPLES = ROOT / "examples"
@@ -17,24 +20,46 @@ WEIGHTS = 22_713_216 * 4
 SMALL_WEIGHTS = 2 * (1024 + 1) * 1024 * 4
 
 
+def environment(using):
+    path = filter(None, [releases(*using)["PYTHONPATH"], str(EXAMPLES)])
+    return {
+        "CUDA_VISIBLE_DEVICES": "",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_OFFLINE": "1",
+        "OMP_NUM_THREADS": "1",
+        "PYTHONPATH": os.pathsep.join(path),
+    }
+
+
 @pytest.fixture
 def example(sweep):
-    sweep.env.update(
-        CUDA_VISIBLE_DEVICES="",
-        HF_HUB_DISABLE_TELEMETRY="1",
-        HF_HUB_OFFLINE="1",
-        OMP_NUM_THREADS="1",
-    )
-
     def run(name, *args, using=()):
         program = EXAMPLES / f"{name}.py"
         if "wandb.agent(" in program.read_text():
             program = hurried(program.read_text())
-        path = filter(None, [releases(*using)["PYTHONPATH"], str(EXAMPLES)])
-        env = {"PYTHONPATH": os.pathsep.join(path)}
-        return sweep(program, "--fail-on-leak", args=args, env=env, timeout=600)
+        return sweep(program, "--fail-on-leak", args=args, env=environment(using), timeout=600)
 
     return run
+
+
+def encoder_examples(folder, *names, using=()):
+    """{name: outcome} of examples that load MODEL by default, after one import of its library."""
+    scripts = {name: (EXAMPLES / f"{name}.py").read_text() for name in names}
+    with contextlib.closing(Sweep(folder)) as sweep:
+        sweep.env.update(environment(using))
+        return run_forked(sweep, "datasets,sentence_transformers", scripts)
+
+
+@pytest.fixture(scope="module")
+def current(tmp_path_factory):
+    names = "encode_loop", "encode_loop_repaired", "fit_loop", "model_card"
+    return encoder_examples(tmp_path_factory.mktemp("current"), *names)
+
+
+@pytest.fixture(scope="module")
+def early_2025(tmp_path_factory):
+    names = "model_card", "model_card_repaired"
+    return encoder_examples(tmp_path_factory.mktemp("early"), *names, using=["early-2025"])
 
 
 def holder(finding):
@@ -88,8 +113,8 @@ def test_simpletransformers_sweep_leaves_nothing(example, wandb_server):
     assert all(run.summary["loss"] > 0 for run in wandb_server.runs.values())
 
 
-def test_encoders_are_freed_late(example):
-    outcome = example("encode_loop", MODEL)
+def test_encoders_are_freed_late(current):
+    outcome = current["encode_loop"]
     assert outcome.exit_code == 23
     assert not outcome.findings("leak")
     (cycle,) = outcome.findings("cycle")
@@ -101,18 +126,18 @@ def test_encoders_are_freed_late(example):
 
     assert_follows_advice("encode_loop_repaired", cycle)
     assert_follows_advice("encode_loop_repaired", late)
-    repaired = example("encode_loop_repaired", MODEL)
+    repaired = current["encode_loop_repaired"]
     assert_passes(repaired, runs=5)
     assert max(run["peak_bytes"] for run in repaired.runs) < 1.1 * WEIGHTS
     check_remedy("sentence-transformers", outcome, repaired, "cycle")
 
 
-def test_fitted_models_are_freed_in_time(example):
-    assert_passes(example("fit_loop", MODEL), runs=5)
+def test_fitted_models_are_freed_in_time(current):
+    assert_passes(current["fit_loop"], runs=5)
 
 
-def test_old_accelerate_holds_the_model_and_its_card_holds_the_trainer(example):
-    outcome = example("model_card", MODEL, using=["early-2025"])
+def test_old_accelerate_holds_the_model_and_its_card_holds_the_trainer(early_2025, example):
+    outcome = early_2025["model_card"]
     assert outcome.exit_code == 23
     (leak,) = outcome.findings("leak")
     assert "GradientState._shared_state" in holder(leak)
@@ -126,16 +151,16 @@ def test_old_accelerate_holds_the_model_and_its_card_holds_the_trainer(example):
     check_remedy("accelerate before 1.4", outcome, repaired, output="seed .*")
 
 
-def test_cutting_the_card_leaves_old_accelerate_with_the_weights(example):
-    outcome = example("model_card_repaired", MODEL, using=["early-2025"])
+def test_cutting_the_card_leaves_old_accelerate_with_the_weights(early_2025):
+    outcome = early_2025["model_card_repaired"]
     assert outcome.exit_code == 23
     (leak,) = outcome.findings("leak")
     assert "GradientState._shared_state" in holder(leak)
     assert leak["bytes_per_run"] == about(WEIGHTS)
 
 
-def test_current_releases_hold_neither_model_nor_trainer(example):
-    assert_passes(example("model_card", MODEL), runs=5)
+def test_current_releases_hold_neither_model_nor_trainer(current):
+    assert_passes(current["model_card"], runs=5)
 
 
 def test_reused_accelerator(example):

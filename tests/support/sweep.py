@@ -26,6 +26,7 @@ from release.schema import check_report
 from support.paths import COMMAND, built, preload
 
 TIMEOUT_SECONDS = 180
+QUICK_IMPORTS = Path(__file__).with_name("quick_imports")
 
 
 @dataclass(repr=False)
@@ -89,10 +90,13 @@ class Sweep:
     out      the output folder; by default a new one, and with False gpuleak chooses
     stdin    text to feed it
     timeout  seconds until its process group is killed and the test fails
+
+    Unless `self.quick_imports` is false, Python runs quick_imports/sitecustomize.py as it starts.
     """
 
-    def __init__(self, folder):
+    def __init__(self, folder, quick_imports=True):
         self.folder = folder
+        self.quick_imports = quick_imports
         self.env = {}
         self.outcomes = []
         self._processes = []
@@ -146,6 +150,9 @@ class Sweep:
         # The developer's own settings for gpuleak must not reach the program.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("GPULEAK_")}
         merged = {**inherited, **self.env, **(changes or {})}
+        if self.quick_imports:
+            folders = filter(None, [merged.get("PYTHONPATH"), QUICK_IMPORTS])
+            merged["PYTHONPATH"] = os.pathsep.join(map(str, folders))
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def _run(self, command, out, *, env=None, stdin="", timeout=TIMEOUT_SECONDS):

@@ -12,10 +12,11 @@ from markdown_it import MarkdownIt
 from support.paths import ROOT
 
 SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text(encoding="utf-8"))
+jsonschema.Draft202012Validator.check_schema(SCHEMA)
 
 
 def validate(report):
-    jsonschema.validate(report, SCHEMA, jsonschema.Draft202012Validator)
+    jsonschema.Draft202012Validator(SCHEMA).validate(report)
 
 
 def undescribed(value, schema=SCHEMA):

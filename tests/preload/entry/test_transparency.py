@@ -4,6 +4,8 @@ import pytest
 
 from support.paths import LIBRARY, built
 
+pytestmark = pytest.mark.ordinary_imports
+
 
 def same(sweep, program, **keywords):
     """Runs it both ways, and returns the watched outcome."""
@@ -144,6 +146,8 @@ def test_seeded_training_gives_the_same_losses(sweep, tmp_path):
         print([dict(torch._dynamo.utils.counters[name]) for name in ("stats", "frames")])
     """
     env = {"GPULEAK_RUN_FUNCTION": "trial", "TORCHINDUCTOR_CACHE_DIR": tmp_path / "cache"}
-    outcome = same(sweep, source, env={**env, "TORCHINDUCTOR_COMPILE_THREADS": 1}, timeout=400)
+    # Trying out each of the processor's vector extensions would take longer than all the rest.
+    env |= {"TORCHINDUCTOR_COMPILE_THREADS": 1, "TORCHINDUCTOR_VEC_ISA_OK": 0}
+    outcome = same(sweep, source, env=env, timeout=400)
     assert len(outcome.runs) == 4
     assert outcome.findings("leak")

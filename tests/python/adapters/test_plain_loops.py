@@ -274,7 +274,9 @@ OTHERS = {
         """,
 }
 
-MODES = {"monitored": "", "unmonitored": UNMONITORED}
+MODES = {"unmonitored": UNMONITORED}
+if sys.version_info >= (3, 12):  # Before that, the two would be the same program.
+    MODES["monitored"] = ""
 SCRIPTS = {
     **{
         f"{name}-{mode}-{leak}": f"{prelude}{HEADER}LEAK = {leak}\n{textwrap.dedent(text)}\n"

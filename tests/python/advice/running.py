@@ -4,9 +4,9 @@ import shutil
 import subprocess
 import sys
 
-from support.paths import COMMAND, ROOT, built
+from support.forked import FORKS
+from support.paths import COMMAND, built
 
-FORKS = ROOT / "tests/python/adapters/programs/forks.py"
 QUIET = {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1, "HF_HUB_OFFLINE": 1}
 
 

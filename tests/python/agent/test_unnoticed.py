@@ -4,6 +4,8 @@ import pytest
 
 from support.paths import PYTHON_FOLDER
 
+pytestmark = pytest.mark.ordinary_imports
+
 
 def test_a_child_forked_during_a_search_has_its_collector_and_handlers(sweep, python):
     source = """

@@ -5,11 +5,22 @@ SCRIPT.py it leaves SCRIPT.out, SCRIPT.code, and the folder SCRIPT with the jour
 """
 
 import atexit
+import gc
 import importlib
 import json
 import os
 import sys
 from pathlib import Path
+
+
+def freeze_the_libraries():
+    """A collection in a fork would walk them, and so copy nearly every page."""
+    gc.collect()
+    gc.freeze()
+    # Full collections stay as rare as they were: one for each quarter by which the heap grows.
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, max(old, gc.get_freeze_count() // (4 * young * middle)))
+    gc.enable()
 
 
 def fork_each(scripts):
@@ -29,10 +40,13 @@ def fork_each(scripts):
     return None
 
 
+gc.disable()
 for module in sys.argv[1].split(","):
     importlib.import_module(module)
+freeze_the_libraries()
 if script := fork_each(map(Path, sys.argv[2:])):
     __file__ = str(script)
+    sys.argv[:] = [__file__]
     exec(compile(script.read_bytes(), str(script), "exec"))
     # Taking the interpreter apart would take longer than the script did.
     atexit._run_exitfuncs()
