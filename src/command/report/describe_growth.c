@@ -15,12 +15,12 @@ static char *rate_per(const char *unit, int64_t bytes) {
 }
 
 // Without steps, in the shortest unit of time that gives a mebibyte. What was too brief to be timed
-// goes by forward passes.
-static char *rate_within_run(int64_t per_step, int64_t per_second, int64_t per_pass) {
+// goes by the items of its collection.
+static char *rate_within_run(int64_t per_step, int64_t per_second, int64_t per_item) {
     if (per_step > 0)
         return rate_per("step", per_step);
     if (per_second <= 0)
-        return rate_per("forward pass", per_pass);
+        return rate_per("item", per_item);
     if (per_second >= MEBIBYTE)
         return rate_per("second", per_second);
     if (per_second * MINUTE >= MEBIBYTE)
@@ -30,7 +30,7 @@ static char *rate_within_run(int64_t per_step, int64_t per_second, int64_t per_p
 
 char *describe_rate(const report_finding *leak) {
     if (leak->within_run)
-        return rate_within_run(leak->bytes_per_step, leak->bytes_per_second, leak->bytes_per_pass);
+        return rate_within_run(leak->bytes_per_step, leak->bytes_per_second, leak->bytes_per_item);
     return rate_per("run", leak->runs.count > 1 ? leak->bytes_per_run : 0);
 }
 

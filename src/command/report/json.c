@@ -130,8 +130,8 @@ static void write_growth(json_writer *json, const report_finding *finding) {
     write_if_known(json, "bytes_per_step", finding->bytes_per_step);
     if (finding->measured_ms > 0)
         json_write_seconds(json, "measured_at_seconds", finding->measured_ms);
-    if (finding->bytes_per_pass > 0)
-        json_write_integer(json, "bytes_per_pass", finding->bytes_per_pass);
+    if (finding->bytes_per_item > 0)
+        json_write_integer(json, "bytes_per_item", finding->bytes_per_item);
     if (finding->bytes_per_1000_allocations > 0)
         json_write_integer(json, "bytes_per_1000_allocations", finding->bytes_per_1000_allocations);
     write_if_known(json, "exhausts_in_seconds", finding->exhausts_in_seconds);

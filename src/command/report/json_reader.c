@@ -231,7 +231,7 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
         .within_run = json_flag(json, "within_run"),
         .bytes_per_second = json_integer(json, "bytes_per_second", ABSENT),
         .bytes_per_step = json_integer(json, "bytes_per_step", ABSENT),
-        .bytes_per_pass = json_integer(json, "bytes_per_pass", 0),
+        .bytes_per_item = json_integer(json, "bytes_per_item", 0),
         .measured_ms = milliseconds(json_get(json, "measured_at_seconds"), 0),
         .bytes_per_1000_allocations = json_integer(json, "bytes_per_1000_allocations", 0),
         .exhausts_in_seconds = json_integer(json, "exhausts_in_seconds", ABSENT),

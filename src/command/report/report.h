@@ -183,7 +183,7 @@ typedef struct {
     int64_t bytes_per_step;
     int64_t exhausts_in_seconds;
     int64_t exhausts_at_run;
-    int64_t bytes_per_pass; // These two are zero if they are not known.
+    int64_t bytes_per_item; // These two are zero if they are not known.
     int64_t bytes_per_1000_allocations;
     // When memory that is `kept` had this size, since the sweep began. Zero for other findings, and
     // for what runs left. In JSON, `measured_at_seconds`.

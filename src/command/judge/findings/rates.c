@@ -156,7 +156,8 @@ void rates_add(report_finding *finding, const sweep *all, const cause *subject) 
         return;
     SCOPED int64_t *bytes = cause_bytes(subject);
     finding->bytes_per_step = whole(slope(subject, bytes, ON_STEPS));
-    finding->bytes_per_pass = larger(0, whole(slope(subject, bytes, ON_PASSES)));
+    if (subject->by == BY_HOLDER && subject->keeper->items > 1 && subject->rise.accumulates)
+        finding->bytes_per_item = larger(0, subject->keeper->bytes / subject->keeper->items);
     finding->bytes_per_1000_allocations = larger(0, whole(1000 * slope(subject, bytes, ON_WORK)));
     if (cause_moment(subject, subject->rise.end)->time_us -
             cause_moment(subject, subject->rise.first)->time_us >=

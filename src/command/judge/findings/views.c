@@ -77,7 +77,10 @@ static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) 
     ARRAY_EACH (subject, table->causes) {
         bool rose = subject->rise.kind != TREND_FLAT;
         bool is_open = cause_is_accused(subject) || subject->undecided;
-        has_risen |= is_open || (rose && subject->bounded_by);
+        // Between a sweep's searches, each run's own work rises and falls at nameless stacks.
+        bool is_excused = rose && subject->bounded_by &&
+                          (subject->by != BY_UNSEARCHED_STACK || table->owner->ended.count < 2);
+        has_risen |= is_open || is_excused;
         // Only the checkpoints saw the last run, if its memory went with main()'s variables.
         size_t index = index_map_find(&own->by_key, subject->key);
         cause *by_runs = index == NO_INDEX || !rose ? NULL : &own->causes.items[index];
@@ -85,8 +88,7 @@ static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) 
             by_runs->known < table->owner->counted)
             by_runs->bytes = larger(by_runs->bytes, subject->bytes);
         // All that a run leaves is of interest, but most of what a job has at work is not.
-        if (is_open || (rose && subject->bounded_by) ||
-            (table->at_run_ends && subject->by != BY_REMAINDER))
+        if (is_open || is_excused || (table->at_run_ends && subject->by != BY_REMAINDER))
             take_view(own, subject);
     }
     if (has_risen)

@@ -97,19 +97,18 @@ inventory *inventory_at_run_ends(process *one, memory_kind memory) {
     }
     extend_to_last_run(table);
     choose_main_sites(table);
+    // What was gone at the program's end says nothing of the last run. If that is a loop's last
+    // turn, it lasts until then, so the run before may have been counted no sooner.
+    bool is_inferred = process_run(one, process_run_count(one))->label->inferred;
     ARRAY_EACH (subject, table->causes) {
         ARRAY_SORT(subject->slices, by_run_then_longest);
-        subject->known = one->counted;
+        int64_t known =
+            process_runs_tests(one) ? one->counted : one->carried_runs - (int64_t)is_inferred;
         ARRAY_EACH (cut, subject->slices) {
             cut->count = cut == subject->slices.items || cut[-1].run != cut->run;
-            subject->known = (size_t)larger((int64_t)subject->known, cut->to);
+            known = larger(known, cut->to);
         }
-        // The same for the others: what was gone at the program's end says nothing of the last run.
-        bool is_at_end = false;
-        ARRAY_EACH (cut, subject->slices)
-            is_at_end |= cut->to >= subject->known;
-        subject->known -=
-            !is_at_end && subject->known > one->carried_runs && !process_runs_tests(one);
+        subject->known = (size_t)known;
     }
     return table;
 }

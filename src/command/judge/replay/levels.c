@@ -50,16 +50,14 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
         return false;
     add_levels(one, total, told);
     moment last = gauge_latest(total);
-    // Journals that do not count the optimizer's steps have only backward passes to go by.
-    bool is_exact = told->updates >= 0;
     // The clock may be set back, and threads may overwrite each other's count of the work.
     moment next = {
         .time_us = larger(told->time_us, last.time_us),
         .clocks = {[ON_BACKWARD] = told->steps ? told->steps + told->replays : 0,
                    [ON_FORWARD] = told->passes ? told->passes + told->replays : 0,
                    [ON_WORK] = larger(told->work, last.clocks[ON_WORK] + 1),
-                   [ON_STEPS] = is_exact ? told->updates : told->steps,
-                   [ON_PASSES] = is_exact ? told->passes : 0},
+                   // Older journals have only backward passes to go by.
+                   [ON_STEPS] = told->updates >= 0 ? told->updates : told->steps},
         .runs_begun = process_run_count(one),
         .floor = told->floor,
         .peak = told->peak,

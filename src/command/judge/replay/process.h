@@ -16,8 +16,7 @@ typedef enum {
     ON_FORWARD,
     ON_WORK,
     ON_TIME,
-    ON_STEPS,  // The optimizer's. No rise is looked for along this or the next.
-    ON_PASSES, // Forward ones, without launches, where the count is exact.
+    ON_STEPS, // The optimizer's. No rise is looked for along it.
     CLOCKS,
 } progress_clock;
 

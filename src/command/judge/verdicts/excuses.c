@@ -187,8 +187,11 @@ static cover given_back(const rising *facts) {
     if (!facts->is_within_run || facts->fall == NO_INDEX)
         return NONE;
     bool by_test = process_runs_tests(one);
-    bool by_call = !facts->uses_model && !is_read(facts, "never") && subject->by != BY_REMAINDER &&
-                   (one->header.python || only_allocates(subject));
+    // A global goes only if the program drops it on purpose.
+    bool is_global =
+        facts->keeper.held_by.count && facts->keeper.held_by.items->kind == STEP_GLOBAL;
+    bool by_call = !facts->uses_model && (is_global || !is_read(facts, "never")) &&
+                   subject->by != BY_REMAINDER && (one->header.python || only_allocates(subject));
     bool by_backward = facts->keeper.wasted && !moved_beside(subject, ON_BACKWARD) &&
                        cause_reading(subject, facts->fall, ON_BACKWARD) >
                            cause_reading(subject, subject->rise.last, ON_BACKWARD);

@@ -62,6 +62,8 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
         present = [b for b in blocks if GRAD in map(snapshot.roles.get, snapshot.owners[b])]
         weights = _size_of(snapshot, _weights(outermost[Sort.MODEL]))
         found.bound_bytes = max(weights, snapshot.size_of(present))
+    if found.collection and not found.bound:
+        found.items = len(link.targets)
     found.bound_bytes = min(found.bound_bytes, _LARGEST_NUMBER)
     return found
 
