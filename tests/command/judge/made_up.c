@@ -75,9 +75,9 @@ static void advance(player *play, int index, int step) {
                    : step > 0)
         return;
     int64_t size = own->piece + (own->replaced ? sum(play->bytes[index]) : 0);
-    change(play, index, play->run, 1, size);
     if (own->replaced || own->most)
-        drop_beyond(play, index, own->replaced ? 1 : own->most);
+        drop_beyond(play, index, own->replaced ? 0 : own->most - 1);
+    change(play, index, play->run, 1, size);
 }
 
 static void search(player *play, bool in_mid_run) {

@@ -33,13 +33,16 @@ typedef struct {
 static void take_view(views *own, const cause *view) {
     const inventory *table = view->table;
     size_t site = view->by == BY_REMAINDER ? table->total->unseen_site : view->main_site;
-    if (!exceeds_tolerance(view->owner, view->bytes) ||
-        (!table->at_run_ends && index_map_find(&own->accused_sites, site) != NO_INDEX))
+    size_t rival = table->at_run_ends ? NO_INDEX : index_map_find(&own->accused_sites, site);
+    if (rival != NO_INDEX && own->causes.items[rival].by == BY_NOTHING_SHARED &&
+        cause_is_accused(view))
+        own->causes.items[rival] = *view;
+    if (!exceeds_tolerance(view->owner, view->bytes) || rival != NO_INDEX)
         return;
+    size_t index = index_map_claim(&own->by_key, view->key, own->causes.count);
     ARRAY_EACH (cut, view->slices)
         if (table->at_run_ends && cause_is_accused(view))
-            index_map_claim(&own->accused_sites, cut->site, 0);
-    size_t index = index_map_claim(&own->by_key, view->key, own->causes.count);
+            index_map_claim(&own->accused_sites, cut->site, index);
     if (index == own->causes.count) {
         *ARENA_APPEND(own->all->kept, own->causes) = *view;
         return;

@@ -107,35 +107,50 @@ static bool is_read(const rising *facts, const char *how) {
     return facts->keeper.reads && strcmp(facts->keeper.reads, how) == 0;
 }
 
-static cover emptied_again(const rising *facts) {
-    const cause *subject = facts->subject;
-    const int64_t *bytes = facts->bytes;
-    if (subject->rise.kind != TREND_REFILLING && facts->fall == NO_INDEX)
-        return NONE;
+// Counts the climbs of some size that fell back, and finds the top of the highest one but for that
+// which has the moment `own`.
+static int count_falls(const int64_t *bytes, size_t count, int64_t size, size_t own,
+                       size_t *highest) {
     int falls = 0;
-    size_t highest = 0; // Of the other climbs.
-    for (size_t i = 1, low = 0, top = 0; i <= subject->known; i++) {
-        bool is_over = i == subject->known;
-        if (!is_over && (bytes[top] - bytes[i]) * 2 <= bytes[top] - bytes[low]) {
+    for (size_t i = 1, low = 0, top = 0; i <= count; i++) {
+        if (i < count && (bytes[top] - bytes[i]) * 2 <= bytes[top] - bytes[low]) {
             top = bytes[i] > bytes[top] ? i : top;
             continue;
         }
-        if (bytes[top] - bytes[low] >= subject->bytes / NOTABLE_SHARE_DIVISOR) {
-            falls += !is_over;
-            bool is_this_climb = low <= subject->rise.last && subject->rise.last < i;
-            highest = !is_this_climb && bytes[top] > bytes[highest] ? top : highest;
+        if (bytes[top] - bytes[low] >= size / NOTABLE_SHARE_DIVISOR) {
+            falls += i < count;
+            *highest = (own < low || own >= i) && bytes[top] > bytes[*highest] ? top : *highest;
         }
         low = top = i;
     }
+    return falls;
+}
+
+static cover emptied_again(const rising *facts) {
+    static const char words[] = "the program, which has emptied it before";
+    const cause *subject = facts->subject;
+    size_t highest = 0;
+    // Runs may end at ever later points between two emptyings, which only the checkpoints show.
+    if (!facts->is_within_run && facts->keeper.collection && !subject->rise.accumulates) {
+        size_t count = cause_site(subject)->levels.count;
+        SCOPED int64_t *levels = memory_new(count, sizeof *levels);
+        for (size_t i = 0; i < count; i++)
+            levels[i] = cause_site(subject)->levels.items[i].bytes;
+        if (count_falls(levels, count, subject->bytes, count - 1, &highest) >= FEWEST_REPEATS)
+            return (cover){scaled(levels[highest], REFILL_PERCENT / 100.0), words};
+        highest = 0;
+    }
+    if (subject->rise.kind != TREND_REFILLING && facts->fall == NO_INDEX)
+        return NONE;
+    const int64_t *bytes = facts->bytes;
+    int falls = count_falls(bytes, subject->known, subject->bytes, subject->rise.last, &highest);
     // One fall shows a habit if the program had a use for the memory, or has climbed as far again.
     bool is_habit =
         falls >= FEWEST_REPEATS ||
         (falls > 0 && (!is_read(facts, "never") ||
                        scaled(subject->bytes, REFILL_PERCENT / 100.0) >= bytes[highest]));
     double factor = REFILL_PERCENT / 100.0 * work_growth(subject, highest);
-    return is_habit
-               ? (cover){scaled(bytes[highest], factor), "the program, which has emptied it before"}
-               : NONE;
+    return is_habit ? (cover){scaled(bytes[highest], factor), words} : NONE;
 }
 
 static cover one_model(const rising *facts) {

@@ -55,9 +55,10 @@ static rise rise_along(const cause *subject, const int64_t *readings, const int6
     if (found.kind != TREND_FLAT) {
         set_moments(&found, along, shape.since);
         SCOPED int64_t *counts = cause_counts(subject);
-        for (size_t i = 0; i < along.count; i++)
-            along.points[i].bytes = counts[along.moments[i]];
-        found.accumulates = trend_of(along.points, along.count, 1).kind != TREND_FLAT;
+        size_t risen = 0;
+        for (; risen < along.count && moments[risen] <= found.last; risen++)
+            points[risen].bytes = counts[moments[risen]];
+        found.accumulates = trend_of(points, risen, 1).kind != TREND_FLAT;
     }
     return found;
 }
