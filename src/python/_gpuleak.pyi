@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 run_function: str
 wandb_summary: bool
@@ -19,7 +19,11 @@ SCOPE_EVERYTHING: int
 SCOPE_NOTHING: int
 SCOPE_RESERVE: int
 
-_Block = tuple[int, int, int, int]
+class LiveBlock(NamedTuple):
+    address: int
+    size: int
+    run: int
+    site: int
 
 finish: Callable[[], None]
 """Set by the agent, and called after the program's own exit handlers."""
@@ -45,14 +49,12 @@ def add_blind_spot(text: str, unjudged: bool, warn: bool, /) -> None: ...
 def search_due(at_exit: bool, /) -> int:
     """The scope of the search that is due."""
 
-def blocks(scope: int, /) -> list[_Block]:
-    """Live allocations: address, size, run, site."""
+def blocks(scope: int, /) -> list[LiveBlock]: ...
+def blocks_of(run: int, /) -> list[LiveBlock]:
+    """Those of one run, or with zero of set-up."""
 
-def blocks_of(run: int, /) -> list[_Block]:
-    """The same for one run, or with zero for set-up."""
-
-def native_blocks() -> list[tuple[_Block, dict[str, Any]]]:
-    """The driver's blocks that back no pool or were shared, each with its notes by name."""
+def native_blocks() -> list[dict[str, Any]]:
+    """The driver's blocks that back no pool or were shared, as the fields of a NativeBlock."""
 
 def passes_through(
     site: int, file: bytes, function: str, first_line: int, last_line: int, /

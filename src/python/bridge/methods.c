@@ -112,17 +112,40 @@ static PyObject *list_of(void *rows, size_t count, size_t size,
     return list;
 }
 
+#define LIVE_BLOCK_FIELDS(F) F(address) F(size) F(run) F(site)
+
+static PyTypeObject *live_block_type;
+
+bool methods_add_types(PyObject *bridge) {
+#define FIELD_NAME(name) {#name, NULL},
+    static PyStructSequence_Field fields[] = {LIVE_BLOCK_FIELDS(FIELD_NAME){NULL, NULL}};
+    static PyStructSequence_Desc description = {"_gpuleak.LiveBlock", NULL, fields,
+                                                sizeof fields / sizeof *fields - 1};
+    live_block_type = PyStructSequence_NewType(&description);
+    return live_block_type &&
+           PyModule_AddObjectRef(bridge, "LiveBlock", (PyObject *)live_block_type) == 0;
+}
+
 static PyObject *live_tuple(const void *row) {
     const live_block *block = row;
-    return Py_BuildValue("KKII", (unsigned long long)block->address,
-                         (unsigned long long)block->size, block->run, block->site);
+#define FIELD_VALUE(name) block->name,
+    const uint64_t values[] = {LIVE_BLOCK_FIELDS(FIELD_VALUE)};
+    PyObject *tuple = PyStructSequence_New(live_block_type);
+    for (size_t at = 0; tuple && at < sizeof values / sizeof *values; at++) {
+        PyObject *value = PyLong_FromUnsignedLongLong(values[at]);
+        if (value)
+            PyStructSequence_SetItem(tuple, (Py_ssize_t)at, value);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
 }
 
 static PyObject *self_tuple(python_self self) {
     return Py_BuildValue("KK", (unsigned long long)self.object, (unsigned long long)self.type);
 }
 
-static PyObject *native_tuple(const void *row) {
+static PyObject *native_fields(const void *row) {
     const native_block *block = row;
     Py_ssize_t count = 0;
     while (count < PYTHON_MOST_SELVES && block->selves[count].object)
@@ -133,9 +156,11 @@ static PyObject *native_tuple(const void *row) {
         if (!self || PyTuple_SetItem(selves, at, self) != 0)
             Py_CLEAR(selves);
     }
-    return Py_BuildValue("N{sKsOsOsKsN}", live_tuple(&block->live), "order",
-                         (unsigned long long)block->order, "is_reserve",
-                         block->is_reserve ? Py_True : Py_False, "is_shared",
+#define FIELD_FORMAT(name) "sK"
+#define FIELD_PAIR(name) #name, (unsigned long long)block->live.name,
+    return Py_BuildValue("{" LIVE_BLOCK_FIELDS(FIELD_FORMAT) "sKsOsOsKsN}",
+                         LIVE_BLOCK_FIELDS(FIELD_PAIR) "order", (unsigned long long)block->order,
+                         "is_reserve", block->is_reserve ? Py_True : Py_False, "is_shared",
                          block->is_shared ? Py_True : Py_False, "former_self",
                          (unsigned long long)block->former_self, "selves", selves);
 }
@@ -160,7 +185,7 @@ METHOD(native_blocks) {
     size_t count = 0;
     TAKING("");
     native_block *list = library->native_blocks(&count);
-    return list_of(list, count, sizeof *list, native_tuple);
+    return list_of(list, count, sizeof *list, native_fields);
 }
 
 METHOD(passes_through) {

@@ -14,6 +14,9 @@ bool python_reader_start(void);
 // Whether this code object has the run function's name.
 bool run_function_has_name(PyObject *code);
 
+// Adds the types that the methods return. False with an exception.
+bool methods_add_types(PyObject *bridge);
+
 extern PyMethodDef bridge_methods[];
 extern PyMethodDef census_methods[];
 extern PyMethodDef mark_methods[];

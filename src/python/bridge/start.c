@@ -60,7 +60,7 @@ static bool make_bridge(void) {
         PyModule_AddFunctions(bridge, census_methods) != 0 ||
         PyModule_AddFunctions(bridge, mark_methods) != 0 ||
         PyModule_AddFunctions(bridge, run_function_methods) != 0 || !add_settings(bridge) ||
-        !register_at_exit(bridge))
+        !methods_add_types(bridge) || !register_at_exit(bridge))
         return false;
     read_python_frames(); // Only now is it certain that reading will stop in time.
     return true;

@@ -9,6 +9,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 CYCLE_SPARED: int
 CYCLE_FROZEN: int
+STEP_KINDS: dict[str, str]
+"""The journal's name for each kind of step in a path."""
+RECORD_FIELDS: dict[str, frozenset[str]]
+"""The fields that each type of record may have."""
 
 class Graph:
     """Who refers to whom. Nodes are numbered from 1. Use it only inside `quietly`."""

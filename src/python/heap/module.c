@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "base/secrets.h"
 #include "records/holder_key.h"
+#include "records/vocabulary.h"
 
 static PyObject *variables(PyObject *Py_UNUSED(module), PyObject *frame) {
     return interpreter_check() ? frames_variables(frame) : NULL;
@@ -107,12 +108,40 @@ static PyObject *fingerprints(PyObject *Py_UNUSED(module), PyObject *key) {
     return all;
 }
 
+static bool add_step_kinds(PyObject *module) {
+#define KIND_FORMAT(constant, name) "ss"
+#define KIND_PAIR(constant, name) , #constant, #name
+    PyObject *kinds = Py_BuildValue("{" STEP_KINDS(KIND_FORMAT) "}" STEP_KINDS(KIND_PAIR));
+    bool added = kinds && PyModule_AddObjectRef(module, "STEP_KINDS", kinds) == 0;
+    Py_DecRef(kinds);
+    return added;
+}
+
+static bool add_record_fields(PyObject *module) {
+    PyObject *records = PyDict_New();
+    bool added = records && PyModule_AddObjectRef(module, "RECORD_FIELDS", records) == 0;
+    for (record_type type = 0; added && type < RECORD_TYPES; type++) {
+        PyObject *names = PyFrozenSet_New(NULL);
+        added = names != NULL;
+        for (const record_field *field = record_fields(type); added && field->name; field++) {
+            PyObject *name = PyUnicode_FromString(field->name);
+            added = name && PySet_Add(names, name) == 0;
+            Py_DecRef(name);
+        }
+        added = added && PyDict_SetItemString(records, record_name(type), names) == 0;
+        Py_DecRef(names);
+    }
+    Py_DecRef(records);
+    return added;
+}
+
 // The agent imports this on any Python, so a layout is checked only where it is used.
 static int set_up(PyObject *module) {
     PyObject *type = PyType_FromSpec(&graph_type_spec);
     bool failed =
         !type || quiet_add_functions(module) || PyModule_AddObjectRef(module, "Graph", type) ||
-        PyModule_AddIntMacro(module, CYCLE_SPARED) || PyModule_AddIntMacro(module, CYCLE_FROZEN);
+        PyModule_AddIntMacro(module, CYCLE_SPARED) || PyModule_AddIntMacro(module, CYCLE_FROZEN) ||
+        !add_step_kinds(module) || !add_record_fields(module);
     Py_DecRef(type);
     return failed ? -1 : 0;
 }

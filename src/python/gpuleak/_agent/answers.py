@@ -22,7 +22,10 @@ def _write_holders() -> str:
     largest.append((found.unexplained, {"unexplained": True}))
     for indexes, fields in largest:
         # Which run made a block is of no interest here, and would multiply the rows.
-        blocks = ((*live[index][:2], 0, live[index][3]) for index in indexes)
+        blocks = (
+            _gpuleak.LiveBlock((b.address, b.size, 0, b.site))
+            for b in map(live.__getitem__, indexes)
+        )
         for holder in search.holder_records(blocks, fields):
             write("held", holders=[holder])
     return ""

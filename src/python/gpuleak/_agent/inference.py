@@ -123,9 +123,9 @@ def adopt_first_pass(loops: frozenset[Loop]) -> None:
     places = [
         (os.fsencode(loop.code.co_filename), loop.code.co_name, *loop.lines) for loop in loops
     ]
-    for address, _, _, site in _gpuleak.blocks_of(0):
-        if any(_gpuleak.passes_through(site, *place) for place in places):
-            _gpuleak.hand_over(address)
+    for block in _gpuleak.blocks_of(0):
+        if any(_gpuleak.passes_through(block.site, *place) for place in places):
+            _gpuleak.hand_over(block.address)
 
 
 def _may_be_set_up(position: Position) -> bool:

@@ -35,7 +35,7 @@ def _is_any_traceback(holder: "Holder") -> bool:
     return holder.exception or _is_traceback(holder)
 
 
-def _blocks_of(run: int) -> set[search.LiveBlock]:
+def _blocks_of(run: int) -> set[_gpuleak.LiveBlock]:
     return set(_gpuleak.blocks_of(run))
 
 
@@ -86,8 +86,8 @@ class Session:
         self._config = config
         self._failed = False
         self._raised = False
-        self._unspared: set[search.LiveBlock] = set()  # What tests that raised have left.
-        self._of_ended_classes: set[search.LiveBlock] = set()
+        self._unspared: set[_gpuleak.LiveBlock] = set()  # What tests that raised have left.
+        self._of_ended_classes: set[_gpuleak.LiveBlock] = set()
         self._lines: list[str] = []
         # Before any test, so that a model in a test module or a conftest.py begins no run.
         scopes.expect_explicit_runs()
@@ -122,15 +122,15 @@ class Session:
     @guarded("tell a test's memory from pytest's", unjudged=True)
     def _settle(self, run: int) -> None:
         if self._of_ended_classes:
-            for address, *_ in self._of_ended_classes & _blocks_of(SET_UP):
-                _gpuleak.hand_over(address)
+            for block in self._of_ended_classes & _blocks_of(SET_UP):
+                _gpuleak.hand_over(block.address)
             self._of_ended_classes.clear()
         left = _blocks_of(run)
         if self._raised:
             # Small ones wait for each other, as a search for each would be slow.
             left = self._unspared = left | self._unspared
-        if sum(size for _, size, *_ in left) >= max(_gpuleak.tolerance, 1):
-            live = [b for n in {block[2] for block in left} for b in _blocks_of(n) & left]
+        if sum(block.size for block in left) >= max(_gpuleak.tolerance, 1):
+            live = [b for n in {block.run for block in left} for b in _blocks_of(n) & left]
             search.count_as_set_up(live, _is_any_traceback if self._raised else _is_traceback)
             left.clear()
 

@@ -89,6 +89,9 @@ def _cleaned(value: object) -> object:
 
 
 def encode(kind: str, /, **fields: object) -> str:
+    # The reader skips a field that it does not know, so a wrong name would go unnoticed.
+    if unknown := fields.keys() - _heap.RECORD_FIELDS[kind]:
+        raise TypeError(f"a {kind} record has no {min(unknown)}")
     return json.dumps(_cleaned({"type": kind, **fields}), separators=(",", ":"), ensure_ascii=False)
 
 

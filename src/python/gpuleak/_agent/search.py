@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import _gpuleak
+from _gpuleak import LiveBlock
 from gpuleak._agent.records import blind_spot, clean_text, guarded, write
 
 if TYPE_CHECKING:
@@ -19,8 +20,6 @@ SHARES_PER_RECORD = 4096
 LARGEST_HOLDERS = 5
 PATIENCE_SECONDS = 5
 NOTABLE_PINS = 64 << 20
-
-LiveBlock = tuple[int, int, int, int]  # Address, size, run, site.
 
 # Their blocks pin nothing, as an arena is not given back even when it is empty.
 arena_sites: set[int] = set()
@@ -65,8 +64,8 @@ def _pins_of(scope: int) -> Callable[[list[LiveBlock]], int]:
     segments = Segments(reserve, _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING) if reserve else ())
 
     def pins(blocks: list[LiveBlock]) -> int:
-        blocks = [block for block in blocks if block[3] not in arena_sites]
-        size, pinned = sum(block[1] for block in blocks), segments.pinned_by(blocks)
+        blocks = [block for block in blocks if block.site not in arena_sites]
+        size, pinned = sum(block.size for block in blocks), segments.pinned_by(blocks)
         return pinned if pinned >= 2 * size + NOTABLE_PINS else 0
 
     return pins if reserve else lambda _: 0
@@ -75,7 +74,7 @@ def _pins_of(scope: int) -> Callable[[list[LiveBlock]], int]:
 def _native_blocks() -> "list[NativeBlock]":
     from gpuleak._holders import NativeBlock
 
-    return [NativeBlock(*live, **notes) for live, notes in _gpuleak.native_blocks()]
+    return [NativeBlock(**fields) for fields in _gpuleak.native_blocks()]
 
 
 def find(scope: int) -> "tuple[list[LiveBlock], Search]":
@@ -83,8 +82,8 @@ def find(scope: int) -> "tuple[list[LiveBlock], Search]":
     from gpuleak._holders import Block, find_holders
 
     found = find_holders(
-        [Block(address, size, run) for address, size, run, _ in live],
-        stack_of=lambda index: _gpuleak.frames_of(live[index][3]),
+        [Block(block.address, block.size, block.run) for block in live],
+        stack_of=lambda index: _gpuleak.frames_of(live[index].site),
         native=_native_blocks(),
         first_age=_gpuleak.RUN_MASK + 1,
     )
@@ -102,8 +101,8 @@ def holder_records(
     blocks: Iterable[LiveBlock], description: dict[str, object]
 ) -> Iterator[dict[str, object]]:
     shares: Counter[tuple[int, int]] = Counter()
-    for _, size, run, site in blocks:
-        shares[run & _gpuleak.RUN_MASK, site] += size
+    for block in blocks:
+        shares[block.run & _gpuleak.RUN_MASK, block.site] += block.size
     rows = [(run, site, size) for (run, site), size in shares.items()]
     for start in range(0, len(rows), SHARES_PER_RECORD):
         values = [value for row in rows[start : start + SHARES_PER_RECORD] for value in row]
@@ -122,7 +121,7 @@ def _shown_whole(edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _rows(steps: "list[Step]") -> list[tuple[str, str]]:
-    return [(step.text, step.kind.name.lower()) for step in steps]
+    return [(step.text, step.kind.value) for step in steps]
 
 
 def _advice_fields(holder: "Holder") -> dict[str, object]:
@@ -139,12 +138,14 @@ def _advice_fields(holder: "Holder") -> dict[str, object]:
 
 
 def fields_of(holder: "Holder") -> dict[str, object]:
+    from gpuleak._holders.steps import Kind
+
     return dict(
         key=holder.key,
         garbage=holder.garbage,
         exception=holder.exception,
         last_traceback=holder.last_traceback,
-        cached=any(step.kind.name == "CACHED" for step in holder.steps),
+        cached=any(step.kind is Kind.CACHED for step in holder.steps),
         held_by=_rows(holder.steps),
         notes=holder.notes,
         types=holder.types,
@@ -191,12 +192,12 @@ def count_as_set_up(live: list[LiveBlock], is_blameless: "Callable[[Holder], boo
     from gpuleak._holders import Block, find_holders
 
     def hand_over() -> None:
-        found = find_holders([Block(*block[:3]) for block in live])
+        found = find_holders([Block(block.address, block.size, block.run) for block in live])
         before = _gpuleak.set_up(True)
         try:
             for holder in filter(is_blameless, found.holders):
                 for index in holder.blocks:
-                    _gpuleak.hand_over(live[index][0])
+                    _gpuleak.hand_over(live[index].address)
         finally:
             _gpuleak.set_up(before)
 
@@ -216,7 +217,7 @@ def _write_largest_holders() -> None:
     sized = []
     for indices, fields in holders:
         blocks = [live[index] for index in indices]
-        sized.append((sum(block[1] for block in blocks), pins(blocks), fields))
+        sized.append((sum(block.size for block in blocks), pins(blocks), fields))
     sized.sort(key=lambda row: -max(row[:2]))
     largest = [{**f, "bytes": size, "pins": pinned} for size, pinned, f in sized[:LARGEST_HOLDERS]]
     write("largest_holders", holders=largest)

@@ -6,29 +6,30 @@ from contextlib import suppress
 from types import CellType, CodeType
 from typing import NamedTuple
 
+from gpuleak._heap import STEP_KINDS
 from gpuleak._holders.inspecting import variable_names
 
 
 class Kind(enum.Enum):
-    """The journal has these names, as STEP_KINDS in records/lists.h does."""
+    """The values are the journal's names. records/lists.h has those, and says what they mean."""
 
-    GLOBAL = enum.auto()
-    CLASS = enum.auto()
-    FRAME = enum.auto()
-    NATIVE = enum.auto()  # The root of all that native code holds.
-    LOCAL = enum.auto()
-    ATTRIBUTE = enum.auto()
-    INTERNAL = enum.auto()  # Written like an attribute, but kept by native code: .grad_fn.
-    FIELD = enum.auto()  # A fixed key or index: ['model'], [0].
-    ITEM = enum.auto()  # Any of a collection's: [*].
-    CACHED = enum.auto()  # Any entry of a functools cache.
-    CLOSURE = enum.auto()
-    DEFAULT = enum.auto()
-    ENTRY = enum.auto()  # Of a table in the interpreter.
-    TEMPORARY = enum.auto()
-    UNNAMED = enum.auto()  # The text names the target instead.
-    CYCLE = enum.auto()  # The object that a second holder's cycle starts from.
-    PLUMBING = enum.auto()  # Not shown: a __dict__, a cell.
+    GLOBAL = STEP_KINDS["GLOBAL"]
+    CLASS = STEP_KINDS["CLASS"]
+    FRAME = STEP_KINDS["FRAME"]
+    NATIVE = STEP_KINDS["NATIVE"]
+    LOCAL = STEP_KINDS["LOCAL"]
+    ATTRIBUTE = STEP_KINDS["ATTRIBUTE"]
+    INTERNAL = STEP_KINDS["INTERNAL"]
+    FIELD = STEP_KINDS["FIELD"]
+    ITEM = STEP_KINDS["ITEM"]
+    CACHED = STEP_KINDS["CACHED"]
+    CLOSURE = STEP_KINDS["CLOSURE"]
+    DEFAULT = STEP_KINDS["DEFAULT"]
+    ENTRY = STEP_KINDS["ENTRY"]
+    TEMPORARY = STEP_KINDS["TEMPORARY"]
+    UNNAMED = STEP_KINDS["UNNAMED"]
+    CYCLE = STEP_KINDS["CYCLE"]
+    PLUMBING = ""  # Not shown: a __dict__, a cell.
 
 
 class Step(NamedTuple):

@@ -35,13 +35,13 @@ def look():
 def search_with(age_of):
     live = _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING)
     result = find_holders(
-        [Block(address, size, FIRST_AGE + age_of(address)) for address, size, _, _ in live],
-        stack_of=lambda at: _gpuleak.frames_of(live[at][3]),
+        [Block(each.address, each.size, FIRST_AGE + age_of(each.address)) for each in live],
+        stack_of=lambda at: _gpuleak.frames_of(live[at].site),
         first_age=FIRST_AGE,
     )
     assert result.complete and not result.blind_spots, result.blind_spots
     records = [
-        {**search.fields_of(holder), "bytes": sum(live[at][1] for at in holder.blocks)}
+        {**search.fields_of(holder), "bytes": sum(live[at].size for at in holder.blocks)}
         for holder in result.holders
     ]
     found.append(records)
@@ -76,9 +76,8 @@ answers = {}
 for program in json.load(sys.stdin):
     found.clear()
     made.clear()
-    updates = _gpuleak.updates()
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
         run(program, folder)
-    answers[program["name"]] = {"looks": list(found), "updates": _gpuleak.updates() - updates}
+    answers[program["name"]] = {"looks": list(found)}
 gc.unfreeze()
 print(json.dumps(answers))

@@ -49,7 +49,9 @@ def blocks_after(run):
     """What is live of the runs after this one."""
     blocks = buffers.live.values()
     if with_torch:
-        blocks = [Block(*row[:3]) for row in _gpuleak.blocks(_gpuleak.SCOPE_SURVIVORS)]
+        blocks = [
+            Block(b.address, b.size, b.run) for b in _gpuleak.blocks(_gpuleak.SCOPE_SURVIVORS)
+        ]
     return [block for block in blocks if block.run > run]
 
 
