@@ -5,10 +5,7 @@ The records are of a type that the judge passes over, so an answer is no part of
 
 import _gpuleak
 from gpuleak._agent import search
-from gpuleak._agent.records import clean_text, describe_error, is_programs, write
-
-# A process may be asked every minute for weeks, and its journal keeps each answer.
-_MOST_HOLDERS = 24
+from gpuleak._agent.records import clean_text, describe_error, is_programs
 
 
 def _write_holders() -> str:
@@ -16,18 +13,7 @@ def _write_holders() -> str:
     live, found = search.find(_gpuleak.SCOPE_EVERYTHING)
     if not found.complete:
         return " ".join(found.blind_spots)
-    largest = [
-        (holder.blocks, search.fields_of(holder)) for holder in found.holders[:_MOST_HOLDERS]
-    ]
-    largest.append((found.unexplained, {"unexplained": True}))
-    for indexes, fields in largest:
-        # Which run made a block is of no interest here, and would multiply the rows.
-        blocks = (
-            _gpuleak.LiveBlock((b.address, b.size, 0, b.site))
-            for b in map(live.__getitem__, indexes)
-        )
-        for holder in search.holder_records(blocks, fields):
-            write("held", holders=[holder])
+    search.write_held(live, found)
     return ""
 
 

@@ -5,7 +5,7 @@ import sys
 import time
 from _thread import allocate_lock
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import _gpuleak
@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from gpuleak._holders.steps import Step
 
 SHARES_PER_RECORD = 4096
-LARGEST_HOLDERS = 5
+# A process may be asked every minute for weeks, and its journal keeps each answer.
+MOST_HELD = 24
 PATIENCE_SECONDS = 5
 NOTABLE_PINS = 64 << 20
 
@@ -97,12 +98,12 @@ def _search(scope: int) -> "tuple[list[LiveBlock], Search]":
     return live, found
 
 
-def holder_records(
-    blocks: Iterable[LiveBlock], description: dict[str, object]
+def _holder_records(
+    blocks: Iterable[LiveBlock], description: dict[str, object], *, by_run: bool = True
 ) -> Iterator[dict[str, object]]:
     shares: Counter[tuple[int, int]] = Counter()
     for block in blocks:
-        shares[block.run & _gpuleak.RUN_MASK, block.site] += block.size
+        shares[block.run & _gpuleak.RUN_MASK if by_run else 0, block.site] += block.size
     rows = [(run, site, size) for (run, site), size in shares.items()]
     for start in range(0, len(rows), SHARES_PER_RECORD):
         values = [value for row in rows[start : start + SHARES_PER_RECORD] for value in row]
@@ -110,8 +111,28 @@ def holder_records(
 
 
 def _write_holder(blocks: Iterable[LiveBlock], /, **description: object) -> None:
-    for fields in holder_records(blocks, description):
+    for fields in _holder_records(blocks, description):
         write("holder", **fields)
+
+
+def write_held(
+    live: list[LiveBlock], found: "Search", pins: Callable[[list[LiveBlock]], int] = lambda _: 0
+) -> None:
+    """The holders that take most room now, as records that are no part of any verdict."""
+    owned = [(holder, [live[index] for index in holder.blocks]) for holder in found.holders]
+    sized = [(holder, blocks, pins(blocks)) for holder, blocks in owned]
+    sized.sort(key=lambda row: -max(sum(block.size for block in row[1]), row[2]))
+    listed = [
+        (blocks, {**fields_of(holder), "pins": pinned})
+        for holder, blocks, pinned in sized[:MOST_HELD]
+    ]
+    # Or a small Python holder would be blamed for a GPU that native code has filled.
+    rest = [live[index] for index in found.unexplained]
+    listed.append((rest, {"unexplained": True, "pins": pins(rest)}))
+    for blocks, description in listed:
+        # Which run made a block is of no interest here, and would multiply the rows.
+        for fields in _holder_records(blocks, description, by_run=False):
+            write("held", holders=[fields])
 
 
 def _shown_whole(edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -124,8 +145,8 @@ def _rows(steps: "list[Step]") -> list[tuple[str, str]]:
     return [(step.text, step.kind.value) for step in steps]
 
 
-def _advice_fields(holder: "Holder") -> dict[str, object]:
-    remedies = [
+def _remedies(holder: "Holder") -> list[dict[str, object]]:
+    return [
         {
             "when": remedy.when.value,
             "text": remedy.text,
@@ -134,7 +155,6 @@ def _advice_fields(holder: "Holder") -> dict[str, object]:
         }
         for remedy in holder.advice
     ]
-    return {"aliases": holder.aliases, "remedies": remedies}
 
 
 def fields_of(holder: "Holder") -> dict[str, object]:
@@ -159,8 +179,9 @@ def fields_of(holder: "Holder") -> dict[str, object]:
         regrown=holder.regrown,
         wasted=holder.wasted,
         blocks=len(holder.blocks),
+        aliases=holder.aliases,
+        remedies=_remedies(holder),
         **vars(holder.bounds),
-        **_advice_fields(holder),
     )
 
 
@@ -204,27 +225,15 @@ def count_as_set_up(live: list[LiveBlock], is_blameless: "Callable[[Holder], boo
     _without_collecting(hand_over)
 
 
-def _write_largest_holders() -> None:
+def _explain_full_device() -> None:
     live, found = _search(_gpuleak.SCOPE_FULL_DEVICE)
-    holders: list[tuple[Sequence[int], dict[str, object]]] = [
-        (h.blocks, {"held_by": _rows(h.steps), "contains": h.contains, **_advice_fields(h)})
-        for h in found.holders
-    ]
-    # Or a small Python holder would be blamed for a GPU that native code has filled.
-    if found.complete and found.unexplained:
-        holders.append((found.unexplained, {"held_by": [("native", "native")], "contains": []}))
-    pins = _pins_of(_gpuleak.SCOPE_FULL_DEVICE)
-    sized = []
-    for indices, fields in holders:
-        blocks = [live[index] for index in indices]
-        sized.append((sum(block.size for block in blocks), pins(blocks), fields))
-    sized.sort(key=lambda row: -max(row[:2]))
-    largest = [{**f, "bytes": size, "pins": pinned} for size, pinned, f in sized[:LARGEST_HOLDERS]]
-    write("largest_holders", holders=largest)
+    if found.complete:
+        write_held(live, found, _pins_of(_gpuleak.SCOPE_FULL_DEVICE))
+    write("largest_holders", holders=[])
 
 
 def explain_out_of_memory() -> None:
     """If the GPU has run out of memory since the last call, report who holds what is live."""
     if _gpuleak.take_out_of_memory():
-        guarded("name the holders of a full GPU")(_without_collecting)(_write_largest_holders)
+        guarded("name the holders of a full GPU")(_without_collecting)(_explain_full_device)
         _gpuleak.report_out_of_memory()

@@ -1,0 +1,50 @@
+"""What the agent records of the holders when an allocation fails."""
+
+import pytest
+
+MIB = 1 << 20
+
+# The crumb is smaller than all the others, but keeps a whole segment from going back.
+PROGRAM = """
+    import _gpuleak, gpuleak
+    from ctypes import byref, c_int, c_size_t, c_void_p
+    from buffers import MIB, Buffer
+    from device import alloc, check, cuda, use
+    from gpuleak._agent import search
+
+    def array(mib, address=None):
+        made = Buffer(mib * MIB, address)
+        _gpuleak.array_allocated(made.address, made.size, 0)
+        return made
+
+    def segment(mib, address=1 << 50):
+        handle, size = c_void_p(), c_size_t(mib * MIB)
+        _gpuleak.filling_pool(True)
+        check(cuda.cuMemCreate(byref(handle), size, (c_int * 8)(1, 0, 1), 0))
+        _gpuleak.filling_pool(False)
+        check(cuda.cuMemMap(c_size_t(address), size, c_size_t(0), handle, 0))
+        return address
+
+    use()
+    with gpuleak.run():
+        for number in range(search.MOST_HELD + 2):
+            globals()["kept_" + chr(ord("a") + number)] = array(4)
+        largest, crumb = array(32), array(1, segment(256))
+        alloc(16)
+        _gpuleak.array_allocated(0, 1 << 40, 0)
+"""
+
+
+@pytest.mark.usefixtures("device_buffers")
+def test_those_that_take_most_room_are_listed_as_for_a_question(sweep):
+    outcome = sweep(PROGRAM)
+    records = [r for r in outcome.records if r["type"] in ("held", "largest_holders")]
+    assert records[-1] == {"type": "largest_holders", "holders": []}
+    assert all(record["type"] == "held" for record in records[:-1])
+    (event,) = outcome.report["out_of_memory"]
+    listed = [(h["held_by"][0], h["bytes"], h.get("pins_bytes", 0)) for h in event["holders"]]
+    assert listed[:3] == [
+        ("__main__.crumb", MIB, 256 * MIB),
+        ("__main__.largest", 32 * MIB, 0),
+        ("native", 16 * MIB, 0),
+    ]
