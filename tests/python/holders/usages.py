@@ -7,8 +7,11 @@ AFTER_A_LIST = {
     "never": [
         "pass",
         "print(len(x), bool(x), 3 in x if not x else None, x is None, x == [])",
-        "if x and len(x) > 2: print(x[-1].sum(), x[0].shape)",
-        "print(torch.stack(x[-5:]).mean(), sum(x[:3]))",
+        "if x and len(x) > 2: print(x[0].shape)",
+        "for i in range(3): x.append(new()); print(x[-1].sum(), sum(x[:3]))",
+        "for i in range(3):\n    for j in range(2): x.append(new())\n    x[-1].sum()",
+        "def add(): x.append(new())\ndef last(): x[-1].sum()\nfor i in range(3): add(); last()",
+        "def on_step(): x.append(new()); x[-1].sum()",
         "x.pop(); del x[0]; x.clear()",
         "x += [new()]; x.extend([new()]); x[0] = new()",
         "x = x + [new()]",
@@ -41,6 +44,11 @@ AFTER_A_LIST = {
         "torch.utils.data.ConcatDataset(datasets=x)",
     ],
     "items": [
+        "x[0].sum()",
+        "if x and len(x) > 2: print(x[-1].sum(), x[0].shape)",
+        "print(torch.stack(x[-5:]).mean(), sum(x[:3]))",
+        "for each in x[:20]: each.sum()",
+        "def first(values): return values[0]\nfor _ in range(3): first(x).sum()",
         "def get(at): return x[at]\nget(1)",
         "import random; print(random.choice(x).sum())",
         "import random; print([x[i] for i in random.sample(range(len(x)), 2)])",
@@ -110,7 +118,15 @@ WHOLE = {
     "cat by way of another name": (
         "never",
         True,
-        "x = new()\nfor _ in range(3):\n    y = torch.cat([x, new()])\n    x = y\ndel y\nlook()",
+        """
+        x = new()
+        for _ in range(3):
+            y = torch.cat([x, new()])
+            x = y
+            x[-1].sum()
+        del y
+        look()
+        """,
     ),
     "cat, and its mean": (
         "all",
@@ -160,6 +176,17 @@ WHOLE = {
         "never",
         False,
         "x = new()\nfor _ in range(3): x = torch.ones(x.shape[0] + 1)\nlook()",
+    ),
+    "loaded anew in each trial, and a few used": (
+        "items",
+        False,
+        """
+        for trial in range(2):
+            x = []
+            for _ in range(6): x.append(new())
+            sum(x[:2])
+        look()
+        """,
     ),
     "a dict": ("never", False, "x = {}\nfor i in range(6): x[f'id{i}'] = {'a': new()}\nlook()"),
     "a cache": (

@@ -3,6 +3,7 @@
     sources    the user's files, and those of libraries that a holder leads to
     mentions   which expressions stand for one variable, attribute or function
     indices    how much of a collection a subscript takes
+    filling    whether a use is inside the loop that fills the collection
     flow       follows a collection to each of its uses
     regrowth   whether a variable is rebuilt from its own earlier value
     questions  asks those of a holder's path, and remembers the answers

@@ -15,6 +15,7 @@ from gpuleak._holders.advice.program import (
 )
 from gpuleak._holders.advice.stores import ADDS_MANY, ADDS_ONE, Fit, assigned, returns
 from gpuleak._holders.usage import mentions
+from gpuleak._holders.usage.filling import is_while_filling
 from gpuleak._holders.usage.indices import Share, constant, counting_loop, share_of
 from gpuleak._holders.usage.sources import Sources
 
@@ -143,7 +144,11 @@ class Flow:
 
     def _reads_by(self, index: ast.expr, is_sure: bool) -> Reads:
         if share_of(index) is Share.FEW:
-            return Reads.UNKNOWN if self._few_grow else Reads.NEVER
+            if self._few_grow:
+                return Reads.UNKNOWN
+            # A look at the latest item, as the collection fills, is no use of those before it.
+            is_beside = is_while_filling(self._sources, index, self._additions)
+            return Reads.NEVER if is_beside else Reads.ITEMS
         sources, loop = self._sources, counting_loop(self._sources, index)
         if loop is None:
             return Reads.ITEMS

@@ -17,7 +17,7 @@ def is_regrown(program: Program, targets: list[ast.expr]) -> bool:
 
 
 def _is_carried(program: Program, targets: list[ast.expr]) -> bool:
-    rebuilding = [target for target in targets if _uses_old_value(program, target)]
+    rebuilding = [target for target in targets if uses_old_value(program, target)]
     fresh = {program.statement(target) for target in targets if target not in rebuilding}
     carried = [target for target in rebuilding if _lasts(program, target, fresh)]
     around = {above for target in carried for above in program.ancestors(target)}
@@ -26,7 +26,7 @@ def _is_carried(program: Program, targets: list[ast.expr]) -> bool:
     return bool(carried) and not any(_always_runs(loop.body, fresh) for loop in others)
 
 
-def _uses_old_value(program: Program, target: ast.expr) -> bool:
+def uses_old_value(program: Program, target: ast.expr) -> bool:
     statement, text = program.statement(target), ast.unparse(target)
     value = assigned(program, target) or getattr(statement, "value", None)
     if isinstance(statement, ast.AugAssign) or value is None:
