@@ -1,5 +1,6 @@
 import json
 import os
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,22 @@ def program(sweep):
         )
         assert outcome.exit_code == 0 and "Exception ignored" not in outcome.stderr, outcome
         return json.loads(outcome.stdout.strip().rpartition("\n")[2] or "null")
+
+    return run
+
+
+@pytest.fixture
+def holders_of(program):
+    """Runs programs in one interpreter, and gives the holders of each at its last look()."""
+
+    def run(**programs):
+        given = []
+        for name, files in programs.items():
+            files = files if isinstance(files, dict) else {"main.py": files}
+            texts = {path: textwrap.dedent(text) for path, text in files.items()}
+            given.append({"name": name, "files": texts})
+        answers = program("evidence_of.py", stdin=given, torch=True)
+        return {name: answer["looks"][-1] for name, answer in answers.items()}
 
     return run
 
