@@ -188,6 +188,7 @@ WHOLE = {
         look()
         """,
     ),
+    "a tuple on its way to a call": ("unknown", False, "max(((new(), new(), new()), look())[:1])"),
     "a dict": ("never", False, "x = {}\nfor i in range(6): x[f'id{i}'] = {'a': new()}\nlook()"),
     "a cache": (
         "items",

@@ -3,6 +3,7 @@
     snapshot   the heap as a graph, with what `readers` and `roots` add to it
     owners     which object native memory belongs to; `native_holders` describes those
     links      where to cut each path from a root; `cycles` does the same for garbage
+    origins    what tells apart the holders that have no name
     causes     which link answers for which block
     search     puts it in words, with `names`, `paths`, `contents` and `known`
     evidence   what `advice` needs to know of each holder, with `shapes`

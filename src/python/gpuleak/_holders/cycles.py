@@ -6,7 +6,8 @@ from gpuleak import _heap
 from gpuleak._holders import inspecting
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.inspecting import is_a
-from gpuleak._holders.names import title_of, title_step
+from gpuleak._holders.names import COLLECTIONS, title_of, title_step
+from gpuleak._holders.origins import Origins
 from gpuleak._holders.paths import Cycle, Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.steps import Kind
 from gpuleak._holders.tree import Tree
@@ -20,8 +21,11 @@ _LONGEST = 64
 _ANONYMOUS = 5
 
 
-def find_cycles(paths: Paths, contents: Contents) -> list[Link]:
-    """Those left by the cuts made so far. Each block goes to the outermost that leads to it."""
+def find_cycles(paths: Paths, contents: Contents, origins: Origins | None = None) -> list[Link]:
+    """Those left by the cuts made so far. Each block goes to the outermost that leads to it.
+
+    Without `origins`, all cycles of plain containers have one key.
+    """
     graph = paths.snapshot.graph
     graph.mark_live(paths.snapshot.starts)
     components = graph.cycles()[::-1]
@@ -42,7 +46,9 @@ def find_cycles(paths: Paths, contents: Contents) -> list[Link]:
         path = _cut_last(paths, _around(paths, anchor))
         kind = Cycle.HIDDEN if traits & _heap.CYCLE_SPARED else Cycle.COLLECTABLE
         kind = Cycle.FROZEN if traits & _heap.CYCLE_FROZEN else kind
-        key = _key(paths, path[-1])
+        named = [at for at, hop in enumerate(path) if _is_named(paths, hop)]
+        key = _key(paths, path[named[-1] if named else -1 :])
+        key += origins.of(tree, root) if origins and not named else ""
         # It reads best from an object that has a class of its own.
         if 0 < _anchor_rank(paths, path[-1].target)[0] < _ANONYMOUS:
             link = Link(key, path, cycle=kind)
@@ -111,8 +117,17 @@ def _cut_last(paths: Paths, hops: Path) -> Path:
     return hops[end:] + hops[:end]
 
 
-def _key(paths: Paths, cut: Hop) -> str:
+def _is_named(paths: Paths, hop: Hop) -> bool:
+    """Whether it says more than that some list or dict has an item."""
+    owner = paths.snapshot.thing(hop.owner)
+    is_plain = inspecting.class_module(type(owner)) in ("builtins", "collections")
+    return bool(hop.step.name) or not (is_plain and is_a(owner, COLLECTIONS))
+
+
+def _key(paths: Paths, hops: Path) -> str:
+    """`hops` end with the cut."""
+    first = hops[0].owner
     # A sweep may try a different class of model or optimizer in each run.
-    sort = paths.sort(cut.owner)
-    owner = title_of(paths.snapshot.thing(cut.owner)) if sort is Sort.OTHER else sort.name.lower()
-    return "cycle " + joined([owner, cut.step.text])
+    sort = paths.sort(first)
+    owner = title_of(paths.snapshot.thing(first)) if sort is Sort.OTHER else sort.name.lower()
+    return "cycle " + joined([owner, *(hop.step.text for hop in hops)])

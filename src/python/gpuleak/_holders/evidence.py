@@ -4,7 +4,7 @@ import collections
 import os
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -20,14 +20,13 @@ from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.names import COLLECTIONS, GENERATORS, title_of
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.readers import TORCH_TO_HOST
+from gpuleak._holders.results import Stack
 from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.shapes import Shapes
 from gpuleak._holders.snapshot import UNREADABLE
 from gpuleak._holders.steps import ITEM, Kind, attribute
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, MODULE_TABLES
 from gpuleak._holders.usage import Questions, Reads, Usage
-
-Stack = Sequence[tuple[str, int]]  # The file and line of each Python frame, innermost first.
 
 # Their attributes are whoever's put them there.
 _CONTAINERS = ("builtins", "types", "collections", "argparse", "_thread", "functools")

@@ -15,8 +15,9 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE, HOOK_TABLE, title_of
+from gpuleak._holders.origins import Origins
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
-from gpuleak._holders.roots import Root, Tier
+from gpuleak._holders.roots import EXIT_ARGUMENTS, Origin, Root, Tier
 from gpuleak._holders.steps import ITEM, Kind, Step
 from gpuleak._holders.torch_reader import HOOKS, MODULE_TABLES, SUBMODULES
 from gpuleak._holders.tree import Tree
@@ -27,22 +28,26 @@ MANY_RUNS = 3
 _ROUNDS = 8
 _LONGEST_PATH = 32
 _CHAIN_PERIOD = 6
+_MOST_PARTS = 24
 _STATE_DEPTH = 3  # From an optimizer: .state[*]['name']
 # So many attributes of one type, each from another run, were not named by hand.
 _MANY_ATTRIBUTES = 5
 _PYTESTS_RECORDS = ("_pytest.python", "_pytest.unittest", "_pytest.doctest", "_pytest.reports")
+_NAMED = (Kind.LOCAL, Kind.ATTRIBUTE, Kind.CLOSURE, Kind.DEFAULT)
 _NUMBER = re.compile(r"\d+")
 
+_Links = dict[tuple[tuple[str, ...], str], Link]  # By the texts of the path, and the origin.
 
-def find_links(paths: Paths, contents: Contents) -> list[Link]:
+
+def find_links(paths: Paths, contents: Contents, origins: Origins) -> list[Link]:
     """Leaves them cut."""
-    links: dict[tuple[str, ...], Link] = {}
+    links: _Links = {}
     for _ in range(_ROUNDS):
         tree = Tree(paths, paths.snapshot.starts)
         if not tree.roots:
             break
         contents.learn(tree)
-        _Round(paths, tree, links).run()
+        _Round(paths, tree, links, origins).run()
         for link in links.values():
             paths.set_cut(link, True)
     for link in links.values():
@@ -52,22 +57,27 @@ def find_links(paths: Paths, contents: Contents) -> list[Link]:
 
 
 class _Round:
-    def __init__(self, paths: Paths, tree: Tree, links: dict[tuple[str, ...], Link]) -> None:
+    def __init__(self, paths: Paths, tree: Tree, links: _Links, origins: Origins) -> None:
         self._paths = paths
+        self._origins = origins
         self._thing = paths.snapshot.thing
         self._tree = tree
         self._links = links
-        self._earlier = set(links)
+        self._earlier = {identity for identity, _ in links}
         self._largest: dict[Link, int] = {}
 
     def run(self) -> None:
         for root in self._tree.roots:
             for path, is_chain in self._descend(root):
                 self._record(root, path, is_chain)
-        for link in self._largest:
+        for (_, origin), link in self._links.items():
+            if link not in self._largest:
+                continue
             link.tail = self._tree.tail(link.path[-1].target, link.is_chain)
             link.onward = self._tree.into_model(link.hops[-1].target)
-            link.key = joined(self._identity(link.path))
+            link.key = joined(self._identity(link.path)) + origin
+            if origin:  # Its earlier key was also that of unrelated holders.
+                continue
             link.earlier_keys = [
                 joined(self._identity(link.path[:end]))
                 for end, hop in enumerate(link.path[:-1], 1)
@@ -75,7 +85,8 @@ class _Round:
             ]
             if self._ends_at_state(link.path):
                 parts = self._tree.hops(link.path[-1].target)
-                link.earlier_keys += [joined(self._identity((*link.path, hop))) for hop in parts]
+                keys = (joined(self._identity((*link.path, hop))) for hop in parts[:_MOST_PARTS])
+                link.earlier_keys += dict.fromkeys(keys)
 
     def _identity(self, path: Path) -> tuple[str, ...]:
         root = self._thing(path[0].owner)
@@ -84,15 +95,27 @@ class _Round:
             texts += (title_of(self._thing(path[-1].target)),)
         return (root.title, *texts) if type(root) is Root else texts
 
+    def _origin(self, path: Path) -> str:
+        """What tells it from unrelated holders, if the path has no name of the program's."""
+        root, first = self._thing(path[0].owner), path[0].step
+        if type(root) is not Root or any(hop.step.kind in _NAMED for hop in path):
+            return ""
+        if first.text == EXIT_ARGUMENTS and first.name:
+            return f" of {first.name}"
+        is_being_built = first.kind is Kind.TEMPORARY and path[-1].step.is_folded
+        is_native = root.origin is Origin.NATIVE and first.text != HOOK_TABLE
+        return self._origins.of(self._tree, path[0].target) if is_native or is_being_built else ""
+
     def _record(self, root: int, path: Path, is_chain: bool) -> None:
         identity = self._identity(path)
         last = path[-1]
-        link = self._links.get(identity)
+        origin = self._origin(path)
+        link = self._links.get((identity, origin))
         if link is None:
-            link = self._links[identity] = Link("", path, tier=self._tier(root, path))
+            link = self._links[identity, origin] = Link("", path, tier=self._tier(root, path))
         self._paths.add_edge(link, last)
         size = self._tree.size[last.target]
-        if identity not in self._earlier and size >= self._largest.get(link, 0):
+        if (identity not in self._earlier or not link.key) and size >= self._largest.get(link, 0):
             self._largest[link] = size
             link.path, link.is_chain = path, is_chain
 
@@ -256,7 +279,9 @@ class _Round:
             return False
         hops = self._tree.hops(node)
         is_old = any(self._tree.run_count(hop.target) > 1 for hop in hops)
-        return is_old and all(self._paths.sort(hop.target) is Sort.ARRAY for hop in hops)
+        # The scan cannot number the items of a tuple that only a frame refers to.
+        is_whole = is_old or self._thing(node) is None
+        return is_whole and all(self._paths.sort(hop.target) is Sort.ARRAY for hop in hops)
 
     def _look_ahead(self, path: Path) -> list[Path]:
         """With one run to go by, the likeliest place: the last collection before paths branch."""

@@ -1,5 +1,6 @@
 """What a search takes and gives: only strings and numbers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
@@ -7,6 +8,8 @@ from gpuleak._holders.steps import Step
 
 if TYPE_CHECKING:
     from gpuleak._holders.advice import Advice
+
+Stack = Sequence[tuple[str, int]]  # The file and line of each Python frame, innermost first.
 
 
 class Block(NamedTuple):

@@ -20,14 +20,15 @@ from gpuleak._holders.causes import (
 )
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
-from gpuleak._holders.evidence import Evidence, Stack
+from gpuleak._holders.evidence import Evidence
 from gpuleak._holders.known import ADAPTERS, METRIC
 from gpuleak._holders.links import MANY_RUNS, find_links
 from gpuleak._holders.names import title_of, title_step
 from gpuleak._holders.native_holders import other_processes, owned_by
+from gpuleak._holders.origins import Origins
 from gpuleak._holders.paths import Cycle, Link, Path, Paths
 from gpuleak._holders.readers import active_readers
-from gpuleak._holders.results import Alias, Block, Holder, NativeBlock, Search
+from gpuleak._holders.results import Alias, Block, Holder, NativeBlock, Search, Stack
 from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.steps import Kind, Step
@@ -121,12 +122,14 @@ class _Explainer:
         self._snapshot = snapshot
         self._paths = Paths(snapshot)
         self._contents = Contents(self._paths)
-        self._links = find_links(self._paths, self._contents)
+        self._program = Program()
+        # Its own source, so that a key does not depend on how much advice has parsed.
+        self._origins = Origins(self._paths, self._contents, Program(), stack_of)
+        self._links = find_links(self._paths, self._contents, self._origins)
         # With those cut, the cycles inside what they hold show up beside the garbage.
-        self._cycles = find_cycles(self._paths, self._contents)
+        self._cycles = find_cycles(self._paths, self._contents, self._origins)
         self._evidence = Evidence(self._paths, self._contents, stack_of)
         self._stack_of = stack_of
-        self._program = Program()
         self._questions = Questions()
         self._in_graphs: set[int] = set()  # The blocks that only autograd's graphs keep.
         self._bystanders: set[Link] = set()

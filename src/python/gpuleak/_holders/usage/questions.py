@@ -1,8 +1,7 @@
 """Asks the source about a holder's path, and remembers the answers from search to search."""
 
 import ast
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gpuleak._holders import inspecting
@@ -10,13 +9,12 @@ from gpuleak._holders.advice.case import VARIABLES, Place, Route
 from gpuleak._holders.advice.cells import NOTEBOOK
 from gpuleak._holders.advice.program import UnsureError, first_line_of, name_of
 from gpuleak._holders.advice.stores import variable_of
+from gpuleak._holders.results import Stack
 from gpuleak._holders.steps import Kind
 from gpuleak._holders.usage.flow import Flow, Keys, Reads, Value, Wildcard
 from gpuleak._holders.usage.mentions import Owner
 from gpuleak._holders.usage.regrowth import is_regrown
 from gpuleak._holders.usage.sources import Sources
-
-Stack = Sequence[tuple[str, int]]
 
 _COLLECTING = ("list", "tuple", "sorted", "dict", "set", "deque")
 _MOST_REMEMBERED = 4096
@@ -103,23 +101,6 @@ class Questions:
             except UnsureError:
                 reads = Reads.UNKNOWN
         return Usage(reads, regrown)
-
-    def statement(self, stack: Stack, *, with_text: bool) -> str:
-        """The user's innermost one, in words that outlast edits around it and a move."""
-        users = [frame for frame in stack if inspecting.is_users_file(frame[0])]
-        if not stack:
-            return ""
-        file, line = (users or stack)[0]
-        try:
-            found = self._sources.statement_at(file, line)
-            is_cell = found is not None and self._sources.source(found).cells is not None
-            words = [NOTEBOOK if is_cell else os.path.basename(file)]
-            if found:
-                words.append(name_of(self._sources.scope(found)) or "<module>")
-                words += [ast.unparse(found).partition("\n")[0]] * with_text
-        except (UnsureError, RecursionError):
-            return os.path.basename(file)
-        return ": ".join(words)
 
 
 def _follow(sources: Sources, start: Route, keys: Keys, route: Route, stack: Stack) -> Flow:
