@@ -73,6 +73,9 @@ def hold_backward(hold: bool, /) -> bool:
     """Keep other threads' backward passes from starting. False if another thread does already."""
 
 def waiting_for_backward() -> int: ...
+def release_workers() -> None:
+    """End the wait of the threads that asked, from inside an allocation, for this search."""
+
 def pause_main_thread(pause: bool, /) -> None:
     """From another thread: have it wait, at its next instruction, for a few seconds at most."""
 

@@ -3,7 +3,8 @@
 //
 // The main thread is reached by a pending call, between two of its own instructions. A server's
 // main thread is often blocked for good, so work on any other gets a thread of ours, which lives
-// only for the call. Thus no thread is started in a process that has none.
+// only for the call. Thus no thread is started in a process that has none. The thread that asked
+// for a search waits for it, as the main thread would.
 #include "bridge/module.h"
 
 #include <pthread.h>
@@ -11,7 +12,10 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
-enum { CLOSED = -1, PATIENCE_AT_EXIT_MS = 35000, LONGEST_PAUSE_MS = 5000 };
+enum { CLOSED = -1, PATIENCE_AT_EXIT_MS = 35000, LONGEST_PAUSE_MS = 5000, LONGEST_WAIT_MS = 2000 };
+
+// In every supported release, though not in the stable ABI. It needs no GIL.
+PyAPI_FUNC(int) PyGILState_Check(void);
 
 static PyObject *attend;
 static PyObject *set_compiler; // Or NULL.
@@ -21,6 +25,9 @@ static _Atomic pid_t pending_in;
 static _Atomic pid_t thread_in;
 static _Atomic pid_t pause_pending_in;
 static _Atomic pid_t paused_in;
+
+static atomic_bool workers_released; // For the rest of this call on our thread.
+static _Thread_local bool is_own_thread;
 
 static bool claim(_Atomic pid_t *request) {
     pid_t seen = *request;
@@ -51,10 +58,12 @@ static int on_main_thread(void *unused) {
 
 static void *on_own_thread(void *unused) {
     (void)unused;
+    is_own_thread = true;
     PyGILState_STATE state = PyGILState_Ensure();
     if (call_agent() != 0)
         PyErr_Clear();
     PyGILState_Release(state);
+    workers_released = false;
     pid_t self = getpid();
     atomic_compare_exchange_strong(&thread_in, &self, 0);
     return NULL;
@@ -87,9 +96,28 @@ void safe_points_ask(void) {
     }
 }
 
+// A worker that ran on could return, and let go of what it has gathered, before the search began.
+// It may have its allocator locked, so the agent must release it before calling that. Another
+// thread may wait for the lock with the GIL held, so it gives up in the end.
+static void await_own_thread(void) {
+    for (int waited = 0; thread_in == getpid() && !workers_released && waited < LONGEST_WAIT_MS;
+         waited++)
+        usleep(1000);
+}
+
 static void ask_from_hook(void) {
-    if (thread_in != CLOSED && PyGILState_GetThisThreadState())
-        safe_points_ask();
+    if (thread_in == CLOSED || is_own_thread || !PyGILState_GetThisThreadState())
+        return;
+    bool wants_search = library->growth_search_due();
+    safe_points_ask();
+    if (wants_search && !is_main_thread() && !PyGILState_Check())
+        await_own_thread();
+}
+
+static PyObject *release_workers(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    if (is_own_thread)
+        workers_released = true;
+    Py_RETURN_NONE;
 }
 
 // It gives up in the end, as it may be holding a lock that the search needs.
@@ -139,6 +167,7 @@ static PyObject *suspend_compiler_with(PyObject *module, PyObject *function) {
 PyMethodDef safe_point_methods[] = {
     {"attend_with", attend_with, METH_O, NULL},
     {"pause_main_thread", pause_main_thread, METH_O, NULL},
+    {"release_workers", release_workers, METH_NOARGS, NULL},
     {"suspend_compiler_with", suspend_compiler_with, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };

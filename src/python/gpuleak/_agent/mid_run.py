@@ -27,6 +27,7 @@ def _await_backward_passes() -> bool:
     while _gpuleak.waiting_for_backward() < _moments.others_backward_passes():
         if time.monotonic() > deadline:
             return False
+        _gpuleak.release_workers()  # The pass may be that of the thread which asked.
         is_lifted = _moments.is_any_pass_nested()
         if is_lifted:
             _gpuleak.hold_backward(False)
@@ -44,6 +45,7 @@ def _is_data_loader() -> bool:
 
 @guarded("search for holders")
 def _between_backward_passes(work: Callable[[], None]) -> None:
+    search.load()
     if not _gpuleak.hold_backward(True):
         return
     try:
@@ -54,9 +56,9 @@ def _between_backward_passes(work: Callable[[], None]) -> None:
 
 
 def _search_for_growth() -> None:
-    search.load()
-    scopes.run_checks()
     search.search_now(_gpuleak.SCOPE_LASTING)
+    _gpuleak.release_workers()  # The checks need the allocator, which one may have locked.
+    scopes.run_checks()
 
 
 def _search() -> None:

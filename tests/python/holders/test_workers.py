@@ -1,0 +1,56 @@
+"""What a worker thread gathers is named, though it is gone by the time the main thread wakes."""
+
+import pytest
+
+PROGRAM = """
+    import queue, sys, threading, torch
+    from concurrent.futures import ThreadPoolExecutor
+    net, done = torch.nn.Linear(256, 256), queue.Queue()
+
+    def work(trains):
+        outputs = []
+        for _ in range(40):
+            out = net(torch.ones(256, 256))
+            if trains:
+                out.sum().backward()
+            outputs.append(out.detach())
+        done.put(None)
+
+    def start(trains=False):
+        thread = threading.Thread(target=work, args=[trains])
+        thread.start()
+        return thread
+
+    {}
+"""
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "start().join()",
+        "start(trains=True); done.get()",
+        "list(ThreadPoolExecutor(2).map(work, [False] * 2))",
+    ],
+)
+def test_the_holder_is_named_while_the_main_thread_is_blocked(sweep, ending):
+    outcome = sweep(PROGRAM.format(ending), env={"OMP_NUM_THREADS": 1})
+    leaks = [leak["held_by"] for leak in outcome.findings("leak")]
+    assert leaks == [["work()", "local outputs", "[*]", "Tensor"]]
+
+
+# On a GPU, a worker waits with PyTorch's allocator locked, and a check needs that lock.
+CHECKED = """
+    from gpuleak._agent import scopes
+    def check():
+        if threading.current_thread() is not threading.main_thread():
+            done.get(timeout=1)
+            print("finished")
+    scopes.checks.append(check)
+    start().join()
+"""
+
+
+def test_a_worker_runs_on_before_the_allocator_is_asked_anything(sweep):
+    outcome = sweep(PROGRAM.format(CHECKED), env={"OMP_NUM_THREADS": 1})
+    assert (outcome.stdout, "Could not" in outcome.stderr) == ("finished\n", False)
