@@ -136,3 +136,16 @@ def test_a_rule_for_one_native_leak_leaves_the_other_after_edits_and_a_move(swee
     gates = {leak["fingerprint"]: leak["gates"] for leak in outcome.findings("leak")}
     assert gates == {larger["fingerprint"]: False, smaller["fingerprint"]: True}
     assert outcome.exit_code == 23
+
+
+TEXTS = """
+    import ast
+    from gpuleak._holders.origins import text_of
+    for source in ("(a, self.b) = f(x,y)", "for a, b in pairs: pass", "a = (b, c)"):
+        print(text_of(ast.parse(source).body[0]))
+"""
+
+
+def test_a_statement_reads_the_same_on_each_python(sweep, python):
+    lines = sweep.preloaded(TEXTS, python=python).stdout.splitlines()
+    assert lines == ["a, self.b = f(x, y)", "for a, b in pairs:", "a = (b, c)"]

@@ -6,6 +6,7 @@ The words go into keys, so they have no line number, address or folder.
 import ast
 import heapq
 import os
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,6 +23,7 @@ from gpuleak._holders.tree import Tree
 _LONGEST_TEXT = 200
 _MOST_BLOCKS = 256  # Of one object, whose stacks are read.
 _NOTABLE_SHARE = 1 / 16  # Unrelated objects may well have some trifle from the same place.
+_BRACKETED_TARGETS = re.compile(r"^(for )?\(([^()=]+)\)( = | in )")
 
 
 class _Statement(NamedTuple):
@@ -90,12 +92,18 @@ class Origins:
                 words = (
                     NOTEBOOK if program.source(found).cells else name,
                     name_of(program.scope(found)) or "<module>",
-                    ast.unparse(found).partition("\n")[0][:_LONGEST_TEXT],
+                    text_of(found),
                 )
                 return _Statement(": ".join(words), _is_for_caller(program, found))
         except (UnsureError, RecursionError):
             pass
         return _Statement(name)
+
+
+def text_of(statement: ast.stmt) -> str:
+    """Its first line, however it was laid out. Only Python 3.10 has brackets in `(a, b) = c`."""
+    line = ast.unparse(statement).partition("\n")[0]
+    return _BRACKETED_TARGETS.sub(r"\1\2\3", line)[:_LONGEST_TEXT]
 
 
 def _receiver(stack: list[_Statement]) -> _Statement:
