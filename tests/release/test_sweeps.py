@@ -20,12 +20,35 @@ WITHOUT_STACKS = {"agent", "unseen"}
 GATE_CODES = {"pass": 0, "fail": 23, "unjudged": 24}
 # Wording may improve, and whether an orphan has ended is asked of the machine.
 MAY_CHANGE = {"advice", "blind_spots", "unjudged_because", "ended"}
-# The release took memory that went as the program ended for freed after the last run.
 CORRECTED = {
+    # The release took memory that went as the program ended for freed after the last run.
     "findings.leak fe571940541430dc": {"bytes", "runs", "timeline"},
     "findings.leak 3fd9d799d7e25f81": {"bytes", "runs", "timeline"},
     "findings.leak 05978022a24accdb": {"timeline"},
     "findings.leak 0a780798000b2327": {"timeline"},
+    # The rate by work is now the median slope over the rise.
+    "findings.leak a553b02061ff5018": {"bytes_per_1000_allocations"},
+    # The excuse has new words. The journal has no notes without counts, and none are parsed.
+    "findings.kept 0efd9e04e2e539c3": {"bounded_by", "notes"},
+}
+WITHDRAWN = {
+    # A rise that took too short a time has no rate by the clock, and an ended job no forecast.
+    "findings.leak a553b02061ff5018": {"bytes_per_second"},
+    "findings.leak ad7ca058f505f7e0": {"bytes_per_second"},
+    "findings.leak 9befaadb50bf0be7": {"bytes_per_second", "exhausts_in_seconds"},
+    # Garbage is judged by the most that waited, which has no rate.
+    "findings.cycle be84be17f4135c95": {
+        "bytes_per_second",
+        "bytes_per_step",
+        "bytes_per_1000_allocations",
+    },
+}
+# The releases gave these fingerprints to unrelated holders too: to any Model that native code held,
+# and to any list that held itself. A new job's are the second of each pair, with no alias.
+SPLIT = {
+    "holders": ("6483e516e4dcc295", "08a780e009766a7d"),
+    "training_with_leaks": ("be84be17f4135c95", "345504e1e2c9ec61"),
+    "trials": ("be84be17f4135c95", "6f14c4f9e08557ce"),
 }
 
 
@@ -34,7 +57,8 @@ def lost(old, new, place="report"):
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old:
             if key not in new:
-                yield f"{place}.{key} is gone"
+                if key not in WITHDRAWN.get(place, ()):
+                    yield f"{place}.{key} is gone"
             elif key == "findings":
                 yield from lost(by_fingerprint(old[key]), by_fingerprint(new[key]), "findings")
             elif key not in MAY_CHANGE | CORRECTED.get(place, set()):
@@ -56,11 +80,11 @@ def check_says_as_much(outcome, released):
     assert outcome.exit_code == GATE_CODES[report["result"]]
 
 
-def check_suppressed(sweep, name, out):
+def check_suppressed(sweep, name, out, stored=SWEEPS):
     """Each kind of rule is enough alone, and every rule still names a finding."""
     faults = []
     for kind in ("fingerprint", "holder", "frame"):
-        rules = SWEEPS / name / f"{kind}.supp"
+        rules = stored / name / f"{kind}.supp"
         if kind == "frame" and name in WITHOUT_STACKS:
             continue
         outcome = sweep.gpuleak("report", "--fail-on-leak", "--suppressions", rules, out, out=out)
@@ -77,11 +101,21 @@ def check_suppressed(sweep, name, out):
     assert faults == []
 
 
-def check_is_known(sweep, name, out):
+def check_is_known(sweep, name, out, stored=SWEEPS):
     """With the release's report as the baseline, nothing that gates is new and nothing is gone."""
-    baseline = SWEEPS / name / "report.json"
+    baseline = stored / name / "report.json"
     outcome = sweep.gpuleak("report", "--fail-on-leak", "--baseline", baseline, out, out=out)
     assert (outcome.exit_code, outcome.report["baseline"]["gone"]) == (0, []), outcome
+
+
+def upgraded(sweep, name):
+    """A folder like SWEEPS, in which a fingerprint that was split has been replaced."""
+    if name not in SPLIT:
+        return SWEEPS
+    copy = shutil.copytree(SWEEPS / name, sweep.folder / "upgraded" / name)
+    for path in (copy / "fingerprint.supp", copy / "report.json"):
+        path.write_bytes(path.read_bytes().replace(*(each.encode() for each in SPLIT[name])))
+    return copy.parent
 
 
 def stored_journals(sweep, name):
@@ -128,10 +162,11 @@ def test_stored_sweeps_that_share_a_folder(sweep, name):
 def test_its_rules_suppress_the_same_program_today(sweep, name):
     outcome = PROGRAMS[name](sweep)
     assert (outcome.exit_code, outcome.report["result"]) == (EXIT_CODES.get(name, 0), "fail")
-    check_suppressed(sweep, name, outcome.out)
+    stored = upgraded(sweep, name)
+    check_suppressed(sweep, name, outcome.out, stored)
     # A native program's stored report was made without its symbols, so has other fingerprints.
     if name in RELEASES["bff967b"] and not name.startswith("native"):
-        check_is_known(sweep, name, outcome.out)
+        check_is_known(sweep, name, outcome.out, stored)
 
 
 def test_rules_for_a_finding_that_has_moved_name_it_by_an_alias(sweep):
