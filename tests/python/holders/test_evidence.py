@@ -53,7 +53,7 @@ def test_figures(holders_of):
     assert bound("deque") == ("a deque of at most 5 items", 2, 5)
     assert bound("full") == ("a deque of at most 2 items", 2, 2)
     assert bound("own_cache") == ("a cache of at most 4 items", 2, 4)
-    assert bound("library_cache") == ("", 0, 0)
+    assert bound("library_cache") == ("", 2, 0)
     assert bound("full_library_cache") == ("a cache of at most 4 items", 4, 4)
     assert bound("history") == ("one optimizer's state", 0, 8)
     assert found["history"]["bytes"] == 12 * PIECE

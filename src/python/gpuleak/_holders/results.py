@@ -51,7 +51,7 @@ class Bounds:
 
     bound: str = ""  # Why it cannot grow without end.
     bound_bytes: int = 0  # What it will hold by then.
-    items: int = 0  # The present length of the container whose limit that is.
+    items: int = 0  # The length of the container whose limit that is, or of a collection with none.
     collection: bool = False  # It is the items of one.
     graph: bool = False  # It is behind an autograd graph.
     model: bool = False  # It is the weights of a single model, with what belongs to them.
