@@ -99,7 +99,7 @@ def find_circle(room):
     return []
 
 
-@pytest.mark.parametrize("room", ["preload"])
+@pytest.mark.parametrize("room", ["preload", "command"])
 def test_modules_form_no_circle(room):
     assert " -> ".join(find_circle(SOURCE / room)) == ""
 

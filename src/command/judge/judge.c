@@ -50,12 +50,8 @@ void judge_add_blind_spot(sweep *all, const char *text, bool unjudged) {
     sweep_add_blind_spot(all, unjudged, "%s", text);
 }
 
-static int largest_first(const void *a, const void *b) {
-    const report_finding *first = a;
-    const report_finding *second = b;
-    return first->bytes != second->bytes ? COMPARE(second->bytes, first->bytes)
-                                         : COMPARE(first->fingerprint, second->fingerprint);
-}
+DEFINE_ORDER(largest_first, report_finding,
+             COMPARE(b->bytes, a->bytes) ?: COMPARE(a->fingerprint, b->fingerprint))
 
 sweep_report *judge_report(sweep *all) {
     sweep_report *report = &all->report;

@@ -230,6 +230,11 @@ typedef struct {
     } over_cap;
 } report_finding;
 
+// For its initializer.
+#define FINDING_WITHOUT_FIGURES                                                          \
+    .bytes_per_second = ABSENT, .bytes_per_step = ABSENT, .exhausts_in_seconds = ABSENT, \
+    .exhausts_at_run = ABSENT, .cut = ABSENT, .frees_bytes = ABSENT
+
 typedef struct {
     holder_path held_by;
     int64_t bytes;
@@ -241,6 +246,7 @@ typedef struct {
 
 // One entry of `out_of_memory`.
 typedef struct {
+    int64_t time_us; // Not in the JSON.
     const char *run; // Or NULL.
     int64_t device;
     smi_number smi;

@@ -42,6 +42,16 @@ void memory_free_first_member(void *variable);
 #define ARRAY_SORT(array, compare) \
     memory_sort((array).items, (array).count, sizeof *(array).items, compare)
 
+// Defines a function for ARRAY_SORT. The expression compares `a` and `b`, which point to items.
+// NOLINTBEGIN(bugprone-macro-parentheses): `type` is one.
+#define DEFINE_ORDER(name, type, expression)                 \
+    static int name(const void *first, const void *second) { \
+        type const *a = first;                               \
+        type const *b = second;                              \
+        return expression;                                   \
+    }
+// NOLINTEND(bugprone-macro-parentheses)
+
 // By an int64_t member, in rising order if `direction` is 1 and falling if it is -1.
 #define ARRAY_SORT_BY(array, member, direction)                              \
     memory_sort_by((array).items, (array).count, sizeof *(array).items,      \

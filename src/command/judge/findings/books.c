@@ -67,10 +67,6 @@ static void check_figures(sweep *all, const process *one, const gauge *device) {
 }
 
 void books_list(sweep *all) {
-    size_t most = 0;
-    ARRAY_EACH (one, all->processes)
-        most += (*one)->gauges.count;
-    LIST_RESERVE(all->kept, all->report.books, most);
     report_books fullest[MOST_DEVICES] = {0};
     ARRAY_EACH (one, all->processes)
         ARRAY_EACH (device, (*one)->gauges) {
@@ -81,12 +77,12 @@ void books_list(sweep *all) {
             report_books books = describe(all, *one, device, is_running);
             report_books *rival = &fullest[shown_device(books.device, books.smi) % MOST_DEVICES];
             if (is_running)
-                LIST_ADD(all->report.books) = books;
+                *ARENA_APPEND(all->kept, all->report.books) = books;
             else if (books.bytes > rival->bytes)
                 *rival = books;
         }
     bool any_running = all->report.books.count > 0;
     for (int device = 0; device < MOST_DEVICES && !any_running; device++)
         if (fullest[device].bytes > 0)
-            LIST_ADD(all->report.books) = fullest[device];
+            *ARENA_APPEND(all->kept, all->report.books) = fullest[device];
 }

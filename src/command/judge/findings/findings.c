@@ -8,13 +8,7 @@
 // The causes of one key, gravest and largest first: that one speaks for the rest.
 typedef LIST(const cause) same_causes;
 
-static int by_key_then_gravity(const void *a, const void *b) {
-    const cause *first = a;
-    const cause *second = b;
-    return first->key != second->key           ? COMPARE(first->key, second->key)
-           : first->verdict != second->verdict ? COMPARE(second->verdict, first->verdict)
-                                               : COMPARE(second->bytes, first->bytes);
-}
+DEFINE_ORDER(by_key_then_gravity, cause, COMPARE(a->key, b->key) ?: COMPARE(b->verdict, a->verdict) ?: COMPARE(b->bytes, a->bytes))
 
 typedef ARRAY(report_point) amounts;
 
@@ -68,9 +62,8 @@ static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
                 (report_point){index_of_run(subject->owner, run_of_rise(subject)), subject->bytes};
     }
     combine(&by_run);
-    LIST_RESERVE(all->kept, finding->runs, by_run.count);
     ARRAY_EACH (left, by_run)
-        LIST_ADD(finding->runs) = all->runs.items[left->at].id;
+        *ARENA_APPEND(all->kept, finding->runs) = all->runs.items[left->at].id;
     int64_t growth = rates_per_run(causes.items);
     finding->bytes_per_run = larger(0, growth ? growth : median(&by_run));
 }
@@ -90,22 +83,21 @@ static void add_timeline(report_finding *finding, sweep *all, same_causes causes
         }
     }
     combine(&steps);
-    LIST_RESERVE(all->kept, finding->timeline, steps.count);
     int64_t held = 0;
     ARRAY_EACH (next, steps)
         if (next->bytes)
-            LIST_ADD(finding->timeline) = (report_point){next->at, larger(0, held += next->bytes)};
+            *ARENA_APPEND(all->kept, finding->timeline) =
+                (report_point){next->at, larger(0, held += next->bytes)};
 }
 
 static void add_last_garbage(report_finding *finding, sweep *all, same_causes causes) {
-    LIST_RESERVE(all->kept, finding->last_garbage, causes.count);
     ARRAY_EACH (subject, causes) {
         process *one = subject->owner;
         int64_t bytes = 0;
         ARRAY_EACH (cut, subject->slices)
             bytes += cut->to < one->counted && cut->runs_ended >= one->ended.count ? cut->bytes : 0;
         if (bytes > 0 && cause_is_garbage(subject) && subject->table->at_run_ends)
-            LIST_ADD(finding->last_garbage) =
+            *ARENA_APPEND(all->kept, finding->last_garbage) =
                 (report_point){index_of_run(one, one->ended.items[one->counted - 1]), bytes};
     }
 }
@@ -116,9 +108,8 @@ static void add_ranks(report_finding *finding, sweep *all, same_causes causes) {
         if (subject->owner->rank >= 0)
             ARRAY_APPEND(ranks)->at = subject->owner->rank;
     combine(&ranks);
-    LIST_RESERVE(all->kept, finding->ranks, ranks.count);
     ARRAY_EACH (rank, ranks)
-        LIST_ADD(finding->ranks) = rank->at;
+        *ARENA_APPEND(all->kept, finding->ranks) = rank->at;
 }
 
 static report_finding describe(sweep *all, same_causes causes) {

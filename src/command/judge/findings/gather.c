@@ -8,16 +8,10 @@ typedef struct {
     index_map launches; // How many of each rank there have been.
 } gathering;
 
-static int by_process_start(const void *a, const void *b) {
-    return COMPARE((*(process *const *)a)->header.time_us, (*(process *const *)b)->header.time_us);
-}
+DEFINE_ORDER(by_process_start, process *, COMPARE((*a)->header.time_us, (*b)->header.time_us))
 
-static int by_start(const void *a, const void *b) {
-    const sweep_run *first = a;
-    const sweep_run *second = b;
-    return first->started_us != second->started_us ? COMPARE(first->started_us, second->started_us)
-                                                   : COMPARE(first->order, second->order);
-}
+DEFINE_ORDER(by_start, sweep_run,
+             COMPARE(a->started_us, b->started_us) ?: COMPARE(a->order, b->order))
 
 // Valid until the next call.
 static sweep_run *claim(gathering *work, uint64_t key, int64_t started_us) {

@@ -8,7 +8,7 @@ enum { NAMED_PIECES = 6 };
 
 static uint64_t stack_fingerprint(process *one, size_t site) {
     return hash_word(hash_text(HASH_SEED, memory_name(one->sites.items[site].memory)),
-                     stacks_fingerprint(one, site));
+                     stacks_hash_own_frames(one, site, true));
 }
 
 static bool is_named(const cause *subject) {
@@ -41,11 +41,10 @@ static holder_path path_of(sweep *all, const cause *subject) {
     bool is_native = is_named(subject) || subject->by == BY_NATIVE_STACK ||
                      (subject->pieces.count && !subject->owner->header.python);
     holder_path path = {0};
-    LIST_RESERVE(all->kept, path, 2);
-    LIST_ADD(path) =
+    *ARENA_APPEND(all->kept, path) =
         is_native ? (path_step){"native", STEP_NATIVE} : (path_step){"unknown", STEP_UNKNOWN};
     if (is_named(subject))
-        LIST_ADD(path) = (path_step){subject->workspace->name, STEP_UNNAMED};
+        *ARENA_APPEND(all->kept, path) = (path_step){subject->workspace->name, STEP_UNNAMED};
     return path;
 }
 
@@ -112,10 +111,10 @@ static void copy_holder(report_finding *finding, sweep *all, const holder_record
     finding->pins_bytes = pins > 0 && pins < 0x1p53 ? (int64_t)pins : 0;
 }
 
-static void add_aliases(report_finding *finding, const holder_record *keeper) {
+static void add_aliases(report_finding *finding, sweep *all, const holder_record *keeper) {
     for (size_t i = 0; keeper && i < keeper->aliases.count; i++) {
         const holder_record *alias = &keeper->aliases.items[i];
-        LIST_ADD(finding->aliases) =
+        *ARENA_APPEND(all->kept, finding->aliases) =
             (report_alias){holder_key_fingerprint(alias->key, finding->memory), alias->held_by};
     }
 }
@@ -131,44 +130,33 @@ static void add_stack_alias(report_finding *finding, process *one, size_t site) 
     ARRAY_EACH (known, finding->aliases)
         if (known->fingerprint == fingerprint)
             return;
-    LIST_ADD(finding->aliases) = (report_alias){fingerprint, {native, 1}};
-}
-
-static size_t count_aliases(const cause *subject) {
-    size_t count = subject->keeper ? subject->keeper->aliases.count : 0;
-    count += is_inferred(subject) ? subject->slices.count : 0;
-    ARRAY_EACH (piece, subject->pieces)
-        count += 1 + (piece->keeper ? piece->keeper->aliases.count : 0);
-    return count;
+    *ARENA_APPEND(one->kept, finding->aliases) = (report_alias){fingerprint, {native, 1}};
 }
 
 // Each piece that was large enough to be a finding by itself may have been suppressed as one.
 static void add_pieces(report_finding *finding, sweep *all, const cause *subject) {
     finding->gc_helps = cause_is_garbage(subject);
-    LIST_RESERVE(all->kept, finding->remedies_of_pieces, subject->pieces.count);
-    LIST_RESERVE(all->kept, finding->also_held_by, NAMED_PIECES);
     ARRAY_EACH (piece, subject->pieces) {
         if (exceeds_tolerance(subject->owner, piece->bytes)) {
-            LIST_ADD(finding->aliases) = (report_alias){fingerprint_of(piece), path_of(all, piece)};
-            add_aliases(finding, piece->keeper);
+            *ARENA_APPEND(all->kept, finding->aliases) =
+                (report_alias){fingerprint_of(piece), path_of(all, piece)};
+            add_aliases(finding, all, piece->keeper);
         }
-        LIST_ADD(finding->remedies_of_pieces) =
+        *ARENA_APPEND(all->kept, finding->remedies_of_pieces) =
             piece->keeper ? piece->keeper->remedies : (remedy_list){0};
         if (piece->keeper && finding->also_held_by.count < NAMED_PIECES &&
             (subject->by != BY_SHARED_LINE || piece > subject->pieces.items))
-            LIST_ADD(finding->also_held_by) = piece->keeper->held_by;
+            *ARENA_APPEND(all->kept, finding->also_held_by) = piece->keeper->held_by;
     }
 }
 
 static void add_holder(report_finding *finding, sweep *all, const cause *subject) {
     finding->fingerprint = fingerprint_of(subject);
     finding->held_by = path_of(all, subject);
-    finding->cut = finding->frees_bytes = ABSENT;
     finding->holder = kind_of(subject);
-    LIST_RESERVE(all->kept, finding->aliases, count_aliases(subject));
     if (subject->by == BY_HOLDER) {
         copy_holder(finding, all, subject->keeper);
-        add_aliases(finding, subject->keeper);
+        add_aliases(finding, all, subject->keeper);
     }
     if (is_inferred(subject)) {
         finding->inferred_from = subject->keeper->inferred_from;
@@ -179,14 +167,15 @@ static void add_holder(report_finding *finding, sweep *all, const cause *subject
     if (subject->pieces.count)
         add_pieces(finding, all, subject);
     if (subject->by == BY_WORKSPACE) {
-        LIST_RESERVE(all->kept, finding->contains, 1);
-        LIST_ADD(finding->contains) = (content){subject->workspace->name, finding->bytes};
+        *ARENA_APPEND(all->kept, finding->contains) =
+            (content){subject->workspace->name, finding->bytes};
     }
 }
 
 report_finding holders_describe(sweep *all, const cause *subject, int64_t bytes) {
     const alloc_site *site = stacks_split(subject->owner, subject->main_site);
     report_finding finding = {
+        FINDING_WITHOUT_FIGURES,
         .verdict = subject->verdict,
         .bytes = bytes,
         .memory = site->memory,

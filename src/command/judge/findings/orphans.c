@@ -45,13 +45,11 @@ static uint64_t hash_program(uint64_t hash, const char *command) {
 static void add_processes(report_finding *finding, sweep *all, const member *origin) {
     const orphan_record *told = origin->orphan;
     report_process *about = &finding->process;
-    LIST_RESERVE(all->kept, about->pids, told->processes.count);
-    LIST_RESERVE(all->kept, about->running, told->processes.count);
     ARRAY_EACH (name, told->processes) {
         identity who = identity_parse(*name);
-        LIST_ADD(about->pids) = who.pid;
+        *ARENA_APPEND(all->kept, about->pids) = who.pid;
         if (who.pid && !told->ended && sweep_is_running(all, who, origin->roster))
-            LIST_ADD(about->running) = who.pid;
+            *ARENA_APPEND(all->kept, about->running) = who.pid;
     }
     about->host = origin->roster->record.host;
     about->command = told->command;
@@ -62,21 +60,20 @@ static void add_processes(report_finding *finding, sweep *all, const member *ori
 
 static void add_run_and_rank(report_finding *finding, sweep *all, const member *origin) {
     const process *one = sweep_place(all, origin)->journal;
-    LIST_RESERVE(all->kept, finding->ranks, 1);
     if (one && one->rank >= 0)
-        LIST_ADD(finding->ranks) = one->rank;
+        *ARENA_APPEND(all->kept, finding->ranks) = one->rank;
     size_t index = run_that_left(all, origin);
     if (index == NO_INDEX)
         return;
     finding->runs = (text_list){&all->runs.items[index].id, 1};
-    LIST_RESERVE(all->kept, finding->timeline, 1);
-    LIST_ADD(finding->timeline) = (report_point){(int64_t)index, finding->bytes};
+    *ARENA_APPEND(all->kept, finding->timeline) = (report_point){(int64_t)index, finding->bytes};
 }
 
 static report_finding describe(sweep *all, const member *origin) {
     const orphan_record *told = origin->orphan;
     memory_kind memory = told->gpu ? MEMORY_DEVICE : MEMORY_CPU;
     report_finding finding = {
+        FINDING_WITHOUT_FIGURES,
         .verdict = VERDICT_ORPHAN,
         .fingerprint = hash_program(hash_text(hash_text(HASH_SEED, "orphan"), memory_name(memory)),
                                     told->command),
@@ -84,17 +81,10 @@ static report_finding describe(sweep *all, const member *origin) {
         .device = larger(told->device, ABSENT),
         .bytes = larger(told->bytes, 0),
         .bytes_per_run = larger(told->bytes, 0),
-        .bytes_per_second = ABSENT,
-        .bytes_per_step = ABSENT,
-        .exhausts_in_seconds = ABSENT,
-        .exhausts_at_run = ABSENT,
         .holder = HOLDER_PROCESS,
-        .cut = ABSENT,
-        .frees_bytes = ABSENT,
     };
-    LIST_RESERVE(all->kept, finding.held_by, 2);
-    LIST_ADD(finding.held_by) = (path_step){"native", STEP_NATIVE};
-    LIST_ADD(finding.held_by) =
+    *ARENA_APPEND(all->kept, finding.held_by) = (path_step){"native", STEP_NATIVE};
+    *ARENA_APPEND(all->kept, finding.held_by) =
         (path_step){arena_format(all->kept, "process %s", told->command), STEP_UNNAMED};
     add_processes(&finding, all, origin);
     add_run_and_rank(&finding, all, origin);

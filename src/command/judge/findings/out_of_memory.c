@@ -5,27 +5,22 @@
 
 enum { LISTED_HOLDERS = 5 };
 
-static int by_room_taken(const void *a, const void *b) {
-    const report_holder *first = a;
-    const report_holder *second = b;
-    return COMPARE(larger(second->bytes, second->pins_bytes),
-                   larger(first->bytes, first->pins_bytes));
-}
+DEFINE_ORDER(by_room_taken, report_holder,
+             COMPARE(larger(b->bytes, b->pins_bytes), larger(a->bytes, a->pins_bytes)))
 
 static void list_holders(report_failure *entry, sweep *all, process *one,
                          const memory_failure *failure) {
     inventory *table = inventory_of_holdings(one, &failure->held);
-    LIST_RESERVE(all->kept, entry->holders, failure->listed.count + table->causes.count);
     ARRAY_EACH (holder, failure->listed)
-        LIST_ADD(entry->holders) =
+        *ARENA_APPEND(all->kept, entry->holders) =
             (report_holder){holder->held_by, holder->bytes,    holder->remedies,
                             holder->advice,  holder->contains, holder->pins};
     ARRAY_EACH (subject, table->causes) {
         if (failure->listed.count || cause_site(subject)->device != entry->device)
             continue;
         report_finding held = holders_describe(all, subject, subject->bytes);
-        LIST_ADD(entry->holders) = (report_holder){held.held_by, held.bytes,    held.remedies,
-                                                   "",           held.contains, held.pins_bytes};
+        *ARENA_APPEND(all->kept, entry->holders) = (report_holder){
+            held.held_by, held.bytes, held.remedies, "", held.contains, held.pins_bytes};
     }
     if (!failure->listed.count)
         ARRAY_SORT(entry->holders, by_room_taken);
@@ -52,19 +47,9 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
     return entry;
 }
 
-typedef struct {
-    int64_t time_us;
-    process *owner;
-    const memory_failure *failure;
-} owned_failure;
-
 void out_of_memory_list(sweep *all) {
-    SCOPED ARRAY(owned_failure) failures = {0};
     ARRAY_EACH (one, all->processes)
         ARRAY_EACH (failure, (*one)->failures)
-            *ARRAY_APPEND(failures) = (owned_failure){failure->held.time_us, *one, failure};
-    ARRAY_SORT_BY(failures, time_us, 1);
-    LIST_RESERVE(all->kept, all->report.out_of_memory, failures.count);
-    ARRAY_EACH (next, failures)
-        LIST_ADD(all->report.out_of_memory) = describe(all, next->owner, next->failure);
+            *ARENA_APPEND(all->kept, all->report.out_of_memory) = describe(all, *one, failure);
+    ARRAY_SORT_BY(all->report.out_of_memory, time_us, 1);
 }

@@ -22,14 +22,13 @@ static void list_holders(present_process *shown, sweep *all, process *one) {
         by_site[part->site] += part->bytes;
     ARRAY_EACH (part, one->answers[1].shares)
         by_site[part->site] -= part->bytes;
-    LIST_RESERVE(all->kept, shown->holders, now->causes.count);
     ARRAY_EACH (subject, now->causes) {
         if (!sweep_counts(all, cause_site(subject)->memory))
             continue;
         const holder_record *keeper = subject->keeper;
         subject->verdict = cause_is_garbage(subject) ? VERDICT_CYCLE : VERDICT_KEPT;
         subject->bounded_by = keeper && *keeper->bound ? keeper->bound : NULL;
-        LIST_ADD(shown->holders) = (present_holder){
+        *ARENA_APPEND(all->kept, shown->holders) = (present_holder){
             .holder = holders_describe(all, subject, subject->bytes),
             .growth = shown->before_us ? growth_of(subject, before, by_site) : 0,
             .gathers = keeper && (keeper->collection || keeper->graph),
@@ -60,8 +59,7 @@ static present_process describe(sweep *all, process *one) {
 
 present_list present_list_processes(sweep *all) {
     present_list list = {0};
-    LIST_RESERVE(all->kept, list, all->processes.count);
     ARRAY_EACH (one, all->processes)
-        LIST_ADD(list) = describe(all, *one);
+        *ARENA_APPEND(all->kept, list) = describe(all, *one);
     return list;
 }

@@ -11,9 +11,7 @@ static int64_t whole(double figure) {
     return figure >= 0 && figure < 0x1p53 ? (int64_t)(figure + 0.5) : ABSENT;
 }
 
-static int by_value(const void *a, const void *b) {
-    return COMPARE(*(const double *)a, *(const double *)b);
-}
+DEFINE_ORDER(by_value, double, COMPARE(*a, *b))
 
 // The median over stretches of half the rise, as a moment may fall anywhere within a step. Negative
 // if the count stood still.
@@ -145,8 +143,6 @@ static int64_t run_that_will_not_fit(const sweep *all, const cause *subject, con
 }
 
 void rates_add(report_finding *finding, const sweep *all, const cause *subject) {
-    finding->bytes_per_second = finding->bytes_per_step = ABSENT;
-    finding->exhausts_in_seconds = finding->exhausts_at_run = ABSENT;
     const gauge *total = site_gauge(subject->owner, subject->main_site);
     bool can_fill =
         subject->verdict == VERDICT_LEAK && total->total > 0 && subject->owner->failures.count == 0;

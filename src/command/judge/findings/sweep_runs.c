@@ -53,8 +53,8 @@ static void add_survivors(report_run *entry, process *one, run_history *past) {
     ARRAY_SORT_BY(past->outlived, bytes, -1);
     ARRAY_EACH (left, past->outlived) {
         const alloc_site *site = stacks_split(one, left->site);
-        LIST_ADD(entry->outlived) = (report_survivor){larger(left->count, 0), left->bytes,
-                                                      site->memory, site->allocated_at};
+        *ARENA_APPEND(one->kept, entry->outlived) = (report_survivor){
+            larger(left->count, 0), left->bytes, site->memory, site->allocated_at};
     }
 }
 
@@ -62,10 +62,6 @@ static void add_memory(report_run *entry, sweep *all, const sweep_run *merged) {
     int64_t peak = 0;
     int64_t carried = 0;
     int64_t reserve = 0;
-    size_t survivors = 0;
-    ARRAY_EACH (part, merged->parts)
-        survivors += process_run(part->owner, part->run)->outlived.count;
-    LIST_RESERVE(all->kept, entry->outlived, survivors);
     ARRAY_EACH (part, merged->parts) {
         run_history *past = process_run(part->owner, part->run);
         peak += all->used_gpu ? past->device_peak : past->cpu_peak;
@@ -94,12 +90,11 @@ static pair *find_pair(pair_list pairs, const char *name) {
 // With those of `more` that have new names.
 static pair_list merge_pairs(sweep *all, pair_list own, pair_list more) {
     pair_list merged = {0};
-    LIST_RESERVE(all->kept, merged, own.count + more.count);
     ARRAY_EACH (next, own)
-        LIST_ADD(merged) = *next;
+        *ARENA_APPEND(all->kept, merged) = *next;
     ARRAY_EACH (next, more)
         if (!find_pair(own, next->name))
-            LIST_ADD(merged) = *next;
+            *ARENA_APPEND(all->kept, merged) = *next;
     return merged;
 }
 
@@ -167,7 +162,6 @@ void sweep_runs_list(sweep *all) {
     gather_runs(all);
     add_up_process_peaks(all);
     borrow_labels(all);
-    LIST_RESERVE(all->kept, all->report.runs, all->runs.count);
     SCOPED index_map ids = {0};
     ARRAY_EACH (merged, all->runs) {
         label_record label =
@@ -175,6 +169,6 @@ void sweep_runs_list(sweep *all) {
         const char *wanted = wanted_id(all, merged, label.id);
         size_t uses = index_map_tally(&ids, hash_text(HASH_SEED, wanted));
         merged->id = uses == 1 ? wanted : arena_format(all->kept, "%s#%zu", wanted, uses);
-        LIST_ADD(all->report.runs) = describe(all, merged, &label);
+        *ARENA_APPEND(all->kept, all->report.runs) = describe(all, merged, &label);
     }
 }

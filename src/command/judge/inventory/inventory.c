@@ -77,12 +77,7 @@ static void extend_to_last_run(inventory *table) {
     table->causes.count = known;
 }
 
-static int by_run_then_longest(const void *a, const void *b) {
-    const slice *first = a;
-    const slice *second = b;
-    return first->run != second->run ? COMPARE(first->run, second->run)
-                                     : COMPARE(second->to, first->to);
-}
+DEFINE_ORDER(by_run_then_longest, slice, COMPARE(a->run, b->run) ?: COMPARE(b->to, a->to))
 
 inventory *inventory_at_run_ends(process *one, memory_kind memory) {
     inventory *table = inventory_new(one, memory, NULL, true);
@@ -167,7 +162,7 @@ inventory *inventory_at_checkpoints(process *one, gauge *total, bool apart) {
     ARRAY_EACH (failure, one->failures)
         if (!table->until_full && total == process_gauge(one, MEMORY_DEVICE, failure->entry.device))
             ARRAY_EACH (point, total->checkpoints)
-                table->until_full += point->time_us <= failure->held.time_us;
+                table->until_full += point->time_us <= failure->entry.time_us;
     for (size_t site = 0; site < one->sites.count; site++)
         if (site_gauge(one, site) == total && !role_is_object(one->sites.items[site].role) &&
             (one->sites.items[site].levels.count || one->sites.items[site].now.bytes))
@@ -180,12 +175,7 @@ inventory *inventory_at_checkpoints(process *one, gauge *total, bool apart) {
     return table;
 }
 
-static int most_bytes_first(const void *a, const void *b) {
-    const cause *first = a;
-    const cause *second = b;
-    return first->bytes != second->bytes ? COMPARE(second->bytes, first->bytes)
-                                         : COMPARE(first->key, second->key);
-}
+DEFINE_ORDER(most_bytes_first, cause, COMPARE(b->bytes, a->bytes) ?: COMPARE(a->key, b->key))
 
 inventory *inventory_of_holdings(process *one, const holdings *held) {
     inventory *table = inventory_new(one, MEMORY_KINDS, NULL, false);

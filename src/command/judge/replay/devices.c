@@ -95,6 +95,7 @@ static void note_failure(process *one, const gauge *device, const out_of_memory_
     int64_t setup = live_on(one, process_run(one, RUN_SETUP), device);
     int64_t own = number == RUN_SETUP ? 0 : live_on(one, process_run(one, number), device);
     report_failure entry = {
+        .time_us = told->time_us,
         .device = told->device,
         .requested_bytes = told->requested,
         .capacity_bytes = told->total ? told->total : device->total,
@@ -104,8 +105,7 @@ static void note_failure(process *one, const gauge *device, const out_of_memory_
         .reserve_bytes = idle_reserve(device),
         .other_bytes = told->total ? outside(device, told->total - told->free) : ABSENT,
     };
-    *ARENA_APPEND(one->kept, one->failures) =
-        (memory_failure){entry, number, site, .held.time_us = told->time_us};
+    *ARENA_APPEND(one->kept, one->failures) = (memory_failure){entry, number, site, .listed = {0}};
 }
 
 void devices_note(process *one, gauge *device, const record *entry) {

@@ -19,11 +19,6 @@ void levels_change(process *one, size_t site, int64_t count, int64_t bytes) {
     mark_changed(one, site);
 }
 
-void levels_enlarge(process *one, size_t site, int64_t size) {
-    *ARENA_APPEND(one->kept, one->sites.items[site].sizes) =
-        (trend_point){gauge_latest(site_gauge(one, site)).time_us, size};
-}
-
 // The allocation that ends a window is left out of it. It may be about to replace another, as when
 // a buffer is regrown, and both would count.
 static void add_levels(process *one, gauge *total, const checkpoint_record *told) {
@@ -68,6 +63,7 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
     *ARENA_APPEND(one->kept, total->checkpoints) = next;
     one->repeats |= told->repeats;
     one->latest_us = larger(one->latest_us, told->time_us);
+    levels_note_host_memory(one, told->anonymous, false);
     return true;
 }
 

@@ -4,7 +4,6 @@
 #include "judge/replay/process.h"
 
 void levels_change(process *one, size_t site, int64_t count, int64_t bytes);
-void levels_enlarge(process *one, size_t site, int64_t size);
 
 // False if it goes back on an earlier one.
 bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *told);

@@ -116,19 +116,18 @@ static bool on_progress(process *one, const progress_record *news) {
         one->sites.items[site_numbered(one, *id)].repeats = true;
     }
     EACH_ROW (row, news->enlarged, 2) {
-        if (site_numbered(one, row[0]) == NO_INDEX)
+        size_t site = site_numbered(one, row[0]);
+        if (site == NO_INDEX)
             return false;
-        levels_enlarge(one, site_numbered(one, row[0]), row[1]);
+        *ARENA_APPEND(one->kept, one->sites.items[site].sizes) =
+            (trend_point){gauge_latest(site_gauge(one, site)).time_us, row[1]};
     }
     return true;
 }
 
 static bool on_checkpoint(process *one, const checkpoint_record *told) {
     gauge *total = gauge_at(one, memory_named(told->memory), told->device);
-    if (!total || !levels_add_checkpoint(one, total, told))
-        return false;
-    levels_note_host_memory(one, told->anonymous, false);
-    return true;
+    return total && levels_add_checkpoint(one, total, told);
 }
 
 static bool on_begin(process *one, const begin_record *begin) {
@@ -227,7 +226,7 @@ static bool on_largest_holders(process *one, const largest_holders_record *large
     if (one->failures.count == 0)
         return false;
     memory_failure *failure = &one->failures.items[one->failures.count - 1];
-    failure->held = searches_take_arrived(one, failure->held.time_us);
+    failure->held = searches_take_arrived(one, failure->entry.time_us);
     failure->listed = largest->holders;
     return true;
 }

@@ -21,13 +21,9 @@ static void settle_soft_ends(process *one) {
     one->softly_ended.count = 0;
 }
 
-static void add_run_ahead(process *one) {
-    ARENA_APPEND(one->kept, one->runs)->label = &NO_LABEL;
-}
-
 void run_memory_start(process *one) {
-    add_run_ahead(one);
-    add_run_ahead(one);
+    for (int i = 0; i < 2; i++)
+        ARENA_APPEND(one->kept, one->runs)->label = &NO_LABEL;
     one->unknown_run.label = &NO_LABEL;
 }
 
@@ -36,7 +32,7 @@ void run_memory_begin_run(process *one, int64_t time_us) {
     run_history *begun = &one->runs.items[one->runs.count - 1];
     begun->started_us = time_us;
     begun->ended_before = (uint32_t)one->ended.count;
-    add_run_ahead(one);
+    ARENA_APPEND(one->kept, one->runs)->label = &NO_LABEL;
 }
 
 void run_memory_end_run(process *one, size_t number, bool soft) {

@@ -24,20 +24,9 @@ size_t searches_describe_holder(process *one, const holder_record *told) {
     return index;
 }
 
-static int by_site_then_holder(const void *a, const void *b) {
-    const share *first = a;
-    const share *second = b;
-    return first->site != second->site ? COMPARE(first->site, second->site)
-                                       : COMPARE(first->holder, second->holder);
-}
+DEFINE_ORDER(by_site_then_holder, share, COMPARE(a->site, b->site) ?: COMPARE(a->holder, b->holder))
 
-static int by_site_then_size(const void *a, const void *b) {
-    const share *first = a;
-    const share *second = b;
-    return first->site != second->site || first->bytes == second->bytes
-               ? by_site_then_holder(a, b)
-               : COMPARE(second->bytes, first->bytes);
-}
+DEFINE_ORDER(by_site_then_size, share, COMPARE(a->site, b->site) ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->holder, b->holder))
 
 // A holder has a row for each run that it has memory from.
 static holdings take_sorted(const process *one, holdings *rows, int64_t time_us) {

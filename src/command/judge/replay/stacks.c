@@ -54,8 +54,7 @@ uint64_t stacks_identity(const process *one, size_t site) {
     return hash;
 }
 
-// Of the user's frames, or of all if none is the user's. A `portable` hash has no lines or folders.
-static uint64_t hash_own_frames(process *one, size_t site, bool portable) {
+uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable) {
     frame_list frames = stacks_split(one, site)->allocated_at;
     uint64_t hash = HASH_SEED;
     ARRAY_EACH (frame, frames) {
@@ -68,12 +67,4 @@ static uint64_t hash_own_frames(process *one, size_t site, bool portable) {
             break;
     }
     return hash;
-}
-
-uint64_t stacks_users_line(process *one, size_t site) {
-    return hash_own_frames(one, site, false);
-}
-
-uint64_t stacks_fingerprint(process *one, size_t site) {
-    return hash_own_frames(one, site, true);
 }

@@ -10,8 +10,6 @@ const alloc_site *stacks_split(process *one, size_t site);
 // function makes no difference.
 uint64_t stacks_identity(const process *one, size_t site);
 
-// The same, but for the user's lines alone.
-uint64_t stacks_users_line(process *one, size_t site);
-
-// Leaves out lines, addresses and folders, which change between versions and machines.
-uint64_t stacks_fingerprint(process *one, size_t site);
+// The same, but of the user's frames alone if there are any. A `portable` hash leaves out lines and
+// folders, which change between versions and machines.
+uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable);

@@ -281,9 +281,9 @@ static bool filled_gpu(const rising *facts) {
     ARRAY_EACH (failure, subject->owner->failures)
         if (site_gauge(subject->owner, subject->main_site) ==
                 process_gauge(subject->owner, MEMORY_DEVICE, failure->entry.device) &&
-            failure->held.time_us >= cause_moment(subject, subject->rise.middle)->time_us &&
+            failure->entry.time_us >= cause_moment(subject, subject->rise.middle)->time_us &&
             (after >= subject->known ||
-             failure->held.time_us <= cause_moment(subject, after)->time_us) &&
+             failure->entry.time_us <= cause_moment(subject, after)->time_us) &&
             subject->bytes >= (failure->entry.this_run_bytes + failure->entry.earlier_runs_bytes +
                                failure->entry.setup_bytes) /
                                   NOTABLE_SHARE_DIVISOR)

@@ -36,7 +36,7 @@ static uint64_t bond_of(const cause *piece, join_round round) {
     uint64_t bond = hash_word(HASH_SEED + cause_is_garbage(piece) + 2 * (uint64_t)is_read,
                               gauge_index(site->memory, site->device));
     if (round == JOIN_BY_LINE || round == JOIN_TEST_CLASSES)
-        bond = hash_word(bond, stacks_users_line(piece->owner, piece->main_site));
+        bond = hash_word(bond, stacks_hash_own_frames(piece->owner, piece->main_site, false));
     // Classes of tests that share their set-up each keep what it made, under one name.
     if (round == JOIN_TEST_CLASSES)
         return keeper && piece->verdict == VERDICT_LEAK && keeper->cut == 1 &&
@@ -57,14 +57,7 @@ typedef struct {
     cause *piece;
 } candidate;
 
-static int by_bond_then_size(const void *a, const void *b) {
-    const candidate *first = a;
-    const candidate *second = b;
-    return first->bond != second->bond ? COMPARE(first->bond, second->bond)
-           : first->piece->bytes != second->piece->bytes
-               ? COMPARE(second->piece->bytes, first->piece->bytes)
-               : COMPARE(first->piece, second->piece);
-}
+DEFINE_ORDER(by_bond_then_size, candidate, COMPARE(a->bond, b->bond) ?: COMPARE(b->piece->bytes, a->piece->bytes) ?: COMPARE(a->piece, b->piece))
 
 static cause join(const candidate *members, size_t count, join_round round, cause_judge *judge) {
     const cause *largest = members->piece;

@@ -91,7 +91,7 @@ void leftovers_judge(cause *subject) {
     ARRAY_EACH (failure, one->failures)
         subject->out_of_memory |=
             cause_is_accused(subject) &&
-            failure->held.time_us >= cause_moment(subject, subject->rise.first)->time_us &&
+            failure->entry.time_us >= cause_moment(subject, subject->rise.first)->time_us &&
             subject->table->total == process_gauge(one, MEMORY_DEVICE, failure->entry.device);
 }
 

@@ -1,11 +1,21 @@
-"""Jobs with no hint and no sweep: what grows is named, and what is bounded is not accused."""
+"""Jobs with no hint and no sweep, with what the judge must say of each.
 
+Their journals are kept in recorded/. To record those that are missing there:
+
+PYTHONPATH=tests scripts/lib/loopback-only python3 -m command.judge.programs
+"""
+
+import lzma
+import tempfile
 import textwrap
+from contextlib import closing
+from pathlib import Path
 
-import pytest
+from release.record import without_this_machine
+from support.forked import run_forked
+from support.sweep import Sweep
 
-from support.stand_in import MIB
-
+RECORDED = Path(__file__).with_name("recorded")
 IMPORTS = "torch,torch._dynamo,torchmetrics"
 
 PRELUDE = """
@@ -91,7 +101,6 @@ LEAKS = {
         scores = infer()
         for _ in range(60):
             scores = torch.cat([scores, infer()])
-            scores.argmax(1)
         """,
         ["scores"],
     ),
@@ -170,6 +179,65 @@ LEAKS = {
         """,
         ["answers"],
     ),
+    "unread_after_a_long_training": (
+        """
+        optimizer = adam()
+        for _ in range(600):
+            step(optimizer)
+        outputs = [infer(256) for _ in range(20)]
+        """,
+        ["outputs"],
+    ),
+    "named_like_a_kv_cache": (
+        """
+        past_key_values = infer()
+        for count in range(16, 800, 16):
+            infer(count)
+            past_key_values = torch.cat([past_key_values, infer()])
+        """,
+        ["past_key_values"],
+    ),
+    "read_but_beside_a_training": (
+        """
+        optimizer, samples = adam(), []
+        for _ in range(60):
+            step(optimizer)
+            samples.append(infer())
+        print(torch.cat(samples).shape, torch.cat(samples).sum() * 0)
+        """,
+        ["samples"],
+    ),
+    "result_of_views": (
+        """
+        firsts = [infer(256)[0] for _ in range(60)]
+        torch.stack(firsts).mean()
+        """,
+        ["firsts"],
+    ),
+    "result_with_its_graph": (
+        """
+        losses = [net(rows()).mean() for _ in range(60)]
+        torch.stack(losses).mean().item()
+        """,
+        ["losses", "grad_fn"],
+    ),
+    "server_that_looks_up": (
+        """
+        replies = {}
+        for key in range(200):
+            replies[key] = infer()
+            replies[key // 2].sum()
+        """,
+        ["replies"],
+    ),
+    "item_of_a_deque_grows": (
+        """
+        recent = collections.deque([[]], maxlen=2)
+        for _ in range(100):
+            recent[0].append(infer())
+        """,
+        ["recent"],
+    ),
     "failed_search": (
         """
         import gpuleak._holders.search
@@ -178,6 +246,23 @@ LEAKS = {
         """,
         ["unknown"],
     ),
+}
+
+GARBAGE = """
+    class Session:
+        def __init__(self):
+            self.itself, self.state = self, infer(256)
+    gc.disable()
+    optimizer, table = adam(), {}
+    for number in range(STEPS):
+        step(optimizer)
+        table["latest"] = Session()
+        if number % 50 == 49:
+            gc.collect(0)
+"""
+CYCLES = {
+    f"garbage_for_{steps}_steps": (GARBAGE.replace("STEPS", str(steps)), ["Session"])
+    for steps in (100, 101, 125, 149)
 }
 
 # The source, and words in the reason for which its largest finding is bounded.
@@ -217,6 +302,7 @@ HEALTHY = {
         for _ in range(60):
             infer()
         copies = [net[2].weight.clone() for _ in range(30)]
+        torch.save(copies, os.devnull)
         """,
         "",
     ),
@@ -278,7 +364,7 @@ HEALTHY = {
         for _ in range(300):
             token = model(token)
         """,
-        "the work in hand",
+        "a result",
     ),
     "test_outputs_after_training": (
         """
@@ -286,8 +372,33 @@ HEALTHY = {
         for _ in range(40):
             step(optimizer)
         outputs = [infer() for _ in range(60)]
+        torch.cat(outputs).mean()
         """,
-        "one last pass",
+        "a result",
+    ),
+    "evaluated_once": (
+        """
+        def evaluate():
+            scores = []
+            for _ in range(60):
+                scores.append(infer())
+            return torch.cat(scores).argmax(1)
+        evaluate()
+        """,
+        "a result",
+    ),
+    "concatenated_and_read": (
+        """
+        scores = infer()
+        for _ in range(60):
+            scores = torch.cat([scores, infer()])
+        scores.argmax(1)
+        """,
+        "a result",
+    ),
+    "scratch_that_is_deleted": (
+        "scratch = [torch.ones(1 << 20) * 2 for _ in range(12)]\ndel scratch\ntorch.ones(1 << 20)",
+        "",
     ),
     "deleted_model": (
         """
@@ -303,21 +414,8 @@ HEALTHY = {
     ),
 }
 
-HOGWILD = """
-import torch, torch.multiprocessing as mp
-net = torch.nn.Linear(512, 1024).share_memory()
-def train():
-    optimizer = torch.optim.Adam(net.parameters())
-    for _ in range(5):
-        net(torch.ones(512)).sum().backward()
-        optimizer.step()
-workers = [mp.get_context("fork").Process(target=train) for _ in range(3)]
-[worker.start() for worker in workers]
-[worker.join() for worker in workers]
-"""
-
 SCRIPTS = {
-    name: PRELUDE + textwrap.dedent(source) for name, (source, _) in (LEAKS | HEALTHY).items()
+    name: PRELUDE + textwrap.dedent(source) for name, (source, _) in (LEAKS | CYCLES | HEALTHY).items()
 }
 SCRIPTS["forked_server"] = (
     "".join(line for line in SCRIPTS["local_of_main"].splitlines(True) if "_gpuleak" not in line)
@@ -326,44 +424,37 @@ SCRIPTS["forked_server"] = (
 )
 
 
-def searches(outcome):
-    return [r for r in outcome.records if r["type"] == "search" and r["in_mid_run"]]
+LEAKS["forked_server"] = LEAKS["local_of_main"]
 
 
-def test_growth_is_named_with_its_holder(scripts, subtests):
-    for name, (_, words) in (LEAKS | {"forked_server": LEAKS["local_of_main"]}).items():
-        with subtests.test(name):
-            outcome = scripts[name]
-            gating = [finding for finding in outcome.report["findings"] if finding["gates"]]
-            assert [(f["verdict"], f["within_run"]) for f in gating] == [("leak", True)], outcome
-            assert all(word in " ".join(gating[0]["held_by"]) for word in words), outcome
+def run(folder, names):
+    with closing(Sweep(folder)) as sweep:
+        sweep.env["OMP_NUM_THREADS"] = "1"
+        return run_forked(sweep, IMPORTS, {name: SCRIPTS[name] for name in names})
 
 
-def test_healthy_jobs_pass_with_two_searches_at_most(scripts, subtests):
-    for name, (_, reason) in HEALTHY.items():
-        with subtests.test(name):
-            outcome = scripts[name]
-            assert outcome.exit_code == 0, outcome
-            assert len(searches(outcome)) <= 2
-            if reason:
-                assert any(reason in f.get("bounded_by", "") for f in outcome.findings("kept"))
+def check(name, outcome):
+    gating = [finding for finding in outcome.report["findings"] if finding["gates"]]
+    if name in HEALTHY:
+        assert outcome.exit_code == 0, outcome
+        reasons = " ".join(f.get("bounded_by", "") for f in outcome.findings("kept"))
+        assert HEALTHY[name][1] in reasons, outcome
+        return
+    verdict = "leak" if name in LEAKS else "cycle"
+    assert [(f["verdict"], f["within_run"]) for f in gating] == [(verdict, True)], outcome
+    path = " ".join(gating[0]["held_by"])
+    assert all(word in path for word in (LEAKS | CYCLES)[name][1]), outcome
 
 
-def test_thousands_of_tensors_are_not_searched_once_their_holder_is_known(scripts):
-    records = scripts["many_small_tensors"].records
-    assert max(record["bytes"] for record in records if record["type"] == "holder") < 12 * MIB
+def record_those_missing():
+    RECORDED.mkdir(exist_ok=True)
+    names = [name for name in SCRIPTS if not (RECORDED / f"{name}.jsonl.xz").exists()]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, outcome in run(Path(folder), names).items():
+            (journal,) = outcome.out.glob("*.jsonl")
+            text = without_this_machine(journal.read_text(), folder)
+            (RECORDED / f"{name}.jsonl.xz").write_bytes(lzma.compress(text.encode()))
 
 
-def test_the_report_gives_rates_and_largest_holders(scripts):
-    (leak,) = scripts["local_of_main"].findings("leak")
-    assert leak["bytes_per_step"] == pytest.approx(leak["bytes"] / 60, rel=0.1)
-    assert len(searches(scripts["local_of_main"])) <= 2
-    assert scripts["in_a_function"].findings("kept")
-    deleted = scripts["deleted_model"].report["findings"]
-    assert any("optimizer" in f["held_by"][0] and f["bytes"] > 4 * MIB for f in deleted)
-    assert any(f["gc_helps"] and f["bytes"] == 4 * MIB and not f["gates"] for f in deleted)
-
-
-def test_hogwild_workers_are_one_run(sweep):
-    outcome = sweep(HOGWILD, "--fail-on-leak", env={"CUDA_VISIBLE_DEVICES": ""})
-    assert (outcome.exit_code, len(outcome.runs)) == (0, 1)
+if __name__ == "__main__":
+    record_those_missing()

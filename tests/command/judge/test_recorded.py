@@ -1,0 +1,53 @@
+"""The judge on recorded journals, which takes milliseconds for each."""
+
+import lzma
+
+import pytest
+
+from command.judge import programs
+from support.stand_in import MIB
+
+
+@pytest.fixture
+def judge(sweep):
+    def judge(name):
+        journal = lzma.decompress((programs.RECORDED / f"{name}.jsonl.xz").read_bytes())
+        (sweep.folder / "job.1.jsonl").write_bytes(journal)
+        return sweep.gpuleak("report", "--fail-on-leak", sweep.folder, out=sweep.folder)
+
+    return judge
+
+
+@pytest.mark.parametrize("name", programs.SCRIPTS)
+def test_verdict(judge, name):
+    outcome = judge(name)
+    programs.check(name, outcome)
+    accounts = outcome.report["accounts"]
+    open_bytes = sum(sums["accused_bytes"] + sums["unexplained_bytes"] for sums in accounts)
+    assert (open_bytes >= MIB) == (name not in programs.HEALTHY)
+
+
+def test_a_regrown_buffer_counts_once(judge):
+    (leak,) = judge("concatenated").findings("leak")
+    assert leak["bytes"] == pytest.approx(61 * 64 * 512 * 4, rel=0.05)
+
+
+def test_garbage_is_the_most_that_waited_wherever_the_job_stopped(judge):
+    for name in programs.CYCLES:
+        (cycle,) = judge(name).findings("cycle")
+        assert cycle["bytes"] == pytest.approx(50 * 256 * 512 * 4, rel=0.15)
+
+
+def test_a_brief_rise_after_the_training_goes_by_its_items(judge):
+    outcome = judge("unread_after_a_long_training")
+    (leak,) = outcome.findings("leak")
+    assert leak.keys().isdisjoint({"bytes_per_step", "bytes_per_second", "exhausts_in_seconds"})
+    assert "+512 KiB per item, 10 MiB in all" in outcome.stdout
+
+
+def test_an_excused_rise_keeps_its_rate_and_says_when_it_was_measured(judge):
+    outcome = judge("evaluated_once")
+    (result,) = (f for f in outcome.findings("kept") if "bounded_by" in f)
+    assert result["bytes_per_item"] == 64 * 512 * 4
+    assert result["measured_at_seconds"] > 0
+    assert "measured after" in outcome.stdout
