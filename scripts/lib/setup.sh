@@ -11,7 +11,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/../.." || exit
 venv=${venv:-$PWD/.venv}
 build=${build:-$PWD/build}
 conda_tool=$PWD/build-conda
-cores=$(nproc)
+cores=$(env -u OMP_NUM_THREADS nproc)
 pip_options=()
 
 announce() {

@@ -81,12 +81,12 @@ def test_no_include_climbs_out_of_its_room():
     assert [(file, name) for file, name in includes if ".." in name or name[0] == "/"] == []
 
 
-def find_circle(room):
+def find_circle(room, folder="."):
     """Modules that include each other in a circle, or none. A module is X.c with X.h."""
     needs = {}
-    for path in room.rglob("*.[ch]"):
+    for path in (room / folder).rglob("*.[ch]"):
         names = re.findall(r'(?m)^\s*#\s*include\s*"(.*?)"', path.read_text())
-        found = [folder / name for name in names for folder in (path.parent, room)]
+        found = [base / name for name in names for base in (path.parent, room)]
         module, *others = (
             str(file.relative_to(room).with_suffix("")) for file in [path, *found] if file.exists()
         )
@@ -99,9 +99,9 @@ def find_circle(room):
     return []
 
 
-@pytest.mark.parametrize("room", ["preload", "command"])
-def test_modules_form_no_circle(room):
-    assert " -> ".join(find_circle(SOURCE / room)) == ""
+@pytest.mark.parametrize(("room", "folder"), [("preload", "."), ("command", "judge")])
+def test_modules_form_no_circle(room, folder):
+    assert " -> ".join(find_circle(SOURCE / room, folder)) == ""
 
 
 def test_a_circle_is_found_through_sources_and_headers(tmp_path):

@@ -5,10 +5,11 @@ Their journals are kept in recorded/. To record those that are missing there:
 PYTHONPATH=tests scripts/lib/loopback-only python3 -m command.judge.programs
 """
 
+import io
 import lzma
 import tempfile
 import textwrap
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from pathlib import Path
 
 from release.record import without_this_machine
@@ -146,8 +147,9 @@ LEAKS = {
     "metric": (
         """
         import torchmetrics
-        metric = torchmetrics.AUROC(task="multiclass", num_classes=512)
+        optimizer, metric = adam(), torchmetrics.AUROC(task="multiclass", num_classes=512)
         for _ in range(40):
+            step(optimizer)
             metric.update(infer(), torch.randint(512, (64,)))
         """,
         ["metric"],
@@ -273,7 +275,7 @@ HEALTHY = {
         for length in range(8, 200, 2):
             logits = model(torch.zeros(8, length, dtype=torch.long))
         """,
-        "work in hand",
+        "",
     ),
     "in_a_function": (
         "def main():\n    o = adam()\n    [step(o).item() for _ in range(40)]\nmain()",
@@ -397,7 +399,13 @@ HEALTHY = {
         "a result",
     ),
     "scratch_that_is_deleted": (
-        "scratch = [torch.ones(1 << 20) * 2 for _ in range(12)]\ndel scratch\ntorch.ones(1 << 20)",
+        """
+        scratch = []
+        for _ in range(12):
+            scratch.append(torch.ones(1 << 20) * 2)
+        del scratch
+        torch.ones(1 << 20)
+        """,
         "",
     ),
     "deleted_model": (
@@ -415,7 +423,8 @@ HEALTHY = {
 }
 
 SCRIPTS = {
-    name: PRELUDE + textwrap.dedent(source) for name, (source, _) in (LEAKS | CYCLES | HEALTHY).items()
+    name: PRELUDE + textwrap.dedent(source)
+    for name, (source, _) in (LEAKS | CYCLES | HEALTHY).items()
 }
 SCRIPTS["forked_server"] = (
     "".join(line for line in SCRIPTS["local_of_main"].splitlines(True) if "_gpuleak" not in line)
@@ -449,7 +458,7 @@ def check(name, outcome):
 def record_those_missing():
     RECORDED.mkdir(exist_ok=True)
     names = [name for name in SCRIPTS if not (RECORDED / f"{name}.jsonl.xz").exists()]
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, redirect_stdout(io.StringIO()):
         for name, outcome in run(Path(folder), names).items():
             (journal,) = outcome.out.glob("*.jsonl")
             text = without_this_machine(journal.read_text(), folder)

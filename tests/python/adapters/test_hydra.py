@@ -1,3 +1,5 @@
+import pytest
+
 PROGRAM = """
 import hydra
 from job import train
@@ -36,6 +38,7 @@ def test_each_job_of_a_multirun_is_a_run(sweep):
     assert "hunter2" not in str(outcome.records)
 
 
+@pytest.mark.ordinary_imports
 def test_a_failed_job_ends_the_program_as_without_gpuleak(sweep):
     sweep.write("config.yaml", CONFIG)
     outcome = multirun(sweep, "diverges_at=2", options=["--fail-on-leak"])

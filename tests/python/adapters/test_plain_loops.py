@@ -251,7 +251,8 @@ OTHERS = {
             model.train()
             step(model, optimizer)
             sys.setprofile(None)
-        print([any(part in file for file in files) for part in ("/torch/optim/", "/gpuleak/_")])
+        ours = [file.rpartition("/")[2] for file in files if "/gpuleak/_" in file]
+        print(any("/torch/optim/" in file for file in files), ours)
         """,
     "compiled": """
         from torch._dynamo.utils import counters
@@ -338,5 +339,6 @@ def test_the_compiler_sees_nothing_of_it(scripts):
     assert (outcome.exit_code, len(outcome.runs)) == (0, 3), outcome
 
 
-def test_a_training_step_runs_no_python_of_ours(scripts):
-    assert (scripts["profiled"].stdout, len(scripts["profiled"].runs)) == ("[True, False]\n", 3)
+def test_a_training_step_runs_no_python_of_ours_but_its_count(scripts):
+    outcome = scripts["profiled"]
+    assert (outcome.stdout, len(outcome.runs)) == ("True ['_torch_steps.py']\n", 3)

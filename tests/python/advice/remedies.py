@@ -427,8 +427,7 @@ IDIOMS = {
                 output = model(torch.randn(16, 8))
                 gathered = torch.cat((gathered, output))  # -
                 gathered = torch.cat((gathered, output.argmax(1)))  # +
-            return gathered.argmax(1).sum().item()  # -
-            return gathered.long().sum().item()  # +
+            return len(gathered)
         for _ in range(1):
             print(trial())
         """,

@@ -68,7 +68,9 @@ point_list over_time_of_causes(sweep *all, const cause *causes, size_t count) {
     chart drawn = {all, {0}};
     for (const cause *subject = causes; subject < causes + count; subject++) {
         SCOPED int64_t *bytes = cause_bytes(subject);
-        size_t known = subject->known;
+        size_t known = cause_is_garbage(subject) && subject->table->at_run_ends
+                           ? subject->owner->counted
+                           : subject->known;
         for (size_t i = 0; subject->by == BY_REMAINDER && i < known; i++)
             bytes[i] = larger(0, bytes[i] - subject->rise.base);
         add_series(&drawn, subject->owner, subject->table->moments.items, known, bytes);

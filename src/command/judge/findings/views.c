@@ -80,9 +80,11 @@ static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) 
     ARRAY_EACH (subject, table->causes) {
         bool rose = subject->rise.kind != TREND_FLAT;
         bool is_open = cause_is_accused(subject) || subject->undecided;
-        // Between a sweep's searches, each run's own work rises and falls at nameless stacks.
-        bool is_excused = rose && subject->bounded_by &&
-                          (subject->by != BY_UNSEARCHED_STACK || table->owner->ended.count < 2);
+        // In a sweep, each run's own model and work rise and fall.
+        bool is_excused =
+            rose && subject->bounded_by &&
+            (table->owner->ended.count < 2 ||
+             (subject->keeper && subject->keeper->collection && !subject->keeper->model));
         has_risen |= is_open || is_excused;
         // Only the checkpoints saw the last run, if its memory went with main()'s variables.
         size_t index = index_map_find(&own->by_key, subject->key);
@@ -105,7 +107,10 @@ static void list_largest(views *own, process *one, gauge *total) {
     size_t listed = 0;
     ARRAY_EACH (subject, table->causes) {
         subject->bytes = subject->searched_bytes;
-        if (sweep_counts(own->all, table->memory) && !cause_is_garbage(subject) &&
+        bool is_in_flight = subject->keeper && !subject->keeper->collection &&
+                            subject->keeper->held_by.count > 1 &&
+                            subject->keeper->held_by.items[1].kind == STEP_TEMPORARY;
+        if (sweep_counts(own->all, table->memory) && !cause_is_garbage(subject) && !is_in_flight &&
             listed++ < LISTED_HOLDERS)
             take_view(own, subject);
     }
@@ -162,7 +167,9 @@ void views_find(sweep *all, process *one, cause_list *found) {
         }
         if (cause_site(subject)->part == BOOKS_OBJECTS)
             subject->table->total->accused_objects = subject->bytes;
-        if (!(is_part && subject->verdict == VERDICT_KEPT))
+        // A lone run whose leak is known is not searched at its end.
+        bool is_nameless = is_single && !is_healthy && subject->by == BY_UNSEARCHED_STACK;
+        if (subject->verdict != VERDICT_KEPT || !(is_part || is_nameless))
             *ARRAY_APPEND(*found) = *subject;
     }
 }

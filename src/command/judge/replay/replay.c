@@ -186,9 +186,8 @@ static bool on_holder(process *one, const holder_record *told) {
             continue;
         if (!one->search.in_mid_run)
             run_memory_add_share(one, (size_t)row[0], part);
-        part.carried_as_garbage =
-            told->garbage && process_run(one, (size_t)row[0])->ended && process_run_count(one) > 1;
-        *ARENA_APPEND(one->kept, one->found.shares) = part;
+        part.carried_as_garbage = told->garbage && process_run(one, (size_t)row[0])->ended;
+        searches_add_found(one, part);
     }
     return told->shares.count % 3 == 0;
 }

@@ -73,20 +73,20 @@ static bool is_growing(const process *one, size_t site) {
 
 // Garbage says why a site grew only if it was found while that went on. Otherwise it is what became
 // of the holder afterwards, as are blocks that have gone back to their cache.
-static bool is_aftermath(const process *one, const share *row) {
-    const holder_record *keeper = &one->holders.items[row->holder];
-    const alloc_site *place = &one->sites.items[row->site];
+void searches_add_found(process *one, share row) {
+    const holder_record *keeper = &one->holders.items[row.holder];
+    const alloc_site *place = &one->sites.items[row.site];
     bool is_known = place->searched.shares.count > 0;
-    if (!keeper->garbage)
-        return is_known && keeper->unexplained && place->role == ROLE_SLOT;
-    return row->carried_as_garbage || !is_growing(one, row->site) ||
-           (is_known && !one->search.in_mid_run);
+    if (keeper->garbage ? is_growing(one, row.site) && (!is_known || one->search.in_mid_run)
+                        : !(is_known && keeper->unexplained && place->role == ROLE_SLOT))
+        *ARENA_APPEND(one->kept, one->found.shares) = row;
 }
 
+// The garbage that one of several runs has left is judged at the ends of runs alone.
 void searches_end(process *one) {
     size_t kept = 0;
     ARRAY_EACH (row, one->found.shares)
-        if (!is_aftermath(one, row))
+        if (!row->carried_as_garbage || process_run_count(one) == 1)
             one->found.shares.items[kept++] = *row;
     one->found.shares.count = kept;
     holdings found = take_sorted(one, &one->found, one->found.time_us);

@@ -6,7 +6,8 @@
 // The holder's index. Those with one key are one holder, from search to search.
 size_t searches_describe_holder(process *one, const holder_record *told);
 
-// A search's shares are gathered in `found` until this is called.
+// A search's shares are gathered in `found`, and take effect at its end.
+void searches_add_found(process *one, share row);
 void searches_end(process *one);
 
 // The same for `arriving`, whose shares take no part in a verdict.

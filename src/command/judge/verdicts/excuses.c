@@ -269,8 +269,8 @@ static const struct {
     cover (*find)(const rising *facts);
     bool must_fit; // It is no excuse once the GPU has run out.
 } EXCUSES[] = {
-    {judged_at_run_ends, false}, {declared_limit, true},         {emptied_again, true},
-    {one_model, false},          {work_in_hand, false},          {result, true},
+    {judged_at_run_ends, false}, {declared_limit, true},         {one_model, false},
+    {work_in_hand, false},       {emptied_again, true},          {result, true},
     {given_back, false},         {replaces_other_memory, false}, {set_up, false},
 };
 

@@ -56,7 +56,7 @@ static rise rise_along(const cause *subject, const int64_t *readings, const int6
         set_moments(&found, along, shape.since);
         SCOPED int64_t *counts = cause_counts(subject);
         size_t risen = 0;
-        for (; risen < along.count && moments[risen] <= found.last; risen++)
+        for (; risen < along.count && (moments[risen] <= found.last || !subject->repeats); risen++)
             points[risen].bytes = counts[moments[risen]];
         found.accumulates = trend_of(points, risen, 1).kind != TREND_FLAT;
     }
