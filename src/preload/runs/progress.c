@@ -11,9 +11,9 @@
 enum { FEWEST_STAGES = 4, FEWEST_CALLS = 6, MORE_THAN_ONE_CALL = 256, FEWEST_HIGHS = 4 };
 
 // A site that grows is searched at once. It is searched again at so many times the size, when its
-// holder stands out from the step's variables, and once more if it falls back and grows anew, since
-// what falls may be garbage.
-enum { CONFIRMING_FACTOR = 8, MOST_SEARCHES = 3 };
+// holder stands out from the step's variables, and so on while it has few blocks, since another
+// holder may take over. Also once more if it falls back and grows anew: what falls may be garbage.
+enum { CONFIRMING_FACTOR = 8, MOST_SEARCHES = 3, FEW_BLOCKS = 4096 };
 
 PER_PROCESS process_progress progress;
 
@@ -81,7 +81,8 @@ static int64_t visit_of(const site *place) {
 static bool is_explained(const site_progress *own) {
     if (own->searched_high == 0)
         return own->searches >= MOST_SEARCHES;
-    return own->searches > 1 || own->high / CONFIRMING_FACTOR < own->searched_high;
+    bool has_many = own->high / TALLY_SIZE_UNIT / FEW_BLOCKS > own->largest;
+    return (own->searches > 1 && has_many) || own->high / CONFIRMING_FACTOR < own->searched_high;
 }
 
 void progress_note_search(site *place) {

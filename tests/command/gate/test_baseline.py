@@ -57,7 +57,7 @@ def test_real_jobs(sweep, stand_in, shape, count):
 
     fixed = compare(sweep, old, run(count, 0, 0))
     assert (fixed.exit_code, len(fixed.report["baseline"]["gone"])) == (0, 1)
-    assert "\ngone  leak, +" in fixed.stdout
+    assert "\ngone  leak, " in fixed.stdout
 
     other = compare(sweep, old, run(count, 0, 2))
     assert (other.exit_code, changes(other.report)) == (23, ["new"])

@@ -23,6 +23,7 @@ typedef struct {
     int64_t ceiling;
 } player;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `index` is declared here.
 #define EACH_PART(index, made) for (int index = 0; (made)->parts[index].name; (index)++)
 
 // As the journal's reader does, it turns texts that are missing into empty ones.

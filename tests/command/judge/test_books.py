@@ -218,8 +218,8 @@ def test_another_process_on_the_gpu_is_not_ours(sweep):
 def test_without_the_drivers_figure_that_is_said(sweep):
     sweep.env["STAND_IN_NVML_HOST_PIDS"] = "1"
     outcome = in_runs(sweep, "unseen(64)", before="alloc(8)")
-    assert outcome.exit_code == 0 and not outcome.report["books"][0]["reconciled"]
-    assert any("--pid=host" in text for text in outcome.report["blind_spots"])
+    assert outcome.exit_code == 24 and not outcome.report["books"][0]["reconciled"]
+    assert any("--pid=host" in text for text in outcome.report["unjudged_because"])
     assert "GPU 0, at least" in outcome.stderr
 
 

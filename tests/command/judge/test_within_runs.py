@@ -34,7 +34,7 @@ def test_a_native_service_that_is_stopped_is_reported_at_its_line(sweep, stand_i
     assert (leak["verdict"], leak["within_run"]) == ("leak", True)
     assert leak["allocated_at"][0]["line"] == losing_line("service.c")
     assert leak["bytes"] == pytest.approx(400 * MIB, rel=0.03)
-    assert leak["bytes_per_second"] > 0
+    assert leak["bytes_per_1000_allocations"] > 0
     assert leak["over_time"][-1][1] == pytest.approx(leak["bytes"], rel=0.05)
     assert "cut short" in outcome.stderr
     (warning,) = warnings(outcome)

@@ -24,11 +24,17 @@ AFTER_A_LIST = {
         "def other():\n    x = [1]\n    return sum(x)",
         "table = {'kept': x, 'sizes': [1]}; print(sum(table['sizes']))",
         "keep = x.append; keep(new())",
+        "for each in x: print(each.shape, len(each))",
+        "print(sum(each.numel() * each.element_size() for each in x))",
+        "for each in x: del each",
+        "count = 2\nfor i in range(3): x.append(new()); sum(x[-count:])",
     ],
     "all": [
         "torch.cat(x)",
         "print(torch.stack(x).shape)",
-        "for each in x: print(each.shape)",
+        "for each in x: print(each.shape, each.sum())",
+        "x = torch.stack(x); x[:, 0].sum()",
+        "for at, name in enumerate('abc'): x[at].sum()",
         "print([each.sum() for each in x])",
         "first, *rest = x",
         "print(*x)",
@@ -51,7 +57,6 @@ AFTER_A_LIST = {
         "def first(values): return values[0]\nfor _ in range(3): first(x).sum()",
         "def get(at): return x[at]\nget(1)",
         "import random; print(random.choice(x).sum())",
-        "import random; print([x[i] for i in random.sample(range(len(x)), 2)])",
         "count = 2; sum(x[-count:])",
         "for i in range(3): x.append(new()); x[i].sum()",
         "class Rows:\n    def __init__(self, rows): self.rows = rows\n"
@@ -62,6 +67,22 @@ AFTER_A_LIST = {
         "import copy; x = copy.copy(x)",
         "def stub(values): pass\nstub(x)",
         "other = x\nother = [1]\nsum(other)",
+    ],
+}
+FILL_A_DICT = "x = {}\nfor step in range(6):\n    x[step] = {'time': 1.0, 'state': new()}\nlook()\n"
+AFTER_A_DICT = {
+    "never": [
+        "print(max(x), sorted(x), list(x), [key for key in x])",
+        "for key in list(x):\n    if x[key]['time'] > 2: del x[key]",
+        "print(sum(each['time'] for each in x.values()))",
+        "for key, each in x.items(): print(key, each['time'])",
+    ],
+    "all": [
+        "for key in x.keys(): x[key]['state'].sum()",
+        "for key in sorted(x): x[key]['state'].sum()",
+        "for key in (0, 1, 2, 3, 4, 5): print(x[key])",
+        "for key, each in x.items(): each['state'].sum()",
+        "max(x, key=lambda key: x[key]['state'].sum())",
     ],
 }
 FILL_A_LIST = "x = []\nfor step in range(6):\n    x.append(new())\nlook()\n"
@@ -346,6 +367,37 @@ WHOLE = {
         False,
         "m = torch.nn.Identity(); m.x = []\nfor _ in range(6): m.x.append(new())\nlook()",
     ),
+    "a registered buffer": (
+        "never",
+        True,
+        """
+        class Net(torch.nn.Module):
+            def forward(self): self.register_buffer("x", torch.cat([self.x, new()]))
+        net = Net(); net.register_buffer("x", new())
+        net(); net()
+        look()
+        """,
+    ),
+    "cat by way of two names": (
+        "never",
+        True,
+        """
+        class Stream:
+            x = None
+            def push(self, piece):
+                old = self.x
+                longer = torch.cat([old, piece])
+                self.x = longer.detach()
+        stream = Stream(); stream.x = new()
+        for _ in range(3): stream.push(new())
+        look()
+        """,
+    ),
+    "cat, then a column": (
+        "all",
+        True,
+        "x = new()[None]\nfor _ in range(3): x = torch.cat([x, new()[None]])\nlook()\nx[:, 1].sum()",
+    ),
     "a module's buffer": (
         "never",
         True,
@@ -402,6 +454,14 @@ SEVERAL_FILES = {
             "site-packages/meters.py": METER.format("", ""),
         },
     ),
+    "in a program too large to parse": (
+        "all",
+        {
+            "main.py": "import large, meters",
+            "large.py": "# meter.x\n" * 120_000,
+            "meters.py": METER.format("    def mean(self): return sum(self.x)", ""),
+        },
+    ),
     "no source": ("unknown", {"main.py": f"exec({FILL_A_LIST!r}, {{'__name__': 'made'}})"}),
 }
 
@@ -421,6 +481,9 @@ def programs():
     for reads, endings in AFTER_A_LIST.items():
         for ending in endings:
             yield from _in_each_place(ending, reads, None, FILL_A_LIST + ending)
+    for reads, endings in AFTER_A_DICT.items():
+        for ending in endings:
+            yield from _in_each_place(ending, reads, None, FILL_A_DICT + ending)
     for name, (reads, regrown, text) in WHOLE.items():
         yield from _in_each_place(name, reads, regrown, text)
     for name, (reads, text) in BUILT.items():

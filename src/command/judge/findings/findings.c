@@ -8,7 +8,8 @@
 // The causes of one key, gravest and largest first: that one speaks for the rest.
 typedef LIST(const cause) same_causes;
 
-DEFINE_ORDER(by_key_then_gravity, cause, COMPARE(a->key, b->key) ?: COMPARE(b->verdict, a->verdict) ?: COMPARE(b->bytes, a->bytes))
+DEFINE_ORDER(by_key_then_gravity, cause,
+             COMPARE(a->key, b->key) ?: COMPARE(b->verdict, a->verdict) ?: COMPARE(b->bytes, a->bytes))
 
 typedef ARRAY(report_point) amounts;
 

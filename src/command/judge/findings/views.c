@@ -34,7 +34,7 @@ static void take_view(views *own, const cause *view) {
     const inventory *table = view->table;
     size_t site = view->by == BY_REMAINDER ? table->total->unseen_site : view->main_site;
     size_t rival = table->at_run_ends ? NO_INDEX : index_map_find(&own->accused_sites, site);
-    if (rival != NO_INDEX && own->causes.items[rival].by == BY_NOTHING_SHARED &&
+    if (rival < own->causes.count && own->causes.items[rival].by == BY_NOTHING_SHARED &&
         cause_is_accused(view))
         own->causes.items[rival] = *view;
     if (!exceeds_tolerance(view->owner, view->bytes) || rival != NO_INDEX)
@@ -85,7 +85,7 @@ static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) 
             rose && subject->bounded_by &&
             (table->owner->ended.count < 2 ||
              (subject->keeper && subject->keeper->collection && !subject->keeper->model));
-        has_risen |= is_open || is_excused;
+        has_risen |= is_open || rose;
         // Only the checkpoints saw the last run, if its memory went with main()'s variables.
         size_t index = index_map_find(&own->by_key, subject->key);
         cause *by_runs = index == NO_INDEX || !rose ? NULL : &own->causes.items[index];

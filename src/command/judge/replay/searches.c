@@ -15,8 +15,8 @@ size_t searches_describe_holder(process *one, const holder_record *told) {
     holder_record *known = &one->holders.items[index];
     if (told->bytes < known->bytes)
         return index;
-    // A limit on the number of items says nothing of items that grow themselves.
-    bool has_same_items = told->items > 0 && told->items <= known->items;
+    // A limit on the number of items says nothing of items that grow themselves, as graphs may.
+    bool has_same_items = told->items > 0 && known->items >= (told->graph ? 1 : told->items);
     int64_t bound_bytes = has_same_items ? known->bound_bytes : told->bound_bytes;
     *known = *told;
     known->shares = (integer_list){0};
@@ -26,7 +26,8 @@ size_t searches_describe_holder(process *one, const holder_record *told) {
 
 DEFINE_ORDER(by_site_then_holder, share, COMPARE(a->site, b->site) ?: COMPARE(a->holder, b->holder))
 
-DEFINE_ORDER(by_site_then_size, share, COMPARE(a->site, b->site) ?: COMPARE(b->bytes, a->bytes) ?: COMPARE(a->holder, b->holder))
+DEFINE_ORDER(by_site_then_size, share,
+             COMPARE(a->site, b->site) ?: COMPARE(b->bytes, a->bytes) ?: by_site_then_holder(a, b))
 
 // A holder has a row for each run that it has memory from.
 static holdings take_sorted(const process *one, holdings *rows, int64_t time_us) {

@@ -20,10 +20,15 @@ static int64_t scaled(int64_t bytes, double factor) {
     return level >= 0 && level < 0x1p62 ? (int64_t)level : COVERS_ALL;
 }
 
-// In both halves of the rise, since either end of it may reach into another loop.
+// In both halves of the rise, or well inside a collection's: either end may reach into another
+// loop.
 static bool moved_beside(const cause *subject, progress_clock clock) {
     rise span = subject->rise;
     int64_t middle = cause_reading(subject, span.middle, clock);
+    if (subject->keeper && subject->keeper->collection && span.first + 1 < span.last &&
+        cause_reading(subject, span.last - 1, clock) >
+            cause_reading(subject, span.first + 1, clock))
+        return true;
     return middle > cause_reading(subject, span.first, clock) &&
            (span.middle == span.last || cause_reading(subject, span.last, clock) > middle);
 }
@@ -176,6 +181,14 @@ static cover work_in_hand(const rising *facts) {
                       : NONE;
 }
 
+// Without the graphs, and the storage behind views.
+static int64_t readable_bytes(const rising *facts) {
+    double wasted = facts->keeper.blocks
+                        ? (double)facts->keeper.wasted / (double)larger(facts->keeper.bytes, 1)
+                        : facts->keeper.graph;
+    return scaled(facts->subject->bytes, 1 - wasted);
+}
+
 static cover result(const rising *facts) {
     const cause *subject = facts->subject;
     process_ending ending = subject->owner->ending;
@@ -185,12 +198,7 @@ static cover result(const rising *facts) {
     bool is_read_whole = is_read(facts, "all") || facts->keeper.in_call || facts->keeper.kv_cache;
     // A data set is read item by item once it is complete, and a server's cache all along.
     bool is_used = is_read_whole ? is_over : !is_read(facts, "never") && went_on(subject);
-    if (!facts->is_within_run || facts->trains || !is_used)
-        return NONE;
-    double wasted = facts->keeper.blocks
-                        ? (double)facts->keeper.wasted / (double)larger(facts->keeper.bytes, 1)
-                        : facts->keeper.graph;
-    return (cover){scaled(subject->bytes, 1 - wasted),
+    return (cover){facts->is_within_run && !facts->trains && is_used ? readable_bytes(facts) : 0,
                    is_read_whole ? "a result, which the program reads"
                                  : "its loop, which ended before the rest of the work"};
 }
@@ -201,16 +209,19 @@ static cover given_back(const rising *facts) {
     process *one = subject->owner;
     if (!facts->is_within_run || facts->fall == NO_INDEX)
         return NONE;
-    bool by_test = process_runs_tests(one);
     // A global goes only if the program drops it on purpose.
     bool is_global =
         facts->keeper.held_by.count && facts->keeper.held_by.items->kind == STEP_GLOBAL;
-    bool by_call = !facts->uses_model && (is_global || !is_read(facts, "never")) &&
+    bool may_be_read = !is_read(facts, "never") && !is_read(facts, "items");
+    bool by_call = !facts->uses_model && (is_global || may_be_read) &&
                    subject->by != BY_REMAINDER && (one->header.python || only_allocates(subject));
-    bool by_backward = facts->keeper.wasted && !moved_beside(subject, ON_BACKWARD) &&
-                       cause_reading(subject, facts->fall, ON_BACKWARD) >
-                           cause_reading(subject, subject->rise.last, ON_BACKWARD);
-    return (cover){by_test || by_call || by_backward ? COVERS_ALL : 0, NULL};
+    int64_t passes = cause_reading(subject, subject->rise.last, ON_BACKWARD);
+    bool by_backward = facts->keeper.wasted &&
+                       cause_reading(subject, subject->rise.middle, ON_BACKWARD) == passes &&
+                       cause_reading(subject, facts->fall, ON_BACKWARD) > passes;
+    if (process_runs_tests(one) || by_backward)
+        return (cover){COVERS_ALL, NULL};
+    return (cover){by_call ? readable_bytes(facts) : 0, NULL};
 }
 
 static cover replaces_other_memory(const rising *facts) {

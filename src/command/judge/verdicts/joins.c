@@ -57,7 +57,9 @@ typedef struct {
     cause *piece;
 } candidate;
 
-DEFINE_ORDER(by_bond_then_size, candidate, COMPARE(a->bond, b->bond) ?: COMPARE(b->piece->bytes, a->piece->bytes) ?: COMPARE(a->piece, b->piece))
+DEFINE_ORDER(by_bond_then_size, candidate,
+             COMPARE(a->bond, b->bond) ?: COMPARE(b->piece->bytes, a->piece->bytes) ?:
+             COMPARE(a->piece, b->piece))
 
 static cause join(const candidate *members, size_t count, join_round round, cause_judge *judge) {
     const cause *largest = members->piece;

@@ -12,6 +12,7 @@ static bool may_be_starting(const cause *subject, const int64_t *bytes) {
     int64_t tolerance = subject->table->tolerance;
     return subject->table->at_run_ends && subject->known == FEWEST_JUDGED_RUNS - 1 &&
            subject->repeats && !subject->turns_over && subject->by != BY_WORKSPACE &&
+           !(subject->keeper && subject->keeper->model) &&
            (bytes[0] >= tolerance || subject->by == BY_REMAINDER) &&
            bytes[1] - bytes[0] >= tolerance;
 }
@@ -57,7 +58,7 @@ static void judge_cause(cause *subject) {
         subject->bytes = bytes[rises_top(subject, bytes)];
     if (bytes && !cause_is_garbage(subject) && subject->bytes >= subject->table->tolerance)
         subject->rise = rises_find(subject, bytes);
-    if (subject->rise.kind != TREND_FLAT) {
+    if (bytes && subject->rise.kind != TREND_FLAT) {
         judge_rise(subject, bytes);
     } else if (!cause_is_garbage(subject)) {
         subject->bounded_by = excuses_declared(subject).words;

@@ -1,9 +1,10 @@
 """Counts the steps of PyTorch's optimizers. Those of one iteration, as in a GAN, are one step.
 
-Optimizers are known only by their IDs, so none is kept alive.
+Optimizers are known by their IDs and weak references, so none is kept alive.
 """
 
 import sys
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ _MOST_KNOWN = 1 << 14
 
 # The compiler may trace the hook. It reads a global only when it reaches it.
 _is_compiling: Callable[[], bool]
-_known: set[int] = set()
+_known: dict[int, weakref.ref[Any]] = {}
 _in_this_step: set[int] = set()
 _passes_before = -1
 
@@ -26,13 +27,14 @@ def _after_step(optimizer: Any, _args: object, _kwargs: object) -> None:
     key, passes = id(optimizer), _gpuleak.backward_passes()
     # With no backward pass between, it is a subclass's step() around that of its base.
     has_new_gradients = passes != _passes_before
-    comes_round = key in _in_this_step or (key not in _known and has_new_gradients)
+    is_new = key not in _known or _known[key]() is None  # It may have a dead one's ID.
+    comes_round = key in _in_this_step or (is_new and has_new_gradients)
     if comes_round and (has_new_gradients or passes == 0):
         _in_this_step.clear()
         _gpuleak.count_update()
     if len(_known) >= _MOST_KNOWN:
         _known.clear()
-    _known.add(key)
+    _known[key] = weakref.ref(optimizer)
     _in_this_step.add(key)
     _passes_before = passes
 

@@ -22,11 +22,11 @@ from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.readers import TORCH_TO_HOST
 from gpuleak._holders.results import Stack
 from gpuleak._holders.roots import Root, Tier
-from gpuleak._holders.shapes import Shapes
+from gpuleak._holders.shapes import Shapes, has_plain_keys, plain_parts
 from gpuleak._holders.snapshot import UNREADABLE
 from gpuleak._holders.steps import ITEM, Kind, attribute
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, MODULE_TABLES
-from gpuleak._holders.usage import Questions, Reads, Usage
+from gpuleak._holders.usage import Items, Questions, Reads, Usage
 
 # Their attributes are whoever's put them there.
 _CONTAINERS = ("builtins", "types", "collections", "argparse", "_thread", "functools")
@@ -135,12 +135,16 @@ class Evidence:
         is_cache = any(is_a(self._thing(hop.target), cache) for hop in around)
         is_table = len(growing) > 1 and growing[-2].step.text in MODULE_TABLES
         sort = Sort.OTHER if last.step.is_folded else paths.sort(last.target)
+        if is_table and last.step.is_folded and not is_cache:
+            return Usage(Reads.ITEMS)  # One of ever more modules need not be in each pass.
         if is_cache or sort is Sort.MODEL or (is_table and sort is not Sort.ARRAY):
             return Usage(Reads.ALL)
         is_plain = sort is Sort.ARRAY or is_a(self._thing(last.target), (*COLLECTIONS, type(None)))
         if not (last.step.is_folded or link.is_chain or is_plain):
             return Usage()  # The source does not show which of an object's methods read what.
-        usage = questions.usage(self._route(growing), lambda: self._newest_stack(blocks))
+        collection = self._thing(last.owner) if last.step.is_folded else None
+        items = Items(has_plain_keys(collection), plain_parts(collection))
+        usage = questions.usage(self._route(growing), items, lambda: self._newest_stack(blocks))
         if is_table and not usage.is_regrown:
             return Usage(Reads.ALL)
         # To call each hook is not to read what it has captured.

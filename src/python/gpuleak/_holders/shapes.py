@@ -44,6 +44,25 @@ def _parts(value: Any) -> tuple[Form, list[tuple[Any, Any]]]:
     return Form.OPAQUE, []
 
 
+def has_plain_keys(collection: Any) -> bool:
+    def is_plain(key: object) -> bool:
+        return id(type(key)) in _NUMBERS or (type(key) is tuple and all(map(is_plain, key)))
+
+    keys = list(dict.keys(collection)) if is_a(collection, dict) else []
+    return bool(keys) and all(map(is_plain, keys[-_SAMPLES:]))
+
+
+def plain_parts(collection: Any) -> frozenset[object]:
+    """The keys, fields and places that have a number or text in each of its latest items."""
+    found: list[set[object]] = []
+    for item in _items(collection)[-_SAMPLES:]:
+        form, parts = _parts(item)
+        plain = [(at, key) for at, (key, v) in enumerate(parts) if id(type(v)) in _NUMBERS]
+        names = {key for _, key in plain if type(key) is str}
+        found.append(names if form is Form.DICT else {*names, *(at for at, _ in plain)})  # type: ignore[arg-type]
+    return frozenset(set.intersection(*found) if found else ())
+
+
 class Shapes:
     def __init__(self, snapshot: Snapshot, viewed: set[int]) -> None:
         self._snapshot = snapshot

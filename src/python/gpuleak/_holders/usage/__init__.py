@@ -3,7 +3,8 @@
     sources    the user's files, and those of libraries that a holder leads to
     mentions   which expressions stand for one variable, attribute or function
     indices    how much of a collection a subscript takes
-    filling    whether a use is inside the loop that fills the collection
+    items      whether a use of an item needs its tensors
+    filling    whether a use is inside the loop that fills the collection, or after it
     flow       follows a collection to each of its uses
     regrowth   whether a variable is rebuilt from its own earlier value
     questions  asks those of a holder's path, and remembers the answers
@@ -13,6 +14,7 @@ doubt is "unknown".
 """
 
 from gpuleak._holders.usage.flow import Reads
+from gpuleak._holders.usage.items import Items
 from gpuleak._holders.usage.questions import Questions, Usage
 
-__all__ = ["Questions", "Reads", "Usage"]
+__all__ = ["Items", "Questions", "Reads", "Usage"]

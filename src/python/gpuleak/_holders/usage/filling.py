@@ -1,4 +1,4 @@
-"""Whether a use of a collection is inside the loop that fills it."""
+"""Whether a use of a collection is inside the loop that fills it, or after it."""
 
 import ast
 
@@ -24,6 +24,22 @@ def is_while_filling(sources: Sources, use: ast.AST, additions: list[ast.AST]) -
     return not filling.isdisjoint(_around(sources, use))
 
 
+def is_after_filling(sources: Sources, use: ast.AST, additions: list[ast.AST]) -> bool:
+    """Whether the source has each loop that fills it come to its end first."""
+
+    def is_before(loop: ast.AST) -> bool:
+        return isinstance(loop, Loop) and any(
+            sources.scope(place) is sources.scope(loop)
+            and sources.statement(place).lineno > (loop.end_lineno or 0)
+            for place in _with_callers(sources, use)
+        )
+
+    return not is_while_filling(sources, use, additions) and all(
+        _starts_afresh(sources, addition) or any(map(is_before, _around(sources, addition)))
+        for addition in additions
+    )
+
+
 def _starts_afresh(sources: Sources, node: ast.AST) -> bool:
     if isinstance(node, ast.ListComp | ast.DictComp | ast.SetComp | ast.Call):
         return not isinstance(sources.parent(node), ast.Expr)
@@ -35,11 +51,18 @@ def _starts_afresh(sources: Sources, node: ast.AST) -> bool:
 def _around(sources: Sources, node: ast.AST) -> list[ast.AST]:
     """The loops and functions that it is in, and those that their callers are in. Nearest first."""
     found: list[ast.AST] = []
-    places = [node]
-    for place in places:  # It grows meanwhile.
+    for place in _with_callers(sources, node):
         found += sources.loops(place)
-        scope = sources.scope(place)
-        if isinstance(scope, Function) and scope not in found:
+        if isinstance(scope := sources.scope(place), Function):
             found.append(scope)
-            places += sources.callers(scope)[: max(_MOST_CALLS - len(places), 0)]
     return found
+
+
+def _with_callers(sources: Sources, node: ast.AST) -> list[ast.AST]:
+    places, seen = [node], set[ast.AST]()
+    for place in places:  # It grows meanwhile.
+        scope = sources.scope(place)
+        if isinstance(scope, Function) and scope not in seen:
+            seen.add(scope)
+            places += sources.callers(scope)[: max(_MOST_CALLS - len(places), 0)]
+    return places

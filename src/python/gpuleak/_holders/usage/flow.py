@@ -15,8 +15,16 @@ from gpuleak._holders.advice.program import (
 )
 from gpuleak._holders.advice.stores import ADDS_MANY, ADDS_ONE, Fit, assigned, returns
 from gpuleak._holders.usage import mentions
-from gpuleak._holders.usage.filling import is_while_filling
-from gpuleak._holders.usage.indices import Share, constant, counting_loop, share_of
+from gpuleak._holders.usage.filling import is_after_filling, is_while_filling
+from gpuleak._holders.usage.indices import Share, constant, counting_loop, driving_loop, share_of
+from gpuleak._holders.usage.items import (
+    LOOKING_ATTRIBUTES,
+    LOOKING_FUNCTIONS,
+    Items,
+    is_only_looked_at,
+    loop_only_looks,
+)
+from gpuleak._holders.usage.regrowth import COPYING, JOINING
 from gpuleak._holders.usage.sources import Sources
 
 
@@ -53,29 +61,23 @@ class Value(NamedTuple):
         return self._replace(keys=self.keys[1:])
 
 
-# These need none of the contents.
-_LOOKING_FUNCTIONS = {"len", "bool", "isinstance", "type", "id", "hasattr", "is_tensor", "numel"}
-_LOOKING_FUNCTIONS |= {"getsizeof", "zeros_like", "ones_like", "empty_like"}
-_LOOKING_ATTRIBUTES = {"shape", "size", "numel", "nelement", "dim", "ndim", "dtype", "device"}
-_LOOKING_ATTRIBUTES |= {"nbytes", "element_size", "is_cuda", "requires_grad", "maxlen", "keys"}
-_LOOKING_ATTRIBUTES |= {"qsize", "empty", "full", "new_zeros", "new_ones", "new_empty"}
 _REMOVING = {"clear", "remove", "discard", "move_to_end", "rotate"}
 _TAKING = {"pop", "popleft", "popitem", "get", "get_nowait"}
-_COPYING = {"detach", "clone", "copy", "cpu", "cuda", "to", "contiguous", "float", "half"}
-_JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack"}
 _SAMPLING = {"choice", "choices", "sample"}
 _REORDERING = {"list", "tuple", "sorted", "reversed", "iter", "tqdm"}
+_ITERATING = _REORDERING | {"set", "min", "max", "enumerate", "zip"}
 _MOST_EXPRESSIONS = 3000
 _MOST_KEYS = 16
 
 
 class Flow:
-    def __init__(self, sources: Sources, *, is_shared: bool, key: str = "") -> None:
+    def __init__(self, sources: Sources, items: Items, *, is_shared: bool, key: str = "") -> None:
         """`is_shared`: it grows in place, so whoever handed it over sees that too.
 
         `key` is a dictionary's key on the way to it.
         """
         self._sources = sources
+        self._items = items
         self._is_shared = is_shared
         self._key = key
         self._pending: list[tuple[ast.expr, Value]] = []
@@ -149,17 +151,29 @@ class Flow:
             # A look at the latest item, as the collection fills, is no use of those before it.
             is_beside = is_while_filling(self._sources, index, self._additions)
             return Reads.NEVER if is_beside else Reads.ITEMS
-        sources, loop = self._sources, counting_loop(self._sources, index)
+        if self._takes_each(index):
+            return Reads.ALL if is_sure else Reads.UNKNOWN
+        return Reads.UNKNOWN if share_of(index) is Share.UNCLEAR else Reads.ITEMS
+
+    def _takes_each(self, index: ast.expr) -> bool:
+        sources, driving = self._sources, driving_loop(self._sources, index)
+        if driving and self._items.has_plain_keys and self._spans(driving):
+            return True
+        is_repeated = driving or name_of(sources.scope(index)) == "__getitem__"
+        takes_many = is_repeated or share_of(index) is Share.UNCLEAR
+        if takes_many and is_after_filling(sources, index, self._additions):
+            return True
+        loop = counting_loop(sources, index)
         if loop is None:
-            return Reads.ITEMS
+            return False
         for addition in self._additions:
             scope = sources.scope(addition)
             # A function that adds one item may well be called from that loop.
             is_helper = isinstance(scope, Function) and scope is not sources.scope(loop)
             is_apart = not is_helper or bool(sources.loops(addition))
             if loop in sources.ancestors(addition) or not (is_apart or self._spans(loop)):
-                return Reads.ITEMS
-        return Reads.ALL if is_sure else Reads.UNKNOWN
+                return False
+        return True
 
     def _spans(self, loop: ast.AST) -> bool:
         """Whether its range is taken from the collection."""
@@ -397,15 +411,19 @@ class Flow:
         elif is_written(node) or value.picked_by or share is Share.MOST:
             self._add(node, value)
         elif share is Share.UNCLEAR:
-            self._doubt()
-        else:
+            self._picked.append((index, value.is_sure))
+        elif isinstance(index, ast.Slice) or not self._is_plain_part(node):
             self._add(node, value._replace(picked_by=index))
         if is_written(node) and not value.keys and isinstance(constant(index), str):
             self._few_grow = True
 
+    def _is_plain_part(self, item: ast.expr) -> bool:
+        above = self._sources.parent(item)
+        return not is_written(above) and is_only_looked_at(self._sources, item, self._items)
+
     def _attribute(self, node: ast.Attribute, value: Value) -> None:
         call, name = self._sources.parent(node), node.attr
-        if name in _LOOKING_ATTRIBUTES or name in _REMOVING or is_written(node):
+        if name in LOOKING_ATTRIBUTES or name in _REMOVING or is_written(node):
             return
         is_adding = name in ADDS_ONE or name in ADDS_MANY or name == "add_"
         if not isinstance(call, ast.Call) or call.func is not node:
@@ -420,7 +438,7 @@ class Flow:
             self._subscript(call, call.args[0], value)
         elif is_adding:
             self._note_addition(node, value)
-        elif name in _COPYING:
+        elif name in COPYING:
             self._add(call, value)
         elif name in _TAKING:
             self._taken(call, value)
@@ -428,8 +446,22 @@ class Flow:
             self._add(call, value.inner.under(Wildcard.ITEM))
         elif value.keys and name == "items":
             self._add(call, value.inner.under(Wildcard.ITEM, 1))
-        else:
+        elif not (
+            self._is_collection(node.value, value) and self._values_are_only_looked_at(call, name)
+        ):
             self._compute(call, value)
+
+    def _is_collection(self, node: ast.expr, value: Value) -> bool:
+        """Itself, as against a tensor, a part of it, or something that was made from it."""
+        return self._is_shared and node in self._whole and not value.keys and not value.picked_by
+
+    def _values_are_only_looked_at(self, call: ast.Call, method: str) -> bool:
+        loop = self._sources.parent(call)
+        if not isinstance(loop, ast.For | ast.comprehension) or loop.iter is not call:
+            return False
+        parts = [loop.target] if method == "values" else getattr(loop.target, "elts", [])[1:]
+        is_known = method in ("values", "items") and self._items.has_plain_keys and len(parts) == 1
+        return is_known and loop_only_looks(self._sources, parts[0], self._items)
 
     def _taken(self, call: ast.Call, value: Value) -> None:
         """What pop() gives. A loop that drains the collection reads all of it."""
@@ -445,6 +477,10 @@ class Flow:
             )
 
     def _iterated(self, node: ast.expr, target: ast.expr, value: Value) -> None:
+        if self._is_collection(node, value) and (
+            self._items.has_plain_keys or loop_only_looks(self._sources, target, self._items)
+        ):
+            return
         if not value.keys:
             self._read(node, value, is_computed=True)
         elif not (isinstance(value.keys[0], str) or value.keys[0] is Wildcard.VALUE):
@@ -459,14 +495,19 @@ class Flow:
         if functions := mentions.callees(sources, call):
             for function in functions:
                 self._passed(call, function, node, value)
-        elif name in _LOOKING_FUNCTIONS or (name == "getattr" and position == 2):
+        elif name in LOOKING_FUNCTIONS or (name == "getattr" and position == 2):
             if name == "getattr":
                 self._add(call, value)
+        elif name in _ITERATING and self._items.has_plain_keys and self._is_collection(node, value):
+            if call.keywords:  # A `key` function may look the values up.
+                self._read(node, value)
+        elif name in JOINING and self._is_collection(node, value):
+            self._reads = Reads.ALL  # Also in `x = torch.cat(x)`, after which it is no collection.
         elif name == "heappush" and position == 0:
             self._note_addition(call, value)
         elif name in _SAMPLING and position == 0 and not value.keys:
             self._read(node, value._replace(picked_by=value.picked_by or call))
-        elif name in _JOINING and isinstance(node, ast.List | ast.Tuple) and value.keys:
+        elif name in JOINING and isinstance(node, ast.List | ast.Tuple) and value.keys:
             self._add(call, value.inner)
         elif is_method and name in ADDS_ONE and position == ADDS_ONE[name]:
             self._store_in(_base(call.func), value.under(Wildcard.ITEM))
@@ -477,7 +518,7 @@ class Flow:
         elif value.keys and name in ("enumerate", "zip") and position is not None:
             place = position if name == "zip" else 1
             self._add(call, value.inner.under(Wildcard.ITEM, place))
-        elif name in _JOINING or name in _REORDERING or name in ("append", "add"):
+        elif name in JOINING or name in _REORDERING or name in ("append", "add"):
             self._compute(call, value)
         else:
             self._read(node, value)

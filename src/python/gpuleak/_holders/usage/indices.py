@@ -8,7 +8,7 @@ from gpuleak._holders.usage.mentions import Comprehension
 
 
 class Share(enum.Enum):
-    FEW = enum.auto()  # x[-1], x[:3]
+    FEW = enum.auto()  # x[-1], x[:3], x[-window:]
     CHOSEN = enum.auto()  # x[key], x[start:end]
     MOST = enum.auto()  # x[1:], x[::2]
     UNCLEAR = enum.auto()  # x[:, 0], where it matters along which dimension x grows.
@@ -32,6 +32,8 @@ def share_of(index: ast.expr) -> Share:
         if isinstance(index, ast.Constant) and index.value in (None, ...):
             return Share.MOST
         return Share.CHOSEN if constant(index) is None else Share.FEW
+    if isinstance(getattr(index.lower, "op", None), ast.USub):
+        return Share.FEW
     start = constant(index.lower) if index.lower else 0
     end = constant(index.upper) if index.upper else -1
     if not isinstance(start, int) or not isinstance(end, int):
@@ -39,6 +41,17 @@ def share_of(index: ast.expr) -> Share:
     if (constant(index.step) or 1) == -1 and (index.lower or index.upper):
         return Share.UNCLEAR
     return Share.MOST if start >= 0 > end else Share.FEW
+
+
+def driving_loop(program: Program, index: ast.expr) -> ast.AST | None:
+    """The nearest `for` or comprehension whose variable is in the index."""
+    names = {node.id for node in ast.walk(index) if isinstance(node, ast.Name)}
+    for above in program.within_scope(index):
+        for loop in above.generators if isinstance(above, Comprehension) else [above]:
+            is_loop = isinstance(loop, ast.For | ast.comprehension)
+            if is_loop and not names.isdisjoint(map(name_of, ast.walk(loop.target))):  # type: ignore[attr-defined]
+                return above
+    return None
 
 
 def counting_loop(program: Program, index: ast.expr) -> ast.AST | None:

@@ -12,8 +12,9 @@ from gpuleak._holders.advice.stores import variable_of
 from gpuleak._holders.results import Stack
 from gpuleak._holders.steps import Kind
 from gpuleak._holders.usage.flow import Flow, Keys, Reads, Value, Wildcard
+from gpuleak._holders.usage.items import Items
 from gpuleak._holders.usage.mentions import Owner
-from gpuleak._holders.usage.regrowth import is_regrown
+from gpuleak._holders.usage.regrowth import is_regrown, is_set_from_itself
 from gpuleak._holders.usage.sources import Sources
 
 _COLLECTING = ("list", "tuple", "sorted", "dict", "set", "deque")
@@ -51,8 +52,9 @@ class Questions:
 
     def __init__(self) -> None:
         self._sources = Sources()
+        self._nearest = Sources(has_users_files=False)
 
-    def usage(self, route: Route, stack: Callable[[], Stack]) -> Usage:
+    def usage(self, route: Route, items: Items, stack: Callable[[], Stack]) -> Usage:
         """Of the route's end. `stack` gives where some of its memory was allocated."""
         is_collection = route[-1].step.kind is Kind.ITEM
         places = route[:-1] if is_collection else route
@@ -60,53 +62,62 @@ class Questions:
         keys = _keys(places[named[-1] + 1 if named else 1 :])
         if keys is None or not (named or is_collection):
             return Usage()
-        question = (route, *(() if named else stack()))
+        question = (route, items, *(() if named else stack()))
         count = self._sources.users_file_count
         usage, earlier = _remembered.get(question, (None, 0))
         if usage and (earlier == count or usage.reads is Reads.ALL):
             return usage
         had_room = self._sources.is_unused
-        try:
-            usage = self._answer(
-                places[: named[-1] + 1] if named else places[:1], keys, route, stack()
-            )
-        except (UnsureError, RecursionError):
-            if not had_room:  # Other holders' files took it, and they will not in the next search.
-                return Usage()
-            usage = Usage()
+        start = places[: named[-1] + 1] if named else places[:1]
+        usage = _answer(self._sources, start, keys, route, items, stack())
+        if usage.reads is Reads.UNKNOWN and self._sources.ran_out:
+            # In a large program, the holder's own files can still show a reader.
+            nearest = _answer(self._nearest, start, keys, route, items, stack())
+            if nearest.reads is Reads.ALL:
+                usage = nearest
+            elif not had_room:  # Other holders' files took it, and will not in the next search.
+                return usage
         if not self._sources.is_notebook:  # Its next cell may have a reader.
             if len(_remembered) >= _MOST_REMEMBERED:
                 _remembered.clear()
             _remembered[question] = usage, count
         return usage
 
-    def _answer(self, start: Route, keys: Keys, route: Route, stack: Stack) -> Usage:
-        sources, last = self._sources, start[-1]
-        if last.step.kind is Kind.ATTRIBUTE:
+
+def _answer(
+    sources: Sources, start: Route, keys: Keys, route: Route, items: Items, stack: Stack
+) -> Usage:
+    last = start[-1]
+    is_attribute = last.step.kind is Kind.ATTRIBUTE
+    try:
+        if is_attribute:
             sources.include(file for place in start for file in (place.file, *_class_files(place)))
             sources.include(file for file, _ in stack)
         else:
             sources.include([last.file])
-        flow = _follow(sources, start, keys, route, stack)
+        flow = _follow(sources, start, keys, route, items, stack)
         reads = flow.conclude()
-        regrown = is_regrown(sources, flow.targets)
-        libraries = [
-            f for f in flow.exposed_in if f != NOTEBOOK and not inspecting.is_users_file(f)
-        ]
-        if reads < Reads.UNKNOWN and libraries:
-            try:
-                reads = _follow(
-                    sources.with_packages_of(libraries), start, keys, route, stack
-                ).conclude()
-            except UnsureError:
-                reads = Reads.UNKNOWN
-        return Usage(reads, regrown)
+        regrown = is_regrown(sources, flow.targets) or (
+            is_attribute and is_set_from_itself(sources, last.step.name)
+        )
+    except (UnsureError, RecursionError):
+        return Usage()
+    libraries = [f for f in flow.exposed_in if f != NOTEBOOK and not inspecting.is_users_file(f)]
+    if reads < Reads.UNKNOWN and libraries:
+        try:
+            wider = sources.with_packages_of(libraries)
+            reads = _follow(wider, start, keys, route, items, stack).conclude()
+        except (UnsureError, RecursionError):
+            reads = Reads.UNKNOWN
+    return Usage(reads, regrown)
 
 
-def _follow(sources: Sources, start: Route, keys: Keys, route: Route, stack: Stack) -> Flow:
+def _follow(
+    sources: Sources, start: Route, keys: Keys, route: Route, items: Items, stack: Stack
+) -> Flow:
     last, value = start[-1], Value(keys)
     key = next((key for key in reversed(keys) if isinstance(key, str)), "")
-    flow = Flow(sources, is_shared=route[-1].step.kind is Kind.ITEM, key=key)
+    flow = Flow(sources, items, is_shared=route[-1].step.kind is Kind.ITEM, key=key)
     if last.step.kind is Kind.ATTRIBUTE:
         before = start[-2] if len(start) > 1 else None
         is_variable = before is not None and before.step.kind in VARIABLES and before.is_users

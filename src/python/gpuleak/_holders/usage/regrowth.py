@@ -6,6 +6,10 @@ from collections import defaultdict
 from gpuleak._holders.advice.program import Function, Program, is_written, name_of
 from gpuleak._holders.advice.stores import assigned, is_number
 
+JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack"}
+COPYING = {"detach", "clone", "copy", "cpu", "cuda", "to", "contiguous", "float", "half"}
+_SETTING = ("register_buffer", "setattr")
+
 
 def is_regrown(program: Program, targets: list[ast.expr]) -> bool:
     """`targets` are all that assign to it, or to its items."""
@@ -14,6 +18,17 @@ def is_regrown(program: Program, targets: list[ast.expr]) -> bool:
         if isinstance(program.statement(target), ast.Assign | ast.AugAssign | ast.AnnAssign):
             by_text[ast.unparse(target)].append(target)
     return any(_is_carried(program, alike) for alike in by_text.values())
+
+
+def is_set_from_itself(program: Program, attribute: str) -> bool:
+    """By a call that is given the attribute's name, as `register_buffer` is."""
+    for use in program.attributes(attribute):
+        for call in program.within_scope(use):
+            if isinstance(call, ast.Call) and name_of(call.func) in _SETTING and len(call.args) > 1:
+                named = any(getattr(each, "value", None) == attribute for each in call.args[:2])
+                if named and any(_is_kept_in(program, a, ast.unparse(use)) for a in call.args[1:]):
+                    return True
+    return False
 
 
 def _is_carried(program: Program, targets: list[ast.expr]) -> bool:
@@ -31,7 +46,7 @@ def uses_old_value(program: Program, target: ast.expr) -> bool:
     value = assigned(program, target) or getattr(statement, "value", None)
     if isinstance(statement, ast.AugAssign) or value is None:
         return value is not None
-    if _contains(value, text):
+    if _contains(value, text) or _is_kept_in(program, value, text):
         return True
     # longer = torch.cat([x, new]); x = longer
     names = (node for node in ast.walk(value) if isinstance(node, ast.Name))
@@ -43,6 +58,31 @@ def uses_old_value(program: Program, target: ast.expr) -> bool:
         if program.scope(binding) is program.scope(target)
     )
     return any(each and _contains(each, text) for each in earlier)
+
+
+def _is_kept_in(program: Program, value: ast.expr, text: str) -> bool:
+    """Whether it comes through whole, by any number of variables, copies and joins."""
+    pending = [value]
+    for node in pending:  # It grows meanwhile.
+        parts: list[ast.expr | None] = []
+        if ast.unparse(node) == text:
+            return True
+        if isinstance(node, ast.Tuple | ast.List):
+            parts += node.elts
+        elif isinstance(node, ast.IfExp):
+            parts += node.body, node.orelse
+        elif isinstance(node, ast.Name) and program.variable(node).scope is program.scope(value):
+            statements = map(program.statement, program.bindings(program.variable(node)))
+            parts += [each.value for each in statements if isinstance(each, ast.Assign)]
+        elif isinstance(node, ast.Call) and name_of(node.func) in JOINING:
+            parts += node.args[:1]
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            if node.func.attr in COPYING:
+                parts.append(node.func.value)
+            elif node.func.attr == "get" and node.args:
+                parts.append(ast.Subscript(node.func.value, node.args[0]))
+        pending += [each for each in parts if each and each not in pending]
+    return False
 
 
 def _contains(value: ast.AST, text: str) -> bool:

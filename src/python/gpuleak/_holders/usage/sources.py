@@ -11,8 +11,10 @@ from gpuleak._holders.advice.program import Definition, Program, UnsureError
 
 
 class Sources(Program):
-    def __init__(self) -> None:
+    def __init__(self, *, has_users_files: bool = True) -> None:
         super().__init__()
+        self._has_users_files = has_users_files  # Or only those that are included.
+        self.ran_out = False  # It has refused to parse more.
         self._libraries: dict[str, str] = {}  # Their files, by module.
         self._loaded: dict[str, str] | None = None  # Every module's name, by its file.
 
@@ -20,7 +22,21 @@ class Sources(Program):
         return not inspecting.is_own_file(path)
 
     def _files(self) -> dict[str, str]:
-        return super()._files() | self._libraries
+        return super()._files() | self._libraries if self._has_users_files else self._libraries
+
+    def tree(self, path: str) -> ast.Module | None:
+        try:
+            return super().tree(path)
+        except UnsureError:
+            self.ran_out = True
+            raise
+
+    def mentions(self, name: str) -> list[ast.AST]:
+        try:
+            return super().mentions(name)
+        except UnsureError:
+            self.ran_out = True
+            raise
 
     @property
     def users_file_count(self) -> int:
@@ -44,7 +60,8 @@ class Sources(Program):
         for path in paths:
             if path.endswith(".py") and self._may_read(path) and self._source(path):
                 name = self._module_names().get(path, path)
-                if not inspecting.is_users_file(path) and name not in self._libraries:
+                is_there = self._has_users_files and inspecting.is_users_file(path)
+                if not is_there and name not in self._libraries:
                     self._libraries[name] = path
                     self._searched.clear()
 
