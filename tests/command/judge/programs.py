@@ -240,6 +240,109 @@ LEAKS = {
         """,
         ["recent"],
     ),
+    "running_total_with_no_model": (
+        """
+        weight = torch.ones(64, 512, requires_grad=True)
+        def validate():
+            total = 0
+            for _ in range(60):
+                total += (rows() @ weight).relu().mean()
+            return total.item()
+        validate()
+        """,
+        ["total", "grad_fn"],
+    ),
+    "server_with_no_model": (
+        """
+        def serve():
+            replies = {}
+            for key in range(100):
+                replies[key] = rows(512)
+                replies[key // 2].sum()
+        serve()
+        """,
+        ["replies"],
+    ),
+    "buffer_that_the_work_grows_with": (
+        """
+        class Bank(nn.Module):
+            def forward(self, features):
+                earlier = self.seen
+                self.register_buffer("seen", torch.cat([self.seen, features.detach()]))
+                return features @ earlier.T
+        bank, optimizer = Bank(), adam()
+        bank.register_buffer("seen", infer())
+        for _ in range(60):
+            bank(net(rows())).mean().backward()
+            optimizer.step()
+        """,
+        ["bank", "seen"],
+    ),
+    "only_its_size_is_logged": (
+        """
+        replies = {}
+        for key in range(60):
+            replies[key] = infer()
+            sum(reply.numel() for reply in replies.values())
+        """,
+        ["replies"],
+    ),
+    "takes_over_from_a_result": (
+        """
+        def main():
+            gallery, spare = [], []
+            for number in range(1200):
+                features = infer(16)
+                if number < 100:
+                    gallery.append(features)
+                else:
+                    spare.append(features)
+            return gallery
+        main()
+        """,
+        ["spare"],
+    ),
+    "a_module_for_each_user": (
+        """
+        heads = nn.ModuleDict()
+        for user in map(str, range(60)):
+            heads[user] = nn.Linear(512, 64)
+            heads[user](infer())
+        """,
+        ["heads"],
+    ),
+    "chain_behind_a_deque": (
+        """
+        cell, states = nn.GRUCell(64, 128), collections.deque([None], maxlen=30)
+        for _ in range(200):
+            states.append(cell(rows(), states[-1]))
+        """,
+        ["states"],
+    ),
+    "read_but_kept_through_a_training": (
+        """
+        optimizer, outputs = adam(), []
+        for epoch in range(2):
+            for _ in range(20):
+                step(optimizer)
+            for _ in range(30):
+                outputs.append(infer())
+            torch.cat(outputs).mean()
+        """,
+        ["outputs"],
+    ),
+    "threads_that_wait_for_ever": (
+        """
+        never = threading.Event()
+        def answer(scores):
+            never.wait()
+            scores.sum()
+        for _ in range(60):
+            threading.Thread(target=lambda: answer(infer()), daemon=True).start()
+            time.sleep(0.02)
+        """,
+        ["scores"],
+    ),
     "failed_search": (
         """
         import gpuleak._holders.search
@@ -397,6 +500,28 @@ HEALTHY = {
         scores.argmax(1)
         """,
         "a result",
+    ),
+    "saved_by_name": (
+        """
+        outputs = {}
+        for name in range(60):
+            outputs[name] = infer()
+        for name in list(range(60)):
+            outputs[name].numpy().sum()
+        """,
+        "a result",
+    ),
+    "long_last_episode": (
+        """
+        optimizer, losses = adam(), []
+        for length in (4, 6, 5, 9, 8, 60):
+            for _ in range(length):
+                losses.append(net(rows()).mean())
+            torch.stack(losses).sum().backward()
+            optimizer.step()
+            del losses[:]
+        """,
+        "",
     ),
     "scratch_that_is_deleted": (
         """

@@ -154,8 +154,13 @@ WHOLE = {
         True,
         "x = new()\nfor _ in range(3): x = torch.cat([x, new()])\nlook()\nx.mean()",
     ),
-    "cat, and one column": (
+    "cat, and a column meanwhile": (
         "unknown",
+        True,
+        "x = new()[None]\nfor _ in range(3): x = torch.cat([x, new()[None]]); x[:, 0]\nlook()",
+    ),
+    "cat, and one column": (
+        "all",
         True,
         "x = new()[None]\nfor _ in range(3): x = torch.cat([x, new()[None]])\nlook()\nx[:, 0]",
     ),
@@ -392,11 +397,6 @@ WHOLE = {
         for _ in range(3): stream.push(new())
         look()
         """,
-    ),
-    "cat, then a column": (
-        "all",
-        True,
-        "x = new()[None]\nfor _ in range(3): x = torch.cat([x, new()[None]])\nlook()\nx[:, 1].sum()",
     ),
     "a module's buffer": (
         "never",

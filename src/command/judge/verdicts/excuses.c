@@ -215,9 +215,11 @@ static cover given_back(const rising *facts) {
     bool may_be_read = !is_read(facts, "never") && !is_read(facts, "items");
     bool by_call = !facts->uses_model && (is_global || may_be_read) &&
                    subject->by != BY_REMAINDER && (one->header.python || only_allocates(subject));
-    int64_t passes = cause_reading(subject, subject->rise.last, ON_BACKWARD);
+    // The window at the top may have the start of the pass.
+    size_t before = subject->rise.last - (subject->rise.last > 0);
+    int64_t passes = cause_reading(subject, before, ON_BACKWARD);
     bool by_backward = facts->keeper.wasted &&
-                       cause_reading(subject, subject->rise.middle, ON_BACKWARD) == passes &&
+                       cause_reading(subject, subject->rise.middle, ON_BACKWARD) >= passes &&
                        cause_reading(subject, facts->fall, ON_BACKWARD) > passes;
     if (process_runs_tests(one) || by_backward)
         return (cover){COVERS_ALL, NULL};

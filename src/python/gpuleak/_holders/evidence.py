@@ -129,6 +129,9 @@ class Evidence:
             return Usage()
         if last.step.kind is Kind.CACHED:
             return Usage(Reads.ITEMS)
+        frames = sum(type(self._thing(source)) is Root for source in link.edges)
+        if frames >= MANY_RUNS and not last.step.is_folded:
+            return Usage(Reads.ITEMS)  # It is the threads that pile up, and each reads its own.
         # What a collection has, and all after it, is only an item.
         around = growing[:-1] if last.step.is_folded else growing
         cache = inspecting.loaded("transformers.cache_utils", "Cache") or ()

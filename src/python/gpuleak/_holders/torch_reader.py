@@ -16,7 +16,8 @@ GRAD, GRAD_FN, SAVED, HOOKS = ".grad", ".grad_fn", "saved tensor", "._backward_h
 NEXT, UNPACK_HOOK = ".next_functions[*]", "unpack hook"
 OWN = "own"  # To a tensor's __dict__, or to what one of its slots has.
 SUBMODULES = "._modules"
-MODULE_TABLES = (SUBMODULES, "._parameters", "._buffers")
+BUFFERS = "._buffers"
+MODULE_TABLES = (SUBMODULES, "._parameters", BUFFERS)
 WEIGHT = "weight"  # A role that a tensor may have, as may the steps GRAD and SAVED.
 # The steps that may lead to any Python object, and not only to a tensor or a node.
 PYTHON_TARGETS = (SAVED, HOOKS, UNPACK_HOOK, OWN)

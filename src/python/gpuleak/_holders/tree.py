@@ -2,7 +2,7 @@
 
 from gpuleak._holders.paths import Hop, Path, Paths, Sort
 from gpuleak._holders.steps import Kind
-from gpuleak._holders.torch_reader import GRAD, GRAD_FN, MODULE_TABLES, SUBMODULES, WEIGHT
+from gpuleak._holders.torch_reader import BUFFERS, GRAD, GRAD_FN, MODULE_TABLES, SUBMODULES, WEIGHT
 
 # Runs are counted as bits of a mask. Only small counts need be exact.
 _RUN_BITS = 61
@@ -111,8 +111,9 @@ class Tree:
         return tuple(tail)
 
     def into_model(self, node: int) -> Path:
-        """The way on, if most of a model's memory is in an attribute, and not in weights."""
+        """The way on, if most of a model's memory is in an attribute or in one buffer."""
         hops: list[Hop] = []
+        whole = self.size[node]
         while len(hops) < 2 * _LONGEST_TAIL:
             is_table = bool(hops) and hops[-1].step.text == SUBMODULES
             if not is_table and self._paths.sort(node) is not Sort.MODEL:
@@ -121,6 +122,8 @@ class Tree:
                 return ()
             hops.append(max(below, key=lambda hop: (self.size[hop.target], hop.step.text)))
             node = hops[-1].target
+        if hops and hops[-1].step.text == BUFFERS:
+            hops += [hop for hop in self.hops(node) if 2 * self.size[hop.target] > whole]
         if not hops or hops[-1].step.text in MODULE_TABLES:
             return ()
         hops += self.tail(node, is_chain=False)
