@@ -57,6 +57,11 @@ static int64_t add_leak(job *made) {
     leak.piece *= leak.every > 1 ? 8 : 1;
     leak.from = leak.every == 1 && sometimes() ? between(30, 80) / 100.0 : 0;
     leak.evidence.regrown = leak.replaced = sometimes();
+    // To be read is no excuse for a graph, nor for a server's cache.
+    if (!leak.replaced && made->steps_after == 0 && sometimes()) {
+        leak.evidence.wasted = sometimes() ? leak.piece : 0;
+        leak.evidence.reads = leak.evidence.wasted ? "all" : "items";
+    }
     job_add(made, leak);
     int64_t bytes = 0;
     for (int step = 0; step < made->steps; step += leak.every)

@@ -1,5 +1,6 @@
 """The judge on recorded journals, which takes milliseconds for each."""
 
+import json
 import lzma
 
 import pytest
@@ -25,6 +26,23 @@ def test_verdict(judge, name):
     accounts = outcome.report["accounts"]
     open_bytes = sum(sums["accused_bytes"] + sums["unexplained_bytes"] for sums in accounts)
     assert (open_bytes >= MIB) == (name not in programs.HEALTHY)
+
+
+def test_a_pool_of_pinned_memory_that_grows_is_a_blind_spot(sweep):
+    journal = lzma.decompress((programs.RECORDED / "only_built.jsonl.xz").read_bytes())
+    header = json.loads(journal.splitlines()[0])
+    records = [header, {"type": "seen", "memory": "pinned"}]
+    records += [{"type": "site", "id": 1, "memory": "pinned", "role": "reserve", "frames": []}]
+    for run in range(1, 7):
+        records += [
+            {"type": "begin", "run": run, "time_us": header["time_us"] + run},
+            {"type": "changes", "values": [run, 1, 1, 8 * MIB]},
+            {"type": "end", "run": run, "status": "finished"},
+        ]
+    records += [{"type": "exit"}]
+    sweep.write("job.1.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    outcome = sweep.gpuleak("report", sweep.folder, out=sweep.folder)
+    assert any("pinned memory kept growing" in text for text in outcome.report["blind_spots"])
 
 
 def test_a_regrown_buffer_counts_once(judge):

@@ -48,6 +48,7 @@ counts = [
     count(one_pass_for_both),
     count(lambda: learn(*clipped)),
     count(lambda: (kept.append(make()), learn(*kept[-1]))),
+    count(lambda: learn(*make())),
 ]
 
 # A step that is compiled is not counted, as that would take a graph break.
@@ -74,6 +75,6 @@ def test_an_iteration_is_one_step_and_the_compiler_does_as_before(sweep):
     outcomes = [sweep.plain(PROGRAM), sweep.preloaded(PROGRAM)]
     assert all(outcome.exit_code == 0 for outcome in outcomes), outcomes
     plain, watched = (json.loads(outcome.stdout) for outcome in outcomes)
-    assert watched["counts"] == [10] * 7
+    assert watched["counts"] == [10] * 8
     assert watched["compiled"] == plain["compiled"]
     assert watched["is_freed"]

@@ -2,10 +2,6 @@
 #include "judge/findings/sections.h"
 #include "judge/thresholds.h"
 
-static bool saw_memory(const process *one) {
-    return one->seen[MEMORY_CPU] || one->seen[MEMORY_PINNED] || one->seen[MEMORY_DEVICE];
-}
-
 static void check_run_function(sweep *all) {
     const char *name = all->settings.run_function;
     ARRAY_EACH (one, all->processes) {
@@ -29,12 +25,13 @@ static void check_enough_work(sweep *all) {
     bool saw_any = false;
     bool saw_enough = all->processes.count == 0;
     ARRAY_EACH (one, all->processes) {
-        saw_any |= saw_memory(*one);
-        bool counts = all->used_gpu == ((*one)->seen[MEMORY_DEVICE] || (*one)->seen[MEMORY_PINNED]);
+        bool used_gpu = (*one)->seen[MEMORY_DEVICE] || (*one)->seen[MEMORY_PINNED];
+        saw_any |= used_gpu || (*one)->seen[MEMORY_CPU];
         const member *listed = sweep_member(all, *one);
         bool ended_a_run =
             (*one)->ended.count > 0 || ((*one)->header.in_process_run && listed && listed->gone);
-        saw_enough |= counts && ((*one)->exited || (*one)->repeats || ended_a_run);
+        saw_enough |=
+            used_gpu == all->used_gpu && ((*one)->exited || (*one)->repeats || ended_a_run);
     }
     ARRAY_EACH (one, all->members.all) {
         saw_any |= one->holds;
@@ -113,10 +110,9 @@ static void check_reserve(sweep *all, process *one) {
                              "see what holds reserve: delete old graphs, and compare "
                              "reserve_bytes in report.json.");
     if (exceeds_tolerance(one, unexplained_growth(one, MEMORY_PINNED)))
-        sweep_add_blind_spot(all,
+        sweep_add_blind_spot(all, false,
                              "The pool of pinned memory kept growing. That is normal when "
-                             "batches grow; otherwise look for pinned tensors that are kept.",
-                             false);
+                             "batches grow; otherwise look for pinned tensors that are kept.");
     if (!has_books && exceeds_tolerance(one, one->reserve[MEMORY_PINNED]))
         sweep_add_blind_spot(all, false,
                              "Pinned tensors come from a pool that is watched only as a whole, "

@@ -15,17 +15,14 @@ typedef ARRAY(report_point) amounts;
 
 // Sorts by place, and adds up the amounts that share one.
 static void combine(amounts *list) {
-    if (list->count == 0)
-        return;
     ARRAY_SORT_BY(*list, at, 1);
-    size_t last = 0;
-    for (size_t i = 1; i < list->count; i++) {
-        if (list->items[i].at == list->items[last].at)
-            list->items[last].bytes += list->items[i].bytes;
+    size_t kept = 0;
+    ARRAY_EACH (next, *list)
+        if (kept && list->items[kept - 1].at == next->at)
+            list->items[kept - 1].bytes += next->bytes;
         else
-            list->items[++last] = list->items[i];
-    }
-    list->count = last + 1;
+            list->items[kept++] = *next;
+    list->count = kept;
 }
 
 static int64_t median(amounts *list) {

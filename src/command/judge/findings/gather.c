@@ -99,8 +99,6 @@ static void gather_process(gathering *work, process *one, size_t index) {
 }
 
 static void sort_runs(sweep *all) {
-    if (all->runs.count == 0)
-        return;
     ARRAY_SORT(all->runs, by_start);
     SCOPED size_t *moved_to = memory_new(all->runs.count, sizeof *moved_to);
     for (size_t index = 0; index < all->runs.count; index++)

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "judge/replay/stacks.h"
+#include "judge/thresholds.h"
 #include "records/holder_key.h"
 
 enum { NAMED_PIECES = 6 };
@@ -64,7 +65,8 @@ static holder_kind kind_of(const cause *subject) {
     return subject->by == BY_NATIVE_STACK ? HOLDER_EXTENSION : HOLDER_UNSEARCHED;
 }
 
-// A search saw the holder at one moment, and the finding has the most that it ever held.
+// A search saw the holder at one moment, and the finding has the most that it ever held. What
+// was a minor part of a rise, such as the weights behind a graph, is taken not to have grown.
 static void scale_contents(report_finding *finding, sweep *all) {
     content_list *parts = &finding->contains;
     double searched = 0;
@@ -75,8 +77,10 @@ static void scale_contents(report_finding *finding, sweep *all) {
     parts->items = arena_copy(all->kept, parts->items, parts->count, sizeof *parts->items);
     int64_t rest = finding->bytes;
     ARRAY_EACH (part, *parts) {
+        double factor = (double)finding->bytes / searched;
+        bool stayed = finding->within_run && (double)part->bytes < searched / MINOR_SHARE_DIVISOR;
         part->bytes =
-            (int64_t)((double)larger(part->bytes, 0) * ((double)finding->bytes / searched));
+            (int64_t)((double)larger(part->bytes, 0) * (stayed && factor > 1 ? 1 : factor));
         rest -= part->bytes;
     }
     parts->items[0].bytes += rest;
@@ -119,10 +123,6 @@ static void add_aliases(report_finding *finding, sweep *all, const holder_record
     }
 }
 
-static bool is_inferred(const cause *subject) {
-    return subject->by == BY_HOLDER && *subject->keeper->inferred_from;
-}
-
 // Where its holder is not inferred, as in the first release, such memory is known by its stack.
 static void add_stack_alias(report_finding *finding, process *one, size_t site) {
     static path_step native[] = {{.text = "native", .kind = STEP_NATIVE}};
@@ -158,7 +158,7 @@ static void add_holder(report_finding *finding, sweep *all, const cause *subject
         copy_holder(finding, all, subject->keeper);
         add_aliases(finding, all, subject->keeper);
     }
-    if (is_inferred(subject)) {
+    if (subject->by == BY_HOLDER && *subject->keeper->inferred_from) {
         finding->inferred_from = subject->keeper->inferred_from;
         ARRAY_EACH (cut, subject->slices)
             if (cut == subject->slices.items || cut[-1].site != cut->site)
@@ -166,10 +166,9 @@ static void add_holder(report_finding *finding, sweep *all, const cause *subject
     }
     if (subject->pieces.count)
         add_pieces(finding, all, subject);
-    if (subject->by == BY_WORKSPACE) {
+    if (subject->by == BY_WORKSPACE)
         *ARENA_APPEND(all->kept, finding->contains) =
             (content){subject->workspace->name, finding->bytes};
-    }
 }
 
 report_finding holders_describe(sweep *all, const cause *subject, int64_t bytes) {

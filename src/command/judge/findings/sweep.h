@@ -43,8 +43,8 @@ typedef struct sweep {
     sweep_report report;
 } sweep;
 
-__attribute__((format(printf, 3, 4))) void sweep_add_blind_spot(sweep *all, bool unjudged,
-                                                                const char *format, ...);
+__attribute__((format(printf, 3, 4), nonnull)) void sweep_add_blind_spot(sweep *all, bool unjudged,
+                                                                         const char *format, ...);
 
 // `roster` is one from the process's machine.
 bool sweep_is_running(const sweep *all, identity who, const roster_header *roster);

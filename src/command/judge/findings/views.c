@@ -121,8 +121,7 @@ static void state_undecided(sweep *all, const cause *subject) {
         subject->table->is_of_device
             ? "came into use on a GPU where no hook saw it, and NVML does not say in which "
               "process, as happens in containers, under WSL2 and under MPS. Give the job the GPU "
-              "to itself, "
-              "and with Docker pass --pid=host."
+              "to itself, and with Docker pass --pid=host."
         : !subject->table->at_run_ends
             ? "piled up in too few steps to tell a leak from memory that is set up once. Let the "
               "program run for longer."

@@ -221,9 +221,8 @@ static cover given_back(const rising *facts) {
     bool by_backward = facts->keeper.wasted &&
                        cause_reading(subject, subject->rise.middle, ON_BACKWARD) >= passes &&
                        cause_reading(subject, facts->fall, ON_BACKWARD) > passes;
-    if (process_runs_tests(one) || by_backward)
-        return (cover){COVERS_ALL, NULL};
-    return (cover){by_call ? readable_bytes(facts) : 0, NULL};
+    int64_t level = by_call ? readable_bytes(facts) : 0;
+    return (cover){process_runs_tests(one) || by_backward ? COVERS_ALL : level, NULL};
 }
 
 static cover replaces_other_memory(const rising *facts) {
