@@ -38,7 +38,7 @@ static void remove_number(int number) {
         remove_at(link);
 }
 
-void descriptors_add(int number, memory_handle handle) {
+void descriptors_add(int number, uint64_t handle) {
     int saved_errno = errno;
     struct stat status;
     pthread_mutex_lock(&lock);

@@ -4,9 +4,9 @@
 // export.
 #pragma once
 
-#include "driver/api.h"
+#include <stdint.h>
 
-void descriptors_add(int number, memory_handle handle);
+void descriptors_add(int number, uint64_t handle);
 
 // These let go of what closed descriptors kept, and wait for no other thread. The first stops after
 // a few that are open, so that it is cheap enough for each allocation.

@@ -343,6 +343,16 @@ LEAKS = {
         """,
         ["scores"],
     ),
+    "workers_that_end_one_by_one": (
+        """
+        outputs = {last: [] for last in (60, 66, 72)}
+        for number in range(73):
+            for last in outputs:
+                outputs[last].append(infer())
+            outputs.pop(number, None)
+        """,
+        ["outputs"],
+    ),
     "failed_search": (
         """
         import gpuleak._holders.search

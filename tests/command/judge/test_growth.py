@@ -57,7 +57,7 @@ def test_the_report_gives_rates_and_largest_holders(scripts):
     assert scripts["in_a_function"].findings("kept")
     deleted = scripts["deleted_model"].report["findings"]
     assert any("optimizer" in f["held_by"][0] and f["bytes"] > 4 * MIB for f in deleted)
-    assert any(f["gc_helps"] and f["bytes"] == 4 * MIB and not f["gates"] for f in deleted)
+    assert {f["verdict"] for f in deleted} == {"kept"}  # Its garbage is not `late`.
 
 
 def test_hogwild_workers_are_one_run(sweep):

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import os
 import re
 import subprocess
 import textwrap
@@ -82,6 +83,7 @@ def test_no_alarm(sweep, body, before):
     assert run(sweep, body, before).exit_code == 0
 
 
+@pytest.mark.skipif("PYTEST_XDIST_WORKER" in os.environ, reason="measures the whole GPU")
 @pytest.mark.parametrize("source", ["NVML", "driver"])
 def test_the_devices_figure_where_nvml_lists_no_process(sweep, source):
     """Each capture makes objects and segments, so books are taken in the middle of some."""

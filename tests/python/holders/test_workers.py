@@ -7,7 +7,7 @@ PROGRAM = """
     from concurrent.futures import ThreadPoolExecutor
     net, done = torch.nn.Linear(256, 256), queue.Queue()
 
-    def work(trains):
+    def work(trains, end=bool):
         outputs = []
         for _ in range(40):
             out = net(torch.ones(256, 256))
@@ -15,6 +15,7 @@ PROGRAM = """
                 out.sum().backward()
             outputs.append(out.detach())
         done.put(None)
+        end()
 
     def start(trains=False):
         thread = threading.Thread(target=work, args=[trains])
@@ -30,7 +31,7 @@ PROGRAM = """
     [
         "start().join()",
         "start(trains=True); done.get()",
-        "list(ThreadPoolExecutor(2).map(work, [False] * 2))",
+        "list(ThreadPoolExecutor(2).map(work, [False] * 2, [threading.Barrier(2).wait] * 2))",
     ],
 )
 def test_the_holder_is_named_while_the_main_thread_is_blocked(sweep, ending):

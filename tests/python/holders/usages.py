@@ -373,7 +373,7 @@ WHOLE = {
         "m = torch.nn.Identity(); m.x = []\nfor _ in range(6): m.x.append(new())\nlook()",
     ),
     "a registered buffer": (
-        "never",
+        "unknown",
         True,
         """
         class Net(torch.nn.Module):

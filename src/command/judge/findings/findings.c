@@ -113,13 +113,11 @@ static void add_ranks(report_finding *finding, sweep *all, same_causes causes) {
 static report_finding describe(sweep *all, same_causes causes) {
     const cause *subject = causes.items;
     int64_t bytes = 0;
-    bool out_of_memory = false;
-    ARRAY_EACH (other, causes) {
+    ARRAY_EACH (other, causes)
         bytes += other->bytes;
-        out_of_memory |= other->out_of_memory;
-    }
     report_finding finding = holders_describe(all, subject, bytes);
-    finding.out_of_memory = out_of_memory;
+    ARRAY_EACH (other, causes)
+        finding.out_of_memory |= other->out_of_memory;
     finding.among_tests = process_runs_tests(subject->owner);
     finding.over_time = over_time_of_causes(all, causes.items, causes.count);
     int64_t measured_us = finding.within_run ? cause_moment(subject, subject->rise.end)->time_us
@@ -134,16 +132,15 @@ static report_finding describe(sweep *all, same_causes causes) {
     return finding;
 }
 
-static int by_fingerprint_then_lines(const void *a, const void *b) {
-    const report_finding *first = a;
-    const report_finding *second = b;
-    if (first->fingerprint != second->fingerprint)
-        return COMPARE(first->fingerprint, second->fingerprint);
-    for (size_t i = 0; i < first->allocated_at.count && i < second->allocated_at.count; i++)
-        if (first->allocated_at.items[i].line != second->allocated_at.items[i].line)
-            return COMPARE(first->allocated_at.items[i].line, second->allocated_at.items[i].line);
-    return 0;
+static int compare_lines(const report_finding *a, const report_finding *b) {
+    int order = 0;
+    for (size_t i = 0; !order && i < a->allocated_at.count && i < b->allocated_at.count; i++)
+        order = COMPARE(a->allocated_at.items[i].line, b->allocated_at.items[i].line);
+    return order;
 }
+
+DEFINE_ORDER(by_fingerprint_then_lines, report_finding,
+             COMPARE(a->fingerprint, b->fingerprint) ?: compare_lines(a, b))
 
 // A stack's fingerprint has no lines, so two leaks in one function would share it. They are
 // numbered in the order of their lines.

@@ -2,10 +2,8 @@
 
 #include "judge/inventory/remainder.h"
 
-enum { PARTS = 8 };
-
-// A rate is not stretched to a second from much less.
-enum { SHORTEST_TIMED_US = 2000000 };
+// A rise is timed in parts. A rate is not stretched to a second from much less.
+enum { PARTS = 8, SHORTEST_TIMED_US = 2000000 };
 
 static int64_t whole(double figure) {
     return figure >= 0 && figure < 0x1p53 ? (int64_t)(figure + 0.5) : ABSENT;

@@ -56,14 +56,13 @@ static void take_view(views *own, const cause *view) {
 
 static void add_account(sweep *all, const inventory *table) {
     account sums = verdicts_account(table);
-    bool is_remainder = table->causes.items->by == BY_REMAINDER;
     *ARENA_APPEND(all->kept, all->report.accounts) = (report_account){
         .pid = table->owner->header.pid,
         .memory = table->memory,
         .device = table->total && table->memory == MEMORY_DEVICE
                       ? table->total - table->owner->gauges.items - MEMORY_DEVICE
                       : ABSENT,
-        .is_remainder = is_remainder,
+        .is_remainder = table->causes.items->by == BY_REMAINDER,
         .within_run = !table->at_run_ends,
         .rise = sums.rise,
         .accused = sums.accused,

@@ -287,19 +287,18 @@ static const struct {
 };
 
 // Whether it was growing when its GPU ran out, and was much of what filled it.
-static bool filled_gpu(const rising *facts) {
-    const cause *subject = facts->subject;
+static bool filled_gpu(const cause *subject) {
     size_t after = subject->rise.end + 1;
-    ARRAY_EACH (failure, subject->owner->failures)
+    ARRAY_EACH (failure, subject->owner->failures) {
+        const report_failure *at = &failure->entry;
+        int64_t in_use = at->this_run_bytes + at->earlier_runs_bytes + at->setup_bytes;
         if (site_gauge(subject->owner, subject->main_site) ==
-                process_gauge(subject->owner, MEMORY_DEVICE, failure->entry.device) &&
-            failure->entry.time_us >= cause_moment(subject, subject->rise.middle)->time_us &&
-            (after >= subject->known ||
-             failure->entry.time_us <= cause_moment(subject, after)->time_us) &&
-            subject->bytes >= (failure->entry.this_run_bytes + failure->entry.earlier_runs_bytes +
-                               failure->entry.setup_bytes) /
-                                  NOTABLE_SHARE_DIVISOR)
+                process_gauge(subject->owner, MEMORY_DEVICE, at->device) &&
+            at->time_us >= cause_moment(subject, subject->rise.middle)->time_us &&
+            (after >= subject->known || at->time_us <= cause_moment(subject, after)->time_us) &&
+            subject->bytes >= in_use / NOTABLE_SHARE_DIVISOR)
             return true;
+    }
     return false;
 }
 
@@ -320,7 +319,7 @@ cover excuses_find(const cause *subject, const int64_t *bytes) {
     cover best = NONE;
     for (size_t i = 0; i < sizeof EXCUSES / sizeof *EXCUSES && best.level < subject->bytes; i++) {
         cover next = EXCUSES[i].find(&facts);
-        if (next.level > best.level && !(EXCUSES[i].must_fit && filled_gpu(&facts)))
+        if (next.level > best.level && !(EXCUSES[i].must_fit && filled_gpu(subject)))
             best = next;
     }
     return best;

@@ -65,8 +65,8 @@ static rise rise_along(const cause *subject, const int64_t *readings, const int6
 
 // The work of those windows that share a site with the later half of the cause's highest climb.
 // Returns the last of them. The window at the top may have the next loop's sites as well.
-static size_t read_loop_clock(const cause *subject, const int64_t *bytes, int64_t *readings) {
-    size_t top = rises_top(subject, bytes);
+static size_t read_loop_clock(const cause *subject, const int64_t *bytes, size_t top,
+                              int64_t *readings) {
     SCOPED index_map in_loop = {0};
     size_t from = top;
     while (from > 0 && bytes[from - 1] > bytes[top] / 2)
@@ -101,9 +101,15 @@ static rise rise_until(const cause *subject, const int64_t *bytes, size_t length
     }
     // Unrelated things are in no one loop.
     if (!subject->table->at_run_ends && subject->by != BY_NOTHING_SHARED) {
-        size_t last = read_loop_clock(subject, bytes, readings);
+        size_t top = rises_top(subject, bytes);
+        size_t last = read_loop_clock(subject, bytes, top, readings);
         if (found.kind == TREND_FLAT && subject->repeats)
             found = rise_along(subject, readings, bytes, length);
+        // Workers that share a loop let go one by one, as it comes to its end.
+        if (found.kind == TREND_FLAT && subject->repeats && subject->keeper &&
+            subject->keeper->collection && top < length &&
+            readings[last] - readings[top] < readings[last] / MINOR_SHARE_DIVISOR)
+            found = rise_along(subject, readings, bytes, top + 1);
         found.loop_ended = last + 1 < subject->known;
     }
     return found;

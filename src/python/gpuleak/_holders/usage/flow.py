@@ -24,7 +24,7 @@ from gpuleak._holders.usage.items import (
     is_only_looked_at,
     loop_only_looks,
 )
-from gpuleak._holders.usage.regrowth import COPYING, JOINING
+from gpuleak._holders.usage.regrowth import COPYING, JOINING, SETTING
 from gpuleak._holders.usage.sources import Sources
 
 
@@ -314,6 +314,10 @@ class Flow:
 
     def _feeds_itself(self, node: ast.expr) -> bool:
         statement = self._sources.statement(node)
+        call = getattr(statement, "value", None)
+        if isinstance(call, ast.Call) and name_of(call.func) in SETTING:
+            names = {name_of(each) for each in self._whole if isinstance(each, ast.Attribute)}
+            return not names.isdisjoint(map(constant, call.args))
         targets = getattr(statement, "targets", ())
         return isinstance(statement, ast.Assign) and all(each in self._whole for each in targets)
 

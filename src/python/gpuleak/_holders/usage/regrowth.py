@@ -8,7 +8,7 @@ from gpuleak._holders.advice.stores import assigned, is_number
 
 JOINING = {"cat", "concat", "concatenate", "stack", "vstack", "hstack"}
 COPYING = {"detach", "clone", "copy", "cpu", "cuda", "to", "contiguous", "float", "half"}
-_SETTING = ("register_buffer", "setattr")
+SETTING = ("register_buffer", "setattr")
 
 
 def is_regrown(program: Program, targets: list[ast.expr]) -> bool:
@@ -24,7 +24,7 @@ def is_set_from_itself(program: Program, attribute: str) -> bool:
     """By a call that is given the attribute's name, as `register_buffer` is."""
     for use in program.attributes(attribute):
         for call in program.within_scope(use):
-            if isinstance(call, ast.Call) and name_of(call.func) in _SETTING and len(call.args) > 1:
+            if isinstance(call, ast.Call) and name_of(call.func) in SETTING and len(call.args) > 1:
                 named = any(getattr(each, "value", None) == attribute for each in call.args[:2])
                 if named and any(_is_kept_in(program, a, ast.unparse(use)) for a in call.args[1:]):
                     return True
