@@ -101,6 +101,12 @@ def test_a_daemon_thread_that_allocates_during_shutdown(sweep, stand_in, python)
             threading.Thread(target=churn, args=[depth * 9], daemon=True).start()
         time.sleep(0.02)
         print("done")
+
+        # Python 3.10 reads its freed interpreter if a thread still waits for the GIL at the end.
+        class Linger:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.05)
+        time.linger = Linger()
     """
     for _ in range(5):
         outcome = sweep.preloaded(source, python=[python, "-X", "dev"])
