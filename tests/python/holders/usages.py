@@ -373,7 +373,7 @@ WHOLE = {
         "m = torch.nn.Identity(); m.x = []\nfor _ in range(6): m.x.append(new())\nlook()",
     ),
     "a registered buffer": (
-        "unknown",
+        "never",
         True,
         """
         class Net(torch.nn.Module):

@@ -126,7 +126,7 @@ class Tree:
             hops += [hop for hop in self.hops(node) if 2 * self.size[hop.target] > whole]
         if not hops or hops[-1].step.text in MODULE_TABLES:
             return ()
-        hops += self.tail(node, is_chain=False)
+        hops += self.tail(hops[-1].target, is_chain=False)
         end = hops[-1].target
         is_array = self._paths.sort(end) is Sort.ARRAY or hops[-1].step.text == GRAD_FN
         return tuple(hops) if is_array and self._snapshot.roles.get(end) != WEIGHT else ()

@@ -314,10 +314,6 @@ class Flow:
 
     def _feeds_itself(self, node: ast.expr) -> bool:
         statement = self._sources.statement(node)
-        call = getattr(statement, "value", None)
-        if isinstance(call, ast.Call) and name_of(call.func) in SETTING:
-            names = {name_of(each) for each in self._whole if isinstance(each, ast.Attribute)}
-            return not names.isdisjoint(map(constant, call.args))
         targets = getattr(statement, "targets", ())
         return isinstance(statement, ast.Assign) and all(each in self._whole for each in targets)
 
@@ -496,7 +492,9 @@ class Flow:
         sources, name = self._sources, name_of(call.func)
         position = call.args.index(node) if node in call.args else None
         is_method = isinstance(call.func, ast.Attribute) and not sources.is_imported(call.func)
-        if functions := mentions.callees(sources, call):
+        if name in SETTING and self._is_named_in(call):
+            self._note_addition(call, value)
+        elif functions := mentions.callees(sources, call):
             for function in functions:
                 self._passed(call, function, node, value)
         elif name in LOOKING_FUNCTIONS or (name == "getattr" and position == 2):
@@ -526,6 +524,10 @@ class Flow:
             self._compute(call, value)
         else:
             self._read(node, value)
+
+    def _is_named_in(self, call: ast.Call) -> bool:
+        names = {each.attr for each in self._whole if isinstance(each, ast.Attribute)}
+        return not names.isdisjoint(map(constant, call.args))
 
     def _passed(self, call: ast.Call, function: Function, node: ast.expr, value: Value) -> None:
         sources = self._sources
