@@ -353,6 +353,20 @@ LEAKS = {
         """,
         ["outputs"],
     ),
+    "concatenated_by_a_worker": (
+        """
+        def work():
+            optimizer, scores = adam(), torch.zeros(0)
+            for number in range(200):
+                step(optimizer)
+                if number >= 120:
+                    scores = torch.cat([scores, torch.ones(1 << 17)])
+        worker = threading.Thread(target=work)
+        worker.start()
+        worker.join()
+        """,
+        ["scores"],
+    ),
     "failed_search": (
         """
         import gpuleak._holders.search

@@ -45,6 +45,18 @@ def test_a_pool_of_pinned_memory_that_grows_is_a_blind_spot(sweep):
     assert any("pinned memory kept growing" in text for text in outcome.report["blind_spots"])
 
 
+@pytest.mark.parametrize("difference", [-512, 512])
+def test_a_buffer_that_a_worker_was_regrowing_during_the_search_counts_in_full(sweep, difference):
+    """The copy that has no holder yet may be the larger or the smaller of the two."""
+    journal = (programs.RECORDED / "concatenated_by_a_worker.jsonl.xz").read_bytes()
+    records = [json.loads(line) for line in lzma.decompress(journal).splitlines()]
+    (copy,) = (told for told in records if told.get("unexplained") and told["bytes"] > MIB)
+    copy["shares"][-1] += difference
+    (sweep.folder / "job.1.jsonl").write_text("".join(json.dumps(told) + "\n" for told in records))
+    (leak,) = sweep.gpuleak("report", sweep.folder, out=sweep.folder).findings("leak")
+    assert leak["bytes"] == pytest.approx(40 * MIB, rel=0.05)
+
+
 def test_a_regrown_buffer_counts_once(judge):
     (leak,) = judge("concatenated").findings("leak")
     assert leak["bytes"] == pytest.approx(61 * 64 * 512 * 4, rel=0.05)

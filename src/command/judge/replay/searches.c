@@ -25,7 +25,6 @@ size_t searches_describe_holder(process *one, const holder_record *told) {
 }
 
 DEFINE_ORDER(by_site_then_holder, share, COMPARE(a->site, b->site) ?: COMPARE(a->holder, b->holder))
-
 DEFINE_ORDER(by_site_then_size, share,
              COMPARE(a->site, b->site) ?: COMPARE(b->bytes, a->bytes) ?: by_site_then_holder(a, b))
 
@@ -95,11 +94,13 @@ void searches_end(process *one) {
         holdings own = next_site(&found, &next);
         alloc_site *place = &one->sites.items[own.shares.items->site];
         // What another thread is still computing has no holder yet, and will join the rest.
-        if (one->search.in_mid_run && own.shares.count > 1 &&
-            one->holders.items[own.shares.items->holder].unexplained &&
-            own.shares.items[1].bytes >= own.shares.items->bytes / 2) {
-            own.bytes -= own.shares.items++->bytes;
-            own.shares.count--;
+        share *top = own.shares.items;
+        bool is_second = own.shares.count > 1 && one->holders.items[top[1].holder].unexplained;
+        if (one->search.in_mid_run && own.shares.count > 1 && top[1].bytes >= top->bytes / 2 &&
+            one->holders.items[top[is_second].holder].unexplained) {
+            own.bytes -= top[is_second].bytes;
+            top[1] = top[!is_second];
+            own.shares = (share_list){top + 1, own.shares.count - 1};
         }
         if (own.bytes >= place->searched.bytes)
             adopt(one, place, own);
