@@ -274,7 +274,8 @@ CUresult cuMipmappedArrayCreate(CUmipmappedArray *out, const CUDA_ARRAY3D_DESCRI
 CUresult cuMemCreate(CUmemGenericAllocationHandle *out, size_t size,
                      const CUmemAllocationProp *properties, unsigned long long flags) {
     (void)flags;
-    return allocate(out, size, properties->location.id, NULL);
+    // In a locality domain, only the first byte of the id is the device.
+    return allocate(out, size, properties->location.id & 0xFF, NULL);
 }
 
 // As with the real driver, all such descriptors are of one file, and NVML charges the process with

@@ -101,5 +101,6 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) {
 
 CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, CUDA_MEM_ALLOC_NODE_PARAMS *out) {
     *out = (CUDA_MEM_ALLOC_NODE_PARAMS){.bytesize = node->size, .dptr = node->address};
+    out->poolProps.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
     return CUDA_SUCCESS;
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "advice/expandable.h"
 #include "advice/unheld.h"
 #include "base/size.h"
 #include "report/describe.h"
@@ -104,8 +105,6 @@ static void reconcile_edits(sweep_report *report) {
 static const char too_large[] =
     "The work itself needs more memory than there is. Use a smaller batch, input or model, lower "
     "precision or gradient checkpointing, and torch.no_grad() wherever nothing is differentiated.";
-static const char expandable[] =
-    "With PyTorch, set:\n    export PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True";
 static const char taken[] =
     "Other processes, and CUDA itself, have most of the GPU. To see which:\n"
     "    gpuleak ps";
@@ -129,20 +128,21 @@ static const char *holder_advice(const report_failure *event, int64_t share) {
 }
 
 static const char *fragmentation_advice(const report_failure *event, arena *kept) {
+    const char *expandable = expandable_advice(event, kept);
     const report_holder *worst = NULL;
     ARRAY_EACH (holder, event->holders)
         if (holder->pins_bytes > (worst ? worst->pins_bytes : event->reserve_bytes / 2))
             worst = holder;
     if (!worst)
         return arena_format(
-            kept, "Most of it is reserved but not in use, in pieces that are too small. %s",
+            kept, "Most of it is reserved but not in use, in pieces that are too small.%s",
             expandable);
     holder_path path = worst->held_by;
     path.count -= path.count > 1 && path.items[path.count - 1].kind == STEP_UNNAMED;
     char *name = describe_holder(path);
     const char *text = arena_format(kept,
                                     "%s in `%s` pins %s of segments. Move it to the host, or "
-                                    "allocate it before the large temporaries. %s",
+                                    "allocate it before the large temporaries.%s",
                                     size_format(worst->bytes).text, name,
                                     size_format(worst->pins_bytes).text, expandable);
     free(name);

@@ -260,6 +260,10 @@ typedef struct {
     int64_t limit_bytes;
     frame_list allocated_at;
     LIST(report_holder) holders;
+    // PyTorch's allocator: whether its segments were expandable, and its two variables, or "".
+    bool expandable;
+    const char *alloc_conf;
+    const char *cuda_alloc_conf;
     const char *advice; // Set by advice_choose.
 } report_failure;
 

@@ -32,7 +32,8 @@
            F(integers, device_peaks) F(integer, anonymous)) \
     R(device, F(integer, device) F(integer, total) F(integer, free) F(text, uuid)) \
     R(out_of_memory, F(integer, device) F(integer, total) F(integer, free) F(integer, time_us) \
-                     F(integer, run) F(integer, requested) F(integer, site)) \
+                     F(integer, run) F(integer, requested) F(integer, site) \
+                     F(flag, expandable) F(text, alloc_conf) F(text, cuda_alloc_conf)) \
     R(books, F(integer, device) F(integer, time_us) F(optional, driver) F(integer, accounted) \
              F(text, uuid) F(integer, rounding) F(integer, in_pools) F(integer, sites) \
              F(flag, asked) F(integer, device_used)) \

@@ -113,12 +113,17 @@ static void add_pool(CUmemoryPool pool, void *context) {
 }
 
 // Asking for the default pool would make it, so that waits until the program has used one.
-static void account(int device, device_figures *figures) {
-    figures->in_pools = 0;
-    objects_each_pool(device, add_pool, &figures->in_pools);
+static CUmemoryPool default_pool(int device) {
     CUmemoryPool pool = NULL;
     if (driver_has_used_pools())
         ASK(cuDeviceGetDefaultMemPool, &pool, device);
+    return pool;
+}
+
+static void account(int device, device_figures *figures) {
+    figures->in_pools = 0;
+    objects_each_pool(device, add_pool, &figures->in_pools);
+    CUmemoryPool pool = default_pool(device);
     cuuint64_t for_graphs = 0;
     if (objects_has_made(ROLE_GRAPH))
         ASK(cuDeviceGetGraphMemAttribute, device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
@@ -180,12 +185,29 @@ static bool has_context(int device) {
             (objects_has_made(ROLE_CONTEXT) && driver_context() && driver_device() == device));
 }
 
+// In any other mode, a question could spoil a capture that is under way, on any thread.
+static bool relax_capture(CUstreamCaptureMode *earlier) {
+    *earlier = CU_STREAM_CAPTURE_MODE_RELAXED;
+    return ASK(cuThreadExchangeStreamCaptureMode, earlier) == CUDA_SUCCESS;
+}
+
+int64_t figures_default_pool_bytes(int device) {
+    CUstreamCaptureMode mode;
+    if (!has_context(device) || !relax_capture(&mode))
+        return -1;
+    CUmemoryPool pool = default_pool(device);
+    cuuint64_t used = 0;
+    bool is_known = pool && ASK(cuMemPoolGetAttribute, pool, CU_MEMPOOL_ATTR_USED_MEM_CURRENT,
+                                &used) == CUDA_SUCCESS;
+    ASK(cuThreadExchangeStreamCaptureMode, &mode);
+    return is_known ? (int64_t)used : -1;
+}
+
 bool figures_of(int device, device_figures *figures) {
     if (!has_context(device) || state == NVML_OPENING)
         return false;
-    // Or a question could spoil a capture that is under way, on any thread.
-    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    bool relaxed = ASK(cuThreadExchangeStreamCaptureMode, &mode) == CUDA_SUCCESS;
+    CUstreamCaptureMode mode;
+    bool relaxed = relax_capture(&mode);
     account(device, figures);
     int64_t before = figures->accounted;
     // NVML charges these to no process, though the device's figure has them.

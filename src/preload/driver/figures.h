@@ -32,5 +32,8 @@ bool figures_know_of_cuda(void);
 // must not overlap.
 bool figures_of(int device, device_figures *figures);
 
+// What is in use in the device's default pool, or negative if the driver does not say.
+int64_t figures_default_pool_bytes(int device);
+
 // The driver leaves managed memory out of its figure, so the same is done here.
 void figures_note_managed(uint64_t address, bool is_managed);

@@ -223,7 +223,7 @@ void graph_pools_end_capture(const void *graph, pool_id pool, uint32_t run) {
         capture_site_with_native((site_kind){MEMORY_DEVICE, ROLE_HELD, device, NULL}, 0);
     pthread_mutex_lock(&lock);
     owner *ended = owner_of(graph);
-    if (ended) {
+    if (ended && ended->is_capturing) {
         ended->is_capturing = false;
         ended->pool = pool;
         ended->address = UINT64_C(1) << FIRST_ADDRESS_BIT | (captures++ % MOST_ADDRESSES)

@@ -13,7 +13,8 @@ typedef struct {
     uint64_t second;
 } pool_id;
 
-// These are for the capturing thread, each once the real call has succeeded.
+// These are for the capturing thread, each once the real call has succeeded. An end may be told
+// twice.
 void graph_pools_begin_capture(const void *graph);
 void graph_pools_end_capture(const void *graph, pool_id pool, uint32_t run);
 

@@ -1,5 +1,6 @@
 #include "entry/agent.h"
 
+#include "driver/figures.h"
 #include "driver/graph_pools.h"
 #include "driver/physical.h"
 #include "hooks/block_notes.h"
@@ -102,6 +103,7 @@ const agent_interface *agent_functions(void) {
         .updates = backward_updates,
         .note_limit = checkpoints_note_limit,
         .tensor_bytes = devices_tensor_bytes,
+        .default_pool_bytes = figures_default_pool_bytes,
         .defer_out_of_memory = devices_defer_to_agent,
         .take_out_of_memory = devices_take_unexplained_failure,
         .report_out_of_memory = report_out_of_memory,

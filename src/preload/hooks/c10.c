@@ -27,6 +27,7 @@
 #define THREAD_INIT "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"
 #define CAPTURE_BEGIN "_ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode"
 #define CAPTURE_END "_ZN2at4cuda9CUDAGraph11capture_endEv"
+#define CAPTURE_END_PRE "_ZN2at4cuda9CUDAGraph15capture_end_preEv"
 #define GRAPH_POOL "_ZN2at4cuda9CUDAGraph4poolEv"
 #define GRAPH_RESET "_ZN2at4cuda9CUDAGraph5resetEv"
 #define GRAPH_DESTROY "_ZN2at4cuda9CUDAGraphD1Ev"
@@ -42,6 +43,7 @@ EXPORTED void *execute_with_flag(EXECUTE_WORDS) __asm__(EXECUTE_WITH_FLAG);
 EXPORTED void thread_init(void *engine, int device, void *queue, bool counted) __asm__(THREAD_INIT);
 EXPORTED void capture_begin(void *graph, pool_id pool, int mode) __asm__(CAPTURE_BEGIN);
 EXPORTED void capture_end(void *graph) __asm__(CAPTURE_END);
+EXPORTED void capture_end_pre(void *graph) __asm__(CAPTURE_END_PRE);
 EXPORTED void graph_reset(void *graph) __asm__(GRAPH_RESET);
 EXPORTED void graph_destroy(void *graph) __asm__(GRAPH_DESTROY);
 
@@ -142,14 +144,24 @@ void capture_begin(void *graph, pool_id pool, int mode) {
 }
 
 // A graph that was given no pool has made one, which later graphs may share.
-void capture_end(void *graph) {
-    REAL(capture_end, CAPTURE_END)(graph);
+static void note_end_of_capture(void *graph) {
     int saved_errno = errno;
     pool_id (*pool_of)(void *graph) = loaded_find_function(GRAPH_POOL).address;
     if (settings_watching())
         graph_pools_end_capture(graph, pool_of ? pool_of(graph) : (pool_id){(uintptr_t)graph, 0},
                                 runs_owner());
     errno = saved_errno;
+}
+
+void capture_end(void *graph) {
+    REAL(capture_end, CAPTURE_END)(graph);
+    note_end_of_capture(graph);
+}
+
+// In releases that have it, Python's captures end here, and capture_end() calls it too.
+void capture_end_pre(void *graph) {
+    REAL(capture_end_pre, CAPTURE_END_PRE)(graph);
+    note_end_of_capture(graph);
 }
 
 void graph_reset(void *graph) {

@@ -52,12 +52,14 @@ static bool read_node(CUgraphNode node, effect *found) {
         return ASK(cuGraphMemFreeNodeGetParams, node, &found->address) == CUDA_SUCCESS;
     CUDA_MEM_ALLOC_NODE_PARAMS request = {0};
     if (type != CU_GRAPH_NODE_TYPE_MEM_ALLOC ||
-        ASK(cuGraphMemAllocNodeGetParams, node, &request) != CUDA_SUCCESS ||
-        request.poolProps.location.id >= MOST_DEVICES)
+        ASK(cuGraphMemAllocNodeGetParams, node, &request) != CUDA_SUCCESS)
+        return false;
+    int device = location_device(request.poolProps.location);
+    if (device < 0 || device >= MOST_DEVICES)
         return false;
     table_value known = {0};
     if (!table_find(&captured_at, request.dptr, &known))
-        known.site = site_here(request.poolProps.location.id);
+        known.site = site_here(device);
     *found = (effect){request.dptr, request.bytesize, known.site};
     return known.site;
 }

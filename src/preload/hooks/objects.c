@@ -22,8 +22,8 @@ CUresult objects_made(CUresult result, const void *handle, memory_role role) {
 CUresult on_pool_create(__typeof__(cuMemPoolCreate) *real, CUmemoryPool *made,
                         const CUmemPoolProps *properties) {
     CUresult result = real(made, properties);
-    if (result == CUDA_SUCCESS && properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE)
-        add(*made, ROLE_POOL, properties->location.id);
+    if (result == CUDA_SUCCESS && location_device(properties->location) >= 0)
+        add(*made, ROLE_POOL, location_device(properties->location));
     return result;
 }
 

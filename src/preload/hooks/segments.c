@@ -6,6 +6,7 @@
 #include "driver/graph_pools.h"
 #include "hooks/c10_symbols.h"
 #include "hooks/record.h"
+#include "runs/devices.h"
 #include "stack/pools.h"
 #include "support/blind_spots.h"
 #include "support/loaded.h"
@@ -92,6 +93,8 @@ void segments_note(ledger_layer layer, uint64_t key) {
     const site *place = site_at(block.site);
     if (place->kind.role != ROLE_RESERVE || place->kind.memory != MEMORY_DEVICE)
         return;
+    if (layer == LAYER_HANDLES && pools_frame_in_pytorch(place))
+        devices_note_expandable_segment();
     // An expandable segment takes many handles for one report.
     if (layer == LAYER_BLOCKS && is_unreported(place, key) && take_from_reserve(key, &block)) {
         record_allocation_at(layer, key, block.size, block.site);

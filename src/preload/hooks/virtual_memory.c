@@ -10,9 +10,9 @@ CUresult on_memory_create(__typeof__(cuMemCreate) *real, memory_handle *handle, 
         return result;
     descriptors_check_newest();
     physical *memory = result == CUDA_SUCCESS ? physical_create(*handle) : NULL;
-    bool on_device = properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE;
-    site_kind kind = {on_device ? MEMORY_DEVICE : MEMORY_PINNED, ROLE_BLOCK,
-                      on_device ? properties->location.id : 0, NULL};
+    int device = location_device(properties->location);
+    site_kind kind = device < 0 ? (site_kind){MEMORY_PINNED, ROLE_BLOCK, 0, NULL}
+                                : (site_kind){MEMORY_DEVICE, ROLE_BLOCK, device, NULL};
     return driver_record(result, LAYER_HANDLES, (uintptr_t)memory, size, kind);
 }
 

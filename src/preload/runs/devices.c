@@ -1,6 +1,7 @@
 #include "runs/devices.h"
 
 #include "base/clock.h"
+#include "base/environment.h"
 #include "journal/writer.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
@@ -13,6 +14,7 @@ enum { ALWAYS_REPORTED = 2 };
 
 static PER_PROCESS _Atomic uint64_t used_devices;
 static atomic_bool agent_reports;
+static atomic_bool has_expanded;
 static PER_PROCESS atomic_bool unexplained_failure;
 
 // Under the boundary lock.
@@ -65,7 +67,10 @@ static bool put_failure(int device, uint64_t requested, site *place, uint32_t nu
         snapshot_describe_site(place);
     journal_put(RECORD(out_of_memory, .device = device, .total = space.total, .free = space.free,
                        .time_us = clock_microseconds(), .run = number,
-                       .requested = (int64_t)requested, .site = place ? place->id : 0));
+                       .requested = (int64_t)requested, .site = place ? place->id : 0,
+                       .expandable = has_expanded,
+                       .alloc_conf = environment_get("PYTORCH_ALLOC_CONF"),
+                       .cuda_alloc_conf = environment_get("PYTORCH_CUDA_ALLOC_CONF")));
     journal_commit();
     failed_runs++;
     return failed_runs <= ALWAYS_REPORTED || (failed_runs & (failed_runs - 1)) == 0;
@@ -82,6 +87,10 @@ void devices_record_out_of_memory(int device, uint64_t requested, const site *pl
     unexplained_failure = true;
     if (!(agent_reports && place && place->kind.role == ROLE_TENSOR))
         command_run(SERVICE_OUT_OF_MEMORY);
+}
+
+void devices_note_expandable_segment(void) {
+    has_expanded = true;
 }
 
 int devices_last_full(void) {

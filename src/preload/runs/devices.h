@@ -23,6 +23,10 @@ int64_t devices_tensor_bytes(int device);
 void devices_record_out_of_memory(int device, uint64_t requested, const site *place,
                                   uint32_t number, device_space space);
 
+// A failure's advice depends on it. The environment cannot tell: a program may switch them on by a
+// call, or set the variable too late.
+void devices_note_expandable_segment(void);
+
 // The device of the latest failure that was recorded. Under the boundary lock.
 int devices_last_full(void);
 

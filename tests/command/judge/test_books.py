@@ -73,6 +73,13 @@ def test_the_parts_add_up_to_the_drivers_figure(sweep):
     assert "GPU 0, 176 MiB: other allocations 102 MiB" in outcome.stderr
 
 
+def test_a_locality_domain_is_memory_of_its_gpu(sweep):
+    second_domain_of_second_gpu = "(ctypes.c_int * 8)(1, 0, 6, 0x0101)"
+    body = f"make('cuMemCreate', c_size_t(32 * MIB), {second_domain_of_second_gpu}, c_size_t(0))"
+    (leak,) = in_runs(sweep, body).findings("leak")
+    assert (leak["memory"], leak["device"], leak["bytes_per_run"]) == ("device", 1, 32 * MIB)
+
+
 def test_a_leak_by_an_unknown_route_fails(sweep):
     outcome = in_runs(sweep, "unseen(64)")
     (leak,) = outcome.findings("leak")

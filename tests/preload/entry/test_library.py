@@ -65,7 +65,7 @@ def test_it_exports_only_hooks_and_the_api():
     driver = {name for name in exports if re.sub("_v2$|_ptsz$", "", name) in listed}
     pytorch = {name for name in exports if name.startswith(("_ZN2at", "_ZN3c10", "_ZN5torch"))}
     assert {"cuMemAlloc_v2", "cuMemAllocAsync_ptsz", "cuGetProcAddress_v2"} <= driver
-    assert len(pytorch) == 11
+    assert len(pytorch) == 12
     assert exports - driver - pytorch == {
         "gpuleak_run_begin",
         "gpuleak_run_end",

@@ -24,6 +24,7 @@ HOOKED(report, "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE",
 }
 HOOKED(begin, "_ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode",
        (pool_id *graph, pool_id pool, int mode)) { (void)mode; *graph = pool; }
+HOOKED(end_pre, "_ZN2at4cuda9CUDAGraph15capture_end_preEv", (pool_id *graph)) { (void)graph; }
 HOOKED(end, "_ZN2at4cuda9CUDAGraph11capture_endEv", (pool_id *graph)) { (void)graph; }
 HOOKED(reset, "_ZN2at4cuda9CUDAGraph5resetEv", (pool_id *graph)) { (void)graph; }
 HOOKED(destroy, "_ZN2at4cuda9CUDAGraphD1Ev", (pool_id *graph)) { (void)graph; }
@@ -32,6 +33,7 @@ pool_id pool_of(const pool_id *graph) { return *graph; }
 
 EXPORTED void capture_begin(pool_id *graph, uint64_t pool) { begin(graph, (pool_id){0, pool}, 0); }
 EXPORTED void capture_end(pool_id *graph) { end(graph); }
+EXPORTED void capture_end_pre(pool_id *graph) { end_pre(graph); }
 EXPORTED void graph_reset(pool_id *graph) { reset(graph); }
 EXPORTED void graph_destroy(pool_id *graph) { destroy(graph); }
 EXPORTED void free_tensor(CUdeviceptr address, int64_t size) { report(address, -size, 0, 0, FIRST_GPU); }

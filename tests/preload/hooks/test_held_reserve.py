@@ -34,12 +34,13 @@ def expanded(mib, pages):
 def drop(made):
     torch.free_tensor(made[0], c_size_t(made[1] * MIB))
 
-def capture(work, pool):
+def capture(work, pool, ends=(torch.capture_end,)):
     graph = (c_size_t * 2)()
     kept.append(graph)
     torch.capture_begin(graph, pool + 1)
     work()
-    torch.capture_end(graph)
+    for end in ends:
+        end(graph)
     return graph
 
 def temporary():
@@ -52,12 +53,12 @@ def elsewhere(work):
 """
 
 
-def run(sweep, body, times=6, hint=("--run-function", "train")):
+def run(sweep, body, times=6, hint=("--run-function", "train"), **keywords):
     body = textwrap.indent(textwrap.dedent(body).strip(), "    ")
     source = f"{PRELUDE}\ndef train(i):\n    free(alloc(2))\n{body}\n"
     source += f"for i in range({times}):\n    train(i)\n"
     library = built("tests/preload/hooks/libc10_cuda.so")
-    return sweep(source, "--fail-on-leak", *hint, args=[library])
+    return sweep(source, "--fail-on-leak", *hint, args=[library], **keywords)
 
 
 def live_bytes(outcome, role):
@@ -105,8 +106,10 @@ def test_no_alarm(sweep, body):
         "capture(temporary, i)",
         "capture(lambda: drop(expanded(20, 2)), i)",
         "made = []; capture(lambda: made.append(expanded(20, 2)), i); drop(made[0])",
+        "capture(temporary, i, [torch.capture_end_pre])",
+        "capture(temporary, i, [torch.capture_end_pre, torch.capture_end])",
     ],
-    ids=["segment", "expandable segment", "output dropped later"],
+    ids=["segment", "expandable segment", "output dropped later", "split end", "both ends"],
 )
 def test_a_kept_graph_holds_its_pool(sweep, body):
     outcome = run(sweep, body)
@@ -140,3 +143,33 @@ def test_a_capture_whose_beginning_is_not_hooked_is_no_pass(sweep):
     outcome = run(sweep, "torch.capture_end((c_size_t * 2)())")
     assert outcome.exit_code == 24
     assert any("graph's pool is not watched" in text for text in outcome.report["blind_spots"])
+
+
+NEW, OLD, ON = "PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"
+
+
+@pytest.mark.parametrize(
+    ("work", "settings", "advised"),
+    [
+        ("tensor(512)", {}, f"{OLD}={ON}"),
+        ("tensor(512)", {NEW: "max_split_size_mb:64"}, f"{NEW}=max_split_size_mb:64,{ON}"),
+        (
+            "tensor(512)",
+            {NEW: "unread:1", OLD: "expandable_segments:False, roundup_power2_divisions:[8:1,>:2]"},
+            f"{OLD}='roundup_power2_divisions:[8:1,>:2],{ON}'",
+        ),
+        ("tensor(512)", {NEW: ON}, f"{OLD}={ON}"),
+        ("expanded(512, 32)", {}, ""),
+    ],
+    ids=["no settings", "new variable", "both variables", "asked for in vain", "on already"],
+)
+def test_advice_on_expandable_segments_keeps_the_jobs_settings(sweep, work, settings, advised):
+    body = f"""
+        import os
+        os.environ.update({settings})
+        drop({work})
+        _gpuleak.array_allocated(0, 256 * MIB, 0)
+    """
+    (event,) = run(sweep, body, times=1, env={NEW: "", OLD: ""}).report["out_of_memory"]
+    assert "pieces that are too small" in event["advice"]
+    assert event["advice"].partition("export ")[2] == advised

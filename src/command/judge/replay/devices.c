@@ -104,6 +104,9 @@ static void note_failure(process *one, const gauge *device, const out_of_memory_
         .setup_bytes = setup,
         .reserve_bytes = idle_reserve(device),
         .other_bytes = told->total ? outside(device, told->total - told->free) : ABSENT,
+        .expandable = told->expandable,
+        .alloc_conf = told->alloc_conf,
+        .cuda_alloc_conf = told->cuda_alloc_conf,
     };
     *ARENA_APPEND(one->kept, one->failures) = (memory_failure){entry, number, site, .listed = {0}};
 }

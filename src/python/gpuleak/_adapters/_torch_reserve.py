@@ -3,6 +3,7 @@
 A CUDA graph or a MemPool keeps a pool to itself. What is idle in it is entered in the ledger as
 that object's share, under a made-up address, and is then judged and searched for like a tensor.
 Graphs that do not end through torch.cuda.CUDAGraph are left to the library's driver/graph_pools.c.
+So are all once the program has recorded its memory history, which rules out a snapshot.
 """
 
 import itertools
@@ -14,16 +15,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import _gpuleak
-from gpuleak._agent.records import guarded, write
+from gpuleak import _torch_cuda
+from gpuleak._agent.records import blind_spot, guarded, write
 from gpuleak._agent.wrapping import Function, replaces
+from gpuleak._torch_cuda import Pool
 
 # Beyond all real addresses, below the ledger's limit, and further apart than a GPU is large.
 _FIRST_ADDRESS, _SPACING, _MOST_SHARES = 1 << 61, 1 << 39, 1 << 22
 
 # A snapshot of the allocator costs milliseconds. They get a head start, and a share of the time.
 _FREE_SECONDS, _TIME_SHARE = 0.25, 0.005
-
-Pool = tuple[int, tuple[int, int]]  # The device, and the pool's id.
 
 
 @dataclass
@@ -36,6 +37,7 @@ class Share:
 
 shares: dict[int, Share] = {}  # By the owner's id(), oldest first.
 _numbers = itertools.count()
+_journaled: dict[int, tuple[int, int, int]] = {}
 
 
 def _resize(share: Share, size: int) -> None:
@@ -64,29 +66,50 @@ def _settle(idle: Counter[Pool]) -> None:
             _resize(share, share.size + change)
 
 
+@guarded("measure PyTorch's reserve")
+def note_caches(device: int, usage: _torch_cuda.Usage) -> None:
+    if not usage.allocated and device not in _journaled:
+        return
+    plans, most = _torch_cuda.fft_plans(device) or _journaled.get(device, (0, 0, 0))[1:]
+    if _journaled.get(device) != (usage.stranded, plans, most):
+        _journaled[device] = usage.stranded, plans, most
+        write("caches", device=device, stranded=usage.stranded, plans=plans, most_plans=most)
+
+
+def _say_that_pools_are_not_followed() -> None:
+    blind_spot(
+        "The program records PyTorch's memory history, which gpuleak leaves alone. From then on, "
+        "a CUDA graph's pool has no holder and counts only what its capture took, and a MemPool "
+        "counts as cache. To follow them, run without _record_memory_history()."
+    )
+
+
 def watch(torch: Any) -> Callable[[], object]:
     """Returns what to call at each boundary, once CUDA has been initialised."""
     started, spent = time.monotonic(), 0.0
-    journaled: dict[int, tuple[int, int, int]] = {}
     release = guarded("follow a private pool")(_release)
 
+    @guarded("measure PyTorch's reserve")
     def measure() -> None:
         nonlocal spent
         begun = time.monotonic()
         if not shares or spent > _FREE_SECONDS + _TIME_SHARE * (begun - started):
             return
-        idle: Counter[Pool] = Counter()
-        for segment in torch.cuda.memory_snapshot():
-            pool = segment["device"], tuple(segment.get("segment_pool_id", ()))
-            idle[pool] += segment["total_size"] - segment["allocated_size"]
-        _settle(idle)
+        if (idle := _torch_cuda.idle_in_pools()) is None:
+            _say_that_pools_are_not_followed()
+        else:
+            _settle(idle)
         spent += time.monotonic() - begun
 
     @guarded("follow a private pool")
     def adopt(owner: Any, pool_of: Callable[[Any], tuple[int, int]]) -> None:
-        if not torch.cuda.is_initialized() or torch.cuda.get_allocator_backend() != "native":
+        device = _torch_cuda.current_device()
+        if device is None or _torch_cuda.backend() != _torch_cuda.NATIVE:
             return
-        owner_id, device = id(owner), torch.cuda.current_device()
+        if _torch_cuda.has_recorded_history:
+            _say_that_pools_are_not_followed()
+            return
+        owner_id = id(owner)
         _release(owner_id)
         address = _FIRST_ADDRESS + next(_numbers) % _MOST_SHARES * _SPACING
         death = weakref.ref(owner, lambda _: release(owner_id))
@@ -96,7 +119,8 @@ def watch(torch: Any) -> Callable[[], object]:
 
     @replaces(torch.cuda.CUDAGraph, "capture_end")
     def capture_end(real: Function, graph: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _gpuleak.claim_capture()
+        if not _torch_cuda.has_recorded_history:
+            _gpuleak.claim_capture()
         result = real(graph, *args, **kwargs)
         adopt(graph, torch.cuda.CUDAGraph.pool)
         return result
@@ -113,18 +137,4 @@ def watch(torch: Any) -> Callable[[], object]:
             real(pool, *args, **kwargs)
             adopt(pool, torch.cuda.MemPool.id.fget)
 
-    @guarded("measure PyTorch's reserve")
-    def check() -> None:
-        measure()
-        for device in range(torch.cuda.device_count()):
-            if not _gpuleak.tensor_bytes(device) and device not in journaled:
-                continue
-            stats = torch._C._cuda_memoryStats(device)
-            plans = torch._cufft_get_plan_cache_size(device)
-            most = torch._cufft_get_plan_cache_max_size(device) if plans else 0
-            now = stats["inactive_split_bytes"]["all"]["current"], plans, most
-            if journaled.get(device) != now:
-                journaled[device] = now
-                write("caches", device=device, stranded=now[0], plans=plans, most_plans=most)
-
-    return check
+    return measure

@@ -5,27 +5,59 @@ infers the runs of plain loops.
 from typing import Any
 
 import _gpuleak
+from gpuleak import _torch_cuda
 from gpuleak._adapters import _torch_models, _torch_reserve, _torch_steps
 from gpuleak._agent import scopes, search
 from gpuleak._agent.records import blind_spot, guarded, write
+from gpuleak._agent.wrapping import Function, replaces
 from gpuleak._torch_release import too_old
 
 ATTEMPTS = 3
 
 
-def _disagreement(torch: Any, device: int) -> tuple[int, int] | None:
-    """Our count and PyTorch's, if they differ while no other thread is changing them."""
+def _usage(device: int) -> _torch_cuda.Usage | None:
+    """What our count of tensors should equal.
+
+    With cudaMallocAsync that is the use of the driver's default pool. PyTorch gives the same, but
+    later releases add the memory that is mapped for graphs, which is no tensor's.
+    """
+    if usage := _torch_cuda.usage(device):
+        return usage
+    used = _gpuleak.default_pool_bytes(device)
+    return _torch_cuda.Usage(used, used, 0) if used >= 0 else None
+
+
+def _counts(device: int) -> tuple[int | None, _torch_cuda.Usage | None]:
+    """Our count and PyTorch's. Ours is None if they differ while another thread changes them."""
     for _ in range(ATTEMPTS):
-        tracked = _gpuleak.tensor_bytes(device)
-        allocated = torch._C._cuda_memoryStats(device)["allocated_bytes"]["all"]["current"]
-        if tracked == allocated:
-            if tracked:
-                write("check", device=device, tracked=tracked, allocated=allocated)
-            return None
+        tracked, usage = _gpuleak.tensor_bytes(device), _usage(device)
+        if not usage or tracked == usage.allocated:
+            break
         if _gpuleak.tensor_bytes(device) != tracked:
-            return None
-    write("check", device=device, tracked=tracked, allocated=allocated)
-    return tracked, allocated
+            return None, usage
+    return tracked, usage
+
+
+def _overhear_settings(core: Any) -> None:
+    """What cannot be asked for without an effect. A build without CUDA has none of these."""
+
+    def set_fraction(real: Function, fraction: float, device: int, /) -> None:
+        real(fraction, device)
+        _torch_cuda.fractions[device] = fraction
+
+    def record_history(real: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if not args or args[0]:  # Whether it is enabled.
+            _torch_cuda.has_recorded_history = True
+        return real(*args, **kwargs)
+
+    hooks: dict[str, Function] = {
+        "_cuda_setMemoryFraction": set_fraction,
+        "_cuda_record_memory_history": record_history,
+        "_cuda_record_memory_history_legacy": record_history,
+    }
+    for name, hook in hooks.items():
+        if hasattr(core, name):
+            replaces(core, name)(hook)
 
 
 def _adapt(torch: Any) -> None:
@@ -33,42 +65,48 @@ def _adapt(torch: Any) -> None:
         blind_spot(f"{reason}. Upgrade PyTorch.", unjudged=True, warn=True)
         return
     disagreed: set[int] = set()
-    fractions: dict[int, float] = {}
-    check_reserve = _torch_reserve.watch(torch)
+    limits: dict[int, int] = {}
+    measure_pools = _torch_reserve.watch(torch)
 
     def note_limit(device: int) -> None:
-        """The forecast needs the memory fraction. Releases before 2.6 do not give it."""
-        ask = getattr(torch._C, "_cuda_getMemoryFraction", None)
-        if ask and torch.cuda.get_allocator_backend() == "native" and _gpuleak.tensor_bytes(device):
-            fraction = ask(device)
-            if fraction != fractions.get(device, 1.0):
-                fractions[device] = fraction
-                total = torch.cuda.get_device_properties(device).total_memory
-                _gpuleak.note_limit(device, int(fraction * total))
+        limit = _torch_cuda.limit(device) or 0
+        if limit != limits.get(device, 0):
+            limits[device] = limit
+            _gpuleak.note_limit(device, limit)
+
+    def compare(device: int, tracked: int, allocated: int) -> None:
+        if tracked or allocated:
+            write("check", device=device, tracked=tracked, allocated=allocated)
+        if tracked != allocated:
+            disagreed.add(device)
+            blind_spot(
+                f"gpuleak counts {tracked} bytes of tensors on GPU {device}, but PyTorch counts "
+                f"{allocated}: its hooks do not fit PyTorch {torch.__version__}. Update gpuleak.",
+                unjudged=True,
+                warn=True,
+            )
 
     @guarded("check its count against PyTorch's", unjudged=True)
     def check() -> None:
-        if not torch.cuda.is_initialized():
+        if not (backend := _torch_cuda.backend()):
             return
-        if torch.cuda.get_allocator_backend() not in ("native", "cudaMallocAsync"):
+        if backend not in (_torch_cuda.NATIVE, _torch_cuda.ASYNC):
             blind_spot(
                 "PyTorch uses a pluggable allocator, whose tensors gpuleak cannot see. Use "
                 "PyTorch's own allocator to look for leaks.",
                 unjudged=True,
             )
             return
-        check_reserve()
-        for device in set(range(torch.cuda.device_count())) - disagreed:
-            note_limit(device)
-            if counts := _disagreement(torch, device):
-                disagreed.add(device)
-                blind_spot(
-                    f"gpuleak counts {counts[0]} bytes of tensors on GPU {device}, but PyTorch "
-                    f"counts {counts[1]}: its hooks do not fit PyTorch {torch.__version__}. "
-                    "Update gpuleak.",
-                    unjudged=True,
-                    warn=True,
-                )
+        measure_pools()
+        for device in _torch_cuda.devices() or ():
+            tracked, usage = _counts(device)
+            if not usage:
+                continue
+            _torch_reserve.note_caches(device, usage)
+            if usage.allocated:
+                note_limit(device)
+            if tracked is not None and device not in disagreed:
+                compare(device, tracked, usage.allocated)
 
     def on_out_of_memory(device: int, _requested: int, allowed: int, _free: int) -> None:
         _gpuleak.note_limit(device, allowed)
@@ -77,13 +115,13 @@ def _adapt(torch: Any) -> None:
     @guarded("listen for PyTorch running out of memory")
     def observe_failures() -> None:
         # PyTorch calls observers with its allocator unlocked and the failing frames still alive.
-        if torch.cuda.get_allocator_backend() == "native":
-            torch._C._cuda_attach_out_of_memory_observer(on_out_of_memory)
+        if _torch_cuda.observe_failures(torch, on_out_of_memory):
             _gpuleak.defer_out_of_memory()
 
     scopes.checks.append(check)
     _gpuleak.suspend_compiler_with(torch._C._dynamo.eval_frame.set_eval_frame)
     torch.cuda._lazy_call(observe_failures)  # Waits for the program to initialise CUDA.
+    _overhear_settings(torch._C)
     _torch_models.watch(torch)
     _torch_steps.watch(torch)
 

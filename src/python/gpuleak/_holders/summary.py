@@ -7,8 +7,8 @@ import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
 
-from gpuleak import _heap
-from gpuleak._holders import inspecting, search
+from gpuleak import _heap, _torch_cuda
+from gpuleak._holders import search
 from gpuleak._holders.advice import Advice
 from gpuleak._holders.paths import joined
 from gpuleak._holders.results import Block, Holder
@@ -136,11 +136,11 @@ def _why() -> Why:
 
 
 def _allocated_by_pytorch() -> dict[str, int]:
-    if not inspecting.loaded("torch.cuda", "_initialized"):
-        return {}
-    allocated = inspecting.loaded("torch.cuda", "memory_allocated")
-    count = inspecting.loaded("torch.cuda", "device_count")()
-    return {f"cuda:{index}": allocated(index) for index in range(count)}
+    return {
+        f"cuda:{index}": usage.allocated
+        for index in _torch_cuda.devices() or ()
+        if (usage := _torch_cuda.usage(index))
+    }
 
 
 def _held(holder: Holder, blocks: list[Block], device: str) -> Held:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpuleak import _moments
+from gpuleak import _moments, _torch_cuda
 from gpuleak._holders import inspecting, search, summary
 
 # How long other threads' backward passes are given to finish, while no new one may start.
@@ -17,15 +17,11 @@ _last: tuple[int, float, summary.Why] | None = None  # With the pid, as a fork i
 
 
 def _reserve_lines() -> list[str]:
-    if not inspecting.loaded("torch.cuda", "_initialized"):
-        return []
-    allocated = inspecting.loaded("torch.cuda", "memory_allocated")
-    reserved = inspecting.loaded("torch.cuda", "memory_reserved")
     return [
-        f"  cuda:{index}: tensors {summary.size_text(allocated(index))}, "
-        f"reserve not in use {summary.size_text(reserved(index) - allocated(index))}"
-        for index in range(inspecting.loaded("torch.cuda", "device_count")())
-        if reserved(index)
+        f"  cuda:{index}: tensors {summary.size_text(usage.allocated)}, "
+        f"reserve not in use {summary.size_text(usage.reserved - usage.allocated)}"
+        for index in _torch_cuda.devices() or ()
+        if (usage := _torch_cuda.usage(index)) and usage.reserved
     ]
 
 
