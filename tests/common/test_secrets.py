@@ -73,32 +73,64 @@ def test_other_data(text):
 @pytest.mark.parametrize(
     "code",
     [
-        'model = load("org/name", token="{}")',
-        "os.environ['HF_TOKEN'] = '{}'",
-        'os.environ.setdefault("WANDB_API_KEY", "{}")',
-        'password: str = b"{}"',
-        'get(url, headers={{"Authorization": "{}"}})',
-        'run(["train", "--api-key", "{}"])',
-        'rows = fetch(f"https://{}@host/rows")',
-        "x = load()  # password={}",
-        'connect(host, /* first */ "user=me password={}");',
+        'model = load(name, token="$")',
+        "os.environ[HF_TOKEN] = '$'  # $",
+        'password: str = b"$"',
+        'fetch(password=os.getenv("$", "$"))',
+        'fetch(api_key=os.environ.get("$") or "$")',
+        'fetch(auth=("$", "$"))',
+        'login("$" if user else "$" "$", R"$")',
+        'user, db_pass = "$", "$"',
+        'connect(\n    "$",  # $\n    (\n"$"),\n    secret=True,\n)',
+        'password = \\\r\n    "$"',
+        'password = """\n    $\r\n\n$"""',
+        'password = "$\\\n$"',
+        'rows = fetch(f"https://$@host/rows")',
+        "x = load()  # key=$",
     ],
 )
-def test_secrets_in_code(code):
-    assert _heap.hide_secrets_in_code(code.format("MadeUp1")) == code.format("...")
-
-
-def test_a_token_is_known_by_its_shape_wherever_code_has_it():
-    assert _heap.hide_secrets_in_code(f"login('{TOKEN}').{TOKEN}[0]") == "login('...')....[0]"
+def test_plain_words_that_are_secrets_in_code(code):
+    around = 'before = "shown"\n{}\nafter = "shown"'.format
+    hidden = _heap.hide_secrets_in_code(around(code.replace("$", "madeup")))
+    assert hidden == around(code.replace("$", "..."))
 
 
 @pytest.mark.parametrize(
     "code",
     [
-        "out = attention(query=q, key=k, token=batch['token'])",
+        'os.environ.setdefault("WANDB_API_KEY", "madeup")',
+        'get(url, headers={"Authorization": "madeup"})',
+        'run(["train", "--api-key", "madeup"])',
+        'url = f"{get("password", "madeup")}/{{"',
+        'x = load()  # was: load(auth=("me", "madeup"))',
+    ],
+)
+def test_the_credential_may_be_named_in_a_string_or_in_disused_code(code):
+    assert "madeup" not in _heap.hide_secrets_in_code(code)
+
+
+@pytest.mark.parametrize("alphabet", [string.ascii_letters + string.digits, "0123456789abcdef"])
+def test_nearly_every_random_key_is_hidden_without_a_name(alphabet):
+    chance = random.Random(0)
+    codes = [f"Client('{''.join(chance.choices(alphabet, k=24))}')" for _ in range(1000)]
+    assert sum(_heap.hide_secrets_in_code(code) != "Client('...')" for code in codes) <= 10
+
+
+def test_a_token_is_known_by_its_shape_wherever_a_path_has_it():
+    assert _heap.hide_secrets_in_quotes(f"a['{TOKEN}'].{TOKEN}[0]") == "a['...']....[0]"
+    assert _heap.hide_secrets_in_quotes(prose := "The run's key=value isn't quoted.") == prose
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "out = attention(query=q, key=k, token=token)",
         'rows.sort(sort_key="val_loss"); pad_token = "<pad>"',
-        'for name in ("key", "value"): cache[name] = x',
-        "The run's key=value isn't quoted.",
+        'for name in ("key", "value"): cache[name] = out["past_key_values"]',
+        'next_token = out["logits"].to("cuda:0")  # The forward pass doesn\'t keep a token.',
+        'load("meta-llama/Llama-2-7b-hf", "Qwen/Qwen2.5-0.5B", "facebook/wav2vec2-base-960h")',
+        'make("ResNet50", "IMAGENET1K_V2", "MSELoss", "LSTMCell", "bfloat16", "train2017")',
+        'print(f"\\nACCURACY {correct / len(rows):.4f} at {datetime.now():%Y%m%d}")  # PyTorch',
     ],
 )
 def test_other_code(code):
@@ -112,11 +144,15 @@ def test_a_secret_variables_value_is_hidden_wherever_it_stands(monkeypatch):
     assert _heap.hide_secrets_in_code("clients['plain words']") == "clients['...']"
 
 
-@pytest.mark.parametrize("hide", [_heap.hide_secrets, _heap.hide_secrets_in_code])
+@pytest.mark.parametrize(
+    "hide", [_heap.hide_secrets, _heap.hide_secrets_in_quotes, _heap.hide_secrets_in_code]
+)
 def test_any_text_stays_valid_and_never_grows(hide):
     chance = random.Random(0)
     parts = [*string.punctuation, " ", "\n", "é", "→", "://", "token", "--key", "Bearer ", TOKEN]
-    parts += ["'", '"', "=", "str"] * 4
+    parts += ["'", '"', "=", 'f"{', '"""'] * 4
     for _ in range(20_000):
         text = "".join(chance.choices(parts, k=chance.randrange(12)))
         assert len(hide(text).encode()) <= len(text.encode()), text
+        if hide is _heap.hide_secrets_in_code:
+            assert hide(text).count("\n") == text.count("\n"), text

@@ -133,8 +133,8 @@ static bool parse_rule(suppression_file *file, char *text, const char *reason,
                           .reason = memory_copy_valid(reason),
                           .text = memory_copy_valid(text)};
     // A path is journalled without its secrets, so a rule is matched and shown without them too.
-    secrets_hide_in_code(rule->text);
-    secrets_hide_in_code(text);
+    secrets_hide_in_quotes(rule->text);
+    secrets_hide_in_quotes(text);
     char *subject = NULL;
     for (size_t i = 0; !subject && i < sizeof kinds / sizeof *kinds; i++) {
         rule->kind = (suppression_kind)i;
@@ -214,7 +214,7 @@ void suppressions_write(const suppression_file *file, FILE *out) {
 
 // Takes `text`.
 static bool matches(const suppression *rule, char *text) {
-    secrets_hide_in_code(text);
+    secrets_hide_in_quotes(text);
     char *normal = pattern_normalize(text);
     bool matched = pattern_matches(rule->subject, normal);
     free(normal);

@@ -30,7 +30,7 @@ char *describe_missing_amount(const report_missing *old) {
 // The first release did not hide secrets in a holder's path.
 char *describe_missing_holder(const report_missing *old) {
     char *text = describe_label(&old->finding);
-    secrets_hide_in_code(text);
+    secrets_hide_in_quotes(text);
     return text;
 }
 

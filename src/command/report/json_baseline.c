@@ -36,7 +36,7 @@ static void write_missing(json_writer *json, const report_missing *old) {
     json_begin_array(json, "held_by");
     ARRAY_EACH (step, finding->held_by) {
         char *text = memory_copy_text(step->text);
-        secrets_hide_in_code(text);
+        secrets_hide_in_quotes(text);
         json_write_text(json, NULL, text);
         free(text);
     }

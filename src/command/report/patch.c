@@ -88,6 +88,8 @@ static void take_edits(const report_finding *finding, change_list *changes) {
             problem = "has changed since the run, or cannot be read";
         else if (!next->path)
             problem = "is outside this folder. Run this from a folder above it";
+        else if (source_has_secret(edit->file, edit->line + 1)) // git needs it as context.
+            problem = "is followed by a line that may have a secret. Make the edit by hand";
         if (problem) {
             warn_user("a fix is left out, as %s:%lld %s.", edit->file, (long long)edit->line,
                       problem);
@@ -147,15 +149,26 @@ static size_t added_lines(const change *edit) {
     return count;
 }
 
+// Of the lines after (1) or before (-1) a change, how many can be quoted, up to `most`.
+static size_t quotable(const change *edit, int64_t way, size_t most) {
+    size_t count = 0;
+    while (count < most &&
+           !source_has_secret(edit->path, (int64_t)edit->index + 1 + way * ((int64_t)count + 1)))
+        count++;
+    return count;
+}
+
 // Writes those from `first` on that are close together, and returns the next.
 static const change *write_hunk(const change *first, const change *end, line_list lines,
                                 size_t *shift, FILE *out) {
     const change *last = first;
     size_t added = added_lines(first);
-    while (last + 1 < end && last[1].index - last->index <= 2 * (size_t)CONTEXT + 1)
+    while (last + 1 < end && last[1].index - last->index <= quotable(last, 1, 2 * CONTEXT) + 1)
         added += added_lines(++last);
-    size_t from = first->index > CONTEXT ? first->index - CONTEXT : 0;
-    size_t to = last->index + CONTEXT < lines.count ? last->index + CONTEXT + 1 : lines.count;
+    size_t above = quotable(first, -1, CONTEXT);
+    size_t below = quotable(last, 1, CONTEXT);
+    size_t from = first->index > above ? first->index - above : 0;
+    size_t to = last->index + below < lines.count ? last->index + below + 1 : lines.count;
     fprintf(out, "@@ -%zu,%zu +%zu,%zu @@\n", from + 1, to - from, from + 1 + *shift,
             to - from + added);
     for (size_t index = from; index < to; index++)

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/secrets.h"
+#include "base/text.h"
 #include "util/memory.h"
 
 enum { LARGEST_SOURCE = 16 << 20, LONGEST_LINE = 400 };
@@ -19,23 +20,60 @@ FILE *source_open(const char *path) {
     return fopen(path, "re");
 }
 
-char *source_line(const report_frame *frame) {
-    int64_t remaining = frame->library ? 0 : frame->line;
-    FILE *in = remaining > 0 ? source_open(frame->file) : NULL;
-    if (!in)
-        return memory_copy_text("");
-    char *line = NULL;
-    size_t capacity = 0;
-    while (remaining > 0 && getline(&line, &capacity, in) >= 0)
-        remaining--;
-    fclose(in);
+static language language_of(const char *path) {
+    const char *dot = strrchr(path, '.');
+    bool is_c = dot && !strchr(dot, '/') && TEXT_STARTS(dot, ".c", ".h", ".inl", ".rs");
+    return is_c ? LANGUAGE_C : LANGUAGE_PYTHON;
+}
 
-    const char *start = remaining == 0 ? line + strspn(line, " \t") : "";
+static char *copy_line(const char *text, int64_t index) {
+    for (; index > 0 && *text; text++)
+        index -= *text == '\n';
+    return memory_format("%.*s", (int)strcspn(text, "\r\n"), text);
+}
+
+// Its secrets are told by its whole statement, which only the text before it can delimit.
+static char *hidden_line(const char *path, int64_t number, bool *has_secret) {
+    FILE *in = number > 0 ? source_open(path) : NULL;
+    char *text = NULL;
+    bool is_read = in && getdelim(&text, &(size_t){0}, '\0', in) > 0;
+    if (in)
+        fclose(in);
+    char *statement = is_read ? text : (char[]){""};
+    int64_t index = number - 1;
+    for (char *end = statement; *statement; statement = end) {
+        end = literals_statement_end(statement, language_of(path));
+        int64_t lines = end[-1] != '\n';
+        for (const char *at = statement; at < end; at++)
+            lines += *at == '\n';
+        if (index < lines) {
+            *end = '\0';
+            break;
+        }
+        index -= lines;
+    }
+    char *real = copy_line(statement, index);
+    secrets_hide_in_code(statement, language_of(path));
+    char *shown = copy_line(statement, index);
+    *has_secret = strcmp(real, shown) != 0;
+    free(real);
+    free(text);
+    return shown;
+}
+
+bool source_has_secret(const char *path, int64_t line) {
+    bool has_secret = false;
+    free(hidden_line(path, line, &has_secret));
+    return has_secret;
+}
+
+char *source_line(const report_frame *frame) {
+    char *line = hidden_line(frame->file, frame->library ? 0 : frame->line, &(bool){false});
+    const char *start = line + strspn(line, " \t");
     size_t length = strlen(start);
-    while (length > 0 && strchr(" \t\r\n", start[length - 1]))
+    while (length > 0 && strchr(" \t", start[length - 1]))
         length--;
     char *code = memory_format("%.*s", length > LONGEST_LINE ? 0 : (int)length, start);
-    secrets_hide_in_code(code);
     for (char *tab = code; (tab = strchr(tab, '\t'));)
         *tab = ' ';
     free(line);

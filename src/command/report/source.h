@@ -8,6 +8,9 @@
 // or if the file cannot be read here. The caller frees the result.
 char *source_line(const report_frame *frame);
 
+// Whether source_line() would hide any of this line.
+bool source_has_secret(const char *path, int64_t line);
+
 // NULL unless it is a regular file of a size that source has.
 FILE *source_open(const char *path);
 

@@ -16,8 +16,12 @@ char *secrets_safe_command(pid_t pid) {
     char *command = memory_new(4 * sizeof words + 1, 1);
     char *end = command;
     bool follows_secret_flag = false;
+    bool is_code = false;
     for (char *word = words, *next = NULL; word < words + length; word = next) {
         next = word + strlen(word) + 1;
+        if (is_code)
+            secrets_hide_in_code(word, LANGUAGE_PYTHON);
+        is_code = strcmp(word, "-c") == 0;
         char *value = strchr(word, '=');
         if (value)
             *value++ = '\0';

@@ -1,6 +1,5 @@
 #include "base/secrets.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -9,12 +8,16 @@
 enum { LONGEST_KEY = 500, LONGER_THAN_A_WORD = 16 };
 // The shortest that is taken for a secret.
 enum { SHORTEST_VARIABLE = 8, SHORTEST_PREFIXED = 20, SHORTEST_RANDOM = 28, SHORTEST_HEX = 40 };
+// What reads as a name or a number.
+enum { ANY_WORD = 6, LONGEST_NUMBER = 10, MOST_DIGITS = 4, LONGEST_ACRONYM = 4 };
+enum { SHORTEST_PART = 3, LONGEST_PART = 20, MOST_SHORT_PARTS = 2 };
 
 // Not ctype.h, whose answers depend on the program's locale.
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define UPPER "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define DIGITS "0123456789"
-#define NAME LOWER UPPER DIGITS "_-"
+#define NAME_IN_CODE LOWER UPPER DIGITS "_"
+#define NAME NAME_IN_CODE "-"
 
 static bool is_in(const char *set, char c) {
     return c && strchr(set, c);
@@ -34,8 +37,15 @@ static bool names_a_token(const char *words) {
     return false;
 }
 
-static bool is_secret_name(const char *name, size_t length) {
-    char words[2 * LONGEST_KEY + 4] = "_"; // "myApiKey" and "my-api-key" become "_my_api_key_$".
+typedef enum {
+    NAME_OTHER,
+    NAME_AMBIGUOUS, // A credential's in settings, but in code mostly a dictionary's or a model's.
+    NAME_CREDENTIAL,
+} name_kind;
+
+static name_kind kind_of_name(const char *name, size_t length) {
+    char words[2 * LONGEST_KEY + 4]; // "myApiKey" and "my-api-key" become "_my_api_key_$".
+    *words = '_';
     char *end = words + 1;
     for (size_t i = 0; i < length && i < LONGEST_KEY; i++) {
         if (i > 0 && is_in(LOWER, name[i - 1]) && is_in(UPPER, name[i]))
@@ -46,11 +56,25 @@ static bool is_secret_name(const char *name, size_t length) {
             *end++ = '_';
     }
     memcpy(end - (end[-1] == '_'), "_$", sizeof "_$");
-    return names_a_token(words) ||
-           TEXT_HAS(words, "secret", "passw", "passphrase", "credential", "apikey", "accesskey",
-                    "accountkey", "privatekey", "authkey", "licensekey", "api_key", "access_key",
-                    "private_key", "_pwd_", "_pass_", "_auth_", "_authorization_", "_key_", "_dsn_",
-                    "_cookie_", "_bearer_", "_webhook_", "_signature_$", "_sig_$", "_jwt_");
+    if (TEXT_HAS(words, "secret", "passw", "passphrase", "credential", "apikey", "accesskey",
+                 "accountkey", "privatekey", "authkey", "licensekey", "api_key", "access_key",
+                 "private_key", "_pwd_", "_pw_", "_auth_", "_login_", "_authorization_", "_dsn_",
+                 "_cookie_", "_bearer_", "_webhook_", "_jwt_"))
+        return NAME_CREDENTIAL;
+    if (names_a_token(words))
+        return TEXT_HAS(words, "_next_", "_last_", "_new_", "_per_", "_pad_", "_bos_", "_eos_",
+                        "_cls_", "_sep_", "_unk_", "_mask_")
+                   ? NAME_AMBIGUOUS
+                   : NAME_CREDENTIAL;
+    if (TEXT_HAS(words, "_pass_"))
+        return strcmp(words, "_pass_$") == 0 || TEXT_HAS(words, "forward", "backward")
+                   ? NAME_AMBIGUOUS
+                   : NAME_CREDENTIAL;
+    return TEXT_HAS(words, "_key_", "_signature_$", "_sig_$") ? NAME_AMBIGUOUS : NAME_OTHER;
+}
+
+static bool is_secret_name(const char *name, size_t length) {
+    return kind_of_name(name, length) != NAME_OTHER;
 }
 
 bool secrets_is_secret_key(const char *key) {
@@ -181,56 +205,137 @@ bool secrets_hide(char *text) {
     return all.found;
 }
 
-// Whether the literal is given to a secret name: `token = "…"`, `env["TOKEN"] = "…"`,
-// `token: str = "…"`, `{"token": "…"}`, `setenv("TOKEN", "…")` or `["--token", "…"]`.
-static bool follows_secret_name(const char *code, const char *quote) {
-    const char *end = quote;
-    char link = '\0';
-    for (; end > code && is_in(" =:,]\"'", end[-1]); end--)
-        if (is_in("=:,", end[-1]))
-            link = end[-1];
-    const char *name = end;
-    while (name > code && is_in(NAME, name[-1]))
-        name--;
-    size_t length = (size_t)(end - name);
-    if (length == 3 && strncmp(name, "str", 3) == 0 && link == '=')
-        return follows_secret_name(code, name);
-    bool is_setting = is_in("\"'", *end) && (*name == '-' || strspn(name, UPPER "_") == length);
-    // "<pad>" is a model's token, and most keys are a dictionary's, as in `sort_key="loss"`.
-    const char *value = strpbrk(quote, "\"'") + 1;
-    char key[LONGEST_KEY];
-    snprintf(key, sizeof key, "%.*s", (int)length, name);
-    if ((is_in("<[", *value) && strstr(key, "token")) ||
-        (is_in("\"'", value[strspn(value, LOWER "_/ ")]) && strstr(key, "key") &&
-         !TEXT_HAS(key, "api", "secret", "access", "private")))
-        return false;
-    return link && (link != ',' || is_setting) && is_secret_name(name, length);
+// In prose, an apostrophe follows a word.
+static bool opens_quote(const char *text, const char *at) {
+    const char *start = at; // With a prefix such as the b of b'…'.
+    while (start > text && at - start < 2 && is_in("bfru", start[-1]))
+        start--;
+    return is_in("\"'", *at) && (start == text || !is_in(LOWER UPPER DIGITS, start[-1]));
 }
 
-bool secrets_hide_in_code(char *code) {
+bool secrets_hide_in_quotes(char *text) {
     bool found = false;
-    for (char *at = code; *at; at++) {
-        char *start = at; // With a prefix such as the f of f"…".
-        while (start > code && at - start < 2 && is_in("bfru", start[-1]))
-            start--;
-        // In prose, an apostrophe follows a word.
-        bool opens = is_in("\"'", *at) && (start == code || !is_in(LOWER UPPER DIGITS, start[-1]));
+    for (char *at = text; *at; at++) {
         if (*at == '.') { // An attribute may be named by data, as a ModuleDict's are.
             span name = {at + 1, at + 1 + strspn(at + 1, NAME), false};
             if (find_token(&name, name.start, (size_t)(name.end - name.start)))
                 hide(&name, name.start, SIZE_MAX);
             found |= name.found;
-        }
-        if (!opens && *at != '#')
-            continue;
-        size_t length = opens ? quoted_length(at) : strcspn(at + 1, "\n");
-        span inside = {at + 1, at + 1 + length, false};
-        if (opens && follows_secret_name(code, start))
-            hide(&inside, inside.start, length);
-        else
+        } else if (opens_quote(text, at)) {
+            span inside = {at + 1, at + 1 + quoted_length(at), false};
             hide_in_span(&inside);
-        found |= inside.found;
-        at = inside.end - !*inside.end;
+            found |= inside.found;
+            at = inside.end - !*inside.end;
+        }
     }
+    return found;
+}
+
+// As "resnet152", "MSELoss" and "IMAGENET1K" do: its runs of letters are long enough to be words.
+// An acronym that runs into a word counts as a short one.
+static bool reads_as_name(const char *word, size_t length) {
+    if (length <= ANY_WORD || strspn(word, DIGITS) >= length)
+        return length <= LONGEST_NUMBER;
+    bool is_mixed = strspn(word, UPPER DIGITS) < length;
+    size_t letters = 0;
+    size_t parts = 0;
+    size_t short_parts = 0;
+    for (const char *at = word; at < word + length;) {
+        size_t capitals = strspn(at, UPPER);
+        size_t part = capitals + strspn(at + capitals, LOWER);
+        size_t digits = strspn(at + part, DIGITS);
+        // The last capital may begin the next word.
+        if (part > LONGEST_PART || digits > MOST_DIGITS ||
+            (is_mixed && capitals > LONGEST_ACRONYM + 1))
+            return false;
+        letters += part;
+        parts += part > 0;
+        short_parts += (part > 0 && part < SHORTEST_PART) || (capitals > 1 && part > capitals);
+        at += part + digits;
+    }
+    return letters >= SHORTEST_PART * parts && short_parts <= MOST_SHORT_PARTS;
+}
+
+// Whether any word of a piece, made of these characters, is of this sort.
+static bool has_word(piece text, const char *characters, bool (*is_such)(const char *, size_t)) {
+    for (const char *at = text.start; at < text.end;) {
+        size_t length = strspn(at, characters);
+        if (length && is_such(at, length))
+            return true;
+        at += length ? length : *at == '\\' && is_in("nrt", at[1]) ? 2 : 1;
+    }
+    return false;
+}
+
+static bool is_unreadable(const char *word, size_t length) {
+    return !reads_as_name(word, length);
+}
+
+static bool is_credential(const char *word, size_t length) {
+    return kind_of_name(word, length) == NAME_CREDENTIAL;
+}
+
+// A comment is prose, where "token" means nothing, unless it has a string, as disused code does.
+static bool names_credential(piece text) {
+    bool counts = text.kind != PIECE_COMMENT;
+    for (const char *at = text.start; !counts && at < text.end; at++)
+        counts = opens_quote(text.start, at);
+    return counts && has_word(text, text.kind == PIECE_CODE ? NAME_IN_CODE : NAME, is_credential);
+}
+
+// Line by line, so that none is lost. Returns how much shorter the text has become.
+static size_t hide_piece(piece text, bool is_whole, bool *found) {
+    const char *old_end = text.end;
+    for (char *at = text.start; at < text.end; at++) {
+        if (is_in(" \t\r\n", *at))
+            continue;
+        char *end = at;
+        while (end < text.end && !is_in("\r\n", *end))
+            end++;
+        span line = {at, end, false};
+        if (is_whole)
+            hide(&line, at, (size_t)(end - at) - (*end && end < text.end && end[-1] == '\\'));
+        else
+            hide_in_span(&line);
+        *found |= line.found;
+        text.end -= end - line.end;
+        at = line.end;
+    }
+    return (size_t)(old_end - text.end);
+}
+
+static bool hide_in_statement(char *code, language written_in) {
+    if (!strpbrk(code, "\"'#/"))
+        return false;
+    bool is_about_credential = false;
+    for (piece each = {.next = code}; *each.next && !is_about_credential;) {
+        each = literals_piece_at(each.next, written_in);
+        is_about_credential = names_credential(each);
+    }
+    bool found = false;
+    for (piece each = {.next = code}; *each.next;) {
+        each = literals_piece_at(each.next, written_in);
+        if (each.kind == PIECE_CODE)
+            continue;
+        bool is_whole = is_about_credential || has_word(each, LOWER UPPER DIGITS, is_unreadable);
+        each.next -= hide_piece(each, is_whole, &found);
+    }
+    return found;
+}
+
+bool secrets_hide_in_code(char *code, language written_in) {
+    bool found = false;
+    char *out = code;
+    while (*code) { // Each statement is cut off from the rest, which would otherwise be moved too.
+        char *end = literals_statement_end(code, written_in);
+        char following = *end;
+        *end = '\0';
+        found |= hide_in_statement(code, written_in);
+        size_t length = strlen(code);
+        memmove(out, code, length);
+        out += length;
+        *(code = end) = following;
+    }
+    *out = '\0';
     return found;
 }

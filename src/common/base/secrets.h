@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "base/literals.h"
+
 // Whether a parameter, an option or a variable of this name is likely to hold a credential.
 bool secrets_is_secret_key(const char *key);
 
@@ -13,6 +15,12 @@ bool secrets_is_secret_key(const char *key);
 // `Bearer`), a word that is shaped as tokens are, or the value of a secret environment variable.
 bool secrets_hide(char *text);
 
-// For source code, and for paths and advice that quote it. There `key=key` gives nothing away, so
-// only string literals and comments are looked at.
-bool secrets_hide_in_code(char *code);
+// For holders' paths and for advice, where only what is in quotes, or an attribute, can be data.
+bool secrets_hide_in_quotes(char *text);
+
+// For whole statements of source code, which keep their lines. Where a string or a comment stands
+// in its statement makes no difference. It is shown only if
+//
+// 1. the statement has no word for a credential, such as `password` or "HF_TOKEN", and
+// 2. each of its own words reads as a name or a number, which keys and tokens do not.
+bool secrets_hide_in_code(char *code, language written_in);

@@ -93,8 +93,16 @@ static PyObject *hide_secrets(PyObject *Py_UNUSED(module), PyObject *text) {
     return hide_with(secrets_hide, text);
 }
 
+static PyObject *hide_secrets_in_quotes(PyObject *Py_UNUSED(module), PyObject *text) {
+    return hide_with(secrets_hide_in_quotes, text);
+}
+
+static bool hide_in_python(char *code) {
+    return secrets_hide_in_code(code, LANGUAGE_PYTHON);
+}
+
 static PyObject *hide_secrets_in_code(PyObject *Py_UNUSED(module), PyObject *code) {
-    return hide_with(secrets_hide_in_code, code);
+    return hide_with(hide_in_python, code);
 }
 
 static PyObject *fingerprints(PyObject *Py_UNUSED(module), PyObject *key) {
@@ -158,6 +166,7 @@ static PyMethodDef functions[] = {
     {"is_users_file", is_users_file, METH_O, NULL},
     {"is_secret_key", is_secret_key, METH_O, NULL},
     {"hide_secrets", hide_secrets, METH_O, NULL},
+    {"hide_secrets_in_quotes", hide_secrets_in_quotes, METH_O, NULL},
     {"hide_secrets_in_code", hide_secrets_in_code, METH_O, NULL},
     {"fingerprints", fingerprints, METH_O, NULL},
     {NULL, NULL, 0, NULL},

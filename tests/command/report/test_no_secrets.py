@@ -1,5 +1,11 @@
 """Made-up secrets, put wherever a program's text gets into a journal or a report."""
 
+import subprocess
+
+import pytest
+
+from support import stand_in
+
 SOURCE = """
     import ctypes, gpuleak, torch
     from gpuleak._agent import scopes
@@ -59,3 +65,62 @@ def test_no_edit_is_offered_for_a_line_that_has_one(sweep):
     """
     edited = {leak["held_by"][0]: "edits" in leak for leak in sweep(source).findings("leak")}
     assert edited == {"__main__.plain": True, "__main__.secret": False}
+
+
+def test_source_of_several_lines_gives_none_away_in_any_output_or_patch(sweep):
+    source = """
+        import gpuleak, os, torch
+        weight, logs, inside = torch.ones(1 << 20, requires_grad=True), {"Loss": []}, []
+        near, followed = [], []
+        def loss(*args, **kwargs):
+            return weight.exp().sum()
+        for _ in range(5):
+            with gpuleak.run():
+                name = dict(password=os.getenv("X", "madeup1"))
+                logs["Loss"].append(loss("train"))  # One for each forward pass.
+                name = None
+                name = dict(auth=("me", "madeup2"))
+                near.append(loss())
+                name = None
+                followed.append(loss())
+                name = "MadeUp3xQ7zR2"
+                exec("", dict(api_key=None), {0: [
+                    inside.append(loss("madeup4")),
+                ]})
+        print([sum(each).item() for each in (logs["Loss"], near, followed, inside)])
+    """
+    outcome = sweep(source, "--junit", "out/junit.xml", out="out", env={"GITHUB_ACTIONS": "true"})
+    patch = sweep.gpuleak("report", "--patch", "out")
+    texts = [path.read_text() for path in outcome.out.iterdir()]
+    everything = "".join([*texts, outcome.stdout, outcome.stderr, patch.stdout, patch.stderr])
+    assert "madeup" not in everything.lower()
+    assert 'inside.append(loss("...")),' in outcome.stderr
+    assert "program.py:14 is followed by a line that may have a secret" in patch.stderr
+    subprocess.run(["git", "apply"], input=patch.stdout, text=True, cwd=sweep.folder, check=True)
+    again = sweep(sweep.folder / "program.py")
+    assert again.stdout == outcome.stdout
+    held = {leak["held_by"][0] for leak in again.findings("leak")}
+    assert held == {"__main__.followed", "__main__.inside"}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        ("a.cu", "/* It's\n */ take(0); // password: madeup\n", "*/ take(0); // password: ..."),
+        ("a.cu", 'void f() { login(\n  "madeup"); }', '"..."); }'),
+        ("a.py", "x = 4 // 2, '''\r\n madeup''', password\r\n", "...''', password"),
+    ],
+)
+def test_a_quoted_line_is_read_in_its_files_language(sweep, name, text, shown):
+    (sweep.folder / name).write_bytes(text.encode())
+    source = f"""
+        import ctypes, os
+        from device import cuda
+        arguments = ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(8 << 20)
+        def trial():
+            exec(compile("\\ncuda.cuMemAlloc_v2(*arguments)", os.path.abspath({name!r}), "exec"))
+        for _ in range(5):
+            trial()
+    """
+    outcome = sweep(source, "--run-function", "trial", env=stand_in.environment())
+    assert shown in outcome.stderr and "madeup" not in outcome.stderr

@@ -57,8 +57,8 @@ def guarded(
 
 
 def clean_text(text: str, longest: int = LONGEST_TEXT) -> str:
-    """Text that C can hold, with no NUL and no lone surrogate, and no secret in its literals."""
-    text = _heap.hide_secrets_in_code(text[: 2 * LONGEST_TEXT].replace("\0", "\\x00"))
+    """Text that C can hold, with no NUL and no lone surrogate, and no secret in its quotes."""
+    text = _heap.hide_secrets_in_quotes(text[: 2 * LONGEST_TEXT].replace("\0", "\\x00"))
     return text[:longest].encode("utf-8", "backslashreplace").decode()
 
 
@@ -69,8 +69,12 @@ def clean_value(text: str) -> str:
 
 
 def _holder_key(key: str) -> str:
-    """Fingerprints are made of it, so one with a secret is replaced by its fingerprints."""
-    if _heap.hide_secrets_in_code(key) == key:
+    """Fingerprints are made of it, so one with a secret is replaced by its fingerprints.
+
+    So is one that has a string from the source, since it has too little of the statement to tell.
+    """
+    source = key.partition(" from ")[2]
+    if _heap.hide_secrets_in_quotes(key) == key and "'" not in source and '"' not in source:
         return clean_text(key)
     return "#" + "".join(f"{number:016x}" for number in _heap.fingerprints(key[:LONGEST_TEXT]))
 

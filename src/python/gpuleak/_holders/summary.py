@@ -192,5 +192,5 @@ def size_text(count: float) -> str:
 
 def _printable(text: str) -> str:
     """Names are the program's, and may hold secrets and control characters."""
-    text = _heap.hide_secrets_in_code(text.replace("\0", "\\x00"))
+    text = _heap.hide_secrets_in_quotes(text.replace("\0", "\\x00"))
     return re.sub("[\0-\t\v-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)

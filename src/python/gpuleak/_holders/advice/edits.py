@@ -150,10 +150,11 @@ def whole_lines(insertions: Iterable[Insertion]) -> tuple[Edit, ...]:
     edits = []
     for source, by_line in by_source.items():
         lines = source.text.split("\n")
+        shown = _heap.hide_secrets_in_code(source.text).split("\n")
         encoding = codecs.lookup(source.encoding).name.removesuffix("-sig").replace("_", "-")
         for number, here in sorted(by_line.items()):
             before = lines[number - 1]
-            if len(before) > _LONGEST_LINE or has_secret(before):
+            if len(before) > _LONGEST_LINE or shown[number - 1] != before:
                 raise UnsureError
             data = before.encode()
             for each in sorted(here, key=lambda each: each.column)[::-1]:
