@@ -86,12 +86,13 @@ def test_nothing_hides_an_orphan_and_forks_are_one_finding(sweep, background):
                 device.free(block)
         survivor.wait_for("first")
     """
-    outcome = sweep(source, "--fail-on-leak", "--grace=0.3", args=["--api-key", "hunter2"])
+    args = ["--api-key", "hunter2", "-c", "login('hunter2')"]
+    outcome = sweep(source, "--fail-on-leak", "--grace=0.3", args=args)
     (orphan,) = outcome.report["findings"]
     assert (outcome.exit_code, orphan["bytes"]) == (23, 16 * MIB)
     assert set(orphan["process"]["pids"]) == set(map(background.pid_of, ["first", "second"]))
     assert orphan["runs"] == [outcome.runs[1]["id"]]
-    assert orphan["process"]["command"].endswith("program.py --api-key ...")
+    assert orphan["process"]["command"].endswith("program.py --api-key ... -c login('...')")
 
 
 def test_a_started_program_with_memory_is_its_parents_runs_orphan(sweep, background):
