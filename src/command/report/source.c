@@ -41,7 +41,7 @@ static char *hidden_line(const char *path, int64_t number, bool *has_secret) {
         fclose(in);
     char *statement = is_read ? text : (char[]){""};
     int64_t index = number - 1;
-    for (char *end = statement; *statement; statement = end) {
+    for (char *end = NULL; *statement; statement = end) {
         end = literals_statement_end(statement, language_of(path));
         int64_t lines = end[-1] != '\n';
         for (const char *at = statement; at < end; at++)
