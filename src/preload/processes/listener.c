@@ -4,12 +4,16 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
-#include "base/process.h"
 #include "support/per_process.h"
 #include "support/settings.h"
 
-// Whoever makes it CHANGING has the other fields to itself, and the thread only reads them.
+// Nothing tells it when the last of the program's other threads ends, so it looks this often.
+enum { LONGEST_SLEEP_US = 200000 };
+
+// Whoever makes it CHANGING has the other fields to itself, but for the two that the thread sets.
+// It is RUNNING until it has been joined.
 typedef enum { ABSENT, CHANGING, RUNNING } listener_state;
 
 static PER_PROCESS struct {
@@ -17,14 +21,16 @@ static PER_PROCESS struct {
     atomic_bool must_leave;
     atomic_bool first_thread_ended;
     pthread_t thread;
+    _Atomic pid_t thread_id; // Set by the thread.
+    atomic_bool has_left;    // Likewise.
     mailbox *box;
     int64_t (*on_waking)(void);
 } listener;
 
+// It opens nothing, as a descriptor of ours would change the number of the program's next.
 static int count_threads(void) {
-    process_status status = {0};
-    process_read_status(settings.pid, &status);
-    return status.threads;
+    struct stat folder;
+    return stat("/proc/self/task", &folder) == 0 ? (int)folder.st_nlink - 2 : 0;
 }
 
 static bool claim(listener_state from) {
@@ -35,13 +41,17 @@ static bool claim(listener_state from) {
 static void *listen_for_rings(void *unused) {
     (void)unused;
     prctl(PR_SET_NAME, "gpuleak");
+    listener.thread_id = (pid_t)syscall(SYS_gettid);
     for (;;) {
         uint32_t rings = listener.box->rings; // First, so that no later ring is slept through.
-        if (listener.must_leave || listener.first_thread_ended)
+        if (listener.must_leave || listener.first_thread_ended || count_threads() <= 2)
             break;
-        mailbox_await_ring(listener.box, rings, listener.on_waking());
+        int64_t pause = listener.on_waking();
+        mailbox_await_ring(listener.box, rings,
+                           pause < LONGEST_SLEEP_US ? pause : LONGEST_SLEEP_US);
     }
     listener.box->has_listener = false;
+    listener.has_left = true;
     return NULL;
 }
 
@@ -55,25 +65,69 @@ static bool start_thread(void) {
     return started;
 }
 
+// The kernel counts a thread for a moment after it has been joined.
+static void join_thread(void) {
+    enum { PATIENCE = 10000, PAUSE_US = 100 };
+    pthread_join(listener.thread, NULL);
+    for (int waits = 0;
+         waits < PATIENCE && syscall(SYS_tgkill, settings.pid, listener.thread_id, 0) == 0; waits++)
+        usleep(PAUSE_US);
+}
+
+// While it is CHANGING, and there is no thread.
+static void start_if_beside_others(void) {
+    listener.must_leave = listener.has_left = false;
+    listener.box->has_listener = true; // Before the thread can say otherwise.
+    bool started = !listener.first_thread_ended && count_threads() > 1 && start_thread();
+    if (!started)
+        listener.box->has_listener = false;
+    listener.state = started ? RUNNING : ABSENT;
+}
+
 void listener_start(mailbox *box, int64_t (*on_waking)(void)) {
-    if (listener.first_thread_ended || !claim(ABSENT))
+    if (listener.has_left && claim(RUNNING)) {
+        if (!listener.has_left) { // Another thread has started it again since.
+            listener.state = RUNNING;
+            return;
+        }
+        join_thread();
+    } else if (!claim(ABSENT)) {
         return;
+    }
     listener.box = box;
     listener.on_waking = on_waking;
-    listener.must_leave = false;
-    box->has_listener = count_threads() > 1 && start_thread();
-    listener.state = box->has_listener ? RUNNING : ABSENT;
+    start_if_beside_others();
+}
+
+// Returns whether there was a thread. If so, it is left CHANGING.
+static bool dismiss(void) {
+    while (!claim(RUNNING)) {
+        if (listener.state == ABSENT)
+            return false;
+        sched_yield();
+    }
+    listener.must_leave = true;
+    mailbox_ring(listener.box);
+    join_thread();
+    return true;
 }
 
 static void stop(void) {
-    while (listener.state == CHANGING)
-        sched_yield();
-    if (!claim(RUNNING))
-        return;
-    listener.must_leave = true;
-    mailbox_ring(listener.box);
-    pthread_join(listener.thread, NULL);
-    listener.state = ABSENT;
+    if (dismiss())
+        listener.state = ABSENT;
+}
+
+long listener_call_without(long number, long first, long second) {
+    int saved_errno = errno;
+    // A child of vfork shares this memory, and has none of the threads.
+    bool was_there = settings.pid == getpid() && dismiss();
+    errno = saved_errno;
+    long result = syscall(number, first, second);
+    saved_errno = errno;
+    if (was_there)
+        start_if_beside_others();
+    errno = saved_errno;
+    return result;
 }
 
 // After pthread_exit in main, a process lasts for as long as any thread does.
@@ -91,13 +145,8 @@ void listener_note_first_thread(void) {
 }
 
 void listener_after_fork(void) {
-    enum { PATIENCE = 100, PAUSE_US = 100 };
     int saved_errno = errno;
-    if (listener.state == RUNNING && count_threads() <= 2) {
+    if (listener.state == RUNNING && count_threads() <= 2)
         stop();
-        // The kernel counts a thread for a moment after it has been joined.
-        for (int waits = 0; waits < PATIENCE && count_threads() > 1; waits++)
-            usleep(PAUSE_US);
-    }
     errno = saved_errno;
 }

@@ -2,8 +2,10 @@
 // prints what it can see of itself: its pid, threads, descriptors and the signals it has had.
 #include <cuda.h>
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -74,6 +76,17 @@ static void obey(char order) {
         pthread_mutex_unlock(&held_by_main);
         pthread_join(second, NULL);
         usleep(20000); // Until the kernel no longer counts it.
+        break;
+    case 'u': // With no time for the listener to notice.
+    case 'n':
+        pthread_mutex_unlock(&held_by_main);
+        pthread_join(second, NULL);
+        while (count_entries("/proc/self/task") > 2)
+            sched_yield();
+        check(order == 'u' ? unshare(CLONE_THREAD) : setns(-1, 0) != -1 || errno != EBADF);
+        break;
+    case 'o':
+        check(unshare(CLONE_THREAD) != -1 || errno != EINVAL);
         break;
     case 'f':
         if ((child = fork()) == 0)

@@ -100,6 +100,24 @@ def test_the_listener_is_no_second_thread_at_a_fork(start):
     assert ", now\n" in why(job.pid)
 
 
+def test_the_listener_leaves_after_the_last_other_thread_and_comes_back(start):
+    job = start()
+    for _ in range(2):
+        assert obey(job, "tl").threads == 3
+        assert ", now\n" in why(job.pid)
+        obey(job, "j")
+        wait_until(lambda: obey(job, ".").threads == 1)
+
+
+def test_the_listener_is_no_second_thread_to_a_namespace(start):
+    job = start()
+    assert obey(job, "tlo").threads == 3  # The program's own thread is why that one fails.
+    assert ", now\n" in why(job.pid)
+    assert obey(job, "u").threads == 1
+    assert obey(job, "tl").threads == 3
+    assert obey(job, "n").threads == 1
+
+
 def test_a_forked_child_answers_for_itself(start):
     job = start()
     parent = obey(job, "tl").pid
@@ -116,7 +134,8 @@ def test_a_forked_child_answers_for_itself(start):
 
 def test_the_listener_keeps_no_process_alive(start):
     job = start()
-    assert obey(job, "tlj").threads == 2
+    assert obey(job, "tl").threads == 3
+    obey(job, "j")
     assert tell(job, "e") == ""
     assert job.wait(30) == 23
 

@@ -73,6 +73,8 @@ def test_it_exports_only_hooks_and_the_api():
         "dlclose",
         "_exit",
         "_Exit",
+        "unshare",
+        "setns",
         "__asan_default_options",
     }
 
