@@ -76,9 +76,6 @@ def waiting_for_backward() -> int: ...
 def release_workers() -> None:
     """End the wait of the threads that asked, from inside an allocation, for this search."""
 
-def pause_main_thread(pause: bool, /) -> None:
-    """From another thread: have it wait, at its next instruction, for a few seconds at most."""
-
 def attend_to_questions() -> None:
     """Hear a question of `gpuleak why`, if there is one. It is answered at a safe point."""
 

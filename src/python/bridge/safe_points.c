@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 #include <sys/syscall.h>
 
-enum { CLOSED = -1, PATIENCE_AT_EXIT_MS = 35000, LONGEST_PAUSE_MS = 5000, LONGEST_WAIT_MS = 2000 };
+enum { CLOSED = -1, PATIENCE_AT_EXIT_MS = 35000, LONGEST_WAIT_MS = 2000 };
 
 // In every supported release, though not in the stable ABI. It needs no GIL.
 PyAPI_FUNC(int) PyGILState_Check(void);
@@ -23,8 +23,6 @@ static PyObject *set_compiler; // Or NULL.
 // The process that has a request under way, so that a forked child's is taken for none.
 static _Atomic pid_t pending_in;
 static _Atomic pid_t thread_in;
-static _Atomic pid_t pause_pending_in;
-static _Atomic pid_t paused_in;
 
 static atomic_bool workers_released; // For the rest of this call on our thread.
 static _Thread_local bool is_own_thread;
@@ -120,27 +118,6 @@ static PyObject *release_workers(PyObject *Py_UNUSED(module), PyObject *Py_UNUSE
     Py_RETURN_NONE;
 }
 
-// It gives up in the end, as it may be holding a lock that the search needs.
-static int wait_out_pause(void *unused) {
-    (void)unused;
-    PyThreadState *thread = PyEval_SaveThread();
-    for (int waited = 0; paused_in == getpid() && waited < LONGEST_PAUSE_MS; waited++)
-        usleep(1000);
-    PyEval_RestoreThread(thread);
-    pause_pending_in = 0;
-    return 0;
-}
-
-// A search refers to every object. Were the program to run on meanwhile, the model that it deleted
-// would still be there as it loaded the next.
-static PyObject *pause_main_thread(PyObject *module, PyObject *on) {
-    (void)module;
-    paused_in = on == Py_True && !is_main_thread() ? getpid() : 0;
-    if (paused_in && claim(&pause_pending_in) && Py_AddPendingCall(wait_out_pause, NULL) != 0)
-        pause_pending_in = 0;
-    Py_RETURN_NONE;
-}
-
 void safe_points_close(void) {
     PyThreadState *thread = PyEval_SaveThread();
     for (int waited = 0; !claim(&thread_in) && thread_in != CLOSED && waited < PATIENCE_AT_EXIT_MS;
@@ -166,7 +143,6 @@ static PyObject *suspend_compiler_with(PyObject *module, PyObject *function) {
 
 PyMethodDef safe_point_methods[] = {
     {"attend_with", attend_with, METH_O, NULL},
-    {"pause_main_thread", pause_main_thread, METH_O, NULL},
     {"release_workers", release_workers, METH_NOARGS, NULL},
     {"suspend_compiler_with", suspend_compiler_with, METH_O, NULL},
     {NULL, NULL, 0, NULL},

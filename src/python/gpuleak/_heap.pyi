@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+# Its thread or greenlet, its code, and the addresses in its variables and its temporaries.
+_Frame = tuple[int, CodeType, list[int], list[int]]
 
 CYCLE_SPARED: int
 CYCLE_FROZEN: int
@@ -15,21 +17,22 @@ RECORD_FIELDS: dict[str, frozenset[str]]
 """The fields that each type of record may have."""
 
 class Graph:
-    """Who refers to whom. Nodes are numbered from 1. Use it only inside `quietly`."""
+    """Who refers to whom. Nodes are numbered from 1. Use it only inside `quietly` and `alone`."""
 
     def scan(
         self,
         watched: tuple[type, ...],
         families: tuple[type, ...],
         array_type: type | None,
+        greenlet_type: type | None,
         seconds: float,
         memory_limit: int,
         /,
-    ) -> tuple[int, list[tuple[int, CodeType, list[int], list[int]]]]:
+    ) -> tuple[int, list[_Frame], list[_Frame]]:
         """Snapshot the heap, keeping the watched objects and their ancestors alive.
 
-        Returns the first unused node, and each running frame's thread, code, variables and
-        temporaries, the last two as addresses. Raises TimeoutError or MemoryError at a limit.
+        Returns the first unused node, the frames of threads, oldest thread last, and those of
+        suspended greenlets. Raises TimeoutError or MemoryError at a limit.
         """
 
     def suspect(self, blocks: list[int], types: list[int], /) -> None:
@@ -84,11 +87,36 @@ def quietly(function: Callable[..., _Result], /, *arguments: Any) -> _Result:
 def quietly_soon(function: Callable[[], object], /) -> None:
     """Have the main thread do that, between two of its instructions."""
 
+def alone(function: Callable[[], _Result], /) -> _Result:
+    """Call it while every other thread waits for the GIL, even where this one releases that.
+
+    So none can drop an object that it refers to, and it must refer to none by the time it returns
+    or raises. If it waits for anything but the disk, the others run on. Calls nest.
+    """
+
+def why_not_alone() -> str:
+    """Inside `alone`: empty as long as no other thread has been able to run."""
+
+def is_any_alone() -> bool:
+    """Whether any thread is inside `alone`."""
+
 def uninterrupted(function: _Function, /) -> _Function:
     """Make the program's signal handlers wait until it has returned, as they do for C functions.
 
     So whatever it catches is its own. Their exceptions appear in the caller, just after the call.
     """
+
+def stacks() -> list[tuple[int, CodeType]]:
+    """The thread and code of every running frame, innermost first.
+
+    A frame itself would keep its variables alive, once its thread had returned from it.
+    """
+
+def thread_id() -> int:
+    """As get_ident(), which gevent replaces with a greenlet's."""
+
+def nap() -> None:
+    """Sleep for a moment. gevent replaces time.sleep() with a switch to the program's greenlets."""
 
 def variables(frame: FrameType, /) -> list[int]:
     """The address in each of its variables' slots."""

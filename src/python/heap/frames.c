@@ -109,30 +109,61 @@ static bool is_shim(const char *data) {
     return PyUnicode_CompareWithASCIIString(file, "__init__") == 0;
 }
 
-static bool add_thread(PyObject *frames, PyObject *thread, PyObject *innermost) {
+typedef bool frame_adder(PyObject *list, PyObject *runner, const char *data);
+
+static bool add_stack(PyObject *list, PyObject *runner, PyObject *innermost, frame_adder *add) {
     const char *data = data_of(innermost);
     if (!data)
         return false;
     for (; data; data = pointer_at(data, layout()->frame_previous))
-        if (!is_shim(data) && !add_frame(frames, thread, data))
+        if (!is_shim(data) && !add(list, runner, data))
             return false;
     return true;
 }
 
-PyObject *frames_running(void) {
+static PyObject *of_all_threads(frame_adder *add) {
     PyObject *function = PySys_GetObject("_current_frames");
     if (!function || !PyCFunction_Check(function))
         return PyErr_Format(PyExc_NotImplementedError, "sys._current_frames has been replaced");
+    // A collection could run a finalizer, and so let a thread return from the frame being read.
+    int was_enabled = PyGC_Disable();
     PyObject *threads = PyObject_CallNoArgs(function);
-    PyObject *frames = threads ? PyList_New(0) : NULL;
+    PyObject *list = threads ? PyList_New(0) : NULL;
     PyObject *thread = NULL;
     PyObject *innermost = NULL;
-    for (Py_ssize_t at = 0; frames && PyDict_Next(threads, &at, &thread, &innermost);) {
-        if (!add_thread(frames, thread, innermost)) {
-            Py_DecRef(frames);
-            frames = NULL;
-        }
-    }
+    for (Py_ssize_t at = 0; list && PyDict_Next(threads, &at, &thread, &innermost);)
+        if (!add_stack(list, thread, innermost, add))
+            Py_CLEAR(list);
     Py_DecRef(threads);
-    return frames;
+    if (was_enabled)
+        PyGC_Enable();
+    return list;
+}
+
+PyObject *frames_running(void) {
+    return of_all_threads(add_frame);
+}
+
+static bool add_code(PyObject *list, PyObject *thread, const char *data) {
+    PyObject *entry = PyTuple_Pack(2, thread, pointer_at(data, layout()->frame_code));
+    bool ok = entry && PyList_Append(list, entry) == 0;
+    Py_DecRef(entry);
+    return ok;
+}
+
+PyObject *frames_stacks(void) {
+    return of_all_threads(add_code);
+}
+
+bool frames_add_greenlet(PyObject *frames, PyTypeObject *base, PyObject *greenlet) {
+    // Through the base's descriptor, whatever a subclass overrides.
+    PyObject *field = PyObject_GetAttrString((PyObject *)base, "gr_frame");
+    PyObject *innermost = field ? PyObject_CallMethod(field, "__get__", "(O)", greenlet) : NULL;
+    PyObject *runner = innermost ? PyLong_FromVoidPtr(greenlet) : NULL;
+    bool ok = runner && (Py_TYPE(innermost) != &PyFrame_Type ||
+                         add_stack(frames, runner, innermost, add_frame));
+    Py_DecRef(runner);
+    Py_DecRef(innermost);
+    Py_DecRef(field);
+    return ok;
 }

@@ -3,11 +3,18 @@
 #pragma once
 
 #include <Python.h>
+#include <stdbool.h>
 
 // [(thread, code, variables, temporaries)] for every running frame, innermost first. `variables`
 // has one address for each local, cell and free variable. `temporaries` has the value stack and the
 // frame's other fields, and may include stale addresses.
 PyObject *frames_running(void);
+
+// Appends the same for a greenlet, if it is suspended, with its address for a thread.
+bool frames_add_greenlet(PyObject *frames, PyTypeObject *base, PyObject *greenlet);
+
+// [(thread, code)] for every running frame, innermost first.
+PyObject *frames_stacks(void);
 
 // The `variables` of one frame object, running or not.
 PyObject *frames_variables(PyObject *frame);

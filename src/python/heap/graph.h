@@ -2,7 +2,7 @@
 //
 // A graph goes through two stages:
 //  1. scan_heap lists each node's referrers, and graph_retain keeps the watched objects and their
-//     ancestors alive, so that they can be read and named while other threads run.
+//     ancestors alive, so that reading them is safe even if other threads have to be let run.
 //  2. graph_link adds the references that the collector cannot see, and turns the lists round, in
 //     place: from then on each node lists its children, and only those that lead to a block.
 #pragma once
@@ -30,6 +30,7 @@ enum {
     NODE_LIVE = 1 << 10,     // Reachable from a root.
     NODE_PINNED = 1 << 11,   // Not live, yet the collector would spare it.
     NODE_SUSPECT = 1 << 12,  // It may own native memory. Retained as a watched object is.
+    NODE_GREENLET = 1 << 13,
 };
 
 typedef struct {

@@ -98,16 +98,32 @@ static PyObject *suspect(PyObject *self, PyObject *arguments) {
     return ok ? none() : NULL;
 }
 
+static PyTypeObject *type_or_null(PyObject *object) {
+    return PyType_Check(object) ? (PyTypeObject *)object : NULL;
+}
+
+static PyObject *suspended_frames(const graph *heap, PyTypeObject *greenlet_type) {
+    PyObject *frames = PyList_New(0);
+    for (node_id node = 1; frames && greenlet_type && node < heap->node_end; node++)
+        if ((heap->flags[node] & NODE_GREENLET) &&
+            !frames_add_greenlet(frames, greenlet_type, heap->objects[node]))
+            Py_CLEAR(frames);
+    return frames;
+}
+
 static PyObject *scan(PyObject *self, PyObject *arguments) {
     scan_request request = {.native_blocks = ((graph_object *)self)->native_blocks,
                             .native_types = ((graph_object *)self)->native_types};
     PyObject *array_type = NULL;
+    PyObject *greenlet_type = NULL;
     Py_ssize_t memory_limit = 0;
-    if (!PyArg_ParseTuple(arguments, "O!O!Odn", &PyTuple_Type, &request.watched, &PyTuple_Type,
-                          &request.families, &array_type, &request.seconds, &memory_limit) ||
+    if (!PyArg_ParseTuple(arguments, "O!O!OOdn", &PyTuple_Type, &request.watched, &PyTuple_Type,
+                          &request.families, &array_type, &greenlet_type, &request.seconds,
+                          &memory_limit) ||
         !are_types(request.watched) || !are_types(request.families))
         return NULL;
-    request.array_type = PyType_Check(array_type) ? (PyTypeObject *)array_type : NULL;
+    request.array_type = type_or_null(array_type);
+    request.greenlet_type = type_or_null(greenlet_type);
 
     graph *heap = graph_of(self);
     graph_release(heap);
@@ -115,15 +131,16 @@ static PyObject *scan(PyObject *self, PyObject *arguments) {
     // No thread can run between these steps, so they see one state of the program.
     int was_enabled = PyGC_Disable();
     PyObject *frames = frames_running();
+    PyObject *suspended = NULL;
     if (frames && scan_heap(heap, &request)) {
         graph_retain(heap);
-    } else {
-        Py_DecRef(frames);
-        frames = NULL;
+        suspended = suspended_frames(heap, request.greenlet_type);
     }
+    if (!suspended)
+        Py_CLEAR(frames);
     if (was_enabled)
         PyGC_Enable();
-    return frames ? Py_BuildValue("IN", heap->node_end, frames) : NULL;
+    return frames ? Py_BuildValue("INN", heap->node_end, frames, suspended) : NULL;
 }
 
 static PyObject *release(PyObject *self, PyObject *Py_UNUSED(unused)) {

@@ -1,4 +1,5 @@
 // gpuleak._heap. src/python/gpuleak/_heap.pyi describes each function.
+#include "heap/alone.h"
 #include "heap/cycles.h"
 #include "heap/frames.h"
 #include "heap/graph_type.h"
@@ -16,6 +17,22 @@
 
 static PyObject *variables(PyObject *Py_UNUSED(module), PyObject *frame) {
     return interpreter_check() ? frames_variables(frame) : NULL;
+}
+
+static PyObject *stacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return interpreter_check() ? frames_stacks() : NULL;
+}
+
+static PyObject *thread_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromUnsignedLong(PyThread_get_thread_ident());
+}
+
+static PyObject *nap(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    enum { NAP_US = 2000 };
+    PyThreadState *thread = PyEval_SaveThread();
+    usleep(NAP_US);
+    PyEval_RestoreThread(thread);
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *instance_dict(PyObject *Py_UNUSED(module), PyObject *object) {
@@ -146,16 +163,20 @@ static bool add_record_fields(PyObject *module) {
 // The agent imports this on any Python, so a layout is checked only where it is used.
 static int set_up(PyObject *module) {
     PyObject *type = PyType_FromSpec(&graph_type_spec);
-    bool failed =
-        !type || quiet_add_functions(module) || PyModule_AddObjectRef(module, "Graph", type) ||
-        PyModule_AddIntMacro(module, CYCLE_SPARED) || PyModule_AddIntMacro(module, CYCLE_FROZEN) ||
-        !add_step_kinds(module) || !add_record_fields(module);
+    bool failed = !type || quiet_add_functions(module) || alone_add_functions(module) ||
+                  PyModule_AddObjectRef(module, "Graph", type) ||
+                  PyModule_AddIntMacro(module, CYCLE_SPARED) ||
+                  PyModule_AddIntMacro(module, CYCLE_FROZEN) || !add_step_kinds(module) ||
+                  !add_record_fields(module);
     Py_DecRef(type);
     return failed ? -1 : 0;
 }
 
 static PyMethodDef functions[] = {
     {"variables", variables, METH_O, NULL},
+    {"stacks", stacks, METH_NOARGS, NULL},
+    {"thread_id", thread_id, METH_NOARGS, NULL},
+    {"nap", nap, METH_NOARGS, NULL},
     {"instance_dict", instance_dict, METH_O, NULL},
     {"interpreter_address", interpreter_address, METH_NOARGS, NULL},
     {"signal_handler", signal_handler, METH_O, NULL},

@@ -23,7 +23,7 @@ enum { NODE_SHIFT = 2, EDGE_SHIFT = NODE_SHIFT + GRAPH_ID_BITS };
 enum { CLOCK_INTERVAL = 1 << 14, PREFETCH_DISTANCE = 16, KIND_SLOTS = 1024, SMALL_CONTAINER = 16 };
 enum { RING_SLOTS = 32, LIST_PREFETCH_BYTES = 512 };
 // Any other kind is KIND_HOLDING plus a `holding`.
-enum { KIND_PLAIN, KIND_WATCHED, KIND_ARRAY, KIND_SUSPECT, KIND_HOLDING };
+enum { KIND_PLAIN, KIND_WATCHED, KIND_ARRAY, KIND_GREENLET, KIND_SUSPECT, KIND_HOLDING };
 
 // The word of an object that has no header to borrow.
 typedef struct {
@@ -86,6 +86,8 @@ static edge_id edge_in(uintptr_t word) {
 static unsigned classify(const scan_request *request, PyTypeObject *type) {
     if (request->array_type && PyType_IsSubtype(type, request->array_type))
         return KIND_ARRAY;
+    if (request->greenlet_type && PyType_IsSubtype(type, request->greenlet_type))
+        return KIND_GREENLET;
     for (Py_ssize_t i = 0; i < Py_SIZE(request->watched); i++)
         if (PyType_IsSubtype(type, (PyTypeObject *)PyTuple_GetItem(request->watched, i)))
             return KIND_WATCHED;
@@ -114,6 +116,12 @@ static inline unsigned kind_of(scan *state, PyObject *object) {
         state->kinds[slot].kind = classify(state->request, type);
     }
     return state->kinds[slot].kind;
+}
+
+// A greenlet that has started says that it is not the collector's, and stays on its lists.
+static inline bool has_header(scan *state, PyObject *object) {
+    return has_gc_header(object) ||
+           (state->request->greenlet_type && kind_of(state, object) == KIND_GREENLET);
 }
 
 static inline bool make_room(scan *state, node_id count) {
@@ -191,7 +199,7 @@ static inline bool outsider_matters(scan *state, PyObject *object) {
 }
 
 static int stop_if_it_matters(PyObject *object, void *state) {
-    return has_gc_header(object) || outsider_matters(state, object);
+    return has_header(state, object) || outsider_matters(state, object);
 }
 
 // The collector stops tracking a tuple or dict that holds no container, but it may hold an array.
@@ -211,7 +219,7 @@ static uintptr_t *untracked_word(scan *state, PyObject *object) {
 
 static inline void record(scan *state, PyObject *object, node_id source) {
     uintptr_t *word = NULL;
-    if (has_gc_header(object)) {
+    if (has_header(state, object)) {
         word = &header_of(object)->previous;
         if (!(*word & WORD_BORROWED))
             word = untracked_word(state, object);
@@ -280,6 +288,8 @@ static inline void visit_children(scan *state, node_id node) {
     unsigned kind = kind_of(state, object);
     if (kind == KIND_WATCHED)
         state->heap->flags[node] |= NODE_WATCHED;
+    else if (kind == KIND_GREENLET)
+        state->heap->flags[node] |= NODE_GREENLET;
     else if (kind == KIND_ARRAY)
         visit_array(state, (const numpy_array *)object);
     else if (kind >= KIND_SUSPECT && is_suspect(state, object, kind))

@@ -7,9 +7,10 @@
 typedef struct {
     PyObject *watched;  // A tuple of types. Instances of them and of their subclasses are watched.
     PyObject *families; // A tuple of types. So is every type that shares their tp_traverse.
-    PyTypeObject *array_type; // numpy.ndarray, or NULL.
-    word_set native_blocks;   // Objects that hold one of these addresses are suspects,
-    word_set native_types;    // and so are the instances of these types.
+    PyTypeObject *array_type;    // numpy.ndarray, or NULL.
+    PyTypeObject *greenlet_type; // greenlet.greenlet, or NULL.
+    word_set native_blocks;      // Objects that hold one of these addresses are suspects,
+    word_set native_types;       // and so are the instances of these types.
     double seconds;
 } scan_request;
 

@@ -1,5 +1,6 @@
 """The search is exact, changes nothing, and stops at its limits, in every supported Python."""
 
+import os
 import sys
 
 
@@ -17,6 +18,18 @@ def test_it_runs_no_code_collects_nothing_and_keeps_nothing(program, python):
 
 def test_busy_threads_and_limits(program, python):
     program("untouched.py", "limits", "busy_threads", python=[python, "-Xdev"])
+
+
+def test_no_objects_end_moves_beside_other_threads(program, python):
+    """GPULEAK_TEST_SEARCHES asks for more of them."""
+    count = int(os.environ.get("GPULEAK_TEST_SEARCHES", "20"))
+    checks = [
+        "each_is_finalized_at_once_by_its_own_thread",
+        "a_paused_threads_lock_is_no_deadlock",
+        "signals_and_timers_are_left_as_they_were",
+        "a_search_that_fails_keeps_nothing",
+    ]
+    assert program("beside_threads.py", *checks, python=python, stdin=count)["searches"] == count
 
 
 def test_a_chain_a_million_deep(program):

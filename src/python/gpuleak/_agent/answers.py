@@ -17,7 +17,8 @@ def _write_holders() -> str:
     return ""
 
 
-def _answer() -> None:
+def answer() -> None:
+    """Call at a safe point, with no backward pass under way."""
     question = _gpuleak.begin_answer()
     problem = "The search was interrupted."
     try:
@@ -28,14 +29,3 @@ def _answer() -> None:
         problem = f"The search failed ({describe_error(error)}). Update gpuleak."
     finally:
         _gpuleak.end_answer(question, clean_text(problem))
-
-
-def answer() -> None:
-    """Call at a safe point, with no backward pass under way."""
-    search.load()  # Now, as the paused thread may be importing.
-    _gpuleak.pause_main_thread(True)
-    try:
-        if not search.is_under_way():
-            _answer()
-    finally:
-        _gpuleak.pause_main_thread(False)

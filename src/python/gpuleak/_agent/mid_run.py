@@ -31,7 +31,7 @@ def _await_backward_passes() -> bool:
         is_lifted = _moments.is_any_pass_nested()
         if is_lifted:
             _gpuleak.hold_backward(False)
-        time.sleep(0.002)
+        _heap.nap()
         if is_lifted and not _gpuleak.hold_backward(True):
             return False
     return True
@@ -66,7 +66,7 @@ def _search() -> None:
 
 
 def _attend() -> None:
-    if search.is_under_way() or not _moments.is_safe_here(_attend.__code__):
+    if _heap.is_any_alone() or not _moments.is_safe_here(_attend.__code__):
         return
     for task in at_safe_points:
         task()

@@ -131,7 +131,6 @@ def run_checks() -> None:
 
 
 def _at_boundary() -> None:
-    search.await_other_thread()
     search.explain_out_of_memory()
     run_checks()
 

@@ -1,8 +1,6 @@
 """Runs the search for holders when the library says that one is due, and journals what it finds."""
 
 import os
-import sys
-import time
 from _thread import allocate_lock
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import _gpuleak
 from _gpuleak import LiveBlock
+from gpuleak import _heap
 from gpuleak._agent.records import blind_spot, clean_text, guarded, write
 
 if TYPE_CHECKING:
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 SHARES_PER_RECORD = 4096
 # A process may be asked every minute for weeks, and its journal keeps each answer.
 MOST_HELD = 24
-PATIENCE_SECONDS = 5
 NOTABLE_PINS = 64 << 20
 
 # Their blocks pin nothing, as an arena is not given back even when it is empty.
@@ -38,22 +36,8 @@ def load() -> None:
         from gpuleak import _holders  # noqa: F401
 
 
-def is_under_way() -> bool:
-    lock = getattr(sys.modules.get("gpuleak._holders.search"), "_lock", None)
-    return lock is not None and lock.locked()
-
-
-def await_other_thread() -> None:
-    """Its search keeps alive what this thread has let go of, which would seem to outlive a run."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while is_under_way() and time.monotonic() < deadline:
-        time.sleep(0.002)
-
-
 def _without_collecting(work: Callable[[], None]) -> None:
     """A collection that our own objects set off would hide the program's cycles."""
-    from gpuleak import _heap
-
     _heap.quietly(work)
 
 
@@ -79,16 +63,18 @@ def _native_blocks() -> "list[NativeBlock]":
 
 
 def find(scope: int) -> "tuple[list[LiveBlock], Search]":
-    live = _gpuleak.blocks(scope)
     from gpuleak._holders import Block, find_holders
 
-    found = find_holders(
-        [Block(block.address, block.size, block.run) for block in live],
-        stack_of=lambda index: _gpuleak.frames_of(live[index].site),
-        native=_native_blocks(),
-        first_age=_gpuleak.RUN_MASK + 1,
-    )
-    return live, found
+    def list_and_search() -> "tuple[list[LiveBlock], Search]":
+        live = _gpuleak.blocks(scope)
+        return live, find_holders(
+            [Block(block.address, block.size, block.run) for block in live],
+            stack_of=lambda index: _gpuleak.frames_of(live[index].site),
+            native=_native_blocks(),
+            first_age=_gpuleak.RUN_MASK + 1,
+        )
+
+    return _heap.alone(list_and_search)  # So that the blocks and the heap are of one moment.
 
 
 def _search(scope: int) -> "tuple[list[LiveBlock], Search]":

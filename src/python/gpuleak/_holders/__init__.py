@@ -1,6 +1,7 @@
 """Finds the references that keep memory alive.
 
-    snapshot   the heap as a graph, with what `readers` and `roots` add to it
+    alone      keeps other threads waiting meanwhile
+    snapshot   the heap as a graph, with what `readers`, `roots` and `greenlets` add to it
     owners     which object native memory belongs to; `native_holders` describes those
     links      where to cut each path from a root; `cycles` does the same for garbage
     origins    what tells apart the holders that have no name

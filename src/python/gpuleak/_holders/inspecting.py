@@ -41,7 +41,7 @@ def class_attribute(cls: type, name: str) -> Any:
 
 
 def attributes(thing: object) -> dict[Any, Any]:
-    """Its live __dict__. Loop over its `entries`, since other threads are running."""
+    """Its live __dict__. Loop over its `entries`, as other threads may have been let run."""
     try:
         return _heap.instance_dict(thing)
     except AttributeError:

@@ -26,6 +26,7 @@ EXIT_ARGUMENTS = "a handler's arguments"
 class Origin(enum.Enum):
     FRAME = enum.auto()
     THREAD = enum.auto()  # A frame of a thread that is neither the main one nor this one.
+    GREENLET = enum.auto()  # A frame of one that has switched to another.
     EXIT_HANDLER = enum.auto()
     SIGNAL_HANDLER = enum.auto()
     CONTEXT = enum.auto()
@@ -56,19 +57,28 @@ class Root:
 class Roots:
     """`unexplained` counts references by node. Each is taken by the first root that explains it."""
 
-    def __init__(self, graph: _heap.Graph, unexplained: dict[int, int]) -> None:
+    def __init__(
+        self,
+        graph: _heap.Graph,
+        unexplained: dict[int, int],
+        running: list[RunningFrame],
+        suspended: list[RunningFrame],
+    ) -> None:
+        self._frames = running + suspended
+        self._oldest_thread = running[-1][0]
+        self._greenlets = {frame[0] for frame in suspended}
         self._graph = graph
         self._unexplained = unexplained
         self._by_address = {graph.address(node): node for node in unexplained}
 
-    def find(self, frames: list[RunningFrame]) -> list[Root]:
+    def find(self) -> list[Root]:
         found = [
-            *self._variables(frames),
+            *self._variables(self._frames),
             self._exit_handlers(),
             *self._signal_handlers(),
             self._handled_exceptions(),
             self._contexts(),
-            *self._temporaries(frames),
+            *self._temporaries(self._frames),
         ]
         found.append(Root(Origin.NATIVE, Tier.NATIVE, "native", nodes=self._remaining()))
         return [root for root in found if root.nodes]
@@ -90,7 +100,7 @@ class Roots:
             held = {address: nodes[address] for address in addresses if address in nodes}
             if not held:
                 continue
-            root = _frame_root(thread, code)
+            root = self._frame_root(thread, code)
             root.nodes = list(held.values())
             for address in addresses:
                 if held.get(address) in self._unexplained:
@@ -114,7 +124,7 @@ class Roots:
             addresses = [a for a in nodes if id(type(self._graph.object(nodes[a]))) not in native]
             if not addresses:
                 continue
-            root = _frame_root(thread, code)
+            root = self._frame_root(thread, code)
             root.tier = Tier.INCIDENTAL
             for address in addresses:
                 if self._take(root, address):
@@ -174,23 +184,31 @@ class Roots:
                     root.steps.append((id(value), Step(f"ContextVar({name!r})", Kind.ENTRY, name)))
         return root
 
+    def _frame_root(self, runner: int, code: CodeType) -> Root:
+        path = code.co_filename
+        tier = Tier.USER if inspecting.is_users_file(path) else Tier.LIBRARY
+        if inspecting.is_own_file(path):
+            tier = Tier.INCIDENTAL
+        root = Root(Origin.FRAME, tier, f"{inspecting.code_name(code)}()", os.path.basename(path))
+        root.code = code
+        if runner in self._greenlets:
+            root.origin = Origin.GREENLET
+            root.note += ", waiting in a greenlet"
+        elif name := self._name_of_other_thread(runner):
+            root.origin = Origin.THREAD
+            root.note += f", running in thread {name}"
+        return root
 
-def _frame_root(thread: int, code: CodeType) -> Root:
-    path = code.co_filename
-    tier = Tier.USER if inspecting.is_users_file(path) else Tier.LIBRARY
-    if inspecting.is_own_file(path):
-        tier = Tier.INCIDENTAL
-    root = Root(Origin.FRAME, tier, f"{inspecting.code_name(code)}()", os.path.basename(path))
-    root.code = code
-    threads = inspecting.loaded("threading", "_active") or {}
-    is_main = thread in threads and threads[thread] is inspecting.loaded(
-        "threading", "_main_thread"
-    )
-    if threads and not is_main and thread != inspecting.loaded("_thread", "get_ident")():
-        name = inspecting.text_or(inspecting.attributes(threads.get(thread)).get("_name"), "?")
-        root.origin = Origin.THREAD
-        root.note += f", running in thread {name}"
-    return root
+    def _name_of_other_thread(self, ident: int) -> str | None:
+        """None for the main thread and this one."""
+        threads = inspecting.loaded("threading", "_active")
+        if not threads or ident == _heap.thread_id():
+            return None
+        if ident not in threads:  # Under gevent none is, as they are listed by their greenlets.
+            return None if ident == self._oldest_thread else "?"
+        if threads[ident] is inspecting.loaded("threading", "_main_thread"):
+            return None
+        return inspecting.text_or(inspecting.attributes(threads[ident]).get("_name"), "?") or "?"
 
 
 def _function_names() -> dict[int, str]:

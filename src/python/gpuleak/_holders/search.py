@@ -1,13 +1,12 @@
 """One search, from blocks to described holders."""
 
-import os
-import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
 from gpuleak import _heap
 from gpuleak._holders.advice import Advice, Case, Program, advise, carries_graph, gathers
+from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
 from gpuleak._holders.bounds import find_bounds
 from gpuleak._holders.causes import (
     Cause,
@@ -48,21 +47,10 @@ _MOST_ALIASES = 64
 # A second holder of less than this share is not worth naming.
 _TRIFLE = 0.02
 _FAULTS_OF_ANALYSIS = (AttributeError, LookupError, TypeError, ValueError)
-
-# One search would take the other's references for native ones.
-_lock = threading.Lock()
-
-
-def _forget_parents_search() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-os.register_at_fork(after_in_child=_forget_parents_search)
-
-
-def is_under_way() -> bool:
-    return _lock.locked()
+_AT_LIMIT = (
+    "A search for holders stopped because it reached its {}, so some memory is shown only by where "
+    "it was allocated. To learn its holder, try a shorter sweep with less data in Python objects."
+)
 
 
 def find_holders(
@@ -90,30 +78,32 @@ def search(
     first_age: int = _NO_AGES,
 ) -> tuple[Search, Sequence[Block], list[str]]:
     """Call through _heap.quietly. Without `blocks` it lists them itself, with their devices."""
-    lock = _lock
-    try:
-        if not lock.acquire(timeout=max(seconds, 0)):
-            raise TimeoutError
+
+    def attempt() -> tuple[Search, Sequence[Block], list[str]]:
         with ExitStack() as stack:
-            stack.callback(lock.release)
             readers = active_readers()
             snapshot = Snapshot(readers, seconds, first_age)
-            stack.callback(snapshot.close)  # Last, as it may run finalizers.
+            stack.callback(snapshot.close)
             for reader in readers:
                 stack.enter_context(reader.quiet())
             snapshot.take(blocks, memory_bytes, native)
-            return _Explainer(snapshot, stack_of).explain(native), snapshot.blocks, snapshot.devices
+            found = _Explainer(snapshot, stack_of).explain(native)
+            check_alone()
+            return found, snapshot.blocks, snapshot.devices
+
+    try:
+        return call_alone(attempt)
+    except NotAloneError as error:
+        text = (
+            f"A search for holders stopped because {error}, so some memory is shown only by where "
+            "it was allocated."
+        )
     except TimeoutError:
-        reason = f"it reached its time limit of {seconds:g} s"
+        text = _AT_LIMIT.format(f"time limit of {seconds:g} s")
     except MemoryError:
-        reason = f"it reached its memory limit of {memory_bytes >> 20} MiB"
+        text = _AT_LIMIT.format(f"memory limit of {memory_bytes >> 20} MiB")
     except NotImplementedError as error:
         text = f"Holders are not named, because {error}."
-        return Search(complete=False, blind_spots=[text]), (), []
-    text = (
-        f"A search for holders stopped because {reason}, so some memory is shown only by where it "
-        "was allocated. To learn its holder, try a shorter sweep with less data in Python objects."
-    )
     return Search(complete=False, blind_spots=[text]), (), []
 
 
@@ -263,6 +253,9 @@ class _Explainer:
     def _usage(self, link: Link, blocks: set[int]) -> Usage:
         if not self._stack_of:  # Only the judge has a use for it.
             return Usage()
+        sources = map(self._snapshot.thing, link.edges)
+        if sum(type(s) is Root and s.origin is Origin.GREENLET for s in sources) >= MANY_RUNS:
+            return Usage()  # It is the greenlets that pile up, whatever each would go on to read.
         try:
             return self._evidence.usage(link, blocks, self._questions)
         except _FAULTS_OF_ANALYSIS as error:
@@ -323,7 +316,8 @@ class _Explainer:
             others = [rival.link for rival in rivals]
             repeats = [link for link in others if self._is_through_thread(link)][1:]
             root = snapshot.thing(cause.link.path[0].owner)
-            if type(root) is Root and root.origin is Origin.THREAD:  # Its temporaries go with it.
+            # Its temporaries go with it.
+            if type(root) is Root and root.origin in (Origin.THREAD, Origin.GREENLET):
                 repeats += [link for link in others if link.tier is Tier.INCIDENTAL]
             others = [link for link in others if link not in repeats]
             stays = set(snapshot.graph.reach(snapshot.starts))

@@ -4,11 +4,14 @@ import time
 from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from types import FunctionType
 from typing import Any
 
 from gpuleak import _heap
 from gpuleak._holders import inspecting
+from gpuleak._holders.alone import check_alone
+from gpuleak._holders.greenlets import references_of_frames
 from gpuleak._holders.owners import Owner, Owners
 from gpuleak._holders.readers import Extent, Reader
 from gpuleak._holders.results import Block, NativeBlock
@@ -66,6 +69,8 @@ class Snapshot:
         self.graph.release()
 
     def check_time(self) -> None:
+        """Raises if the search may go on no longer."""
+        check_alone()
         if time.monotonic() > self._deadline:
             raise TimeoutError
 
@@ -106,18 +111,22 @@ class Snapshot:
             [block.address for block in native],
             list({cls for block in native for _, cls in block.selves}),
         )
-        self._node_end, frames = self.graph.scan(
+        self._node_end, running, suspended = self.graph.scan(
             tuple(cls for reader in self._readers for cls in reader.types),
             tuple(cls for reader in self._readers for cls in reader.families),
             inspecting.loaded("numpy", "ndarray"),
+            inspecting.loaded("greenlet._greenlet", "greenlet"),
             self._deadline - time.monotonic(),
             memory_limit,
         )
         unexplained = dict(self.graph.roots())
         namespaces = [node for node, count in unexplained.items() if count == 0]
+        of_frames = references_of_frames(self.graph, suspended)
+        for node in chain.from_iterable(of_frames.values()):
+            unexplained[node] = unexplained.get(node, 0) + 1
         watched = self._follow_hidden_references(unexplained)
         unexplained = {node: count for node, count in unexplained.items() if count > 0}
-        self._add_roots(namespaces, Roots(self.graph, unexplained).find(frames))
+        self._add_roots(namespaces, Roots(self.graph, unexplained, running, suspended).find())
         self.first_block = self._node_end
         if blocks is None:
             self._list_blocks(watched)
@@ -129,6 +138,8 @@ class Snapshot:
                 self._pairs += owner, block
         self.graph.link(self.first_block + len(self.blocks), self._pairs, list(self.owners))
         self._pairs.clear()
+        for greenlet, nodes in of_frames.items():
+            self.graph.cut(greenlet, list(nodes), True)
 
     def _add(self, thing: object) -> int:
         self._added[self._node_end] = thing

@@ -2,12 +2,11 @@
 
 import os
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpuleak import _moments, _torch_cuda
+from gpuleak import _heap, _moments, _torch_cuda
 from gpuleak._holders import inspecting, search, summary
 
 # How long other threads' backward passes are given to finish, while no new one may start.
@@ -30,11 +29,12 @@ def _gate_closed() -> Iterator[list[None]]:
     """A backward pass frees the graph that a search reads. Yields an item for each that waits."""
     waiting: list[None] = []
     start = inspecting.loaded("torch.autograd", "_engine_run_backward")
-    opened = threading.Event()
+    opens_at = time.monotonic() + 2 * search.SECONDS
 
     def wait_and_start(*args: object, **kwargs: object) -> object:
         waiting.append(None)
-        opened.wait(2 * search.SECONDS)
+        while time.monotonic() < opens_at:
+            _heap.nap()
         return start(*args, **kwargs)
 
     names = vars(sys.modules["torch.autograd"]) if start else {}
@@ -43,7 +43,7 @@ def _gate_closed() -> Iterator[list[None]]:
         yield waiting
     finally:
         names["_engine_run_backward"] = start
-        opened.set()
+        opens_at = 0
 
 
 def _ask_between_backward_passes() -> summary.Why | None:
@@ -52,8 +52,8 @@ def _ask_between_backward_passes() -> summary.Why | None:
         while len(waiting) < _moments.others_backward_passes():
             if time.monotonic() > deadline:
                 return None
-            time.sleep(0.002)
-        return None if search.is_under_way() else summary.why()
+            _heap.nap()
+        return None if _heap.is_any_alone() else summary.why()
 
 
 def describe() -> str:

@@ -1,0 +1,169 @@
+// A thread that waits for the GIL may hold any lock, and a library that we call may want it. So a
+// timer interrupts this thread, and no other, to see whether it is stuck, and then lets the others
+// run. A watching thread would not do: only its owner can safely unlock the GIL's mutex.
+#include "heap/alone.h"
+
+#include "heap/gil.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+enum { TICK_NS = 100000000, TICKS_UNTIL_OVERDUE = 300, MOST_TRIES = 20 };
+
+static const char *const NO_GIL = "this Python lays out its GIL in an unknown way";
+static const char *const NO_TIMER = "the system gave it no timer, or had no signal to spare";
+static const char *const STUCK = "it had to wait for another thread";
+
+typedef struct {
+    volatile sig_atomic_t is_reserved;
+    int ticks;
+    greg_t place; // Of the last tick.
+
+    int timer;
+    int signal_number;
+    struct sigaction action_before;
+    sigset_t mask_before;
+
+    bool is_in_call;
+    const char *problem; // If the GIL was never reserved.
+} attempt;
+
+// Not on the stack, which greenlets move.
+static _Thread_local attempt own;
+
+// The process in which a call is under way, so that a forked child's is taken for none.
+static pid_t busy_in;
+
+// Stuck is: found twice at one instruction, in a system call that waits. A slow disk is not, as it
+// cannot be interrupted. After long enough it need not be waiting, for it may be spinning.
+static void on_tick(int Py_UNUSED(number), siginfo_t *info, void *context) {
+    if (info->si_code != SI_TIMER)
+        return;
+    attempt *state = info->si_value.sival_ptr;
+    const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
+    bool waits = ++state->ticks > TICKS_UNTIL_OVERDUE || registers[REG_RAX] == -EINTR;
+    if (!state->is_reserved || !waits || !gil_is_idle()) {
+        state->place = 0;
+    } else if (state->place != registers[REG_RIP]) {
+        state->place = registers[REG_RIP];
+    } else {
+        state->is_reserved = false;
+        gil_unreserve();
+    }
+}
+
+// One that the program has left alone. Programs take theirs from the low end, and Valgrind the
+// last.
+static bool borrow_signal(void) {
+    struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO};
+    for (int number = SIGRTMAX - 1; number >= SIGRTMIN; number--) {
+        if (sigaction(number, NULL, &own.action_before) != 0 ||
+            own.action_before.sa_handler != SIG_DFL || sigaction(number, &action, NULL) != 0)
+            continue;
+        own.signal_number = number;
+        sigset_t only;
+        sigemptyset(&only);
+        sigaddset(&only, number);
+        sigprocmask(SIG_UNBLOCK, &only, &own.mask_before);
+        return true;
+    }
+    return false;
+}
+
+static void return_signal(void) {
+    sigprocmask(SIG_SETMASK, &own.mask_before, NULL);
+    sigaction(own.signal_number, &own.action_before, NULL);
+}
+
+// By number, since older releases of glibc keep these calls in another library.
+static bool start_ticks(void) {
+    if (!borrow_signal())
+        return false;
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
+                             .sigev_signo = own.signal_number,
+                             .sigev_value.sival_ptr = &own,
+                             ._sigev_un._tid = (pid_t)syscall(SYS_gettid)};
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &own.timer) != 0) {
+        return_signal();
+        return false;
+    }
+    own.ticks = 0;
+    own.place = 0;
+    struct itimerspec period = {{0, TICK_NS}, {0, TICK_NS}};
+    syscall(SYS_timer_settime, own.timer, 0, &period, NULL);
+    return true;
+}
+
+// A tick that is pending arrives as the timer is deleted, while the handler is still ours. In a
+// child that this thread has forked meanwhile, there is no timer, and Python has made a new GIL.
+static void let_others_run(bool is_same_process) {
+    if (is_same_process)
+        syscall(SYS_timer_delete, own.timer);
+    return_signal();
+    if (own.is_reserved && is_same_process)
+        gil_unreserve();
+    own.is_reserved = false;
+}
+
+static void release_and_take_gil(void) {
+    PyEval_RestoreThread(PyEval_SaveThread());
+}
+
+// Returns why it could not, or NULL.
+static const char *stop_others(void) {
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        release_and_take_gil(); // A thread that has asked for it gets its turn now.
+        if (busy_in == getpid())
+            return STUCK; // That call is, and its references would be taken for the program's.
+        if (!gil_find())
+            return NO_GIL;
+        if (!start_ticks())
+            return NO_TIMER;
+        gil_reserve();
+        own.is_reserved = true;
+        // If one has asked in the moment since, get stuck here, before anything is referred to.
+        release_and_take_gil();
+        if (own.is_reserved)
+            return NULL;
+        let_others_run(true);
+    }
+    return STUCK;
+}
+
+static PyObject *alone(PyObject *Py_UNUSED(module), PyObject *function) {
+    if (own.is_in_call)
+        return PyObject_CallNoArgs(function);
+    pid_t process = getpid();
+    own.problem = stop_others();
+    if (!own.problem)
+        busy_in = process;
+    own.is_in_call = true;
+    PyObject *result = PyObject_CallNoArgs(function);
+    own.is_in_call = false;
+    if (!own.problem) {
+        busy_in = 0;
+        let_others_run(process == getpid());
+    }
+    return result;
+}
+
+static PyObject *why_not_alone(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyUnicode_FromString(own.is_reserved ? "" : own.problem ? own.problem : STUCK);
+}
+
+static PyObject *is_any_alone(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyBool_FromLong(own.is_in_call || busy_in == getpid());
+}
+
+int alone_add_functions(PyObject *module) {
+    static PyMethodDef functions[] = {
+        {"alone", alone, METH_O, NULL},
+        {"why_not_alone", why_not_alone, METH_NOARGS, NULL},
+        {"is_any_alone", is_any_alone, METH_NOARGS, NULL},
+        {NULL, NULL, 0, NULL},
+    };
+    return PyModule_AddFunctions(module, functions);
+}
