@@ -59,6 +59,35 @@ for i in range(300):
         outputs.append(output)
 """
 
+CLEARED = """
+import gc, weakref, gpuleak, jax, numpy
+from jax.extend.backend import clear_backends, get_backend
+
+def make():
+    return jax.device_put(numpy.ones(1 << 20, "float32")).block_until_ready()
+
+with gpuleak.run():
+    early = make()
+client, kept = weakref.ref(get_backend()), []
+del early
+clear_backends()
+gc.collect()
+print("freed:", client() is None)
+for number in range(5):
+    with gpuleak.run():
+        kept.append(make())
+    if number == 1:  # These two keep their client.
+        clear_backends()
+"""
+
+
+def test_cleared_backends_are_freed_and_later_leaks_are_found(sweep):
+    sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
+    outcome = sweep(CLEARED, "--fail-on-leak")
+    assert (outcome.exit_code, outcome.stdout) == (23, "freed: True\n")
+    (leak,) = outcome.findings("leak")
+    assert (leak["held_by"][0], leak["bytes"]) == ("__main__.kept", 20 * MIB)
+
 
 def test_what_runs_keep_is_counted_once_and_named(sweep, memory):
     outcome = sweep(SWEEP, "--fail-on-leak", timeout=60)

@@ -38,6 +38,11 @@ class _Part(NamedTuple):
     number: int
 
 
+def _backends() -> Any:
+    """Those that the program has started. jax.live_arrays() would start them."""
+    return sys.modules["jax._src.xla_bridge"]._backends
+
+
 def _shards(array: Any) -> Any:
     """JAX makes an object for each when they are first asked for, which one alone does not need."""
     return [array] if len(array.sharding.device_set) == 1 else array._arrays
@@ -55,8 +60,10 @@ def _list_parts(array: Any) -> list[_Part]:
 
 
 class _Census:
-    def __init__(self, backends: dict[str, Any]) -> None:
-        self._backends = backends  # Those that the program has started. jax.live_arrays() would.
+    """Between censuses it refers to no client, array or device, so that each can be freed."""
+
+    def __init__(self) -> None:
+        self._is_stopped = False
         self._lock = threading.Lock()
         self._arrays: dict[int, tuple[weakref.ref[Any], list[int]]] = {}  # By id, with addresses.
         self._users: Counter[int] = Counter()  # Several arrays may share one buffer.
@@ -72,24 +79,37 @@ class _Census:
 
     @guarded("list JAX's arrays", unjudged=True)
     def take(self, patience: float = _PATIENCE_SECONDS) -> None:
-        if self._backends and self._lock.acquire(timeout=patience):
+        if self._has_started() and self._lock.acquire(timeout=patience):
             try:
-                _heap.quietly(self._take)
+                _heap.quietly(_heap.alone, self._take)
             finally:
+                self._parts.clear()
                 self._lock.release()
 
     def stop_in_child(self) -> None:
         """JAX does not survive a fork once it has started, and its locks may be held for good."""
-        if self._backends:
-            self._backends = {}
+        self._is_stopped = self._is_stopped or self._has_started()
+
+    def _has_started(self) -> bool:
+        return not self._is_stopped and bool(_backends() or self._arrays)
+
+    def _list_live(self) -> dict[int, Any]:
+        """A client lives on after clear_backends() for as long as any of its arrays does."""
+        clients = list(_backends().values())
+        live = {id(array): array for client in clients for array in client.live_arrays()}
+        for key, (reference, _) in self._arrays.items():
+            if key not in live and (array := reference()) is not None and not array.is_deleted():
+                client = next(iter(array.sharding.device_set)).client
+                if client not in clients:
+                    clients.append(client)
+                    live.update((id(each), each) for each in client.live_arrays())
+        return live
 
     def _take(self) -> None:
-        clients = list(self._backends.values())
-        live = {id(array): array for client in clients for array in client.live_arrays()}
+        live = self._list_live()
         for key, (array, _) in list(self._arrays.items()):
             if key not in live or array() is None:
                 self._forget(key)
-        self._parts.clear()
         found = 0
         for key in [*placeholders, *(key for key in live if key not in self._arrays)]:
             try:
@@ -190,7 +210,7 @@ class _Census:
 
 
 def _adapt(_: Any) -> None:
-    census = _Census(sys.modules["jax._src.xla_bridge"]._backends)
+    census = _Census()
     _gpuleak.count_arrays(sys.modules["jax._src.array"].ArrayImpl)
     scopes.checks.append(census.take)
     mid_run.at_safe_points.append(census.take_if_due)
