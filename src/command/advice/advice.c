@@ -47,7 +47,8 @@ static remedy_list shared_remedies(const report_finding *finding) {
 static void advise_finding(report_finding *finding, arena *kept) {
     if (finding->remedies_of_pieces.count)
         finding->remedies = shared_remedies(finding);
-    bool grows = finding->verdict == VERDICT_LEAK && finding->within_run;
+    bool grows = finding->within_run &&
+                 (finding->verdict == VERDICT_LEAK || finding->verdict == VERDICT_CYCLE);
     const remedy *chosen =
         remedy_for(finding->remedies, grows ? "growth" : verdict_name(finding->verdict));
     chosen = chosen ? chosen : remedy_for(finding->remedies, "any");

@@ -3,6 +3,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/warn.h"
 #include "report/render.h"
@@ -110,14 +111,57 @@ static int by_place(const void *a, const void *b) {
     return order ? order : (first->index > second->index) - (first->index < second->index);
 }
 
-static void write_name(const char *prefix, char side, const char *path, FILE *out) {
+static void write_name(const char *lead, char side, const char *path, FILE *out) {
     bool quoted = false;
     for (const unsigned char *at = (const unsigned char *)path; *at; at++)
         quoted |= *at < ' ' || strchr("\"\\\177", *at);
-    fprintf(out, "%s %s%c/", prefix, quoted ? "\"" : "", side);
+    fprintf(out, "%s %s%c/", lead, quoted ? "\"" : "", side);
     for (const unsigned char *at = (const unsigned char *)path; *at; at++)
         fprintf(out, *at < ' ' || strchr("\"\\\177", *at) ? "\\%03o" : "%c", *at);
-    fputs(quoted ? "\"\n" : strchr(path, ' ') ? "\t\n" : "\n", out);
+    fputs(quoted ? "\"" : "", out);
+}
+
+// The way from the top of git's work tree to this folder, with a slash at its end. Or empty.
+static char *git_prefix(void) {
+    SCOPED char *here = realpath(".", NULL);
+    for (size_t end = here ? strlen(here) + 1 : 0; end-- > 0;) {
+        if (here[end] != '/' && here[end] != '\0')
+            continue;
+        SCOPED char *marker = memory_format("%.*s/.git", (int)end, here);
+        if (access(marker, F_OK) == 0)
+            return here[end] && here[end + 1] ? memory_format("%s/", here + end + 1)
+                                              : memory_copy_text("");
+    }
+    return memory_copy_text("");
+}
+
+// In a plain diff, git takes a path that begins as this folder's own does to be from the top.
+static bool misleads_git(const char *path, const char *prefix) {
+    const char *sides[] = {"", "a/", "b/"};
+    bool misleads = false;
+    for (size_t i = 0; *prefix && i < sizeof sides / sizeof *sides; i++) {
+        SCOPED char *name = memory_format("%s%s", sides[i], path);
+        misleads |= strncmp(name, prefix, strlen(prefix)) == 0;
+    }
+    return misleads;
+}
+
+// Paths from this folder serve any tool, in a repository or not. Where git would guess wrongly, its
+// own header says that the path is from the top.
+static void write_header(const char *from_here, FILE *out) {
+    SCOPED char *prefix = git_prefix();
+    bool is_from_top = misleads_git(from_here, prefix);
+    SCOPED char *path = memory_format("%s%s", is_from_top ? prefix : "", from_here);
+    if (is_from_top) {
+        write_name("diff --git", 'a', path, out);
+        write_name("", 'b', path, out);
+        fputc('\n', out);
+    }
+    const char *end = strchr(path, ' ') ? "\t\n" : "\n";
+    write_name("---", 'a', path, out);
+    fputs(end, out);
+    write_name("+++", 'b', path, out);
+    fputs(end, out);
 }
 
 static void write_line(char sign, const char *line, FILE *out) {
@@ -196,8 +240,7 @@ static void drop_repeats(change_list *changes) {
 static void write_file(const change *first, const change *end, FILE *out) {
     line_list lines = read_lines(first->path);
     if (end[-1].index < lines.count) {
-        write_name("---", 'a', first->path, out);
-        write_name("+++", 'b', first->path, out);
+        write_header(first->path, out);
         for (size_t shift = 0; first < end;)
             first = write_hunk(first, end, lines, &shift, out);
     }

@@ -1,4 +1,5 @@
 """Small leaking programs, from a seed: kind of leak, container, scope, wording and file format.
+Half of them also have one of `traps`.
 
 Each calls trial() four times and prints its results. The storing line ends in MARK.
 """
@@ -7,10 +8,12 @@ import random
 import textwrap
 from typing import NamedTuple
 
+from python.advice import traps
+
 MARK = "# here"
 HEAD = '''"""Größe: a generated program."""
-import collections, dataclasses, types
-import torch
+import collections, dataclasses, sys, types
+import __main__, numpy, torch
 
 torch.manual_seed(0)
 weight = torch.randn(1024, requires_grad=True)
@@ -33,7 +36,8 @@ class Generated(NamedTuple):
     name: str
     kind: str
     verdict: str
-    files: dict  # Bytes by name. The first is the script.
+    files: dict  # Bytes by path. The first is the script.
+    way: str  # In which it reaches its trap, or a harmless helper.
 
 
 class Container(NamedTuple):
@@ -236,26 +240,22 @@ LATE = (
     """,
 )
 # The old value is still read, so these must get no edit that drops it first.
-NEEDED_LATE = (
-    f"""
+READ_FIRST = f"""
     def trial(i):
         return {MODEL}
-    def show():
-        print(model and model.weight.sum().item())
     model = None
     for i in range(4):
-        show()
+        REACH
         model = trial(i) {MARK}
-    """,
-    f"""
+    """
+HANDED_ON = f"""
     def trial(i, earlier):
         print(earlier and earlier.weight.sum().item())
         return {MODEL}
     model = None
     for i in range(4):
         model = trial(i, model) {MARK}
-    """,
-)
+    """
 LINKS = (
     "self.model.owner = self",
     "self.callbacks = [self.score]",
@@ -278,6 +278,7 @@ DRIVERS = (
     "def main():\n    for i in range(4):\n        print(trial(i))\nmain()",
     "print([trial(i) for i in range(4)])",
     "print(list(map(trial, range(4))))",
+    "def trial(i):\n    return Job()\nfor i in range(4):\n    job = trial(i)\n    print(job.score())",
 )
 
 
@@ -298,11 +299,30 @@ def _statement(way, name, value):
     return "\n".join(lines)
 
 
+class Reach(NamedTuple):
+    """A way of traps.py, with its places filled."""
+
+    title: str = ""
+    setup: str = ""
+    call: str = "pass"
+    files: tuple = ()
+
+
+def _reach(choose, name, ways, body, argument, may_sleep=False):
+    """One that sleeps is never come to, as in a job that fails first. Only the source shows it."""
+    title = choose(list(ways))
+    way = ways[title]
+    call = way.call.replace("X", argument).replace("NAME", name)
+    if may_sleep and way.is_visible and choose([True, False]):
+        title, call = f"{title}, asleep", f"if sys.argv[1:]:\n    {call}"
+    files = [(path.replace("NAME", name), fill(text, BODY=body)) for path, text in way.files]
+    return Reach(title, fill(way.setup, NAME=name, BODY=body), call, tuple(files))
+
+
 def _kept_tensors(choose, kind, name):
-    is_trap = kind == "differentiated"
-    made = VALUES["graph" if is_trap else kind]
+    made = VALUES.get(kind, VALUES["view" if kind == "written" else "graph"])
     container = choose([*CONTAINERS.values(), *(SUMS.values() if made is VALUES["graph"] else ())])
-    scope = choose(list(SCOPES))
+    scope = choose(["global", "method", "closure"] if kind == "written" else list(SCOPES))
     called, template = SCOPES[scope]
     way = choose(container.ways)
     in_helper = "note" in template
@@ -312,15 +332,47 @@ def _kept_tensors(choose, kind, name):
     value = choose(["value", "value", "value.cpu()", "value.float()"])
     values = container.values.replace("C", called)
     show = f"print([value.tolist() for value in {values}])"
-    if is_trap:
-        show = f"sum({values}).backward(retain_graph=True)\nprint(weight.grad.sum().item())"
-    into = _statement(way, "into", value)
+    reach, after = Reach(), ""
+    if kind == "differentiated":
+        reach = _reach(choose, name, traps.WAYS, choose(traps.LEARNS), values, may_sleep=True)
+        show = f"{reach.call}\nprint(weight.grad is None or weight.grad.sum().item())"
+    elif kind == "written":
+        write = choose(traps.WRITES + traps.UNCOUNTED_WRITES)
+        ways = {t: w for t, w in traps.WAYS.items() if w.is_visible or write in traps.WRITES}
+        reach = _reach(choose, name, ways, write, "whole", may_sleep=True)
+        template = template.replace("value = MAKE", "BASE")
+        after = f"\n{reach.call}"
+    elif kind == "of another type":
+        made, value = choose(traps.OTHER_TYPES).replace("TENSOR", made), "value"
+        show = f"print([round(float(value), 4) for value in {values}])"
+    elif choose([True, False]):
+        reach = _reach(choose, name, traps.FOLLOWED, "print([v.tolist() for v in x])", values)
+        show = reach.call
+    # With a training in the program, no_grad() cannot stand in for a proof.
+    training = choose(["", "weight.square().sum().backward()\nweight.grad = None\n"])
+    into, store = _statement(way, "into", value), _statement(way, called, value) + after
     places = {"MAKE": made, "START": container.start, "SHOW": show, "OTHER": f"{name}_notes"}
-    body = fill(template, STORE=_statement(way, called, value), INTO=into, **places)
-    texts = {name: HEAD.replace("METER", MARK if "Meter" in container.start else "") + body}
+    places["BASE"] = "whole = torch.randn(512, 1024)\nvalue = whole[i, :4]"
+    body = reach.setup + training + fill(template, STORE=store, INTO=into, **places)
+    files = {f"{name}.py": HEAD.replace("METER", MARK if "Meter" in container.start else "") + body}
     if scope == "another file":
-        texts[f"{name}_notes"] = fill("def note(into, i, value):\n    INTO", INTO=into)
-    return texts
+        files[f"{name}_notes.py"] = fill("def note(into, i, value):\n    INTO", INTO=into)
+    return files | dict(reach.files), reach.title
+
+
+def _whole_program(choose, kind, name):
+    reach = Reach()
+    if kind == "read first":
+        reach = _reach(choose, name, traps.WAYS, traps.READS_MODEL, "0")
+    bodies = {
+        "late": LATE,
+        "cycle": [fill(CYCLE, LINK=choose(LINKS), DRIVER=choose(DRIVERS))],
+        "read first": [*[fill(READ_FIRST, REACH=reach.call)] * 9, HANDED_ON],
+        "read after a failure": traps.RESUMED,
+        "needs grad mode": traps.NEEDS_GRAD_MODE,
+    }
+    text = HEAD.replace("METER", "") + reach.setup + fill(choose(bodies[kind]), MARK=MARK)
+    return {f"{name}.py": text, **dict(reach.files)}, reach.title
 
 
 def _encoded(text, style):
@@ -335,23 +387,19 @@ def _encoded(text, style):
     return text.encode("utf-8-sig" if style == "BOM" else "utf-8")
 
 
-KINDS = ["graph"] * 8 + ["view"] * 4 + ["view with a graph"] * 2 + ["late"] * 2 + ["cycle"] * 2
-KINDS += ["differentiated", "late but needed"]
+WITHOUT_TRAP = ["graph"] * 5 + ["view"] * 2 + ["view with a graph", "late", "cycle"]
+# Of the traps, only a value of another type leaves room for an edit.
+FORBIDDEN = ["differentiated"] * 3 + ["written"] * 2
+FORBIDDEN += ["read first", "read after a failure", "needs grad mode"]
+KINDS = WITHOUT_TRAP + FORBIDDEN + ["of another type"] * 2
+VERDICTS = {"late": "late", "cycle": "cycle", "read first": "late", "read after a failure": "late"}
 
 
 def generate(seed):
     choose, name = random.Random(seed).choice, f"program_{seed}"
-    kind, head = KINDS[seed % len(KINDS)], HEAD.replace("METER", "")
-    if kind.startswith("late"):
-        verdict, texts = (
-            "late",
-            {name: head + fill(choose(LATE if kind == "late" else NEEDED_LATE))},
-        )
-    elif kind == "cycle":
-        body = fill(CYCLE, LINK=choose(LINKS), DRIVER=choose(DRIVERS))
-        verdict, texts = "cycle", {name: head + body}
-    else:
-        verdict, texts = "leak", _kept_tensors(choose, kind, name)
+    kind = KINDS[seed % len(KINDS)]
+    is_whole = kind in VERDICTS or kind == "needs grad mode"
+    texts, way = (_whole_program if is_whole else _kept_tensors)(choose, kind, name)
     style = choose(["plain", "plain", "tabs", "CRLF", "no last newline", "latin-1", "BOM"])
-    files = {f"{each}.py": _encoded(text, style) for each, text in texts.items()}
-    return Generated(name, kind, verdict, files)
+    files = {path: _encoded(text, style) for path, text in texts.items()}
+    return Generated(name, kind, VERDICTS.get(kind, "leak"), files, way)

@@ -192,6 +192,13 @@ static bool on_holder(process *one, const holder_record *told) {
     return told->shares.count % 3 == 0;
 }
 
+static bool on_veto(process *one, const veto_record *veto) {
+    ARRAY_EACH (known, one->holders)
+        if (known->garbage == veto->garbage && strcmp(known->key, veto->key) == 0)
+            known->remedies = veto->remedies;
+    return true;
+}
+
 // These holders are kept apart from those that are judged.
 static bool on_held(process *one, const held_record *held) {
     ARRAY_EACH (told, held->holders) {
@@ -254,6 +261,7 @@ bool replay_record(process *one, const record *entry) {
         HANDLE(end);
         HANDLE(search);
         HANDLE(holder);
+        HANDLE(veto);
         HANDLE(held);
         HANDLE(answer);
         HANDLE(largest_holders);

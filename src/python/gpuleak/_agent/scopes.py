@@ -256,6 +256,7 @@ def _finish() -> None:
         scope.leave(failed=hasattr(sys, "last_value"), soft=True)
     _at_boundary()
     search.search_survivors(at_exit=True)
+    search.check_edits()
 
 
 def conclude() -> None:

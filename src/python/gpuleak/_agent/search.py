@@ -13,6 +13,7 @@ from gpuleak._agent.records import blind_spot, clean_text, guarded, write
 
 if TYPE_CHECKING:
     from gpuleak._holders import Holder, NativeBlock, Search
+    from gpuleak._holders.advice import Advice
     from gpuleak._holders.steps import Step
 
 SHARES_PER_RECORD = 4096
@@ -131,7 +132,7 @@ def _rows(steps: "list[Step]") -> list[tuple[str, str]]:
     return [(step.text, step.kind.value) for step in steps]
 
 
-def _remedies(holder: "Holder") -> list[dict[str, object]]:
+def _remedies(advice: "Advice") -> list[dict[str, object]]:
     return [
         {
             "when": remedy.when.value,
@@ -139,7 +140,7 @@ def _remedies(holder: "Holder") -> list[dict[str, object]]:
             "edits": _shown_whole([edit._asdict() for edit in remedy.edits]),
             **(remedy.stored_at._asdict() if remedy.stored_at else {}),
         }
-        for remedy in holder.advice
+        for remedy in advice
     ]
 
 
@@ -166,7 +167,7 @@ def fields_of(holder: "Holder") -> dict[str, object]:
         wasted=holder.wasted,
         blocks=len(holder.blocks),
         aliases=holder.aliases,
-        remedies=_remedies(holder),
+        remedies=_remedies(holder.advice),
         **vars(holder.bounds),
     )
 
@@ -175,6 +176,19 @@ def fields_of(holder: "Holder") -> dict[str, object]:
 def search_survivors(*, at_exit: bool) -> None:
     if (scope := _gpuleak.search_due(at_exit)) != _gpuleak.SCOPE_NOTHING:
         _without_collecting(lambda: search_now(scope))
+
+
+def _write_vetoes() -> None:
+    from gpuleak._holders import vetoes
+
+    for key, is_garbage, advice in vetoes.revised():
+        write("veto", key=key, garbage=is_garbage, remedies=_remedies(advice))
+
+
+@guarded("check its edits against the rest of the job")
+def check_edits() -> None:
+    if "gpuleak._holders.vetoes" in sys.modules:
+        _without_collecting(_write_vetoes)
 
 
 def search_now(scope: int) -> None:

@@ -27,6 +27,7 @@ from gpuleak._holders.snapshot import UNREADABLE
 from gpuleak._holders.steps import ITEM, Kind, attribute
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, MODULE_TABLES
 from gpuleak._holders.usage import Items, Questions, Reads, Usage
+from gpuleak._holders.vetoes import Sample, has_run_backward
 
 # Their attributes are whoever's put them there.
 _CONTAINERS = ("builtins", "types", "collections", "argparse", "_thread", "functools")
@@ -58,12 +59,6 @@ def _kind_of(thing: object) -> str:
     return "function" if is_function else "method" if type(thing) is types.MethodType else ""
 
 
-def _has_run_backward() -> bool:
-    """A library's autograd.grad() leaves no .grad behind. Only the preload sees it."""
-    count = inspecting.loaded("_gpuleak", "backward_passes")
-    return count is not None and count() > 0
-
-
 class Evidence:
     def __init__(
         self, paths: Paths, contents: Contents, stack_of: Callable[[int], Stack] | None
@@ -73,6 +68,7 @@ class Evidence:
         self._thing = paths.snapshot.thing
         self._contents = contents
         self._stack_of = stack_of
+        self.samples: list[Sample] = []  # Of what the latest `full` case and its rivals store.
 
     def brief(self, link: Link) -> Case:
         """What the path alone shows."""
@@ -100,6 +96,7 @@ class Evidence:
 
     def full(self, links: list[Link], blocks: set[int], rivals: list[Link], frees: int) -> Case:
         """Of the first link, which speaks for the others."""
+        self.samples = []
         case, size_of = self._with_values(links[0], blocks), self._snapshot.size_of
         others = [
             replace(
@@ -115,7 +112,8 @@ class Evidence:
             siblings=frozenset(hop.step.name for link in links for hop in link.path),
             stack=self._stack(blocks, is_graph=case.waste == "graph"),
             is_pools=2 * size_of(self._contents.private_pools(blocks)) > size_of(blocks),
-            has_gradients=GRAD in self._snapshot.roles.values() or _has_run_backward(),
+            has_gradients=GRAD in self._snapshot.roles.values() or has_run_backward(),
+            has_weights=bool(self._contents.weights(blocks)) and case.waste != "graph",
             outer=self._outer(links[0], blocks, rivals),
             frees_all=frees == self._snapshot.size_of(blocks),
             rivals=tuple(others),
@@ -236,6 +234,7 @@ class Evidence:
         waste = "graph" if total - snapshot.size_of(own) >= _MAJOR_SHARE * total else waste
         shapes = Shapes(snapshot, viewed)
         values = shapes.stored(edges, last.step.kind is Kind.ITEM) if waste else frozenset()
+        self.samples += shapes.samples
         # One variable's own tensor does not grow, unless it is a large part of the whole.
         can_grow = last.step.is_folded or 50 * rest > total
         return replace(

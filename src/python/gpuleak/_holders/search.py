@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from gpuleak import _heap
+from gpuleak._holders import vetoes
 from gpuleak._holders.advice import Advice, Case, Program, advise, carries_graph, gathers
 from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
 from gpuleak._holders.bounds import find_bounds
@@ -220,6 +221,7 @@ class _Explainer:
         else:
             rivals = [other for other in others if not self._is_through_thread(other)]
             case = self._evidence.full(cause.links, blocks, rivals, frees)
+            case = vetoes.weigh(cause.key, case, self._evidence.samples)
         steps, notes, cut = self._render(link, link.onward)
         is_passing = case.origin is Origin.HANDLED_EXCEPTION
         is_notable = fully or snapshot.size_of(blocks) >= _NOTABLE_BYTES
@@ -246,6 +248,8 @@ class _Explainer:
             regrown=usage.is_regrown,
             wasted=snapshot.size_of(wasted),
         )
+        if fully and self._stack_of:
+            vetoes.watch(cause.key, case, holder.advice, self._evidence.samples)
         largest = max(blocks, key=lambda block: snapshot.block(block).size)
         owner = snapshot.inferred.get(largest)
         return owned_by(holder, owner, snapshot.size_of(blocks)) if owner else holder

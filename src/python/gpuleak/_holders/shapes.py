@@ -10,6 +10,7 @@ from gpuleak._holders.advice.case import Form, Shape
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 from gpuleak._holders.torch_reader import GRAD_FN, TorchReader
+from gpuleak._holders.vetoes import Sample
 
 _SAMPLES = 48
 _MOST_PARTS = 32
@@ -67,6 +68,7 @@ class Shapes:
     def __init__(self, snapshot: Snapshot, viewed: set[int]) -> None:
         self._snapshot = snapshot
         self._viewed = {snapshot.block(block).address for block in viewed}
+        self.samples: list[Sample] = []
         self.viewed_bytes = 0  # What the views show, estimated from those that were read.
 
     def stored(self, edges: dict[int, list[int]], are_items: bool) -> frozenset[Shape]:
@@ -77,7 +79,11 @@ class Shapes:
         stride = len(values) // _SAMPLES + 1
         found = frozenset(self._of(value, _DEEPEST) for value in values[::-stride])
         self.viewed_bytes *= stride
-        return found
+        # However rare a type is, an edit has to allow for it.
+        rare = {id(type(value)): value for value in values}
+        for value in values[::-stride]:
+            rare.pop(id(type(value)), None)
+        return found | {self._of(value, _DEEPEST) for value in rare.values()}
 
     def _of(self, value: Any, depth: int) -> Shape:
         if id(type(value)) in _NUMBERS:
@@ -102,4 +108,5 @@ class Shapes:
         has_graph = any(step == GRAD_FN and to is not None for step, to in reader.hidden(tensor))
         is_view = not self._viewed.isdisjoint(reader.addresses(tensor))
         self.viewed_bytes += used * is_view
+        self.samples.append(Sample(reader, tensor, has_graph, is_view))
         return Shape(Form.TENSOR, has_graph, is_view)

@@ -1,7 +1,7 @@
 """PyTorch's tensors, storages and autograd nodes, and the references between them in C++."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import attrgetter
 from types import MemberDescriptorType
@@ -183,6 +183,20 @@ class TorchReader(Reader):
         if hasattr(self._tensor, "_use_count"):
             return bool(self._tensor._use_count(tensor) > 1)
         return torch_memory.use_count(self._tensor._cdata.__get__(tensor)) > 1
+
+    def writes(self, tensor: Any) -> int:
+        """How often it, its base or a view of that has been changed in place."""
+        return int(self._tensor._version.__get__(tensor))
+
+    def write_counter(self, tensor: Any) -> Any:
+        """An empty tensor that shares the other's count of writes, and keeps nothing alive."""
+        counter = self._tensor.detach(tensor)
+        self._tensor.data.__set__(counter, self._torch.empty(0, device="cpu"))
+        return counter
+
+    def on_backward(self, tensor: Any, hook: Callable[[object], None]) -> None:
+        """The hook is called if a backward pass comes to the operation that made the tensor."""
+        self._grad_fn(tensor).register_prehook(hook)
 
     def used_bytes(self, thing: Any) -> int | None:
         if not issubclass(type(thing), self._tensor) or self._dispatches_in_python(thing):

@@ -5,12 +5,14 @@
                and `native` those for holders that are inferred
     program    the user's source files, parsed on demand; `cells` joins a notebook's into one
     stores     the statements that make a link
-    tensors    edits that store less; `gradients` and `values` say whether that is safe
+    tensors    edits that store less
     lifetimes  edits that free memory sooner
+    proof      whether an edit is safe
     edits      insertions into source, and the whole lines that they give
 
 The verdict does not exist yet, so each remedy says when it applies, and the command chooses. An
-edit is offered only if the source shows that it keeps the program's results.
+edit is offered only if the source shows that it keeps the program's results, and the job has not
+shown otherwise: see ../vetoes.py.
 """
 
 from gpuleak._holders.advice.case import Advice, Case, Edit, When

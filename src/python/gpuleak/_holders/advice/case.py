@@ -58,6 +58,13 @@ class Shape(NamedTuple):
         return self.has_graph or self.is_view
 
 
+class Veto(enum.Enum):
+    """What the job did that an edit of the stored value would have changed."""
+
+    BACKWARD = enum.auto()  # A backward pass went through its graph.
+    WRITE = enum.auto()  # Its storage was written to.
+
+
 @dataclass(frozen=True)
 class Case:
     path: Route  # Ends with the link.
@@ -82,6 +89,8 @@ class Case:
     stack: tuple[tuple[str, int], ...] = ()  # Where most of it was allocated, innermost first.
     is_pools: bool = False  # Most of it is the private pools of CUDA graphs or MemPools.
     has_gradients: bool = False  # Anywhere in the process, now or in an earlier backward pass.
+    has_weights: bool = False  # Then `stack` is where a model was made.
+    veto: Veto | None = None
     to_host: str = ""  # The call that copies it to the host. Empty if it is there already.
     frees_all: bool = False  # Cutting the link is known to free all of it.
     rivals: "tuple[Case, ...]" = ()  # Other holders of more than a trifle.

@@ -139,6 +139,11 @@ def importing(program: Program, node: ast.stmt | ast.expr, module: str) -> list[
     raise UnsureError
 
 
+def need_builtins(program: Program, node: ast.AST, *names: str) -> None:
+    if any(program.bindings(program.resolve(program.scope(node), name)) for name in names):
+        raise UnsureError  # The name means something else.
+
+
 def suspends(block: Function | ast.stmt) -> bool:
     return any(isinstance(n, ast.Yield | ast.YieldFrom | ast.Await) for n in ast.walk(block))
 

@@ -109,7 +109,7 @@ def _accelerate(subject: Subject) -> list[Remedy]:
         top = edits.first_statement(block)
         names = {name_of(node) for node in ast.walk(call.func)}
         made = {name_of(n) for n in ast.walk(block) if isinstance(getattr(n, "ctx", 0), ast.Store)}
-        needing = [each for method in _NEED_PREPARED for each in program.calls(method)]
+        needing = [each for method in _NEED_PREPARED for each in program.attributes(method)]
         is_shared = isinstance(block, Function) and len(program.callers(block)) > 1
         if isinstance(block, ast.Module) or names & made or is_shared:
             raise UnsureError

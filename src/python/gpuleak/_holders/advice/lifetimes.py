@@ -1,14 +1,11 @@
 """Edits that free memory sooner: dropping variables, collecting, and a tool's own switch."""
 
 import ast
-import re
-from collections.abc import Iterator, Sequence
 
 from gpuleak._holders.advice import edits
 from gpuleak._holders.advice.case import VARIABLES, Case, Route
 from gpuleak._holders.advice.edits import Insertion
 from gpuleak._holders.advice.program import (
-    Definition,
     Function,
     Loop,
     Program,
@@ -16,13 +13,16 @@ from gpuleak._holders.advice.program import (
     is_written,
     name_of,
 )
+from gpuleak._holders.advice.proof.meanings import UNKNOWN, Instance, Library, Meanings
+from gpuleak._holders.advice.proof.rebinding import is_dead_at_top
 from gpuleak._holders.advice.stores import Fit, Store, can_repeat, find_stores
 from gpuleak._holders.paths import Cycle
 from gpuleak._holders.steps import Kind
 
-_CONCURRENT = re.compile(r"[Tt]hread|async def|signal\.signal")
 _COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.GeneratorExp)
-_MOST_READERS = 200
+
+Block = Loop | ast.FunctionDef
+Binding = tuple[ast.AST, ast.expr]  # A statement, and its target.
 
 
 def rebindings(program: Program, case: Case) -> list[list[Store]]:
@@ -53,19 +53,31 @@ def drop_early(program: Program, case: Case) -> list[Insertion]:
     variables = [stores for group in groups for stores in group]
     if not all(groups) or not all(variables) or cycles - {Cycle.COLLECTABLE}:
         raise UnsureError
-    first = variables[0][0].node
-    for block in [*reversed(program.loops(first)), *_own_function(program, variables[0][0])]:
-        targets = [_dead_at_top(program, block, stores) for stores in variables]
-        if all(targets) and not _may_be_resumed(program, block):
-            ordered = sorted(filter(None, targets), key=lambda node: (node.lineno, node.col_offset))
-            names = dict.fromkeys(map(ast.unparse, ordered))
-            top = edits.first_statement(block)
-            found = [edits.above(program, top, " = ".join([*names, "None"]))]
-            return found + (_collection(program, top) if cycles else [])
+    meanings, first = Meanings(program), variables[0][0]
+    blocks: list[Block] = [*reversed(program.loops(first.node)), *_own_function(program, first)]
+    # Of loops within loops, each round of the innermost has a model of its own.
+    making = repeating_blocks(program, case)[:1] if case.has_weights else []
+    for block in [each for each in making if each in blocks] or blocks:
+        inside = [[s for s in v if block in program.within_scope(s.node)] for v in variables]
+        bindings: list[Binding] = [(each[0].node, each[0].target) for each in inside if each]
+        if len(bindings) < len(variables):
+            continue
+        if all(is_dead_at_top(meanings, block, *each) for each in bindings):
+            if not cycles:
+                return _dropping(program, block, bindings)
+            if block is run_block(program, case):
+                return _collecting(meanings, case, block, bindings)
     raise UnsureError
 
 
-def _own_function(program: Program, store: Store) -> list[Function]:
+def _dropping(program: Program, block: Block, bindings: list[Binding]) -> list[Insertion]:
+    """One to a line, so that the edits of two findings can be seen to agree."""
+    targets = sorted((t for _, t in bindings), key=lambda node: (node.lineno, node.col_offset))
+    top = edits.first_statement(block)
+    return [edits.above(program, top, f"{ast.unparse(each)} = None") for each in targets]
+
+
+def _own_function(program: Program, store: Store) -> list[ast.FunctionDef]:
     """The function that binds it, if the variable outlasts that and the user's code calls it."""
     function = program.scope(store.node)
     if not isinstance(function, ast.FunctionDef) or function.decorator_list:
@@ -76,108 +88,107 @@ def _own_function(program: Program, store: Store) -> list[Function]:
     return [] if is_local or len(program.mentions(function.name)) < 2 else [function]
 
 
-def _may_be_resumed(program: Program, block: Loop | Function) -> bool:
-    """Whether a handler may go on with the old value after the new one has failed."""
-    places = [block, *(program.callers(block) if isinstance(block, Function) else ())]
-    around = [above for place in places for above in program.within_scope(place)]
-    return any(hasattr(above, "handlers") for above in around)
-
-
-def _dead_at_top(program: Program, block: Loop | Function, stores: list[Store]) -> ast.expr | None:
-    """The target, if the block binds it again before anything can read it or leave the block."""
-    inside = [store for store in stores if block in program.within_scope(store.node)]
-    if not inside or isinstance(block, ast.Lambda):
-        return None
-    store = inside[0]
-    target = store.target
-    if isinstance(target, ast.Name):
-        uses: Sequence[ast.expr] = program.uses(program.variable(target))
-    elif isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name):
-        uses = program.attributes(target.attr)
-        owners = program.uses(program.variable(target.value))
-        if any(is_written(use) and block in program.ancestors(use) for use in owners):
-            return None
-        # Whatever is given the whole object may read any attribute.
-        uses = [*uses, *(u for u in owners if not isinstance(program.parent(u), ast.Attribute))]
-    else:
-        return None
-    reads = {use for use in uses if not is_written(use)}
-    readers = _readers(
-        program, [use for use in reads if program.scope(use) is not program.scope(target)]
-    )
-    if readers is None or isinstance(store.node, ast.AugAssign):
-        return None
-    for node in _run_before(block.body, store.node):
-        leaves = isinstance(node, ast.Break | ast.Continue | ast.Return | ast.Yield | ast.Await)
-        if node is None or leaves or node in reads or name_of(node) in readers:
-            return None
-    return target
-
-
-def _run_before(body: list[ast.stmt], store: ast.AST) -> Iterator[ast.AST | None]:
-    """All that runs up to the end of the store. None if that depends on a condition."""
-    for statement in body:
-        nodes = list(ast.walk(statement))
-        if store not in nodes:
-            yield from nodes
-            continue
-        if isinstance(statement, Loop | ast.With):
-            parts = [n for n in ast.iter_child_nodes(statement) if not isinstance(n, ast.stmt)]
-            yield from (node for part in parts for node in ast.walk(part))
-            if statement is not store:
-                yield from _run_before(statement.body, store)
-        else:
-            yield from nodes if statement is store else [None]
-        return
-    yield None
-
-
-def _readers(program: Program, reads: Sequence[ast.AST]) -> set[str] | None:
-    """The names of all functions that lead to these reads. None if they may run at any time."""
-    names: set[str] = set()
-    pending = list(reads)
-    for node in pending:
-        for above in program.ancestors(node):
-            name = name_of(above) if isinstance(above, Definition) else ""
-            if isinstance(above, ast.Lambda) or len(names) > _MOST_READERS:
-                return None
-            if name == "forward" or (name.startswith("__") and name != "__init__"):
-                return None
-            if name and name not in names:
-                names.add(name)
-                pending += [n for n in program.mentions(name) if isinstance(n, ast.expr)]
-    if names and any(_CONCURRENT.search(source.text) for source in program.sources()):
-        return None
-    return names
-
-
-def _collection(program: Program, top: ast.stmt) -> list[Insertion]:
-    return [*edits.importing(program, top, "gc"), edits.above(program, top, "gc.collect()")]
-
-
 def on_stack(program: Program, case: Case) -> list[ast.stmt | None]:
     """The statements that allocated the memory, innermost first. None for a library's frame."""
     return [program.statement_at(file, line) for file, line in case.stack]
 
 
-def top_of_run(program: Program, case: Case) -> ast.stmt:
-    """The first statement of the loop, or else of the callback, that makes the memory anew."""
+def repeating_blocks(program: Program, case: Case) -> list[Block]:
+    """The loops and callbacks that make the memory anew, innermost first."""
+    found: list[Block] = []
     for statement in on_stack(program, case):
         scope = program.scope(statement) if statement else None
-        if statement is None or name_of(scope or statement) in ("__init__", "forward"):
+        if statement is None or name_of(scope or statement) == "forward":
             continue
-        if loops := program.loops(statement):
-            return edits.first_statement(loops[0])
-        if isinstance(scope, ast.FunctionDef):
+        if name_of(scope or statement) == "__init__" and case.has_weights:
+            continue  # Its loops make the layers of one model.
+        found += program.loops(statement)
+        if isinstance(scope, ast.FunctionDef) and scope.name != "__init__":
             calls = program.callers(scope)
             around = [above for call in calls for above in program.within_scope(call)]
             if not calls or any(isinstance(above, _COMPREHENSIONS) for above in around):
-                return edits.first_statement(scope)
-    raise UnsureError  # It is made only once, so a collection before that frees nothing.
+                found.append(scope)
+    return list(dict.fromkeys(found))
+
+
+def run_block(program: Program, case: Case) -> Block | None:
+    """One that comes round once for each model or each run, and not for each step.
+
+    A collection takes as long as tens of steps. Where there is no model to go by, only a block with
+    no other around it is known to be the one that makes the runs.
+    """
+    blocks = repeating_blocks(program, case)
+    return blocks[0] if blocks and (case.has_weights or len(blocks) == 1) else None
 
 
 def collect(program: Program, case: Case) -> list[Insertion]:
-    return _collection(program, top_of_run(program, case))
+    block = run_block(program, case)
+    found = _collecting(Meanings(program), case, block, []) if block else []
+    if not found:
+        raise UnsureError
+    return found
+
+
+def _collecting(
+    meanings: Meanings, case: Case, block: Block, dead: list[Binding]
+) -> list[Insertion]:
+    """A collection frees nothing that the last round's variables still refer to."""
+    program, top = meanings.program, edits.first_statement(block)
+    stack = [each for each in on_stack(program, case) if each and block in program.ancestors(each)]
+    stack = [each for each in stack if program.scope(each) is program.scope(top)]
+    holding = _holding(meanings, block, stack)
+    if not all(is_dead_at_top(meanings, block, *each) for each in holding):
+        raise UnsureError
+    found = _dropping(program, block, dead + holding)
+    lines = [statement.lineno for statement, _ in dead + holding if isinstance(statement, ast.stmt)]
+    first = min(lines + [each.lineno for each in stack], default=top.lineno)
+    calls = [s.value for s in block.body if isinstance(s, ast.Expr) and s.lineno < first]
+    if any(meanings.names(call) == ["gc.collect()"] for call in calls):
+        return found
+    return [*found, *edits.importing(program, top, "gc"), edits.above(program, top, "gc.collect()")]
+
+
+def _holding(meanings: Meanings, block: Block, stack: list[ast.stmt]) -> list[Binding]:
+    """The objects that outlast a round, of those that the allocating statements have to do with."""
+    program, scope = meanings.program, meanings.program.scope(block.body[0])
+    bindings: dict[str, Binding] = {}
+    dropped = set()
+    targets = [n for n in ast.walk(block) if isinstance(n, ast.Name | ast.Attribute)]
+    for target in sorted(filter(is_written, targets), key=lambda node: node.lineno):
+        statement, text = program.statement(target), ast.unparse(target)
+        is_local = isinstance(target, ast.Name) and meanings.symbols.variable(target).scope is block
+        if program.scope(target) is not scope or is_local:
+            continue
+        value = getattr(statement, "value", None)
+        if isinstance(statement, ast.Delete) or getattr(value, "value", 0) is None:
+            dropped |= {text} if statement in block.body else set()
+        elif isinstance(statement, ast.Assign | ast.AnnAssign) and isinstance(value, ast.Call):
+            if _may_be_object(meanings, target, statement in stack):
+                bindings.setdefault(text, (statement, target))
+
+    def named_in(statement: ast.AST) -> set[str]:
+        nodes = (n for n in ast.walk(statement) if isinstance(n, ast.Name | ast.Attribute))
+        return bindings.keys() & map(ast.unparse, nodes)
+
+    groups = [named_in(statement) for statement, _ in bindings.values()]
+    groups += [named_in(each) for each in block.body if isinstance(each, ast.Expr)]
+    found = set().union(*map(named_in, stack))
+    for _ in groups:
+        found = found.union(*(group for group in groups if group & found))
+    return [binding for text, binding in bindings.items() if text in found - dropped]
+
+
+def _may_be_object(meanings: Meanings, target: ast.expr, allocates: bool) -> bool:
+    """As against a number or a tensor that a model has given."""
+    for each in meanings.of(target):
+        is_made = isinstance(each, Library) and each.call and each.name.count("(") == 1
+        if (
+            is_made
+            or isinstance(each, Instance)
+            or (allocates and (each == UNKNOWN or not isinstance(each, Library)))
+        ):
+            return True
+    return False
 
 
 def switch_on(program: Program, call: ast.Call, option: str) -> list[Insertion]:

@@ -24,6 +24,10 @@ _MOST_READ_BYTES = 32 << 20
 _MOST_PARSED_CHARACTERS = 1 << 20
 _FILE_NAME = "<gpuleak>"
 _QUIET = ("ignore", None, Warning, re.compile(_FILE_NAME), 0)
+# It also matches prose, which at worst has a file read that is never imported.
+_IMPORT = re.compile(
+    r"\bfrom\s+(\.*)([\w.]*)\s+import\b\s*(\([^)]*\)|.*)|\bimport(?:_module\(|__\(| )(.*)"
+)
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -122,6 +126,7 @@ class Program:
         self._declared: dict[Variable, ast.AST] = {}
         self._read_bytes = self._parsed = 0
         self._cells: Cells | None = None
+        self._has_later_imports = False
 
     def _files(self) -> dict[str, str]:
         if self._modules is None and self.reads:
@@ -135,6 +140,11 @@ class Program:
                 if path and not path.endswith((".so", ".pyc")) and inspecting.is_users_file(path)
             }
         return self._modules or {}
+
+    @property
+    def module_count(self) -> int:
+        """Of those that have been imported."""
+        return len(self._files())
 
     def _notebook(self) -> Cells:
         if self._cells is None:
@@ -163,6 +173,35 @@ class Program:
         for path in (*self._files().values(), NOTEBOOK) if self.reads else ():
             self._source(path)
         return [source for source in self._sources.values() if source]
+
+    def module_file(self, name: str, level: int = 0, importer: str = "") -> str:
+        """Of a module that an import names, whether or not that has run. Empty for a library's."""
+        if not level and (name in self._files() or name in sys.modules):
+            return self._files().get(name, "")
+        folders = [each for each in sys.path if type(each) is str]
+        if level:
+            folders = [os.path.normpath(os.path.join(importer, *[".."] * level))]
+        for folder in folders:
+            stem = os.path.abspath(os.path.join(folder, *name.split(".")))
+            for path in (os.path.join(stem, "__init__.py"), f"{stem}.py"):
+                if inspecting.is_users_file(path) and os.path.isfile(path):
+                    return path
+        return ""
+
+    def include_later_imports(self) -> None:
+        """A job may fail before it comes to an import, and an edit is for the job that goes on."""
+        pending = [] if self._has_later_imports else self.sources()
+        for source in pending:
+            for dots, package, members, modules in _IMPORT.findall(source.text):
+                words = re.findall(r"\w[\w.]*", members or modules)
+                names = [package, *(f"{package}.{word}" for word in words)] if members else words
+                for name in names:
+                    path = self.module_file(name, len(dots), source.path)
+                    is_new = path and os.path.abspath(path) not in self._sources
+                    if is_new and (found := self._source(path)):
+                        pending.append(found)
+                        self._searched.clear()
+        self._has_later_imports = True
 
     def _may_read(self, path: str) -> bool:
         return inspecting.is_users_file(path)
@@ -257,15 +296,27 @@ class Program:
 
     def resolve(self, scope: ast.AST, name: str) -> Variable:
         """What the name means in that scope. An imported one is the variable where it came from."""
+        variable = self.declaration(scope, name)
+        return self._imported(variable) or variable
+
+    def declaration(self, scope: ast.AST, name: str) -> Variable:
+        """The same, within its own file."""
         for at in (scope, *self.ancestors(scope)):
             variable = Variable(at, name)
             if isinstance(self._declared.get(variable), ast.Global):
                 break
             is_visible = at is scope or not isinstance(at, ast.ClassDef)
             if is_visible and variable in self._bound and variable not in self._declared:
-                return self._imported(variable) or variable
-        variable = Variable(self.module(scope), name)
-        return self._imported(variable) or variable
+                return variable
+        return Variable(self.module(scope), name)
+
+    def bound_in_scope(self, variable: Variable) -> list[ast.AST]:
+        """The targets, parameters, imports and definitions that are written in its own scope."""
+        return self._bound.get(variable, [])
+
+    def seen(self, name: str) -> list[ast.AST]:
+        """Its mentions in the files that have been parsed."""
+        return list(self._mentions.get(name, ()))
 
     def _imported(self, variable: Variable) -> Variable | None:
         for node in self._bound.get(variable, ()):

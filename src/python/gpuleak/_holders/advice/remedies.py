@@ -10,8 +10,8 @@ from dataclasses import replace
 
 from gpuleak._holders.advice import edits, libraries, lifetimes, tensors
 from gpuleak._holders.advice.case import VARIABLES, Advice, Case, Edit, Form, Remedy, When
-from gpuleak._holders.advice.gradients import has_own_gradient
-from gpuleak._holders.advice.program import Program
+from gpuleak._holders.advice.program import Program, name_of
+from gpuleak._holders.advice.proof.uses import DifferentiatedError
 from gpuleak._holders.advice.stores import Stores, can_repeat, likeliest
 from gpuleak._holders.advice.subject import Subject
 from gpuleak._holders.cycles import BACK_REFERENCES
@@ -30,7 +30,7 @@ KEPT = "Nothing to change if later work uses it, or if there is room for it."
 _MOST_REMEMBERED = 256
 
 # Later searches mostly meet the same holders again.
-_remembered: dict[Case, Advice] = {}
+_remembered: dict[tuple[Case, int], Advice] = {}
 
 
 def carries_graph(program: Program, case: Case) -> bool:
@@ -42,11 +42,12 @@ def advise(program: Program, case: Case) -> Advice:
     # A notebook's source grows from search to search.
     if not program.reads or program.is_notebook:
         return _work_out(program, case)
-    if case not in _remembered:
+    key = case, program.module_count  # One more module may have one more use.
+    if key not in _remembered:
         if len(_remembered) >= _MOST_REMEMBERED:
             _remembered.clear()
-        _remembered[case] = _work_out(program, case)
-    return _remembered[case]
+        _remembered[key] = _work_out(program, case)
+    return _remembered[key]
 
 
 def _work_out(program: Program, case: Case) -> Advice:
@@ -123,7 +124,7 @@ def _late(subject: Subject) -> Remedy | None:
     if others:
         text += f" That frees it only together with {' and '.join(dict.fromkeys(others))}."
     if any(rival.cycle for rival in case.rivals):
-        text += " It is also in a reference cycle, so then call gc.collect()."
+        text += " It is also in a reference cycle, so then call gc.collect(), once for each run."
     return Remedy(When.LATE, text, (), place)
 
 
@@ -185,16 +186,37 @@ def _collectable(subject: Subject) -> list[Remedy]:
     found = subject.attempt(lambda program: lifetimes.collect(program, subject.case))
     unplaced = (
         f"{text} Only the collector frees them. Call this once their variables are gone, such as "
-        "at the top of the run's function, not at its end:\n    import gc; gc.collect()"
+        "at the top of the run's function, not at its end, and never in each step:\n"
+        "    import gc; gc.collect()"
     )
-    placed = f"{text} Only the collector frees them, so collect before the next are made."
-    if not found:
-        return [Remedy(When.ANY, unplaced)]
-    return [
-        Remedy(When.CYCLE, placed, found),
-        Remedy(When.LATE, placed, found),
-        Remedy(When.ANY, unplaced),
-    ]
+    blocks = subject.ask(lambda program: lifetimes.repeating_blocks(program, subject.case)) or []
+    by_step = unplaced if subject.case.has_weights else _cut_in_each_step(subject, reason)
+    remedies = [Remedy(When.GROWTH, by_step)]
+    if found:
+        placed = f"{text} Only the collector frees them, so collect before the next are made."
+        remedies += [Remedy(When.CYCLE, placed, found), Remedy(When.LATE, placed, found)]
+    elif len(blocks) > 1:
+        remedies.append(Remedy(When.CYCLE, by_step))
+    return [*remedies, Remedy(When.ANY, unplaced)]
+
+
+def _cut_in_each_step(subject: Subject, reason: str | None) -> str:
+    """For garbage that is no model, and may be made thousands of times."""
+    case, place = subject.case, subject.case.path[-1]
+    link = f"`{place.owner}{place.step.text}`" if place.step.kind is Kind.ATTRIBUTE else ""
+    how = f"Once a step is done with them, cut the marked link{f', {link}' if link else ''}"
+    how += ", and each other link that closes the cycle." if not case.frees_all else "."
+    return " ".join(
+        filter(
+            None,
+            [
+                reason or "These objects only hold each other, and each step makes more.",
+                how,
+                _cutting(subject) if case.frees_all or case.has_class else "",
+                "A collection in each step would make the job many times slower.",
+            ],
+        )
+    )
 
 
 def _handled_exception(subject: Subject) -> str | None:
@@ -362,9 +384,10 @@ def _graph_or_view(subject: Subject) -> list[Remedy] | str | None:
         how = "Store a detached copy." if is_copied else "Store it detached."
         how = "Nothing is differentiated, so build no graph." if is_off else how
         return _storing_less(subject, text + how, found)
-    if subject.refusal is tensors.DifferentiatedError and (recurrent := _recurrent(subject)):
+    refusal = subject.refusal
+    if recurrent := _recurrent(subject):
         return text + recurrent
-    if subject.refusal is tensors.DifferentiatedError:
+    if refusal is DifferentiatedError:
         return text + (
             "Its gradients may be needed, so detaching it there could stop the learning. Once "
             "backward() has used it, start afresh, or carry it on with .detach(), which ends "
@@ -390,7 +413,7 @@ def _recurrent(subject: Subject) -> str | None:
         return None
     if not store.written or ast.unparse(store.written) not in given:
         return None
-    if subject.ask(lambda program: has_own_gradient(program, subject.stores.mentions)) is not False:
+    if any(_has_own_gradient(subject.program, each) for each in subject.stores.mentions):
         return None
     return (
         "Each step adds to that graph. Run loops that learn nothing under torch.no_grad(). In a "
@@ -398,6 +421,14 @@ def _recurrent(subject: Subject) -> str | None:
         "needs no retain_graph. After each backward():\n"
         f"    {tensors.detaching(name, store.is_many)}"
     )
+
+
+def _has_own_gradient(program: Program, node: ast.expr) -> bool:
+    """Whether a gradient is taken with respect to it, which fails once it is detached."""
+    above = program.parent(node)
+    while isinstance(above, ast.List | ast.Tuple | ast.keyword):
+        above = program.parent(above)
+    return name_of(getattr(above, "func", above)) in ("grad", "retain_grad", "requires_grad_")
 
 
 def _storing_less(subject: Subject, text: str, found: tuple[Edit, ...]) -> list[Remedy]:

@@ -2,34 +2,45 @@
 
 import ast
 from collections.abc import Sequence
+from contextlib import suppress
 
 from gpuleak._holders.advice import edits
-from gpuleak._holders.advice.case import Case, Form, Shape
+from gpuleak._holders.advice.case import Case, Form, Shape, Veto
 from gpuleak._holders.advice.edits import Insertion
-from gpuleak._holders.advice.gradients import may_be_differentiated, never_trains
-from gpuleak._holders.advice.lifetimes import on_stack, top_of_run
-from gpuleak._holders.advice.program import Function, Program, UnsureError, is_written, name_of
+from gpuleak._holders.advice.lifetimes import on_stack, repeating_blocks
+from gpuleak._holders.advice.program import Function, Program, UnsureError, name_of
+from gpuleak._holders.advice.proof.gradients import prove_no_gradients
+from gpuleak._holders.advice.proof.meanings import Meanings
+from gpuleak._holders.advice.proof.uses import (
+    Changed,
+    DifferentiatedError,
+    prove_graph_unused,
+    prove_unwritten,
+)
 from gpuleak._holders.advice.stores import (
-    Fit,
     Store,
     assigned,
     can_repeat,
     carrying,
-    is_in_place,
     is_number,
     returns,
     stores_of,
 )
-from gpuleak._holders.advice.values import deciding_parameters, is_loop_variable, may_be_number
 
 _DEEPEST = 8
 _LONGEST_WRAPPED_LOOP = 20
 _ATOMS = (ast.Name, ast.Attribute, ast.Subscript, ast.Call)
-_WITHOUT_EFFECTS = (ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.expr_context)
-
-
-class DifferentiatedError(UnsureError):
-    """The graph may be needed."""
+_WITHOUT_EFFECTS = (
+    *(ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.expr_context),
+    *(ast.Slice, ast.Tuple, ast.UnaryOp, ast.unaryop),
+)
+_COMPOSITES = (ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Tuple, ast.List, ast.Dict)
+# How the source may show that a value is of that form.
+_MAKERS = {
+    Form.DICT: (ast.Dict, ast.DictComp),
+    Form.LIST: (ast.List, ast.ListComp),
+    Form.TUPLE: (ast.Tuple,),
+}
 
 
 def store_less(program: Program, case: Case) -> list[Insertion]:
@@ -37,14 +48,18 @@ def store_less(program: Program, case: Case) -> list[Insertion]:
     holders = [case, *(rival for rival in case.rivals if rival.is_lasting and not rival.cycle)]
     if _carrying(program, case):
         holders = [each for each in holders if gathers(each) or _carrying(program, each)]
-    failure = UnsureError
+    if case.veto:
+        raise DifferentiatedError if case.veto is Veto.BACKWARD else UnsureError
+    meanings = Meanings(program)
     try:
-        return [each for holder in holders for each in _Rewriter(program, holder).run()]
-    except UnsureError as error:
-        failure = type(error)
-    if case.waste == "graph" and not case.has_gradients and never_trains(program):
-        return _without_gradients(program, case)
-    raise failure
+        return [each for holder in holders for each in _Rewriter(meanings, holder).run()]
+    except UnsureError:
+        if case.waste != "graph" or case.has_gradients:
+            raise
+        with suppress(UnsureError):
+            prove_no_gradients(meanings)
+            return _without_gradients(program, case)
+        raise
 
 
 def gathers(case: Case) -> bool:
@@ -63,7 +78,7 @@ def _without_gradients(program: Program, case: Case) -> list[Insertion]:
         block = [*program.loops(store.node), program.scope(store.node)][0]
         # The graph must be made inside the block. A hook or a helper is only handed it.
         if not any(block in program.within_scope(statement) for statement in stack):
-            block = program.parent(top_of_run(program, case))
+            block = next(iter(repeating_blocks(program, case)), store.node)
         if not isinstance(block, ast.FunctionDef | ast.For | ast.While) or edits.suspends(block):
             raise UnsureError
         found += edits.importing(program, block, "torch")
@@ -104,43 +119,33 @@ def _merged(shapes: Sequence[Shape]) -> tuple[Shape, bool]:
 
 
 class _Rewriter:
-    def __init__(self, program: Program, case: Case) -> None:
-        self._program = program
+    """Finds where to make the change, by any means. The proof then starts from what was changed."""
+
+    def __init__(self, meanings: Meanings, case: Case) -> None:
+        self._meanings = meanings
+        self._program = meanings.program
         self._case = case
         self._insertions: list[Insertion] = []
-        self._detached: list[ast.expr] = []
-        self._is_sure = True  # That the expression in hand always has the shape that was seen.
+        self._detached: list[Changed] = []
+        self._copied: list[Changed] = []
+        self._is_uniform = True  # The job stored nothing but tensors in the place in hand.
 
     def run(self) -> list[Insertion]:
         program = self._program
-        stores = stores_of(program, self._case)
-        if self._case.waste == "graph" and may_be_differentiated(program, stores.mentions):
-            raise DifferentiatedError
         shape, is_uniform = _merged(list(self._case.shapes))
-        found = _repeating(program, stores.found)
+        found = _repeating(program, stores_of(program, self._case).found)
         if not gathers(self._case):
             found = list(_carrying(program, self._case)) or found
-        is_alike = len({ast.dump(store.value) for store in found if store.value}) <= 1
         for store in found:
-            self._is_sure = is_uniform and is_alike and store.fit is Fit.EXACT
-            # As in `total.mul_(decay)`, whose argument need not be the tensor.
-            self._is_sure &= (
-                not store.is_in_place
-                or not isinstance(store.node, ast.Call)
-                or isinstance(store.value, ast.Call)
-            )
+            self._is_uniform = is_uniform
             try:
                 self._rewrite_store(store, shape, is_alone=is_uniform and len(found) == 1)
             except UnsureError:
                 self._detach_afterwards(store, shape)
         if not self._insertions:
             raise UnsureError
-        if shape.has_graph and may_be_differentiated(program, [*stores.mentions, *self._detached]):
-            raise DifferentiatedError
-        storing = {store.node for store in stores.found}
-        others = [each for each in stores.mentions if program.statement(each) not in storing]
-        if shape.is_view and any(_is_changed(program, each) for each in others):
-            raise UnsureError
+        prove_graph_unused(self._meanings, self._detached)
+        prove_unwritten(self._meanings, self._copied)
         return self._insertions
 
     def _rewrite_store(self, store: Store, shape: Shape, is_alone: bool) -> None:
@@ -154,18 +159,12 @@ class _Rewriter:
             sides = [s for s in (value.left, value.right) if not _is_target(store, s)]
             value = sides[0] if len(sides) == 1 else value
         program, function = self._program, self._program.scope(value)
-        parameters = deciding_parameters(program, value)
-        if parameters and isinstance(function, Function):
-            callers = program.callers(function)
-            # Its other objects may be given numbers.
-            has_peers = program.is_method(function) and not all(map(self._is_on_path, callers))
-            is_own = all(program.scope(each) is function for each in parameters)
-            if len(callers) > 1 or has_peers or not is_own:
-                self._is_sure = False
-                if is_alone and is_own:
-                    argument = self._only_argument(function, parameters, callers)
-                    if argument and not is_loop_variable(program, argument):
-                        value, self._is_sure = argument, True
+        if is_alone and isinstance(function, Function):
+            # A helper that also serves other collections is left as it is, if that can be done.
+            parameters, callers = _deciding_parameters(program, value), program.callers(function)
+            if len(callers) > 1 and all(program.scope(each) is function for each in parameters):
+                argument = self._only_argument(function, parameters, callers)
+                value = argument if argument and self._meanings.is_tensor(argument) else value
         self._rewrite(value, shape, _DEEPEST)
 
     def _detach_afterwards(self, store: Store, shape: Shape) -> None:
@@ -180,16 +179,18 @@ class _Rewriter:
         if not gathers(self._case) and store not in _carrying(program, self._case):
             raise UnsureError
         is_nested = not store.is_many and self._case.growing[-1].is_in_tuple
-        if is_nested or not all(isinstance(node, _WITHOUT_EFFECTS) for node in ast.walk(target)):
+        if is_nested or not _is_without_effects(target):
             raise UnsureError
         name = ast.unparse(target)
         code = detaching(name, store.is_many)
-        if store.is_many and store.fit is not Fit.EXACT:
-            raise UnsureError
-        if not self._is_sure and not store.is_many:
-            code = f"if torch.is_tensor({name}):\n{edits.indent_unit(program, statement)}{code}"
-        if "torch." in code:
+        is_tensor = self._is_uniform and store.value and self._meanings.is_tensor(store.value)
+        if store.is_many or not is_tensor:
+            test = f"type({name}) is tuple" if store.is_many else f"torch.is_tensor({name})"
+            code = f"if {test}:\n{edits.indent_unit(program, statement)}{code}"
             self._insertions += edits.importing(program, statement, "torch")
+        if store.is_many:
+            edits.need_builtins(program, statement, "type", "tuple")
+        self._detached.append((target, store.is_many))
         self._insertions.append(edits.below(program, statement, code))
 
     def _is_on_path(self, call: ast.Call) -> bool:
@@ -223,7 +224,6 @@ class _Rewriter:
         if depth == 0 or shape.form is Form.OPAQUE or isinstance(node, ast.Starred):
             raise UnsureError
         if isinstance(node, ast.IfExp):
-            self._is_sure &= is_number(node.body) or is_number(node.orelse)
             self._rewrite(node.body, shape, depth - 1)
             self._rewrite(node.orelse, shape, depth - 1)
         elif shape.form is Form.TENSOR:
@@ -237,14 +237,13 @@ class _Rewriter:
             raise UnsureError
         else:
             item, is_uniform = _merged([part for _, part in shape.parts])
-            self._is_sure &= is_uniform
+            self._is_uniform &= is_uniform
             self._each(node, item, depth, shape.form)
 
     def _each(self, node: ast.expr, shape: Shape, depth: int, form: Form | None = None) -> None:
         """Rewrites the items of a collection. Without `form`, it is only iterated over."""
         if isinstance(node, ast.List | ast.Tuple | ast.Set | ast.Dict):
             values = node.values if isinstance(node, ast.Dict) else node.elts
-            self._is_sure &= len(values) == 1
             for value in values:
                 self._rewrite(value, shape, depth - 1)
         elif isinstance(node, ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp):
@@ -257,9 +256,11 @@ class _Rewriter:
         program, above = self._program, self._program.parent(node)
         if form is None and isinstance(above, ast.Call) and name_of(above.func) == "extend":
             form = Form.LIST
-        # The original would no longer be the stored one.
-        is_shared = form and _is_changed(program, node, also_as_collection=True)
-        if shape.form is not Form.TENSOR or not isinstance(node, _ATOMS) or is_shared or not form:
+        elif not form or not all(isinstance(m, _MAKERS[form]) for m in self._meanings.of(node)):
+            raise UnsureError
+        else:  # The original would no longer be the stored one.
+            self._copied.append((node, False))
+        if shape.form is not Form.TENSOR or not isinstance(node, _ATOMS):
             raise UnsureError
         item = self._guarded("value", _methods(shape), node)
         before, after = {
@@ -267,27 +268,22 @@ class _Rewriter:
             Form.LIST: (f"[{item} for value in ", "]"),
             Form.TUPLE: (f"tuple({item} for value in ", ")"),
         }[form]
-        self._insert(node, shape, before, after)
+        edits.need_builtins(program, node, "tuple")
+        self._insert(node, shape, before, after, are_items=True)
 
     def _origin(self, node: ast.expr) -> ast.expr | None:
         """Where a record is written out, if nothing but this node takes it from there."""
         program = self._program
         found: list[ast.expr | None] = []
-        if isinstance(node, ast.Name) and not _is_changed(program, node, also_as_collection=True):
+        if isinstance(node, ast.Name):
             found = [assigned(program, b) for b in program.bindings(program.variable(node))]
         elif isinstance(node, ast.Call) and len(functions := program.callees(node)) == 1:
             is_only = program.callers(functions[0]) == [node]
             found = list(returns(program, functions[0])) if is_only else []
-        is_literal = len(found) == 1 and (
-            isinstance(found[0], ast.Dict | ast.Tuple | ast.List | ast.Name)
-            or (isinstance(found[0], ast.Call) and not found[0].args)
-            or (isinstance(found[0], ast.Call) and name_of(found[0].func)[:1].isupper())
-        )
-        return found[0] if is_literal else None
+        is_one = len(found) == 1 and isinstance(found[0], (*_COMPOSITES, ast.Name, ast.Call))
+        return found[0] if is_one else None
 
     def _guarded(self, name: str, methods: str, node: ast.expr) -> str:
-        if self._is_sure:
-            return name + methods
         self._insertions += edits.importing(self._program, node, "torch")
         return f"{name}{methods} if torch.is_tensor({name}) else {name}"
 
@@ -297,23 +293,22 @@ class _Rewriter:
             methods = methods.replace(f".{name_of(node.func)}()", "")
         if not methods:
             return
-        self._is_sure &= not may_be_number(self._program, node)
-        if self._is_sure or _is_tensor(node):
+        if self._meanings.is_tensor(node) and (self._is_uniform or isinstance(node, ast.Call)):
             before, after = ("", methods) if isinstance(node, _ATOMS) else ("(", ")" + methods)
-        elif isinstance(node, ast.Name):
-            before, after = "", self._guarded(node.id, methods, node).removeprefix(node.id)
+        elif isinstance(node, _ATOMS) and _is_without_effects(node):
+            name = ast.unparse(node)
+            before, after = "", self._guarded(name, methods, node).removeprefix(name)
             if isinstance(above, ast.BinOp | ast.IfExp):
                 before, after = "(", after + ")"
         else:
             raise UnsureError
         self._insert(node, shape, before, after)
 
-    def _insert(self, node: ast.expr, shape: Shape, before: str, after: str) -> None:
-        names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
-        # A copy would no longer show what is written to the original.
-        if shape.is_view and any(_is_changed(self._program, name, after=node) for name in names):
-            raise UnsureError
-        self._detached.append(node)
+    def _insert(
+        self, node: ast.expr, shape: Shape, before: str, after: str, are_items: bool = False
+    ) -> None:
+        self._detached += [(node, are_items)] * shape.has_graph
+        self._copied += [(node, are_items)] * shape.is_view
         self._insertions += edits.around(self._program, node, before, after)
 
 
@@ -321,9 +316,22 @@ def _methods(shape: Shape) -> str:
     return ".detach()" * shape.has_graph + ".clone()" * shape.is_view
 
 
-def _is_tensor(node: ast.expr) -> bool:
-    """Whether it is plainly the result of a method that only tensors have."""
-    return isinstance(node, ast.Call) and name_of(node.func) in ("cpu", "cuda", "clone", "detach")
+def _is_without_effects(node: ast.expr) -> bool:
+    return all(isinstance(each, _WITHOUT_EFFECTS) for each in ast.walk(node))
+
+
+def _deciding_parameters(program: Program, value: ast.expr) -> list[ast.arg]:
+    """Those that it is made from, also by way of variables."""
+    pending: list[ast.AST] = [value]
+    for node in pending:
+        following: Sequence[ast.AST | None] = ()
+        if isinstance(node, _COMPOSITES):
+            following = list(ast.iter_child_nodes(node))
+        elif isinstance(node, ast.Name) and not program.class_of_self(node):
+            bindings = program.bindings(program.variable(node))
+            following = [b if isinstance(b, ast.arg) else assigned(program, b) for b in bindings]
+        pending += [each for each in following if each and each not in pending]
+    return [node for node in pending if isinstance(node, ast.arg)]
 
 
 def _is_target(store: Store, node: ast.expr) -> bool:
@@ -348,36 +356,3 @@ def _written_out(node: ast.expr, shape: Shape) -> list[tuple[ast.expr, Shape]]:
     if not all(key in values for key, _ in needed):
         return []
     return [(values[key], part) for key, part in needed]
-
-
-def _is_changed(
-    program: Program,
-    node: ast.expr,
-    *,
-    after: ast.expr | None = None,
-    also_as_collection: bool = False,
-) -> bool:
-    """Whether a tensor that the node stands for, or one of its items, is written to in place.
-
-    With `after`, the node is a variable, and only what follows that expression counts.
-    """
-    uses = [node]
-    if (after or also_as_collection) and isinstance(node, ast.Name):
-        uses = program.uses(program.variable(node))
-    for use in uses:
-        if after and program.scope(use) is program.scope(after) and use.lineno < after.lineno:
-            continue
-        depth, above = 0, program.parent(use)
-        while isinstance(above, ast.Subscript) and above.value is use:
-            depth, use, above = depth + 1, above, program.parent(above)
-        is_variable = bool(after) or also_as_collection
-        if isinstance(above, ast.AugAssign) and above.target is use and (depth or is_variable):
-            return True
-        if is_written(use) and depth > (0 if is_variable else 1):
-            return True
-        name = above.attr if isinstance(above, ast.Attribute) else ""
-        if is_in_place(name):
-            return True
-        if also_as_collection and name in ("append", "extend", "update", "pop", "clear", "insert"):
-            return True
-    return False

@@ -1,0 +1,57 @@
+"""Whether the whole program does without gradients, so that it need build no graph.
+
+That is so if it never asks for one, and all that it takes from libraries is known not to.
+"""
+
+import ast
+
+from gpuleak._holders.advice.program import UnsureError, name_of
+from gpuleak._holders.advice.proof import effects
+from gpuleak._holders.advice.proof.meanings import UNKNOWN, Library, Meanings
+
+_ASKS = effects.AUTOGRAD - {"requires_grad_"}
+
+
+def prove_no_gradients(meanings: Meanings) -> None:
+    program = meanings.program
+    for source in program.sources():
+        tree = program.tree(source.path)
+        if tree is None or not all(_is_inert(meanings, node) for node in ast.walk(tree)):
+            raise UnsureError
+
+
+def _is_inert(meanings: Meanings, node: ast.AST) -> bool:
+    program = meanings.program
+    if isinstance(node, ast.Attribute) and node.attr in _ASKS and isinstance(node.ctx, ast.Load):
+        return False
+    if isinstance(node, ast.Constant):
+        return node.value not in _ASKS
+    if isinstance(node, ast.alias):
+        return node.name != "*" or isinstance(meanings.imported(node), ast.Module)
+    if isinstance(node, ast.Call):
+        is_bare = isinstance(node.func, ast.Name)
+        if name_of(node.func) == "getattr":
+            return len(node.args) > 1 and isinstance(node.args[1], ast.Constant)
+        return name_of(node.func) not in (*effects.RUNS_TEXT, "__import__") or (
+            not is_bare and name_of(node.func) == "eval"
+        )
+    is_whole = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
+        program.parent(node), ast.Attribute
+    )
+    if not is_whole or not isinstance(node, ast.expr):
+        return True
+    # A chain may go on past the library's name, as in torch.zeros(3).shape: then it starts anew.
+    found = meanings.of(node)
+    names = [each.name for each in found if isinstance(each, Library) and "." in each.name]
+    if program.is_imported(node) and (
+        UNKNOWN in found
+        or (
+            not names
+            and any(
+                isinstance(each, Library) and not each.call and each.name == name_of(node)
+                for each in found
+            )
+        )
+    ):
+        return False
+    return all(effects.is_inert(name) for name in names if "(" not in name)
