@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 
 import jsonschema
 import pytest
@@ -90,6 +91,22 @@ def test_a_patch_leaves_out_what_it_cannot_apply_and_says_why(sweep):
     sweep.folder = outcome.out
     outside = sweep.gpuleak("report", "--patch", ".")
     assert outside.stdout == "" and "is outside this folder" in outside.stderr
+
+
+@pytest.mark.usefixtures("buffers")
+@pytest.mark.parametrize("has_repository", [True, False])
+def test_a_patch_applies_from_each_folder_above_the_file(sweep, has_repository):
+    """In model/, git would take a plain diff's model/train.py to be from the top."""
+    top = sweep.folder
+    script = sweep.write("b/my model/b/my model/b/train.py", LATE)
+    leaking, outcome = script.read_text(), sweep(script, *GATE)
+    if has_repository:
+        subprocess.run(["git", "init", "-q", top], check=True)
+    for folder in script.parents[: len(script.relative_to(top).parts)]:
+        script.write_text(leaking)
+        sweep.folder = folder
+        apply_patch(sweep, outcome.out)
+        assert "    model = None\n" in script.read_text(), folder
 
 
 @pytest.mark.usefixtures("buffers")

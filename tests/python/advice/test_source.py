@@ -73,7 +73,7 @@ CASES = {
         """,
     "a hook": """
         kept, layer = [], torch.nn.Identity()
-        layer.register_forward_hook(lambda *x: kept.append(x[2]))  #> kept.append(x[2].detach())
+        layer.register_forward_hook(lambda *x: kept.append(x[2]))  #> x[2].detach() if torch
         for _ in range(9):
             layer(forward())
         """,
@@ -92,7 +92,7 @@ CASES = {
         class Probe(torch.nn.Module):
             def forward(self, x):
                 self.few.append(torch.ones(1))
-                self.seen.append(x)  #> self.seen.append(x.detach())
+                self.seen.append(x)  #> x.detach() if torch.is_tensor(x) else x
         net = torch.nn.Sequential(torch.nn.Identity(), Probe())
         net[1].few, net[1].seen = [], []
         for _ in range(9):
@@ -163,11 +163,11 @@ from gpuleak._holders import search
 from gpuleak import _heap
 found = {}
 for name in sys.argv[1:]:
-    module = importlib.import_module(name)
+    importlib.import_module(name)
     result = _heap.quietly(search.search, None, 30, 1 << 30)[0]
     assert not result.blind_spots, result
     found[name] = result.holders[0].advice[-1]._replace(when=None)
-    vars(module).clear()
+    del sys.modules[name]
     gc.collect()
 print(json.dumps(found))
 """

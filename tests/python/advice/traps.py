@@ -114,8 +114,8 @@ WAYS = FOLLOWED | OTHERS
 
 # Each is given a list of the stored tensors. None raises once they are detached.
 LEARNS = (
-    "(sum(x).sum() + torch.zeros((), requires_grad=True)).backward()",
-    "torch.autograd.backward(torch.stack(x).mean() + torch.zeros((), requires_grad=True))",
+    "(sum(x).sum() + torch.zeros((), requires_grad=True)).backward(retain_graph=True)",
+    "torch.autograd.backward(torch.stack(x).mean() + torch.zeros((), requires_grad=True), None, True)",
     "[each.sum().backward(retain_graph=True) for each in x if each.requires_grad]",
 )
 # Each is given the tensor that a stored view is of.

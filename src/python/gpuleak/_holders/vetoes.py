@@ -113,5 +113,9 @@ def revised() -> Iterator[tuple[str, bool, Advice]]:
             veto=watched.veto or (Veto.WRITE if is_written else None),
             has_gradients=case.has_gradients or (is_off and has_run_backward()),
         )
-        if (advice := advise(program, case)) != watched.advice:
+        try:
+            advice = advise(program, case)
+        except UNREADABLE:  # A fault of the analysis must not let an edit stand.
+            advice = advise(Program(reads=False), case)
+        if advice != watched.advice:
             yield key, case.cycle is Cycle.COLLECTABLE, advice

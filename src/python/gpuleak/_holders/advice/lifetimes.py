@@ -6,7 +6,6 @@ from gpuleak._holders.advice import edits
 from gpuleak._holders.advice.case import VARIABLES, Case, Route
 from gpuleak._holders.advice.edits import Insertion
 from gpuleak._holders.advice.program import (
-    Function,
     Loop,
     Program,
     UnsureError,
@@ -65,7 +64,7 @@ def drop_early(program: Program, case: Case) -> list[Insertion]:
         if all(is_dead_at_top(meanings, block, *each) for each in bindings):
             if not cycles:
                 return _dropping(program, block, bindings)
-            if block is run_block(program, case):
+            if block is run_block(meanings, case):
                 return _collecting(meanings, case, block, bindings)
     raise UnsureError
 
@@ -96,14 +95,11 @@ def on_stack(program: Program, case: Case) -> list[ast.stmt | None]:
 def repeating_blocks(program: Program, case: Case) -> list[Block]:
     """The loops and callbacks that make the memory anew, innermost first."""
     found: list[Block] = []
-    for statement in on_stack(program, case):
-        scope = program.scope(statement) if statement else None
-        if statement is None or name_of(scope or statement) == "forward":
-            continue
-        if name_of(scope or statement) == "__init__" and case.has_weights:
-            continue  # Its loops make the layers of one model.
-        found += program.loops(statement)
-        if isinstance(scope, ast.FunctionDef) and scope.name != "__init__":
+    for statement in filter(None, on_stack(program, case)):
+        scope = program.scope(statement)
+        if name_of(scope) != "forward" and not (case.has_weights and _makes_one_model(scope)):
+            found += program.loops(statement)
+        if isinstance(scope, ast.FunctionDef) and scope.name not in ("__init__", "forward"):
             calls = program.callers(scope)
             around = [above for call in calls for above in program.within_scope(call)]
             if not calls or any(isinstance(above, _COMPREHENSIONS) for above in around):
@@ -111,19 +107,39 @@ def repeating_blocks(program: Program, case: Case) -> list[Block]:
     return list(dict.fromkeys(found))
 
 
-def run_block(program: Program, case: Case) -> Block | None:
+def _makes_one_model(scope: ast.AST) -> bool:
+    """Then its loops make layers."""
+    last = scope.body[-1] if isinstance(scope, ast.FunctionDef) else None
+    made = name_of(getattr(last.value, "func", last)) if isinstance(last, ast.Return) else ""
+    return name_of(scope) == "__init__" or made in ("Sequential", "ModuleList", "ModuleDict")
+
+
+def run_block(meanings: Meanings, case: Case) -> Block | None:
     """One that comes round once for each model or each run, and not for each step.
 
     A collection takes as long as tens of steps. Where there is no model to go by, only a block with
     no other around it is known to be the one that makes the runs.
     """
-    blocks = repeating_blocks(program, case)
-    return blocks[0] if blocks and (case.has_weights or len(blocks) == 1) else None
+    blocks = repeating_blocks(meanings.program, case)
+    is_model = case.has_weights and not _is_built_lazily(meanings, case)
+    return blocks[0] if blocks and (is_model or len(blocks) == 1) else None
+
+
+def _is_built_lazily(meanings: Meanings, case: Case) -> bool:
+    """Whether a call of the model made its weights, which may be in the first of many steps."""
+    program = meanings.program
+    statements = list(filter(None, on_stack(program, case)))
+    if any(name_of(program.scope(each)) == "forward" for each in statements):
+        return True
+    calls = [n for each in statements[:1] for n in ast.walk(each) if isinstance(n, ast.Call)]
+    callees = [callee for call in calls for callee in meanings.callees(call)]
+    return any(isinstance(each, Instance) or getattr(each, "call", None) for each in callees)
 
 
 def collect(program: Program, case: Case) -> list[Insertion]:
-    block = run_block(program, case)
-    found = _collecting(Meanings(program), case, block, []) if block else []
+    meanings = Meanings(program)
+    block = run_block(meanings, case)
+    found = _collecting(meanings, case, block, []) if block else []
     if not found:
         raise UnsureError
     return found
@@ -162,9 +178,8 @@ def _holding(meanings: Meanings, block: Block, stack: list[ast.stmt]) -> list[Bi
         value = getattr(statement, "value", None)
         if isinstance(statement, ast.Delete) or getattr(value, "value", 0) is None:
             dropped |= {text} if statement in block.body else set()
-        elif isinstance(statement, ast.Assign | ast.AnnAssign) and isinstance(value, ast.Call):
-            if _may_be_object(meanings, target, statement in stack):
-                bindings.setdefault(text, (statement, target))
+        elif isinstance(value, ast.Call) and _may_be_object(meanings, target, statement in stack):
+            bindings.setdefault(text, (statement, target))
 
     def named_in(statement: ast.AST) -> set[str]:
         nodes = (n for n in ast.walk(statement) if isinstance(n, ast.Name | ast.Attribute))
@@ -182,11 +197,7 @@ def _may_be_object(meanings: Meanings, target: ast.expr, allocates: bool) -> boo
     """As against a number or a tensor that a model has given."""
     for each in meanings.of(target):
         is_made = isinstance(each, Library) and each.call and each.name.count("(") == 1
-        if (
-            is_made
-            or isinstance(each, Instance)
-            or (allocates and (each == UNKNOWN or not isinstance(each, Library)))
-        ):
+        if is_made or isinstance(each, Instance) or (allocates and each == UNKNOWN):
             return True
     return False
 

@@ -104,7 +104,8 @@ TRANSPARENT = _names(
 )
 # They may read any attribute of their first argument.
 REFLECTS = ("getattr", "hasattr", "vars", "asdict", "astuple")
-RUNS_TEXT = ("eval", "exec", "attrgetter", "methodcaller", "currentframe", "_getframe")
+RUNS_TEXT = ("eval", "exec", "attrgetter", "methodcaller")
+SEES_VARIABLES = ("locals", "vars", "globals", "eval", "exec")
 
 # A module's methods that return the module.
 FLUENT = _words("to cuda cpu eval train float double half bfloat16 requires_grad_ apply")

@@ -334,11 +334,11 @@ class Flow:
 
     def _trace_attribute(self, node: ast.Attribute, value: Value) -> None:
         owners, name = self.meanings.of(node.value), node.attr
-        if owners <= {TENSOR, TENSORS} or name in effects.TENSOR_ATTRIBUTES:
-            if not all(isinstance(owner, Instance) for owner in owners):
-                self.share(node.value, value)
-                if owners <= {TENSOR, TENSORS}:
-                    return
+        if owners <= {TENSOR, TENSORS}:
+            self.share(node.value, value)
+            return
+        if name in effects.TENSOR_ATTRIBUTES and any(isinstance(m, Library) for m in owners):
+            self.share(node.value, value)
         self.follow_attribute(name, node, value)
         members = self.symbols.members(name)
         targets = [n for n in self.program.attributes(name) if isinstance(n.ctx, ast.Store)]
@@ -349,10 +349,16 @@ class Flow:
         for owner in owners:
             if isinstance(owner, ast.Module):
                 self._trace_global(Variable(owner, name), value)
-            elif is_field or not isinstance(owner, Instance | ast.ClassDef):
+            elif not isinstance(owner, Instance | ast.ClassDef):
                 self.share(node.value, value.under(Field(name)))
             elif not self._is_users(owner, name) or not (targets or members):
                 raise UnsureError
+            elif is_field and isinstance(owner, Instance):
+                for mention in self.meanings.constructions(owner.cls):
+                    call = self.program.parent(mention)
+                    if not isinstance(call, ast.Call) or call.func is not mention:
+                        raise UnsureError
+                    self._trace_record(call, value._replace(calls=()).under(Field(name)))
 
     def _trace_call(self, call: ast.Call, value: Value) -> None:
         function, meanings = call.func, self.meanings

@@ -35,23 +35,13 @@ def _is_inert(meanings: Meanings, node: ast.AST) -> bool:
         return name_of(node.func) not in (*effects.RUNS_TEXT, "__import__") or (
             not is_bare and name_of(node.func) == "eval"
         )
-    is_whole = isinstance(node, ast.Name | ast.Attribute) and not isinstance(
-        program.parent(node), ast.Attribute
-    )
-    if not is_whole or not isinstance(node, ast.expr):
+    if not isinstance(node, ast.Name | ast.Attribute):
         return True
-    # A chain may go on past the library's name, as in torch.zeros(3).shape: then it starts anew.
+    if isinstance(program.parent(node), ast.Attribute):
+        return True  # The whole of the dotted name is asked about.
     found = meanings.of(node)
-    names = [each.name for each in found if isinstance(each, Library) and "." in each.name]
-    if program.is_imported(node) and (
-        UNKNOWN in found
-        or (
-            not names
-            and any(
-                isinstance(each, Library) and not each.call and each.name == name_of(node)
-                for each in found
-            )
-        )
-    ):
+    if UNKNOWN in found and program.is_imported(node):
         return False
-    return all(effects.is_inert(name) for name in names if "(" not in name)
+    # What an inert function gives is inert too.
+    names = [each.name for each in found if isinstance(each, Library)]
+    return all(effects.is_inert(name) for name in names if "." in name and "(" not in name)

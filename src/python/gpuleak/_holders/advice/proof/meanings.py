@@ -25,6 +25,7 @@ from gpuleak._holders.advice.stores import assigned
 
 _LONGEST_NAME = 10
 _MOST_STEPS = 200_000
+_ANY_MODULE = ("importlib.import_module()", "builtins.__import__()", "sys.modules.get()")
 
 
 class Library(NamedTuple):
@@ -135,6 +136,8 @@ class Meanings:
             if parts and not any(isinstance(part, ast.Starred) for part in parts):
                 is_one = type(index) is int and index < len(parts)
                 yield from self._of_all([parts[index]] if is_one else parts)  # type: ignore[call-overload]
+            elif each == Library("sys.modules"):
+                yield Library(_ANY_MODULE[0])
             else:
                 yield each if each in (TENSOR, TENSORS) else UNKNOWN
 
@@ -249,7 +252,7 @@ class Meanings:
         mentions = self.symbols.mentions(self.symbols.variable(function))
         if isinstance(owner, ast.ClassDef):
             if name == "__init__":
-                mentions += self._constructions(owner)
+                mentions += self.constructions(owner)
             elif name.startswith("__") or self.library_may_use(owner, name):
                 return None
         if self.reflections(name, owner):
@@ -264,13 +267,15 @@ class Meanings:
         ]
 
     def _may_call(self, call: ast.Call, function: Function) -> bool:
-        for each in self.of(call.func):
+        for each in self.callees(call):
             is_made = isinstance(each, ast.ClassDef) and function in self.member(each, "__init__")
-            if is_made or each in (function, UNKNOWN):
+            # What a library returns may be the user's own object, or a copy of it.
+            is_returned = isinstance(each, Library) and "(" in each.name
+            if is_made or is_returned or each in (function, UNKNOWN):
                 return True
         return False
 
-    def _constructions(self, cls: ast.ClassDef) -> list[ast.expr]:
+    def constructions(self, cls: ast.ClassDef) -> list[ast.expr]:
         """The mentions of a class that may lead to its constructor."""
         program, found = self.program, []
         for each in self.subclasses(cls):
@@ -285,17 +290,18 @@ class Meanings:
     def reflections(self, name: str, scope: ast.AST) -> list[ast.expr]:
         """What may read a variable or an attribute of that scope without naming it in the code."""
         program, found = self.program, list[ast.expr]()
-        words = (*effects.RUNS_TEXT, "locals", "vars", "globals")
-        for call in (call for word in words for call in program.calls(word)):
-            word, is_bare = name_of(call.func), isinstance(call.func, ast.Name)
-            if word in ("eval", "exec") and not is_bare:
-                continue  # A model's method.
-            is_own = program.scope(call) is scope
-            is_global = program.module(call) is scope and word not in ("locals", "vars")
-            if word == "vars" and call.args:
-                continue
-            if is_own or is_global or word in effects.RUNS_TEXT:
-                found.append(call)
+        for call in (call for word in effects.SEES_VARIABLES for call in program.calls(word)):
+            word = name_of(call.func)
+            if isinstance(call.func, ast.Name) and not (word == "vars" and call.args):
+                sees_globals = word not in ("locals", "vars") and program.module(call) is scope
+                sees_all = word in effects.RUNS_TEXT and isinstance(scope, ast.ClassDef)
+                found += [call] * (program.scope(call) is scope or sees_globals or sees_all)
+        found += program.attributes("f_locals")
+        if isinstance(scope, ast.Module):
+            found += program.attributes("f_globals")
+        for call in (*program.calls("attrgetter"), *program.calls("methodcaller")):
+            texts = [getattr(each, "value", None) for each in call.args]
+            found += [call] * any(not isinstance(text, str) or name in text for text in texts)
         if isinstance(scope, Function | Comprehension):
             return found
         pairs: list[tuple[ast.expr, ast.expr]] = [
@@ -313,7 +319,9 @@ class Meanings:
     def _may_own(self, meaning: Meaning, scope: ast.AST) -> bool:
         if isinstance(meaning, Library):
             is_namespace = meaning.name == "types.SimpleNamespace()" and isinstance(scope, ast.expr)
-            return meaning == UNKNOWN or is_namespace or meaning.name.startswith("importlib.")
+            if isinstance(scope, ast.Module):
+                return meaning.name in _ANY_MODULE
+            return meaning == UNKNOWN or is_namespace
         if isinstance(scope, ast.ClassDef):
             return getattr(meaning, "cls", meaning) in self.subclasses(scope)
         return isinstance(meaning, ast.Module) or not isinstance(scope, ast.Module)
@@ -359,11 +367,12 @@ class Meanings:
         if owner.name.count(".") >= _LONGEST_NAME:
             return [UNKNOWN]
         full = f"{owner.name}.{name}"
-        if owner.call and (
-            stored := self._stored(name) or effects.NAMESPACES.match(owner.name[:-2])
-        ):
+        if owner.call and effects.NAMESPACES.match(owner.name[:-2]):
             words = [word.value for word in owner.call.keywords if word.arg == name]
-            return self._of_all(words) | (stored if isinstance(stored, set) else set()) or [UNKNOWN]
+            is_all = owner.name.startswith("types.") and all(w.arg for w in owner.call.keywords)
+            return [*self._of_all(words), *self._stored(name), *[UNKNOWN] * (not is_all)]
+        if owner.call:
+            return [Library(full), *self._stored(name)]
         # A folder with no __init__.py is no module of the user's, but the files in it are.
         return [Library(full) if "(" in full else self._module(full)]
 
@@ -432,7 +441,9 @@ class Meanings:
             if owners <= {TENSOR, TENSORS, PLAIN} and owners != {PLAIN}:
                 is_known = effects.is_tensor_method(function.attr)
                 return [_computed(function.attr, call, 1) if is_known else UNKNOWN for _ in owners]
-            is_foreign = all(isinstance(each, Library) and each.name != "torch" for each in owners)
+            is_foreign = all(
+                m in (UNKNOWN, TENSOR, TENSORS) or "(" in getattr(m, "name", "") for m in owners
+            )
             is_own = bool(self.symbols.members(function.attr))
             if is_foreign and function.attr in effects.ONLY_OF_TENSORS and not is_own:
                 return [TENSOR]

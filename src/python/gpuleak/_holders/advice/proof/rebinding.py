@@ -24,9 +24,8 @@ def is_dead_at_top(
     elsewhere = [read for read in reads if _runs_in(meanings, read) is not scope]
     is_local = isinstance(target, ast.Name) and meanings.symbols.variable(target).scope is scope
     outlasts = bool(elsewhere) or not is_local
-    # A call of its own function, from within the block, reads it too.
-    leading = _leading_to(meanings, reads if not is_local else elsewhere, block)
-    if leading is None or _may_be_resumed(meanings, store, outlasts and bool(reads)):
+    leading = _leading_to(meanings, elsewhere if is_local else list(reads))
+    if leading is None or _may_be_resumed(meanings, store, outlasts):
         return False
     for node in _run_before(block.body, store):
         if node is None or isinstance(node, _LEAVES) or node in reads or node in leading:
@@ -106,11 +105,11 @@ def _whole_uses(meanings: Meanings, owner: Instance) -> Iterator[ast.expr]:
         if owner not in meanings.of(node):
             continue
         above = program.parent(node)
-        if not isinstance(above, ast.Attribute):
+        if not isinstance(above, ast.Attribute) or (
+            not meanings.symbols.members(above.attr)
+            and not any(map(is_written, program.attributes(above.attr)))
+        ):
             yield node
-        elif not is_written(above) and not meanings.symbols.members(above.attr):
-            if not any(map(is_written, program.attributes(above.attr))):
-                yield node
 
 
 def _is_handed_over(meanings: Meanings, node: ast.expr) -> bool:
@@ -123,9 +122,7 @@ def _is_handed_over(meanings: Meanings, node: ast.expr) -> bool:
     return not all(map(effects.CONSUMES.match, names))
 
 
-def _leading_to(
-    meanings: Meanings, reads: "list[ast.expr] | set[ast.expr]", block: ast.AST
-) -> set[ast.AST] | None:
+def _leading_to(meanings: Meanings, reads: list[ast.expr]) -> set[ast.AST] | None:
     """The calls that lead to these reads. None if one may come at any time, as in a thread, a
     signal's handler or a library's callback."""
     calls: set[ast.AST] = set()
@@ -147,6 +144,8 @@ def _may_be_resumed(meanings: Meanings, store: ast.AST, outlasts: bool) -> bool:
     """Whether a handler may go on after the store has failed. If the variable outlasts the call,
     that includes the handlers of each caller."""
     program, places = meanings.program, [store]
+    if outlasts and program.is_notebook:
+        return True  # The next cell may.
     for place in places:
         for above in program.within_scope(place):
             managers = [item.context_expr for item in getattr(above, "items", ())]

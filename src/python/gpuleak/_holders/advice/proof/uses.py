@@ -31,6 +31,7 @@ from gpuleak._holders.advice.stores import ADDS_MANY, ADDS_ONE, assigned, is_in_
 # An expression or a target, and whether the tensors are its items.
 Changed = tuple[ast.expr, bool]
 
+_ENDS = ast.Expr | ast.FormattedValue | ast.Assert | ast.Slice
 _CONTAINERS_METHODS = {*effects.MUTATES, *effects.TAKES_ITEM, "items", "values", "copy"}
 _TENSORS_FIELDS = effects.FACTS | effects.TENSOR_ATTRIBUTES | {"values", "indices"}
 
@@ -76,9 +77,10 @@ class _Uses(Flow):
         above = self.program.parent(node)
         if is_written(node):
             self._target(node, above, value)
-        elif getattr(above, "test", None) is node or node in getattr(above, "ifs", ()):
-            return
-        elif isinstance(above, ast.Expr | ast.FormattedValue | ast.Assert | ast.Slice):
+        elif isinstance(above, _ENDS) or node in (
+            getattr(above, "test", 0),
+            *getattr(above, "ifs", ()),
+        ):
             return
         elif isinstance(above, ast.Subscript):
             if above.value is node:
@@ -157,10 +159,8 @@ class _Uses(Flow):
         elif isinstance(above, ast.Dict) and node in above.values:
             key = above.keys[above.values.index(node)]
             self.add(above, value.under(key_of(key)) if key else value)
-        elif (
-            isinstance(above, ast.ListComp | ast.GeneratorExp)
-            or getattr(above, "value", None) is node
-            and isinstance(above, ast.DictComp)
+        elif isinstance(above, ast.ListComp | ast.GeneratorExp) or (
+            getattr(above, "value", None) is node and isinstance(above, ast.DictComp)
         ):
             self.add(above, value.under(ANY))
         elif isinstance(above, ast.Compare):
