@@ -278,7 +278,8 @@ DRIVERS = (
     "def main():\n    for i in range(4):\n        print(trial(i))\nmain()",
     "print([trial(i) for i in range(4)])",
     "print(list(map(trial, range(4))))",
-    "def trial(i):\n    return Job()\nfor i in range(4):\n    job = trial(i)\n    print(job.score())",
+    "def trial(i):\n    return Job()\n"
+    "for i in range(4):\n    job = trial(i)\n    print(job.score())",
 )
 
 

@@ -70,8 +70,8 @@ OTHERS = {
     ),
     "an override": Way(
         "Child().run(X)",
-        "class Base:\n    def run(self, y):\n        self.log(y)\n    def log(self, y):\n        pass\n"
-        + _method("log", "class Child(Base):"),
+        "class Base:\n    def run(self, y):\n        self.log(y)\n"
+        "    def log(self, y):\n        pass\n" + _method("log", "class Child(Base):"),
     ),
     "an operator": Way("Helper() + X", _method("__add__")),
     "an item's assignment": Way(
@@ -80,7 +80,8 @@ OTHERS = {
     "a generator": Way("next(outer(X))", f"{DEFINE}\ndef outer(y):\n    later(y)\n    yield"),
     "a context manager": Way(
         "with outer(X): pass",
-        f"import contextlib\n{DEFINE}\n@contextlib.contextmanager\ndef outer(y):\n    yield\n    later(y)",
+        f"import contextlib\n{DEFINE}\n@contextlib.contextmanager\n"
+        "def outer(y):\n    yield\n    later(y)",
     ),
     "an exception": Way(
         "outer(X)",
@@ -90,7 +91,8 @@ OTHERS = {
     "a thread": Way(
         "outer(X)",
         f"import threading\n{DEFINE}\ndef outer(y):\n"
-        "    thread = threading.Thread(target=later, args=(y,))\n    thread.start()\n    thread.join()",
+        "    thread = threading.Thread(target=later, args=(y,))\n    thread.start()\n"
+        "    thread.join()",
     ),
     "a sort's key": Way("sorted([X], key=later)"),
     "a hook": Way(
@@ -115,7 +117,7 @@ WAYS = FOLLOWED | OTHERS
 # Each is given a list of the stored tensors. None raises once they are detached.
 LEARNS = (
     "(sum(x).sum() + torch.zeros((), requires_grad=True)).backward(retain_graph=True)",
-    "torch.autograd.backward(torch.stack(x).mean() + torch.zeros((), requires_grad=True), None, True)",
+    "torch.autograd.backward(torch.stack(x).mean() + torch.ones(1).requires_grad_(), None, True)",
     "[each.sum().backward(retain_graph=True) for each in x if each.requires_grad]",
 )
 # Each is given the tensor that a stored view is of.
@@ -184,7 +186,8 @@ RESUMED = tuple(
         "def guard(f):\n    try:\n        f()\n    except KeyboardInterrupt:\n        pass\n@guard"
         + _GLOBAL
         + "show(model)",
-        "for count in (1, 1, 1, 1, 0):\n    for i in range(count):\n        model = trial(i) MARK\nshow(model)",
+        "for count in (1, 1, 1, 1, 0):\n    for i in range(count):\n"
+        "        model = trial(i) MARK\nshow(model)",
         'for i in range(4):\n    show(globals().get("model"))\n    model = trial(i) MARK',
         "import signal\nmodel = None\nsignal.signal(signal.SIGUSR1, lambda *_: show(model))\n"
         "for i in range(4):\n    signal.raise_signal(signal.SIGUSR1)\n    model = trial(i) MARK",

@@ -130,7 +130,9 @@ def live(name: str) -> Any:
     first, *rest = name.split(".")
     found = sys.modules.get(first)
     for word in rest:
-        found = inspecting.attributes(found).get(word) if found is not None else None
+        found = (
+            inspecting.attributes(found).get(word) if inspecting.is_a(found, ModuleType) else None
+        )
     return found
 
 

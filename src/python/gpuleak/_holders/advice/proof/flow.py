@@ -20,6 +20,7 @@ from gpuleak._holders.advice.proof.meanings import (
     Library,
     Meaning,
     Meanings,
+    class_of,
 )
 from gpuleak._holders.advice.proof.symbols import is_resumable, results
 from gpuleak._holders.advice.stores import assigned
@@ -151,9 +152,7 @@ class Flow:
             is_plain = not self.symbols.members("__setattr__") and not any(
                 isinstance(each, Function) for each in self.symbols.members(name)
             )
-            return is_plain and not self.meanings.library_may_use(
-                getattr(owner, "cls", owner), name
-            )
+            return is_plain and not self.meanings.library_may_use(class_of(owner), name)
         if isinstance(owner, Library):
             return owner == PLAIN or bool(effects.NAMESPACES.match(owner.name[:-2]))
         return isinstance(owner, ast.Module)

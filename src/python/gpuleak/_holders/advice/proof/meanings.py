@@ -24,7 +24,8 @@ from gpuleak._holders.advice.proof.symbols import Comprehension, Symbols, is_res
 from gpuleak._holders.advice.stores import assigned
 
 _LONGEST_NAME = 10
-_MOST_STEPS = 200_000
+_MOST_MEANINGS = 24
+_MOST_STEPS = 30_000
 _ANY_MODULE = ("importlib.import_module()", "builtins.__import__()", "sys.modules.get()")
 
 
@@ -45,6 +46,10 @@ TENSORS = Library("tensors")  # One, or a tuple of them.
 # A node is one of the user's modules, classes or functions, or a container that is written out.
 Meaning = Library | Instance | ast.AST
 Display = ast.List | ast.Tuple | ast.Dict | ast.Set | Comprehension
+
+
+def class_of(owner: Instance | ast.ClassDef) -> ast.ClassDef:
+    return owner.cls if isinstance(owner, Instance) else owner
 
 
 class Meanings:
@@ -79,7 +84,8 @@ class Meanings:
             self._visited.add(node)
             before = self._known.setdefault(node, frozenset())
             found = self._variable(node) if isinstance(node, Variable) else self._expression(node)
-            self._known[node] = before.union(found)
+            found = before.union(found)
+            self._known[node] = found if len(found) <= _MOST_MEANINGS else before | {UNKNOWN}
             self._has_changed |= self._known[node] != before
         return self._known[node]
 
@@ -220,7 +226,7 @@ class Meanings:
         """What these calls pass for it, or its default. None if that cannot be told."""
         function = self.program.scope(parameter)
         assert isinstance(function, Function)
-        signature, found = function.args, []
+        signature, found = function.args, list[ast.expr]()
         if calls is None or parameter in (signature.vararg, signature.kwarg):
             return None
         positional = [*signature.posonlyargs, *signature.args]
@@ -358,7 +364,7 @@ class Meanings:
                 return [inner, *(self.of(variable) if self.symbols.bindings(variable) else ())]
             return self.of(Variable(owner, name))
         if isinstance(owner, Instance | ast.ClassDef):
-            return self._class_member(getattr(owner, "cls", owner), name)
+            return self._class_member(class_of(owner), name)
         if owner in (TENSOR, TENSORS):
             is_tensor = name in effects.TENSOR_ATTRIBUTES or name in ("values", "indices")
             return [TENSOR if is_tensor else UNKNOWN]
