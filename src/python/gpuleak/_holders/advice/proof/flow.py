@@ -78,7 +78,7 @@ class Flow:
         self.program = meanings.program
         self.symbols = meanings.symbols
         self._pending: list[tuple[Callable[[ast.expr, Value], None], ast.expr, Value]] = []
-        self._seen: set[tuple[bool, ast.expr, Value]] = set()
+        self._seen: set[tuple[object, ...]] = set()
 
     def use(self, node: ast.expr, value: Value) -> None:
         """Raises UnsureError unless what is done with the node is harmless, or is followed on."""
@@ -109,15 +109,18 @@ class Flow:
         """Its bound methods would leave it in a cycle."""
         self._pending.clear()
 
+    def _is_new(self, *step: object) -> bool:
+        count = len(self._seen)
+        self._seen.add(step)
+        return len(self._seen) > count
+
     def add(self, node: ast.expr, value: Value) -> None:
-        if (False, node, value) not in self._seen:
-            self._seen.add((False, node, value))
+        if self._is_new("use", node, value):
             self._pending.append((self.use, node, value))
 
     def share(self, node: ast.expr, value: Value) -> None:
         """Follows the other names of what the node stands for, back to where that was made."""
-        if len(value.keys) >= value.shared_from and (True, node, value) not in self._seen:
-            self._seen.add((True, node, value))
+        if len(value.keys) >= value.shared_from and self._is_new("trace", node, value):
             self._pending.append((self._trace, node, value))
 
     def store_in(self, holder: ast.expr, value: Value) -> None:
@@ -161,6 +164,8 @@ class Flow:
         around = (variable.scope, *self.program.ancestors(variable.scope))
         is_local = value.calls and value.calls[-1][1] in around
         value = value if is_local else value._replace(calls=())
+        if not self._is_new(variable, value):
+            return
         for node in self.symbols.mentions(variable):
             self.add(node, value)
         self._follow_reflections(variable.name, variable.scope, value)
@@ -168,6 +173,8 @@ class Flow:
     def follow_attribute(self, name: str, place: ast.AST, value: Value) -> None:
         value = value._replace(calls=())
         owners = self.meanings.of(place.value) if isinstance(place, ast.Attribute) else [place]
+        if not self._is_new(name, frozenset(owners), value):
+            return
         for node in self.symbols.attributes(name):
             self.add(node, value)
         for owner in owners:

@@ -57,6 +57,7 @@ class Meanings:
         self.program = program
         self.symbols = Symbols(program)
         self._known: dict[object, frozenset[Meaning]] = {}
+        self._subclasses: dict[ast.ClassDef, list[ast.ClassDef]] = {}
         self._settled: set[object] = set()
         self._visited: set[object] = set()
         self._has_changed = self._is_working = False
@@ -334,10 +335,13 @@ class Meanings:
 
     def subclasses(self, cls: ast.ClassDef) -> list[ast.ClassDef]:
         """With itself."""
+        if cls in self._subclasses:
+            return self._subclasses[cls]
         found = [cls]
         for each in found:
             around = map(self.program.parent, self.symbols.mentions(self.symbols.variable(each)))
             found += [n for n in around if isinstance(n, ast.ClassDef) and n not in found]
+        self._subclasses[cls] = found
         return found
 
     def lineage(self, cls: ast.ClassDef) -> list[Meaning]:
