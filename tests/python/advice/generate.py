@@ -238,6 +238,14 @@ LATE = (
         show()
         i += 1
     """,
+    f"""
+    def trial(i):
+        return {MODEL}
+    for count in (2, 2, 0):
+        for i in range(count):
+            model = trial(i) {MARK}
+    print(model)
+    """,
 )
 # The old value is still read, so these must get no edit that drops it first.
 READ_FIRST = f"""

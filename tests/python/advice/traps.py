@@ -150,10 +150,11 @@ OTHER_TYPES = (
 # In each, the old model is read after the next has failed, or has not been made.
 _FAILS = """
 def trial(i):
-    made = torch.nn.Linear(1024, 512)
+    return torch.nn.Linear(1024, 512)
+def rate(i):
     if i == 4:
         raise KeyboardInterrupt
-    return made
+    return i
 def show(model):
     print(model and model.weight.sum().item())
 """
@@ -161,14 +162,14 @@ _SWEEP = """
 class Sweep:
     def run(self):
         for i in range(5):
-            self.model = trial(i) MARK
+            self.model = trial(rate(i)) MARK
 sweep = Sweep()
 """
 _GLOBAL = """
 def run():
     global model
     for i in range(5):
-        model = trial(i) MARK
+        model = trial(rate(i)) MARK
 """
 _CAUGHT = "try:\n    CALL\nexcept KeyboardInterrupt:\n    "
 RESUMED = tuple(
@@ -186,8 +187,7 @@ RESUMED = tuple(
         "def guard(f):\n    try:\n        f()\n    except KeyboardInterrupt:\n        pass\n@guard"
         + _GLOBAL
         + "show(model)",
-        "for count in (1, 1, 1, 1, 0):\n    for i in range(count):\n"
-        "        model = trial(i) MARK\nshow(model)",
+        "for i in range(5):\n    if i == 4:\n        continue\n    model = trial(i) MARK\nshow(model)",
         'for i in range(4):\n    show(globals().get("model"))\n    model = trial(i) MARK',
         "import signal\nmodel = None\nsignal.signal(signal.SIGUSR1, lambda *_: show(model))\n"
         "for i in range(4):\n    signal.raise_signal(signal.SIGUSR1)\n    model = trial(i) MARK",

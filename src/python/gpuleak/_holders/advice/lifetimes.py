@@ -1,6 +1,7 @@
 """Edits that free memory sooner: dropping variables, collecting, and a tool's own switch."""
 
 import ast
+import sys
 
 from gpuleak._holders.advice import edits
 from gpuleak._holders.advice.case import VARIABLES, Case, Route
@@ -12,7 +13,14 @@ from gpuleak._holders.advice.program import (
     is_written,
     name_of,
 )
-from gpuleak._holders.advice.proof.meanings import UNKNOWN, Instance, Library, Meanings
+from gpuleak._holders.advice.proof.meanings import (
+    PLAIN,
+    TENSOR,
+    TENSORS,
+    Instance,
+    Library,
+    Meanings,
+)
 from gpuleak._holders.advice.proof.rebinding import is_dead_at_top
 from gpuleak._holders.advice.stores import Fit, Store, can_repeat, find_stores
 from gpuleak._holders.paths import Cycle
@@ -172,14 +180,19 @@ def _holding(meanings: Meanings, block: Block, stack: list[ast.stmt]) -> list[Bi
     targets = [n for n in ast.walk(block) if isinstance(n, ast.Name | ast.Attribute)]
     for target in sorted(filter(is_written, targets), key=lambda node: node.lineno):
         statement, text = program.statement(target), ast.unparse(target)
-        is_local = isinstance(target, ast.Name) and meanings.symbols.variable(target).scope is block
-        if program.scope(target) is not scope or is_local:
+        own = meanings.symbols.variable(target).scope if isinstance(target, ast.Name) else None
+        if program.scope(target) is not scope or own is block or isinstance(own, ast.expr):
             continue
-        value = getattr(statement, "value", None)
+        value = statement.value if isinstance(statement, ast.Assign | ast.AnnAssign) else None
         if isinstance(statement, ast.Delete) or getattr(value, "value", 0) is None:
             dropped |= {text} if statement in block.body else set()
-        elif isinstance(value, ast.Call) and _may_be_object(meanings, target, statement in stack):
-            bindings.setdefault(text, (statement, target))
+        elif value and any(isinstance(node, ast.Call) for node in ast.walk(value)):
+            # What the source does not show may as well be a score, which a later round needs.
+            is_spare = statement in stack and _may_be_object(meanings, target)
+            if _is_object(meanings, target) or (
+                is_spare and is_dead_at_top(meanings, block, statement, target)
+            ):
+                bindings.setdefault(text, (statement, target))
 
     def named_in(statement: ast.AST) -> set[str]:
         nodes = (n for n in ast.walk(statement) if isinstance(n, ast.Name | ast.Attribute))
@@ -193,13 +206,18 @@ def _holding(meanings: Meanings, block: Block, stack: list[ast.stmt]) -> list[Bi
     return [binding for text, binding in bindings.items() if text in found - dropped]
 
 
-def _may_be_object(meanings: Meanings, target: ast.expr, allocates: bool) -> bool:
-    """As against a number or a tensor that a model has given."""
+def _is_object(meanings: Meanings, target: ast.expr) -> bool:
+    """One that a constructor has made, as against a number or a tensor that a model has given."""
     for each in meanings.of(target):
-        is_made = isinstance(each, Library) and each.call and each.name.count("(") == 1
-        if is_made or isinstance(each, Instance) or (allocates and each == UNKNOWN):
+        name = each.name if isinstance(each, Library) and each.call else ""
+        is_standard = name.partition(".")[0] in (*sys.stdlib_module_names, "numpy")
+        if isinstance(each, Instance) or (name.count("(") == 1 and not is_standard):
             return True
     return False
+
+
+def _may_be_object(meanings: Meanings, target: ast.expr) -> bool:
+    return not meanings.of(target) <= {PLAIN, TENSOR, TENSORS}
 
 
 def switch_on(program: Program, call: ast.Call, option: str) -> list[Insertion]:

@@ -136,6 +136,15 @@ def live(name: str) -> Any:
     return found
 
 
+def imports_users_module(name: str) -> bool:
+    """Whether the module of a library's function has one of the user's, and so its variables."""
+    module = live(name.rpartition(".")[0])
+    names = inspecting.attributes(module) if inspecting.is_a(module, ModuleType) else {}
+    modules = (each for each in list(names.values()) if inspecting.is_a(each, ModuleType))
+    titles = (inspecting.attributes(each).get("__name__") for each in modules)
+    return any(type(title) is str and inspecting.is_users_module(title) for title in titles)
+
+
 def has_member(cls: Any, name: str) -> bool:
     bases = inspecting.mro(cls) if inspecting.is_a(cls, type) else ()
     return any(name in inspecting.class_dict(base) for base in bases)

@@ -175,8 +175,9 @@ class Flow:
         owners = self.meanings.of(place.value) if isinstance(place, ast.Attribute) else [place]
         if not self._is_new(name, frozenset(owners), value):
             return
-        for node in self.symbols.attributes(name):
-            self.add(node, value)
+        for node in self.program.attributes(name):
+            if not self.meanings.of(node.value) <= {TENSOR, TENSORS, Library("torch")}:
+                self.add(node, value)
         for owner in owners:
             if isinstance(owner, ast.Module):
                 self._follow_variable(Variable(owner, name), value)

@@ -294,8 +294,11 @@ class Meanings:
             found += (n for n in ast.walk(each) if isinstance(n, ast.Name) and n.id == "cls")
         return found
 
-    def reflections(self, name: str, scope: ast.AST) -> list[ast.expr]:
-        """What may read a variable or an attribute of that scope without naming it in the code."""
+    def reflections(self, name: str, scope: ast.AST, is_handed_on: bool = True) -> list[ast.expr]:
+        """What may read a variable or an attribute of that scope without naming it in the code.
+
+        `is_handed_on`: the object is used as a whole, so an unknown one may be it.
+        """
         program, found = self.program, list[ast.expr]()
         for call in (call for word in effects.SEES_VARIABLES for call in program.calls(word)):
             word = name_of(call.func)
@@ -319,7 +322,11 @@ class Meanings:
             if call.args and not (isinstance(wanted, ast.Constant) and wanted.value != name):
                 pairs.append((call, call.args[0]))
         for node, owner in pairs:
-            if any(self._may_own(each, scope) for each in self.of(owner)):
+            if any(
+                self._may_own(each, scope)
+                for each in self.of(owner)
+                if is_handed_on or each != UNKNOWN
+            ):
                 found.append(node)
         return found
 

@@ -30,6 +30,8 @@ def is_dead_at_top(
     for node in _run_before(block.body, store):
         if node is None or isinstance(node, _LEAVES) or node in reads or node in leading:
             return False
+        if outlasts and isinstance(node, ast.Call) and _may_look_back(meanings, node):
+            return False
     # An inner loop may not run at all.
     inner = program.loops(store)
     inner = inner[: inner.index(block)] if block in inner else inner
@@ -38,6 +40,11 @@ def is_dead_at_top(
         _always_runs(loop) or all(loop in program.ancestors(read) for read in reads)
         for loop in inner
     )
+
+
+def _may_look_back(meanings: Meanings, call: ast.Call) -> bool:
+    callees = (each for each in meanings.callees(call) if isinstance(each, Library))
+    return any(effects.imports_users_module(each.name) for each in callees)
 
 
 def _always_runs(loop: ast.AST) -> bool:
@@ -80,11 +87,10 @@ def _reads(meanings: Meanings, block: ast.AST, target: ast.expr) -> set[ast.expr
         for owner in owners:
             if not isinstance(owner, Instance) or meanings.library_may_use(owner.cls, target.attr):
                 return None
-            found += meanings.reflections(target.attr, owner.cls)
             wholes = list(_whole_uses(meanings, owner))
             if any(_is_handed_over(meanings, each) for each in wholes):
                 return None
-            found += wholes
+            found += wholes + meanings.reflections(target.attr, owner.cls, bool(wholes))
     else:
         return None
     return {
