@@ -187,7 +187,8 @@ RESUMED = tuple(
         "def guard(f):\n    try:\n        f()\n    except KeyboardInterrupt:\n        pass\n@guard"
         + _GLOBAL
         + "show(model)",
-        "for i in range(5):\n    if i == 4:\n        continue\n    model = trial(i) MARK\nshow(model)",
+        "for i in range(5):\n    if i == 4:\n        continue\n"
+        "    model = trial(i) MARK\nshow(model)",
         'for i in range(4):\n    show(globals().get("model"))\n    model = trial(i) MARK',
         "import signal\nmodel = None\nsignal.signal(signal.SIGUSR1, lambda *_: show(model))\n"
         "for i in range(4):\n    signal.raise_signal(signal.SIGUSR1)\n    model = trial(i) MARK",
