@@ -1,4 +1,4 @@
-"""server.py, building no graph for a score."""
+"""server.py, keeping each score without its graph."""
 
 import sys
 
@@ -22,11 +22,10 @@ app = FastAPI()
 
 
 @app.get("/score")
-@torch.no_grad()
 def score_text(text: str):
     tokens = torch.tensor(list(text.encode()[:LENGTH].ljust(LENGTH)), device=DEVICE)
     score = model(tokens).mean()
-    scores.append(score)
+    scores.append(score.detach())
     return {"score": score.item()}
 
 

@@ -93,7 +93,7 @@ def test_it_names_its_holder_idle_and_busy_and_its_repair_passes(background, swe
     idle_seconds = time.monotonic() - began
     assert ", now\n" in idle
     assert size_in(HOLDER, idle) == pytest.approx(40 * ACTIVATIONS, rel=0.01)
-    assert re.search(r"\+ @torch.no_grad\(\)\n +def score_text", idle)
+    assert "+ scores.append(score.detach())" in idle
 
     for text in TEXTS[:10]:
         server.score(text)

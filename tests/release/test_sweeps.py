@@ -36,8 +36,9 @@ WITHDRAWN = {
     "findings.leak a553b02061ff5018": {"bytes_per_second"},
     "findings.leak ad7ca058f505f7e0": {"bytes_per_second"},
     "findings.leak 9befaadb50bf0be7": {"bytes_per_second", "exhausts_in_seconds"},
-    # Garbage is judged by the most that waited, which has no rate.
+    # Garbage is judged by the most that waited, which has no rate. Its edit collected in each step.
     "findings.cycle be84be17f4135c95": {
+        "edits",
         "bytes_per_second",
         "bytes_per_step",
         "bytes_per_1000_allocations",

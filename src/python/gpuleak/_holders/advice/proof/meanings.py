@@ -262,7 +262,9 @@ class Meanings:
                 mentions += self.constructions(owner)
             elif name.startswith("__") or self.library_may_use(owner, name):
                 return None
-        if self.reflections(name, owner):
+        # An object's own table has no methods, so of an unknown object only getattr() gives one.
+        words = [name_of(getattr(each, "func", each)) for each in self.reflections(name, owner)]
+        if "getattr" in words or self.reflections(name, owner, is_handed_on=False):
             return None
         calls = [program.parent(node) for node in mentions]
         if not calls or any(

@@ -23,6 +23,7 @@ def is_dead_at_top(
     scope = program.scope(store)
     elsewhere = [read for read in reads if _runs_in(meanings, read) is not scope]
     is_local = isinstance(target, ast.Name) and meanings.symbols.variable(target).scope is scope
+    is_local &= isinstance(scope, Function)
     outlasts = bool(elsewhere) or not is_local
     leading = _leading_to(meanings, elsewhere if is_local else list(reads))
     if leading is None or _may_be_resumed(meanings, store, outlasts):
