@@ -307,6 +307,7 @@ class Meanings:
             if isinstance(call.func, ast.Name) and not (word == "vars" and call.args):
                 sees_globals = word not in ("locals", "vars") and program.module(call) is scope
                 sees_all = word in effects.RUNS_TEXT and isinstance(scope, ast.ClassDef)
+                sees_all &= is_handed_on or program.module(call) is program.module(scope)
                 found += [call] * (program.scope(call) is scope or sees_globals or sees_all)
         found += program.attributes("f_locals")
         if isinstance(scope, ast.Module):
