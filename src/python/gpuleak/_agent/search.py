@@ -1,6 +1,7 @@
 """Runs the search for holders when the library says that one is due, and journals what it finds."""
 
 import os
+import sys
 from _thread import allocate_lock
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator

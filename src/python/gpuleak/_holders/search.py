@@ -257,9 +257,6 @@ class _Explainer:
     def _usage(self, link: Link, blocks: set[int]) -> Usage:
         if not self._stack_of:  # Only the judge has a use for it.
             return Usage()
-        sources = map(self._snapshot.thing, link.edges)
-        if sum(type(s) is Root and s.origin is Origin.GREENLET for s in sources) >= MANY_RUNS:
-            return Usage()  # It is the greenlets that pile up, whatever each would go on to read.
         try:
             return self._evidence.usage(link, blocks, self._questions)
         except _FAULTS_OF_ANALYSIS as error:

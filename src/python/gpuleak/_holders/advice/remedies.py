@@ -309,6 +309,9 @@ def _hook(subject: Subject) -> str | None:
 
 def _thread(subject: Subject) -> str | None:
     case = subject.case
+    is_plain = not case.waste and not any(place.step.is_folded for place in case.growing[1:])
+    if case.origin is Origin.GREENLET and is_plain:
+        return "A greenlet that still waits holds it. Give its wait a timeout, or kill and join it."
     if case.origin is not Origin.THREAD and not subject.passes(r"threading\._active$"):
         return None
     if case.waste or any(

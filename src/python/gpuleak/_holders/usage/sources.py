@@ -75,10 +75,6 @@ class Sources(Program):
         wider.include(p for p, name in names.items() if name.partition(".")[0] in packages)
         return wider
 
-    def seen(self, name: str) -> list[ast.AST]:
-        """Its mentions in the files that have been parsed."""
-        return list(self._mentions.get(name, ()))
-
     def definitions(self, name: str) -> list[Definition]:
         for source in self.sources():
             if f"def {name}(" in source.text or f"class {name}" in source.text:
