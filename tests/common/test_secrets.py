@@ -81,6 +81,9 @@ def test_other_data(text):
         'fetch(auth=("$", "$"))',
         'login("$" if user else "$" "$", R"$")',
         'user, db_pass = "$", "$"',
+        'USER, PASS = "$", "$"',
+        'fetch(creds=("$", "$"))',
+        'authenticate("$", "$")',
         'connect(\n    "$",  # $\n    (\n"$"),\n    secret=True,\n)',
         'password = \\\r\n    "$"',
         'password = """\n    $\r\n\n$"""',
@@ -101,12 +104,22 @@ def test_plain_words_that_are_secrets_in_code(code):
         'os.environ.setdefault("WANDB_API_KEY", "madeup")',
         'get(url, headers={"Authorization": "madeup"})',
         'run(["train", "--api-key", "madeup"])',
+        'settings = {"user": "me", "pass": "madeup"}',
         'url = f"{get("password", "madeup")}/{{"',
         'x = load()  # was: load(auth=("me", "madeup"))',
     ],
 )
 def test_the_credential_may_be_named_in_a_string_or_in_disused_code(code):
     assert "madeup" not in _heap.hide_secrets_in_code(code)
+
+
+@pytest.mark.parametrize("secret", ["madeup2", "Madeup2024", "m@deup!", "madeup-by-me"])
+@pytest.mark.parametrize(
+    "code",
+    ['Client(key=given or "$")', 'os.getenv("WANDB_KEY", "$")', 'run(["--key", "$"], "Accuracy")'],
+)
+def test_beside_a_key_what_is_like_a_password_is_hidden(code, secret):
+    assert _heap.hide_secrets_in_code(code.replace("$", secret)) == code.replace("$", "...")
 
 
 @pytest.mark.parametrize("alphabet", [string.ascii_letters + string.digits, "0123456789abcdef"])
@@ -126,6 +139,8 @@ def test_a_token_is_known_by_its_shape_wherever_a_path_has_it():
     [
         "out = attention(query=q, key=k, token=token)",
         'rows.sort(sort_key="val_loss"); pad_token = "<pad>"',
+        'rows[key].append(out["x_norm_clstoken"].to("cuda:0"))  # per-sample',
+        'if mode == "test": pass',
         'for name in ("key", "value"): cache[name] = out["past_key_values"]',
         'next_token = out["logits"].to("cuda:0")  # The forward pass doesn\'t keep a token.',
         'load("meta-llama/Llama-2-7b-hf", "Qwen/Qwen2.5-0.5B", "facebook/wav2vec2-base-960h")',

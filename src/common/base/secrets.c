@@ -58,12 +58,13 @@ static name_kind kind_of_name(const char *name, size_t length) {
     memcpy(end - (end[-1] == '_'), "_$", sizeof "_$");
     if (TEXT_HAS(words, "secret", "passw", "passphrase", "credential", "apikey", "accesskey",
                  "accountkey", "privatekey", "authkey", "licensekey", "api_key", "access_key",
-                 "private_key", "_pwd_", "_pw_", "_auth_", "_login_", "_authorization_", "_dsn_",
-                 "_cookie_", "_bearer_", "_webhook_", "_jwt_"))
+                 "private_key", "pwd", "pswd", "passcode", "_pw_", "_auth_", "_oauth",
+                 "authenticat", "_login_", "_creds_", "_authorization_", "_dsn_", "_cookie",
+                 "_bearer_", "_webhook_", "_jwt_"))
         return NAME_CREDENTIAL;
     if (names_a_token(words))
         return TEXT_HAS(words, "_next_", "_last_", "_new_", "_per_", "_pad_", "_bos_", "_eos_",
-                        "_cls_", "_sep_", "_unk_", "_mask_")
+                        "_cls", "_class_", "_first_", "_sep_", "_unk_", "_mask_")
                    ? NAME_AMBIGUOUS
                    : NAME_CREDENTIAL;
     if (TEXT_HAS(words, "_pass_"))
@@ -271,16 +272,33 @@ static bool is_unreadable(const char *word, size_t length) {
     return !reads_as_name(word, length);
 }
 
+// As "Summer2024" and "horse-battery" are. A dictionary's keys are mostly short, or plain words.
+static bool is_like_password(const char *word, size_t length) {
+    return length > ANY_WORD && 1 + strspn(word + 1, LOWER) < length;
+}
+
 static bool is_credential(const char *word, size_t length) {
     return kind_of_name(word, length) == NAME_CREDENTIAL;
 }
 
 // A comment is prose, where "token" means nothing, unless it has a string, as disused code does.
-static bool names_credential(piece text) {
+static name_kind kind_named_by(piece text) {
     bool counts = text.kind != PIECE_COMMENT;
     for (const char *at = text.start; !counts && at < text.end; at++)
         counts = opens_quote(text.start, at);
-    return counts && has_word(text, text.kind == PIECE_CODE ? NAME_IN_CODE : NAME, is_credential);
+    const char *characters = text.kind == PIECE_CODE ? NAME_IN_CODE : NAME;
+    if (!counts || !has_word(text, characters, is_secret_name))
+        return NAME_OTHER;
+    // On its own, and not Python's keyword, it is no pass of a model.
+    bool is_pass = (size_t)(text.end - text.start) == strlen("pass") &&
+                   TEXT_STARTS(text.start, "PASS", text.kind == PIECE_CODE ? "Pass" : "pass");
+    return is_pass || has_word(text, characters, is_credential) ? NAME_CREDENTIAL : NAME_AMBIGUOUS;
+}
+
+static bool is_withheld(piece text, name_kind named) {
+    return named == NAME_CREDENTIAL || has_word(text, LOWER UPPER DIGITS, is_unreadable) ||
+           (named == NAME_AMBIGUOUS && text.kind == PIECE_STRING &&
+            has_word(text, LOWER UPPER DIGITS "-!@#$%^&*+?~", is_like_password));
 }
 
 // Line by line, so that none is lost. Returns how much shorter the text has become.
@@ -307,18 +325,18 @@ static size_t hide_piece(piece text, bool is_whole, bool *found) {
 static bool hide_in_statement(char *code, language written_in) {
     if (!strpbrk(code, "\"'#/"))
         return false;
-    bool is_about_credential = false;
-    for (piece each = {.next = code}; *each.next && !is_about_credential;) {
+    name_kind named = NAME_OTHER;
+    for (piece each = {.next = code}; *each.next && named != NAME_CREDENTIAL;) {
         each = literals_piece_at(each.next, written_in);
-        is_about_credential = names_credential(each);
+        name_kind kind = kind_named_by(each);
+        named = kind > named ? kind : named;
     }
     bool found = false;
     for (piece each = {.next = code}; *each.next;) {
         each = literals_piece_at(each.next, written_in);
         if (each.kind == PIECE_CODE)
             continue;
-        bool is_whole = is_about_credential || has_word(each, LOWER UPPER DIGITS, is_unreadable);
-        each.next -= hide_piece(each, is_whole, &found);
+        each.next -= hide_piece(each, is_withheld(each, named), &found);
     }
     return found;
 }

@@ -21,6 +21,7 @@ bool secrets_hide_in_quotes(char *text);
 // For whole statements of source code, which keep their lines. Where a string or a comment stands
 // in its statement makes no difference. It is shown only if
 //
-// 1. the statement has no word for a credential, such as `password` or "HF_TOKEN", and
-// 2. each of its own words reads as a name or a number, which keys and tokens do not.
+// 1. the statement has no word for a credential, such as `password` or "HF_TOKEN",
+// 2. each of its own words reads as a name or a number, which keys and tokens do not, and
+// 3. it is not like a password, if the statement has a word that may mean one, such as `key`.
 bool secrets_hide_in_code(char *code, language written_in);

@@ -84,7 +84,7 @@ def test_source_of_several_lines_gives_none_away_in_any_output_or_patch(sweep):
                 name = None
                 followed.append(loss())
                 name = "MadeUp3xQ7zR2"
-                exec("", dict(api_key=None), {0: [
+                name = (dict(api_key=None), {0: [
                     inside.append(loss("madeup4")),
                 ]})
         print([sum(each).item() for each in (logs["Loss"], near, followed, inside)])
