@@ -10,6 +10,7 @@ function(python_extension name folder)
 endfunction()
 
 python_extension(gpuleak_bridge bridge)
+target_sources(gpuleak_bridge PRIVATE heap/gil.c heap/interpreter.c)
 python_extension(_heap heap)
 set_target_properties(_heap PROPERTIES PREFIX "" SUFFIX ".abi3.so")
 

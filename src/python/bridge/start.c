@@ -1,5 +1,6 @@
 // The built-in `sitecustomize`: makes `_gpuleak`, runs _boot.py, and hands over to the real one.
 #include "bridge/module.h"
+#include "heap/gil.h"
 
 const agent_interface *library;
 
@@ -54,6 +55,7 @@ static void read_python_frames(void) {
 }
 
 static bool make_bridge(void) {
+    gil_prepare();
     PyObject *bridge = PyImport_AddModule("_gpuleak");
     if (!bridge || PyModule_AddFunctions(bridge, bridge_methods) != 0 ||
         PyModule_AddFunctions(bridge, safe_point_methods) != 0 ||

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -14,7 +15,7 @@
 enum { TICK_NS = 100000000, TICKS_UNTIL_OVERDUE = 300, MOST_TRIES = 20 };
 
 static const char *const NO_GIL = "this Python lays out its GIL in an unknown way";
-static const char *const NO_TIMER = "the system gave it no timer, or had no signal to spare";
+static const char *const NO_TIMER = "the system gave it no timer";
 static const char *const STUCK = "it had to wait for another thread";
 
 typedef struct {
@@ -37,12 +38,18 @@ static _Thread_local attempt own;
 // The process in which a call is under way, so that a forked child's is taken for none.
 static pid_t busy_in;
 
+// By signal: who has borrowed it, and how often it has come for the program since, to any thread.
+static attempt *_Atomic borrowers[NSIG];
+static atomic_int missed[NSIG];
+
 // Stuck is: found twice at one instruction, in a system call that waits. A slow disk is not, as it
 // cannot be interrupted. After long enough it need not be waiting, for it may be spinning.
-static void on_tick(int Py_UNUSED(number), siginfo_t *info, void *context) {
-    if (info->si_code != SI_TIMER)
-        return;
+static void on_tick(int number, siginfo_t *info, void *context) {
     attempt *state = info->si_value.sival_ptr;
+    if (info->si_code != SI_TIMER || state != borrowers[number]) {
+        missed[number]++;
+        return;
+    }
     const greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
     bool waits = ++state->ticks > TICKS_UNTIL_OVERDUE || registers[REG_RAX] == -EINTR;
     if (!state->is_reserved || !waits || !gil_is_idle()) {
@@ -52,16 +59,21 @@ static void on_tick(int Py_UNUSED(number), siginfo_t *info, void *context) {
     } else {
         state->is_reserved = false;
         gil_unreserve();
+        // Or a call that starts afresh after each interruption might never end.
+        syscall(SYS_timer_settime, state->timer, 0, &(struct itimerspec){{0, 0}, {0, 0}}, NULL);
     }
 }
 
-// One that the program has left alone. Programs take theirs from the low end, and Valgrind the
-// last.
-static bool borrow_signal(void) {
+// Programs take theirs from the low end, and Valgrind the last. Some take them all, in a loop.
+static bool borrow_signal(bool only_unused) {
     struct sigaction action = {.sa_sigaction = on_tick, .sa_flags = SA_SIGINFO};
     for (int number = SIGRTMAX - 1; number >= SIGRTMIN; number--) {
         if (sigaction(number, NULL, &own.action_before) != 0 ||
-            own.action_before.sa_handler != SIG_DFL || sigaction(number, &action, NULL) != 0)
+            own.action_before.sa_sigaction == on_tick ||
+            (only_unused && own.action_before.sa_handler != SIG_DFL))
+            continue;
+        borrowers[number] = &own;
+        if (sigaction(number, &action, NULL) != 0)
             continue;
         own.signal_number = number;
         sigset_t only;
@@ -76,11 +88,13 @@ static bool borrow_signal(void) {
 static void return_signal(void) {
     sigprocmask(SIG_SETMASK, &own.mask_before, NULL);
     sigaction(own.signal_number, &own.action_before, NULL);
+    for (int count = atomic_exchange(&missed[own.signal_number], 0); count > 0; count--)
+        kill(getpid(), own.signal_number);
 }
 
 // By number, since older releases of glibc keep these calls in another library.
 static bool start_ticks(void) {
-    if (!borrow_signal())
+    if (!borrow_signal(true) && !borrow_signal(false))
         return false;
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID,
                              .sigev_signo = own.signal_number,
@@ -165,5 +179,6 @@ int alone_add_functions(PyObject *module) {
         {"is_any_alone", is_any_alone, METH_NOARGS, NULL},
         {NULL, NULL, 0, NULL},
     };
+    gil_prepare();
     return PyModule_AddFunctions(module, functions);
 }

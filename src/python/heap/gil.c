@@ -1,20 +1,27 @@
 // The GIL is a flag under a mutex. A thread needs that mutex to take the GIL, to ask for it and to
-// release it. So the thread that reserves the GIL keeps the mutex, which it makes recursive for as
-// long: its own releases and takings go through, and any other thread's wait, wherever they come
-// from. A longer switch interval would not do, as libraries release the GIL of their own accord.
+// release it. So the thread that reserves the GIL keeps the mutex, made recursive: its own releases
+// and takings go through, and any other thread's wait, wherever they come from. A longer switch
+// interval would not do, as libraries release the GIL of their own accord.
 //
-//  1. The mutex is recursive only while the reserving thread owns it. Any other thread therefore
-//     unlocks it as a plain one, whichever kind it saw as it began to wait.
-//  2. The GIL is held as it is reserved, so that thread never waits for it.
+//  1. A thread that began to lock it as a plain mutex cannot unlock it as a recursive one. So it
+//     stays recursive for good only if it was made so while the interpreter had one thread.
+//  2. Otherwise it is made plain again before it is unlocked. That is the last resort: glibc reads
+//     the kind more than once as it locks, and aborts if this change falls between two readings.
+//  3. The GIL is held as it is reserved, so that thread never waits for it.
 #include "heap/gil.h"
 
 #include "heap/interpreter.h"
+#include "layout.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 // In every supported release, though not in the stable ABI.
 extern char _PyRuntime[]; // NOLINT(*-reserved-identifier,cert-dcl*)
 PyAPI_FUNC(PyInterpreterState *) PyInterpreterState_Main(void);
+PyAPI_FUNC(PyInterpreterState *) PyInterpreterState_Head(void);
+PyAPI_FUNC(PyThreadState *) PyInterpreterState_ThreadHead(PyInterpreterState *interpreter);
+PyAPI_FUNC(PyThreadState *) PyThreadState_Next(PyThreadState *thread);
 
 // How struct _gil_runtime_state begins, from 3.10 to 3.15.
 typedef struct {
@@ -30,11 +37,13 @@ typedef struct {
 enum { RUNTIME_BYTES = 512, INTERPRETER_BYTES = 16384, LONGEST_INTERVAL_BITS = 40 };
 
 static gil_state *gil;
+static bool must_be_plain_again; // Under the mutex.
 
 static bool is_held_here(const gil_state *state) {
     return state->last_holder == PyThreadState_Get() && state->locked == 1 &&
            state->interval_us >> LONGEST_INTERVAL_BITS == 0 &&
-           state->mutex.__data.__kind == PTHREAD_MUTEX_TIMED_NP;
+           (state->mutex.__data.__kind == PTHREAD_MUTEX_TIMED_NP ||
+            state->mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP);
 }
 
 // Its place differs from release to release, and in some of them from build to build.
@@ -56,16 +65,38 @@ bool gil_find(void) {
     return gil != NULL;
 }
 
+// A thread is listed before it first locks the mutex. New interpreters come before the main one.
+static bool is_only_thread(void) {
+    PyInterpreterState *interpreter = PyInterpreterState_Main();
+    PyThreadState *thread = PyThreadState_Get();
+    return PyInterpreterState_Head() == interpreter &&
+           PyInterpreterState_ThreadHead(interpreter) == thread && !PyThreadState_Next(thread);
+}
+
 void gil_reserve(void) {
     pthread_mutex_lock(&gil->mutex);
+    must_be_plain_again = false;
+    if (gil->mutex.__data.__kind == PTHREAD_MUTEX_RECURSIVE_NP)
+        return;
     gil->mutex.__data.__count = 1;
     gil->mutex.__data.__kind = PTHREAD_MUTEX_RECURSIVE_NP;
+    atomic_thread_fence(memory_order_seq_cst); // A thread that is not listed yet will see that.
+    must_be_plain_again = !is_only_thread();
 }
 
 void gil_unreserve(void) {
-    gil->mutex.__data.__kind = PTHREAD_MUTEX_TIMED_NP;
-    gil->mutex.__data.__count = 0;
+    if (must_be_plain_again) {
+        gil->mutex.__data.__kind = PTHREAD_MUTEX_TIMED_NP;
+        gil->mutex.__data.__count = 0;
+    }
     pthread_mutex_unlock(&gil->mutex);
+}
+
+void gil_prepare(void) {
+    if (python_layout_of(interpreter_minor()) && is_only_thread() && gil_find()) {
+        gil_reserve();
+        gil_unreserve();
+    }
 }
 
 bool gil_is_idle(void) {

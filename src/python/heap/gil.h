@@ -3,6 +3,10 @@
 
 #include <stdbool.h>
 
+// With the GIL held, as early as can be, and again after a fork. While there is only one thread,
+// this makes every later reservation safer.
+void gil_prepare(void);
+
 // With the GIL held. False if this interpreter's GIL is not laid out as gil.c expects.
 bool gil_find(void);
 

@@ -1,5 +1,6 @@
 #include "heap/quiet.h"
 
+#include "heap/gil.h"
 #include "heap/interpreter.h"
 #include "heap/signals.h"
 
@@ -82,6 +83,7 @@ static PyObject *uninterrupted(PyObject *Py_UNUSED(module), PyObject *function) 
 
 // The other threads' calls will never end in the child.
 static PyObject *after_fork(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(unused)) {
+    gil_prepare();
     signals_after_fork();
     if (calls > 0 && calls_here == 0 && was_enabled)
         PyGC_Enable();

@@ -27,9 +27,16 @@ def test_no_objects_end_moves_beside_other_threads(program, python):
         "each_is_finalized_at_once_by_its_own_thread",
         "a_paused_threads_lock_is_no_deadlock",
         "signals_and_timers_are_left_as_they_were",
+        "a_program_may_handle_every_signal",
+        "a_long_wait_is_interrupted_only_until_the_others_run",
         "a_search_that_fails_keeps_nothing",
     ]
     assert program("beside_threads.py", *checks, python=python, stdin=count)["searches"] == count
+
+
+def test_the_gils_mutex_is_made_recursive_before_there_are_threads(program, python):
+    for is_watched in False, True:
+        assert program("gil_mutex.py", python=python, torch=is_watched) == [1, 1]
 
 
 def test_a_chain_a_million_deep(program):

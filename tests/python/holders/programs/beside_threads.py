@@ -12,6 +12,7 @@ from pathlib import Path
 import buffers
 from buffers import Buffer
 
+from gpuleak import _heap
 from gpuleak._holders import readers
 
 steady = Buffer(1 << 29)
@@ -130,6 +131,23 @@ def signals_and_timers_are_left_as_they_were():
     owner = Owner([])
     assert buffers.search().complete
     assert (sight(), arrived, owner.ends) == (before, [], [])
+
+
+def a_program_may_handle_every_signal():
+    arrived, numbers = [], range(signal.SIGRTMIN, signal.SIGRTMAX + 1)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, numbers)
+    before = [signal.signal(each, lambda number, _: arrived.append(number)) for each in numbers]
+    _heap.alone(lambda: [os.kill(os.getpid(), number) for number in numbers])
+    assert buffers.search().complete
+    assert sorted(arrived) == list(numbers), arrived
+    for number, handler in zip(numbers, before, strict=True):
+        signal.signal(number, handler)
+
+
+def a_long_wait_is_interrupted_only_until_the_others_run():
+    """A call that starts afresh each time, as some file systems' do."""
+    usleep = ctypes.CDLL(None).usleep
+    assert _heap.alone(lambda: any(usleep(150_000) == 0 for _ in range(10)))
 
 
 def a_search_that_fails_keeps_nothing():
