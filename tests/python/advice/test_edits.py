@@ -8,7 +8,7 @@ import pytest
 from python.advice.running import apply_patch, run_each
 from support.sweep import Sweep
 
-HEAD = """import gc, importlib, pprint, weakref
+HEAD = """import copy, gc, importlib, pprint, weakref
 import torch
 torch.manual_seed(0)
 gc.set_threshold(10**6)
@@ -82,11 +82,59 @@ OPAQUE = """
         LATER
     main()
     """
+LATE = """
+    def trial():
+        return torch.nn.Linear(1024, 512)
+    SETUP
+    for _ in range(4):
+        print(READ)
+        model = trial()
+    """
 PROGRAMS = {
     "folds": FOLDS.replace("TOP", "print(fold)"),
     "folds_collected": FOLDS.replace("TOP", "gc.collect()"),
     "steps": STEPS.replace("STEPS", "400").replace("RUNS", "1"),
     "steps_in_runs": STEPS.replace("STEPS", "40").replace("RUNS", "4"),
+    "steps_in_calls": STEPS.replace("STEPS", "40").replace("RUNS", "0") + "trial();" * 4,
+    "copies_in_steps": """
+        model = torch.nn.Linear(128, 128)
+        def trial():
+            for _ in range(40):
+                fast = copy.deepcopy(model)
+                fast.itself = [fast]
+        for _ in range(4):
+            trial()
+        """,
+    "layers": """
+        def build():
+            layers = []
+            for _ in range(4):
+                layers.append(torch.nn.Linear(512, 512))
+            net = torch.nn.Sequential(*layers)
+            return net
+        def trial():
+            net = build()
+            net.itself = [net]
+        for _ in range(4):
+            trial()
+        """,
+    "returned_sum": """
+        def trial(count):
+            total = 0
+            for _ in range(count):
+                total += (torch.randn(256, 1024) * weight).mean()
+            return total / count, count
+        for count in (2, 4, 6, 8, 10):
+            score, _ = trial(count)
+            print(score.item())
+        """,
+    "seen_by_dir": LATE.replace("SETUP", "").replace("READ", '"model" in dir()'),
+    "seen_by_a_generator": LATE.replace(
+        "SETUP", "model, seen = None, enumerate(model is None for _ in range(4))"
+    ).replace("READ", "next(seen)"),
+    "opaque_loaded": OPAQUE.replace(
+        "LATER", 'kept or torch.nn.Linear(1, 1).load_state_dict(torch.load("weights.pt"))'
+    ),
     "graphs_read": GRAPHS.replace("LATER", "sum(kept).item()"),
     "graphs_differentiated": GRAPHS.replace("LATER", "sum(kept).backward(retain_graph=True)"),
     "views_read": VIEWS.replace("LATER", "sum(kept)"),
@@ -152,6 +200,34 @@ def test_between_steps_the_link_is_named_and_nothing_is_collected(jobs, name):
     assert after is None
     assert "cut the marked link, `Record.itself`" in cycle["advice"]
     assert "gc.collect()" not in cycle["advice"]
+
+
+@pytest.mark.parametrize(
+    ("name", "verdict"),
+    [
+        ("steps_in_calls", "cycle"),
+        ("copies_in_steps", "cycle"),
+        ("seen_by_dir", "late"),
+        ("seen_by_a_generator", "late"),
+    ],
+)
+def test_no_edit_that_would_cost_or_be_seen(jobs, name, verdict):
+    _, findings, _, after = jobs[name]
+    assert verdict in [finding["verdict"] for finding in findings] and after is None
+
+
+@pytest.mark.parametrize(
+    ("name", "edited"),
+    [
+        ("layers", "    gc.collect()\n    trial()\n"),
+        ("returned_sum", "* weight).mean().detach()\n"),
+        ("opaque_loaded", "@torch.no_grad()"),
+    ],
+)
+def test_the_edit_is_where_it_cures(jobs, name, edited):
+    script, _, printed, after = jobs[name]
+    assert edited in script.read_text()
+    assert (after.exit_code, after.stdout) == (0, printed)
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,83 @@ CASES = {
             rows.append(whole[0])  #>
             whole.mul_(2)
         """,
+    "a call whose result the source does not show": """
+        kept, steps = [], {"a": forward}
+        for _ in range(9):
+            kept.append(steps["a"]())  #> (lambda v: v.detach() if torch.is_tensor(v) else v)(steps
+        """,
+    "a property is evaluated only once": """
+        class Posterior:
+            @property
+            def sample(self):
+                return [forward()][0]
+        kept, it = [], Posterior()
+        for _ in range(9):
+            kept.append(it.sample)  #> else v)(it.sample))
+        """,
+    "so is an item of the user's class": """
+        class Samples:
+            def __getitem__(self, _):
+                return forward()
+        kept, it = [], Samples()
+        for at in range(9):
+            kept.append(it[at])  #> else v)(it[at]))
+        """,
+    "a meter's attribute has the name of a tensor's method": """
+        class Meter:
+            sum = 0
+        meter = Meter()
+        for _ in range(9):
+            meter.sum += forward()  #> meter.sum += forward().detach()
+            [weight][0].sum()
+        """,
+    "helpers of the standard library": """
+        import random
+        kept = []
+        for _ in range(9):
+            kept.append(forward())  #> kept.append(forward().detach())
+        random.shuffle(kept)
+        list(map(float, random.sample(kept, 2))), kept.index(min(kept)), type(kept[0])
+        """,
+    "records that NumPy hands back": """
+        import numpy
+        def learn():
+            sum(row["loss"] for row in numpy.random.choice(kept, 3)).backward()
+        kept = []
+        for _ in range(9):
+            kept.append({"loss": forward()})  #>
+        """,
+    "a tensor whose items are assigned, and whose graph is asked about": """
+        losses = [torch.zeros(9)][0]
+        for at in range(9):
+            losses[at] = forward()  #>
+        losses.requires_grad
+        """,
+    "a tensor that is reshaped under its first name": """
+        kept = []
+        for _ in range(9):
+            loss = forward()
+            kept.append(loss)  #>
+            loss.unsqueeze_(0)
+        """,
+    "or is given other data": """
+        kept = []
+        for _ in range(9):
+            loss = forward()
+            kept.append(loss)  #>
+            loss.data = loss.data.clamp(0, 1)
+        """,
+    "another tensor is given other data": """
+        kept = []
+        for _ in range(9):
+            kept.append(forward())  #> kept.append(forward().detach())
+            weight.data = weight.data.clamp(0, 1)
+        """,
+    "a view of a copy that may not have arrived": """
+        rows = []
+        for _ in range(9):
+            rows.append(torch.ones(256, 256).to("cpu", non_blocking=True)[0])  #>
+        """,
     "values that would still add up": """
         kept = []
         for _ in range(9):

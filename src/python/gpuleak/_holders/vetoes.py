@@ -1,8 +1,8 @@
 """The job's say on an edit, which the source has shown to be safe.
 
 A search comes in mid-job, so it leaves witnesses on a few of the stored tensors, and they are heard
-at the end. No witness keeps any memory alive. A hook is only put where the source has shown that no
-backward pass will come, so in a program that was read rightly, none of them ever runs.
+at the end. No witness keeps any memory alive, and a hook changes no gradient. It cannot tell by
+which name a tensor was differentiated, so it may also veto an edit that was right.
 """
 
 from collections.abc import Iterator

@@ -1,12 +1,14 @@
 """Edits that free memory sooner: dropping variables, collecting, and a tool's own switch."""
 
 import ast
+import copy
 import sys
 
 from gpuleak._holders.advice import edits
 from gpuleak._holders.advice.case import VARIABLES, Case, Route
 from gpuleak._holders.advice.edits import Insertion
 from gpuleak._holders.advice.program import (
+    Function,
     Loop,
     Program,
     UnsureError,
@@ -22,11 +24,12 @@ from gpuleak._holders.advice.proof.meanings import (
     Meanings,
 )
 from gpuleak._holders.advice.proof.rebinding import is_dead_at_top
-from gpuleak._holders.advice.stores import Fit, Store, can_repeat, find_stores
+from gpuleak._holders.advice.stores import Fit, Store, assigned, can_repeat, find_stores
 from gpuleak._holders.paths import Cycle
 from gpuleak._holders.steps import Kind
 
 _COMPREHENSIONS = (ast.ListComp, ast.DictComp, ast.GeneratorExp)
+_HOLDS_LAYERS = {"Sequential", "ModuleList", "ModuleDict"}
 
 Block = Loop | ast.FunctionDef
 Binding = tuple[ast.AST, ast.expr]  # A statement, and its target.
@@ -105,7 +108,9 @@ def repeating_blocks(program: Program, case: Case) -> list[Block]:
     found: list[Block] = []
     for statement in filter(None, on_stack(program, case)):
         scope = program.scope(statement)
-        if name_of(scope) != "forward" and not (case.has_weights and _makes_one_model(scope)):
+        if name_of(scope) != "forward" and not (
+            case.has_weights and _makes_one_model(program, scope)
+        ):
             found += program.loops(statement)
         if isinstance(scope, ast.FunctionDef) and scope.name not in ("__init__", "forward"):
             calls = program.callers(scope)
@@ -115,22 +120,40 @@ def repeating_blocks(program: Program, case: Case) -> list[Block]:
     return list(dict.fromkeys(found))
 
 
-def _makes_one_model(scope: ast.AST) -> bool:
+def _makes_one_model(program: Program, scope: ast.AST) -> bool:
     """Then its loops make layers."""
     last = scope.body[-1] if isinstance(scope, ast.FunctionDef) else None
-    made = name_of(getattr(last.value, "func", last)) if isinstance(last, ast.Return) else ""
-    return name_of(scope) == "__init__" or made in ("Sequential", "ModuleList", "ModuleDict")
+    values = [last.value] if isinstance(last, ast.Return) else []
+    if values and isinstance(values[0], ast.Name):
+        bound = program.bindings(program.variable(values[0]))
+        values = [None if program.loops(each) else assigned(program, each) for each in bound]
+    made = {name_of(each.func) if isinstance(each, ast.Call) else "" for each in values}
+    return name_of(scope) == "__init__" or (bool(made) and made <= _HOLDS_LAYERS)
 
 
 def run_block(meanings: Meanings, case: Case) -> Block | None:
     """One that comes round once for each model or each run, and not for each step.
 
     A collection takes as long as tens of steps. Where there is no model to go by, only a block with
-    no other around it is known to be the one that makes the runs.
+    nothing around it that repeats is known to be the one that makes the runs. A copy of a model is
+    none to go by: meta-learning makes one in each step.
     """
-    blocks = repeating_blocks(meanings.program, case)
-    is_model = case.has_weights and not _is_built_lazily(meanings, case)
-    return blocks[0] if blocks and (is_model or len(blocks) == 1) else None
+    program = meanings.program
+    blocks = repeating_blocks(program, case)
+    is_copy = any(file == copy.__file__ for file, _ in case.stack)
+    if blocks and case.has_weights and not is_copy and not _is_built_lazily(meanings, case):
+        return blocks[0]
+    return (
+        blocks[0] if len(blocks) == 1 and not _is_entered_again(program, case, blocks[0]) else None
+    )
+
+
+def _is_entered_again(program: Program, case: Case, block: Block) -> bool:
+    """As by `train(0.1)` and then `train(0.01)`, which are runs with no loop around them."""
+    stack = list(filter(None, on_stack(program, case)))
+    at = next(n for n, each in enumerate(stack) if block in program.ancestors(each))
+    outer = map(program.scope, stack[at + isinstance(block, ast.FunctionDef) :])
+    return any(isinstance(each, Function) and len(program.callers(each)) > 1 for each in outer)
 
 
 def _is_built_lazily(meanings: Meanings, case: Case) -> bool:

@@ -24,6 +24,7 @@ ADDS_MANY = ("extend", "extendleft", "update")
 
 _NUMBER_FUNCTIONS = ("float", "int", "len", "str", "repr", "bool")
 _NUMBER_METHODS = ("item", "tolist", "size", "numel")
+_REDUCES = ("sum", "mean", "stack", "cat")
 _MOST_EXPRESSIONS = 5000
 
 
@@ -327,6 +328,61 @@ def carrying(program: Program, stores: Stores) -> tuple[Store, ...]:
         )
 
     return tuple(store for store in stores.found if reads_itself(store) and is_carried(store))
+
+
+def summed_up_in(
+    program: Program, stores: Sequence[Store], loops: Sequence[ast.AST]
+) -> list[Store]:
+    """What gathers their values in one of these loops, as `total += loss` does for
+    `score = evaluate()`, where that returns `total / count`."""
+    found: list[Store] = []
+    pending: list[ast.AST | None] = [store.value or store.written for store in stores]
+    for node in pending:
+        if len(pending) > _MOST_EXPRESSIONS:
+            raise UnsureError
+        following = list(_made_from(program, node)) if node else []
+        if isinstance(node, ast.Name) and not is_written(node):
+            for use in program.uses(program.variable(node)):
+                store = _adding(program, use)
+                if store and any(loop in loops for loop in program.loops(use)):
+                    found.append(store)
+                elif is_written(use):
+                    following.append(use)
+        pending += [each for each in following if each not in pending]
+    return list(dict.fromkeys(found))
+
+
+def _made_from(program: Program, node: ast.AST) -> Iterator[ast.AST | None]:
+    """By scaling, by a reduction, or as it is."""
+    above = program.parent(node)
+    if is_written(node):
+        yield assigned(program, node)
+        call = assigned(program, above) if isinstance(above, ast.Tuple) else None
+        for function in program.callees(call) if isinstance(call, ast.Call) else ():
+            for result in returns(program, function):
+                yield from getattr(result, "elts", [])[above.elts.index(node) :][:1]  # type: ignore[attr-defined]
+    elif isinstance(node, ast.BinOp):
+        yield from [node.left] if isinstance(node.op, ast.Div) else [node.left, node.right]
+    elif isinstance(node, ast.Call) and name_of(node.func) in _REDUCES:
+        yield from [getattr(node.func, "value", None), *node.args[:1]]
+    elif isinstance(node, ast.Call):
+        yield from (each for f in program.callees(node) for each in returns(program, f))
+
+
+def _adding(program: Program, use: ast.expr) -> Store | None:
+    """The statement with which this mention of a sum, a list or a tensor gets one more term."""
+    above, statement = program.parent(use), program.statement(use)
+    call = program.parent(above) if name_of(above) == "append" else None
+    store = None
+    if isinstance(call, ast.Call) and call.args:
+        store = Store(call, use, call.args[0], Fit.EXACT)
+    elif isinstance(above, ast.Subscript) and above.value is use and is_written(above):
+        store = Store(statement, use, assigned(program, above), Fit.EXACT, is_in_place=True)
+    elif is_written(use):
+        store = Store(statement, use, assigned(program, use), Fit.EXACT, written=use)
+        is_sum = isinstance(above, ast.AugAssign) or isinstance(store.value, ast.BinOp)
+        store = store if is_sum and reads_itself(store) else None
+    return store if store and store.value and not is_number(store.value) else None
 
 
 def likeliest(program: Program, stores: Stores) -> Store | None:

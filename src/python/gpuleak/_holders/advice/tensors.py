@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from gpuleak._holders.advice import edits
 from gpuleak._holders.advice.case import Case, Form, Shape, Veto
@@ -10,7 +11,7 @@ from gpuleak._holders.advice.edits import Insertion
 from gpuleak._holders.advice.lifetimes import on_stack, repeating_blocks
 from gpuleak._holders.advice.program import Function, Program, UnsureError, name_of
 from gpuleak._holders.advice.proof.gradients import prove_no_gradients
-from gpuleak._holders.advice.proof.meanings import Meanings
+from gpuleak._holders.advice.proof.meanings import UNKNOWN, Instance, Meanings
 from gpuleak._holders.advice.proof.uses import (
     Changed,
     DifferentiatedError,
@@ -25,6 +26,7 @@ from gpuleak._holders.advice.stores import (
     is_number,
     returns,
     stores_of,
+    summed_up_in,
 )
 
 _DEEPEST = 8
@@ -34,6 +36,7 @@ _WITHOUT_EFFECTS = (
     *(ast.Name, ast.Attribute, ast.Subscript, ast.Constant, ast.expr_context),
     *(ast.Slice, ast.Tuple, ast.UnaryOp, ast.unaryop),
 )
+_WRAPPABLE = (*_ATOMS, ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Await)
 _COMPOSITES = (ast.BinOp, ast.UnaryOp, ast.IfExp, ast.Tuple, ast.List, ast.Dict)
 # How the source may show that a value is of that form.
 _MAKERS = {
@@ -45,7 +48,8 @@ _MAKERS = {
 
 def store_less(program: Program, case: Case) -> list[Insertion]:
     """For every lasting holder of the memory, since any one of them would keep it."""
-    holders = [case, *(rival for rival in case.rivals if rival.is_lasting and not rival.cycle)]
+    rivals = [rival for rival in case.rivals if rival.is_lasting and not rival.cycle]
+    holders = [case, *(replace(rival, stack=case.stack) for rival in rivals)]
     if _carrying(program, case):
         holders = [each for each in holders if gathers(each) or _carrying(program, each)]
     if case.veto:
@@ -129,19 +133,35 @@ class _Rewriter:
         self._detached: list[Changed] = []
         self._copied: list[Changed] = []
         self._is_uniform = True  # The job stored nothing but tensors in the place in hand.
+        self._may_wrap = False  # In a lambda, which is the last resort, as it reads worst.
 
     def run(self) -> list[Insertion]:
-        program = self._program
-        shape, is_uniform = _merged(list(self._case.shapes))
-        found = _repeating(program, stores_of(program, self._case).found)
-        if not gathers(self._case):
-            found = list(_carrying(program, self._case)) or found
+        program, case = self._program, self._case
+        shape, is_uniform = _merged(list(case.shapes))
+        found = _repeating(program, stores_of(program, case).found)
+        if gathers(case):
+            return self._run(found, shape, is_uniform)
+        if carried := _carrying(program, case):
+            return self._run(carried, shape, is_uniform)
+        # A sum's graph has to be cut where it grows, or it still gets as large before it is let go.
+        is_graph = shape == Shape(Form.TENSOR, has_graph=True)
+        if is_graph and (sums := summed_up_in(program, found, repeating_blocks(program, case))):
+            with suppress(DifferentiatedError):
+                return _Rewriter(self._meanings, case)._run(sums, shape, is_uniform)
+        return self._run(found, shape, is_uniform)
+
+    def _run(self, found: Sequence[Store], shape: Shape, is_uniform: bool) -> list[Insertion]:
         for store in found:
-            self._is_uniform = is_uniform
+            is_alone = is_uniform and len(found) == 1
+            self._is_uniform, self._may_wrap = is_uniform, False
             try:
-                self._rewrite_store(store, shape, is_alone=is_uniform and len(found) == 1)
+                self._rewrite_store(store, shape, is_alone)
             except UnsureError:
-                self._detach_afterwards(store, shape)
+                try:
+                    self._detach_afterwards(store, shape)
+                except UnsureError:
+                    self._is_uniform, self._may_wrap = is_uniform, True
+                    self._rewrite_store(store, shape, is_alone)
         if not self._insertions:
             raise UnsureError
         prove_graph_unused(self._meanings, self._detached)
@@ -179,7 +199,7 @@ class _Rewriter:
         if not gathers(self._case) and store not in _carrying(program, self._case):
             raise UnsureError
         is_nested = not store.is_many and self._case.growing[-1].is_in_tuple
-        if is_nested or not _is_without_effects(target):
+        if is_nested or not self._is_without_effects(target):
             raise UnsureError
         name = ast.unparse(target)
         code = detaching(name, store.is_many)
@@ -295,14 +315,31 @@ class _Rewriter:
             return
         if self._meanings.is_tensor(node) and (self._is_uniform or isinstance(node, ast.Call)):
             before, after = ("", methods) if isinstance(node, _ATOMS) else ("(", ")" + methods)
-        elif isinstance(node, _ATOMS) and _is_without_effects(node):
+        elif isinstance(node, _ATOMS) and self._is_without_effects(node):
             name = ast.unparse(node)
             before, after = "", self._guarded(name, methods, node).removeprefix(name)
             if isinstance(above, ast.BinOp | ast.IfExp):
                 before, after = "(", after + ")"
+        elif self._may_wrap and isinstance(node, _WRAPPABLE):
+            before, after = f"(lambda v: {self._guarded('v', methods, node)})(", ")"
         else:
             raise UnsureError
         self._insert(node, shape, before, after)
+
+    def _is_without_effects(self, node: ast.expr) -> bool:
+        """Whether it may be evaluated again. A property or a data set may draw a new sample."""
+        meanings, members = self._meanings, self._meanings.symbols.members
+        for each in ast.walk(node):
+            if not isinstance(each, _WITHOUT_EFFECTS):
+                return False
+            if isinstance(each, ast.Attribute | ast.Subscript):
+                names = (name_of(each), "__getattr__") if name_of(each) else ("__getitem__",)
+                is_code = any(isinstance(m, Function) for name in names for m in members(name))
+                if is_code and any(
+                    isinstance(m, Instance) or m == UNKNOWN for m in meanings.of(each.value)
+                ):
+                    return False
+        return True
 
     def _insert(
         self, node: ast.expr, shape: Shape, before: str, after: str, are_items: bool = False
@@ -314,10 +351,6 @@ class _Rewriter:
 
 def _methods(shape: Shape) -> str:
     return ".detach()" * shape.has_graph + ".clone()" * shape.is_view
-
-
-def _is_without_effects(node: ast.expr) -> bool:
-    return all(isinstance(each, _WITHOUT_EFFECTS) for each in ast.walk(node))
 
 
 def _deciding_parameters(program: Program, value: ast.expr) -> list[ast.arg]:

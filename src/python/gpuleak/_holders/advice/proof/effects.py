@@ -38,6 +38,10 @@ WITHOUT_GRAPH = _words(
     """detach data numpy argmax argmin argsort isnan isinf isfinite zeros_like ones_like empty_like
     new_zeros new_ones new_empty new_full"""
 )
+# They change one object, and not the others that share its storage. So does assigning to `.data`.
+RESHAPES = _words(
+    """squeeze_ unsqueeze_ t_ transpose_ swapaxes_ swapdims_ resize_ resize_as_ as_strided_ set_"""
+)
 TENSOR_ATTRIBUTES = _words("T mT H mH data real imag")
 # The result may share the storage of the first operand.
 VIEWS = TENSOR_ATTRIBUTES | _words(
@@ -64,7 +68,7 @@ SEVERAL = _words(
 # Methods of the built-in containers.
 TAKES_ITEM = _words("get get_nowait pop popleft setdefault")
 KEEPS_ITEMS = _words(
-    "clear reverse rotate move_to_end keys qsize empty full maxlen task_done join sort"
+    "clear reverse rotate move_to_end keys qsize empty full maxlen task_done join sort index count"
 )
 MUTATES = _words(
     """append appendleft add put put_nowait insert setdefault extend extendleft update clear pop
@@ -72,20 +76,21 @@ MUTATES = _words(
 )
 
 CONTAINERS = _names(
-    r"""builtins\.(list|tuple|dict) | collections\.(deque|defaultdict|OrderedDict)
+    r"""builtins\.(list|tuple|dict) | collections\.(deque|defaultdict|OrderedDict|Counter)
     | queue\.(Queue|LifoQueue|SimpleQueue)"""
 )
 NAMESPACES = _names(r"types\.SimpleNamespace | argparse\.(Namespace|.*\.parse_args)")
 NAMED_TUPLES = _names(r"collections\.namedtuple\(\) | typing\.NamedTuple(\(\))?")
 # The result has the items of the first argument.
 REORDERS = _names(
-    r"builtins\.(list|tuple|sorted|reversed|iter) | collections\.deque | tqdm\.[\w.]+"
+    r"""builtins\.(list|tuple|sorted|reversed|iter) | collections\.deque | tqdm\.[\w.]+
+    | random\.(sample|choices|shuffle)"""
 )
 PICKS = _names(r"builtins\.(next|max|min) | random\.choice")
 COMPUTES = _names(r"builtins\.(sum|abs|round|pow) | copy\.deepcopy")
 # These take numbers or text from a tensor, and keep no use for the tensor.
 CONSUMES = _names(
-    r"""builtins\.(print|len|float|int|bool|str|repr|format|isinstance|any|all|range)
+    r"""builtins\.(print|len|float|int|bool|str|repr|format|isinstance|type|hasattr|any|all|range)
     | (math|statistics|pprint|json|warnings)\.\w+ | torch\.(save|tensor) | pickle\.dumps?
     | (logging(\.getLogger\(\))?|loguru\.logger)\.(debug|info|warning|error|critical|exception|log)
     | (torch\.utils\.tensorboard(\.writer)?|tensorboardX)\.SummaryWriter\(\)\.add_(?!graph)\w+
@@ -105,7 +110,12 @@ TRANSPARENT = _names(
 # They may read any attribute of their first argument.
 REFLECTS = ("getattr", "hasattr", "vars", "asdict", "astuple")
 RUNS_TEXT = ("eval", "exec", "attrgetter", "methodcaller")
-SEES_VARIABLES = ("locals", "vars", "globals", "eval", "exec")
+SEES_OWN_SCOPE = ("locals", "vars", "dir")  # If they are given no object.
+SEES_VARIABLES = (*SEES_OWN_SCOPE, "globals", "eval", "exec")
+# They have gone through a generator by the time that they return.
+EXHAUSTS = _words(
+    "list tuple dict set frozenset sorted sum min max any all join extend update mean fsum"
+)
 
 # A module's methods that return the module.
 FLUENT = _words("to cuda cpu eval train float double half bfloat16 requires_grad_ apply")

@@ -88,6 +88,9 @@ class Flow:
         """Whether what a library's unknown function returns may be taken to have no other name."""
         return False
 
+    def made_by(self, call: ast.Call) -> None:
+        """The trace backwards has come to this call."""
+
     def conclude(self) -> None:
         """A doubt does not end it, as a use that is known to be wrong makes for better advice."""
         is_unsure = False
@@ -189,7 +192,7 @@ class Flow:
             word = name_of(getattr(node, "func", node))
             if word in effects.RUNS_TEXT:
                 raise UnsureError
-            if word != "hasattr":
+            if word not in ("hasattr", "dir"):
                 key = ANY if word == "astuple" else name
                 self.add(node, value if word == "getattr" else value.under(key))
 
@@ -369,6 +372,7 @@ class Flow:
 
     def _trace_call(self, call: ast.Call, value: Value) -> None:
         function, meanings = call.func, self.meanings
+        self.made_by(call)
         if isinstance(function, ast.Attribute):
             owners = meanings.of(function.value)
             if not any(has_own_methods(owner) for owner in owners) and self._trace_method(

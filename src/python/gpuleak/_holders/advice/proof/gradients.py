@@ -40,8 +40,19 @@ def _is_inert(meanings: Meanings, node: ast.AST) -> bool:
     if isinstance(program.parent(node), ast.Attribute):
         return True  # The whole of the dotted name is asked about.
     found = meanings.of(node)
+    if found == {Library("torch.load")}:  # It could give a whole model, of any kind.
+        return _gives_only_weights(meanings, program.parent(node))
     if UNKNOWN in found and program.is_imported(node):
         return False
     # What an inert function gives is inert too.
     names = [each.name for each in found if isinstance(each, Library)]
     return all(effects.is_inert(name) for name in names if "." in name and "(" not in name)
+
+
+def _gives_only_weights(meanings: Meanings, call: ast.AST) -> bool:
+    if not isinstance(call, ast.Call):
+        return False
+    if any(w.arg == "weights_only" and getattr(w.value, "value", 0) is True for w in call.keywords):
+        return True
+    above = meanings.program.parent(call)
+    return isinstance(above, ast.Call) and name_of(above.func) == "load_state_dict"

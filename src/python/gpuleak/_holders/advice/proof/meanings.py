@@ -304,8 +304,9 @@ class Meanings:
         program, found = self.program, list[ast.expr]()
         for call in (call for word in effects.SEES_VARIABLES for call in program.calls(word)):
             word = name_of(call.func)
-            if isinstance(call.func, ast.Name) and not (word == "vars" and call.args):
-                sees_globals = word not in ("locals", "vars") and program.module(call) is scope
+            is_near = word in effects.SEES_OWN_SCOPE
+            if isinstance(call.func, ast.Name) and not (is_near and call.args):
+                sees_globals = not is_near and program.module(call) is scope
                 sees_all = word in effects.RUNS_TEXT and isinstance(scope, ast.ClassDef)
                 sees_all &= is_handed_on or program.module(call) is program.module(scope)
                 found += [call] * (program.scope(call) is scope or sees_globals or sees_all)

@@ -60,10 +60,11 @@ def _runs_in(meanings: Meanings, node: ast.AST) -> ast.AST:
     """Its function or module. A generator expression may be left to run later."""
     program = meanings.program
     for above in program.ancestors(node):
-        is_lazy = isinstance(above, ast.GeneratorExp) and not isinstance(
-            program.parent(above), ast.Call
-        )
-        if is_lazy or isinstance(above, Function | ast.Module):
+        if isinstance(above, ast.GeneratorExp):
+            taker = getattr(program.parent(above), "func", above)
+            if name_of(taker) not in effects.EXHAUSTS:
+                return above
+        elif isinstance(above, Function | ast.Module):
             return above
     return node
 

@@ -1,7 +1,7 @@
 """Whether each use of a tensor is the same once it is detached, or once it is a copy."""
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import closing
 
 from gpuleak._holders.advice.program import Function, UnsureError, is_written, name_of
@@ -40,17 +40,36 @@ class DifferentiatedError(UnsureError):
     """The graph may be needed."""
 
 
-def prove_graph_unused(meanings: Meanings, changed: Iterable[Changed]) -> None:
+class _ReshapedError(UnsureError):
+    """Under one name, which a detached tensor would no longer follow."""
+
+
+def prove_graph_unused(meanings: Meanings, changed: Sequence[Changed]) -> None:
     """Nothing that is computed from them is differentiated, or asked about its graph."""
     with closing(_GraphUses(meanings)) as flow:
         for node, are_items in changed:
             (flow.bind if is_written(node) else flow.add)(node, Value((ANY,) * are_items))
         flow.conclude()
+    # A detached tensor is another object. Few programs have a statement that could tell.
+    program = meanings.program
+    if any(map(program.attributes, effects.RESHAPES)) or any(
+        map(is_written, program.attributes("data"))
+    ):
+        try:
+            _follow_all_names(_ObjectUses(meanings), changed)
+        except _ReshapedError:
+            raise
+        except UnsureError:
+            pass  # Or any `weight.data = …` would rule out an edit of what a model returns.
 
 
-def prove_unwritten(meanings: Meanings, changed: Iterable[Changed]) -> None:
+def prove_unwritten(meanings: Meanings, changed: Sequence[Changed]) -> None:
     """Nothing writes to them, or to any object that shares their memory."""
-    with closing(_StorageUses(meanings)) as flow:
+    _follow_all_names(_StorageUses(meanings), changed)
+
+
+def _follow_all_names(flow: Flow, changed: Sequence[Changed]) -> None:
+    with closing(flow):
         for node, are_items in changed:
             flow.add(node, Value((ANY,) * are_items))
             flow.share(node, Value((ANY,) * are_items, shared_from=0))
@@ -89,6 +108,8 @@ class _Uses(Flow):
             self._attribute(above, value)
         elif isinstance(above, ast.Call) and above.func is not node:
             self._argument(above, node, value)
+        elif isinstance(above, ast.Call) and isinstance(node, ast.Attribute):
+            return  # A method of the same name, as `rows.sum()` is to a meter's `sum`.
         elif isinstance(above, ast.keyword) and isinstance(
             c := self.program.parent(above), ast.Call
         ):
@@ -200,7 +221,8 @@ class _Uses(Flow):
             if not value.keys:
                 raise UnsureError
         elif not isinstance(call, ast.Call) or not is_called:
-            if name in _CONTAINERS_METHODS and value.keys:
+            # What has had an item assigned to it may be a tensor after all.
+            if value.keys and (name in _CONTAINERS_METHODS or name in effects.AUTOGRAD):
                 raise UnsureError
             if value.keys:  # A named tuple's field.
                 self.add(node, value.inner)
@@ -278,6 +300,8 @@ class _Uses(Flow):
         position = call.args.index(node) if node in call.args else None
         if owners == {PLAIN}:
             return True  # As in "{}".format(loss).
+        if name in ("index", "count") and all(isinstance(each, ast.List) for each in owners):
+            return True
         is_tensor = owners <= {TENSOR, TENSORS, PLAIN}
         if not is_tensor and position == ADDS_ONE.get(name, -1) and name != "add":
             self.store_in(receiver, value.under(ANY))
@@ -362,7 +386,7 @@ class _Uses(Flow):
         word = getattr(self.program.parent(node), "arg", None)
         if operator := effects.operator_of(name):
             self.given_to_operator(call, name, operator, node, value)
-        elif effects.CONSUMES.match(name):
+        elif effects.CONSUMES.match(name) or self._maps_to_plain(call, name):
             return
         elif is_first and effects.REORDERS.match(name):
             self._with_key(call, value)
@@ -387,6 +411,11 @@ class _Uses(Flow):
                 self.store_in(call.args[0], value.under(ANY))
         else:
             self.given_to_unknown(call, name, value)
+
+    def _maps_to_plain(self, call: ast.Call, name: str) -> bool:
+        """As `map(float, losses)` does."""
+        functions = self.meanings.names(call.args[0]) if name == "builtins.map" else ["?"]
+        return all(map(effects.CONSUMES.match, functions))
 
     def given_to_operator(
         self, call: ast.Call, name: str, operator: str, node: ast.expr, value: Value
@@ -424,15 +453,49 @@ class _GraphUses(_Uses):
         self.operated(call, operator, value)
 
     def given_to_unknown(self, call: ast.Call, name: str, value: Value) -> None:
-        # NumPy refuses a tensor that has a graph, so what it is given has none.
         if not name.startswith("numpy."):
             raise DifferentiatedError if effects.DIFFERENTIATES.match(name) else UnsureError
+        # NumPy refuses a tensor that has a graph, but hands back a record that has one in it.
+        if len(value.keys) > 1 or any(isinstance(key, str | Field) for key in value.keys):
+            raise UnsureError
+
+
+class _ObjectUses(_Uses):
+    """Whether the program gives it another shape or storage, under any of its names."""
+
+    def _added_to(self, target: ast.expr, value: Value) -> None:
+        if value.keys:
+            super()._added_to(target, value)
+
+    def _attribute(self, node: ast.Attribute, value: Value) -> None:
+        if node.attr == "data" and is_written(node) and not value.keys:
+            raise _ReshapedError
+        super()._attribute(node, value)
+
+    def operated(self, node: ast.expr, operator: str, value: Value) -> None:
+        if operator in effects.RESHAPES:
+            raise _ReshapedError
+        if is_in_place(operator) or operator in effects.VIEWS:  # It may be the same object.
+            self.add(node, value._replace(keys=()))
+
+    def through_layer(self, call: ast.Call, layer: str, value: Value) -> None:
+        if effects.may_return_input(layer) or effects.can_work_in_place(layer):
+            self.add(call, value)
+
+    def given_to_operator(
+        self, call: ast.Call, name: str, operator: str, node: ast.expr, value: Value
+    ) -> None:
+        self.operated(call, operator, value)
 
 
 class _StorageUses(_Uses):
     def is_own_result(self, callee: Library) -> bool:
         """A library's model or loader. If it did write to what it has given, the job shows that."""
         return "()" in callee.name or callee.name == "torch.utils.data.DataLoader"
+
+    def made_by(self, call: ast.Call) -> None:
+        if any(word.arg == "non_blocking" for word in call.keywords):
+            raise UnsureError  # The GPU may still be writing to it.
 
     def written(self) -> None:
         raise UnsureError
