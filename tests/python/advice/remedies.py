@@ -207,6 +207,20 @@ PLAIN = {
             return score(model)
         """,
     ),
+    "a function `waiting in a greenlet`": Remedy(
+        "Give its wait a timeout, or kill and join it",
+        """
+        import gevent
+        def watch():
+            model = build()
+            gevent.sleep(3600)
+        def trial(i):
+            watcher = gevent.spawn(watch)
+            gevent.sleep(0)
+            watcher.kill(); watcher.join()  # +
+            return i
+        """,
+    ),
     "`default argument`": Remedy(
         "default to None",
         """
