@@ -244,6 +244,56 @@ typedef struct {
     int64_t pins_bytes; // As in a finding.
 } report_holder;
 
+// What one stack had allocated of a peak, of one kind and under one holder.
+typedef struct {
+    int64_t bytes;
+    const char *what;    // As in `contains`, without a model's name.
+    holder_path held_by; // Empty for what only the step in hand had, or no search has seen.
+    const char *module;  // The class of the innermost torch.nn.Module that allocated it, or "".
+    frame_list allocated_at;
+} report_piece;
+
+// Memory at a peak that the program has no use for.
+typedef struct {
+    int64_t bytes; // What the peak would lose, once the items before it are done.
+    holder_path held_by;
+    report_frame stored_at; // Its line is zero if it is not known.
+    const char *advice;
+    edit_list edits;
+} report_avoidable;
+
+// A change to how the job trains, for memory that is needed as it stands.
+typedef struct {
+    int64_t bytes; // About what the peak would lose by this alone.
+    const char *advice;
+} report_trade_off;
+
+// The most that one process had in use on one GPU or on the CPU, without cache.
+typedef struct {
+    memory_kind memory;
+    int64_t device; // Or ABSENT.
+    smi_number smi;
+    int64_t pid;
+    int64_t rank;    // Or ABSENT.
+    const char *run; // Or NULL.
+    int64_t step;    // The first is 1. ABSENT in a job that takes none.
+    int64_t at_ms;   // Since the sweep began, or ABSENT. In JSON, `at_seconds`.
+    int64_t bytes;
+    int64_t capacity_bytes; // Or ABSENT.
+    bool sampled;           // It is the most that a census saw, and the true peak may be higher.
+    frame_list at;          // Empty in a journal of an earlier release.
+    content_list contains;  // These two are largest first, and each adds up to `bytes`.
+    LIST(report_piece) pieces;
+    LIST(report_avoidable) avoidable;
+    LIST(report_trade_off) trade_offs;
+    int64_t batch_percent; // The largest batch that would fit, in percent of this one, or ABSENT.
+    point_list over_time;  // The most that was in use in each stretch of time.
+
+    // Set by the gate.
+    int64_t baseline_bytes; // Or ABSENT.
+    bool gates;
+} report_peak;
+
 // One entry of `out_of_memory`.
 typedef struct {
     int64_t time_us; // Not in the JSON.
@@ -260,6 +310,7 @@ typedef struct {
     int64_t limit_bytes;
     frame_list allocated_at;
     LIST(report_holder) holders;
+    report_peak in_use; // At the failed request. Its `bytes` are zero if the journal does not say.
     // PyTorch's allocator: whether its segments were expandable, and its two variables, or "".
     bool expandable;
     const char *alloc_conf;
@@ -332,6 +383,7 @@ typedef struct {
     LIST(report_run) runs;
     LIST(report_finding) findings;
     LIST(report_failure) out_of_memory;
+    LIST(report_peak) peaks; // Highest first.
     // The latest of each process that still runs. With none, each GPU's at its fullest.
     LIST(report_books) books;
     LIST(report_account) accounts;
