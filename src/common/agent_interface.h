@@ -58,6 +58,21 @@ typedef struct {
     python_self selves[PYTHON_MOST_SELVES];
 } native_block;
 
+// One site's part in a peak. _gpuleak.pyi says what each field means.
+// clang-format off
+#define PEAK_ROW_FIELDS(F) \
+    F(site) F(bytes) F(count) F(freed_in_pass) F(freed_before_pass) F(high) F(made) F(is_backward)
+#define PEAK_ROW_MEMBER(name) int64_t name;
+typedef struct { PEAK_ROW_FIELDS(PEAK_ROW_MEMBER) } peak_row;
+// clang-format on
+
+typedef struct {
+    int64_t bytes;
+    uint32_t site;
+    int64_t cleared;
+    bool is_large;
+} peak_facts;
+
 // What a search is about.
 // clang-format off
 #define SEARCH_SCOPES(S) \
@@ -121,6 +136,9 @@ typedef struct {
     int64_t (*backward_passes)(void);
     void (*count_update)(void);
     int64_t (*updates)(void);
+
+    bool (*take_peak_search)(void);
+    peak_row *(*peak)(bool at_failure, peak_facts *facts, size_t *count); // The caller frees it.
 
     void (*defer_questions)(void (*ask)(void));
     void (*attend_to_questions)(void);

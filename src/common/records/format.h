@@ -27,6 +27,22 @@ enum {
     RUN_UNKNOWN = (1 << RUN_BITS) - 1, // Runs overlapped, and the thread had none of its own.
 };
 
+// The columns of a `peak` record's rows.
+enum {
+    PEAK_SITE,
+    PEAK_BYTES,
+    PEAK_COUNT,
+    PEAK_FREED_IN_PASS,
+    PEAK_FREED_BEFORE,
+    PEAK_BELOW,
+    PEAK_IS_BACKWARD,
+    PEAK_COLUMNS,
+};
+
+// Savings are looked for in a peak of so many times the tolerance. A site that only allocates while
+// use is under this part of the peak is not journaled for that.
+enum { PEAK_TOLERANCES = 16, PEAK_LOW_DIVISOR = 32 };
+
 typedef enum { MEMORY_CPU, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_KINDS } memory_kind;
 
 // The totals that are kept apart: CPU memory, pinned memory, and each device's.

@@ -26,6 +26,9 @@
                   F(integer, steps) F(integer, passes) F(integer, floor) F(integer, peak) \
                   F(integer, replays) F(flag, repeats) F(integer, anonymous) F(optional, updates) \
                   F(integer, site) F(integer, size) F(integers, busy)) \
+    R(peak, F(text, memory) F(integer, device) F(flag, failed) F(integer, bytes) \
+            F(integer, time_us) F(integer, site) F(integer, run) F(integer, step) \
+            F(integer, updates) F(integer, after_pass) F(flag, sampled) F(integers, rows)) \
     R(begin, F(integer, run) F(integer, time_us)) \
     R(carry, F(integer, run)) \
     R(end, F(integer, run) F(text, status) F(flag, soft) F(integer, cpu_peak) \
@@ -57,6 +60,12 @@
     R(veto, F(text, key) F(flag, garbage) F(remedies, remedies)) \
     R(largest_holders, F(holders, holders)) \
     R(held, F(holders, holders)) \
+    R(kinds, F(flag, failed) F(integers, rows)) \
+    R(variable, F(path, held_by) F(integers, sites)) \
+    R(module, F(text, name) F(integers, sites)) \
+    R(savings, F(flag, failed)) \
+    R(saving, F(path, held_by) F(remedies, remedies) F(integer, bytes) F(integers, sites) \
+              F(flag, graph)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
     R(check, F(integer, device) F(integer, tracked) F(integer, allocated)) \
     R(caches, F(integer, device) F(integer, stranded) F(integer, plans) F(integer, most_plans)) \

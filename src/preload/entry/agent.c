@@ -8,6 +8,7 @@
 #include "hooks/record.h"
 #include "journal/roster_writer.h"
 #include "runs/checkpoints.h"
+#include "runs/peaks.h"
 #include "runs/pending.h"
 #include "runs/questions.h"
 #include "runs/runs.h"
@@ -93,6 +94,8 @@ const agent_interface *agent_functions(void) {
         .warn_if_due = pending_give_warning,
         .hold_backward = backward_hold,
         .waiting_for_backward = backward_waiting,
+        .take_peak_search = peaks_take_search,
+        .peak = peaks_read,
         .defer_questions = questions_defer_to_agent,
         .attend_to_questions = questions_attend,
         .question_is_waiting = questions_are_waiting,

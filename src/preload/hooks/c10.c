@@ -119,7 +119,9 @@ static void *run_backward(__typeof__(execute) *real, EXECUTE_WORDS) {
         settings_watching() && ledger_has_seen(MEMORY_DEVICE) ? capture_site(cpu_tensor, 0, 0) : 0;
     if (caller)
         backward_enter((backward_caller){.run = runs_owner(), .site = caller});
+    backward_begin(__builtin_frame_address(0));
     void *result = real(a, b, c, d, e, f, g, h, i);
+    backward_end(__builtin_frame_address(0));
     backward_leave();
     return result;
 }

@@ -2,6 +2,7 @@
 
 #include "hooks/record.h"
 #include "ledger/ledger.h"
+#include "ledger/tape.h"
 #include "runs/checkpoints.h"
 #include "stack/pools.h"
 #include "support/blind_spots.h"
@@ -51,6 +52,7 @@ bool census_moved(uint64_t from, uint64_t to) {
 // A window ends only here. The order within a census means nothing, and would look like growth.
 void census_done(int device, int64_t unseen) {
     site_kind kind = kind_on(device);
+    tape_note_census(gauge_index(kind.memory, kind.device));
     ledger_skip_work(kind.memory, kind.device, unseen);
     if (ledger_window_is_over(kind.memory, kind.device))
         checkpoints_end_window(kind.memory, kind.device, 0, 0);

@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "ledger/tally.h"
+#include "ledger/tape.h"
 #include "ledger/threads.h"
 #include "support/blind_spots.h"
 
@@ -59,7 +60,7 @@ static inline int64_t in_use(gauge *level) {
 }
 
 // Whether it has raised the peak.
-static inline bool count(change delta, site_kind kind, bool serialised) {
+static inline bool count(uint64_t key, change delta, site_kind kind, bool serialised) {
     if (!tally_add(delta))
         blind_spot_no_memory();
     if (kind.role == ROLE_RESERVE)
@@ -73,9 +74,13 @@ static inline bool count(change delta, site_kind kind, bool serialised) {
         STORE(level->tensors, LOAD(level->tensors) + delta.bytes);
     else
         atomic_fetch_add_explicit(&level->live, delta.bytes, memory_order_relaxed);
+    // CPU tensors beside a GPU have no peak in the report.
+    if (kind.memory == MEMORY_DEVICE || (kind.memory == MEMORY_CPU && !ledger_has_seen_gpu()))
+        tape_add(gauge_index(kind.memory, kind.device), key, delta.bytes, delta.site, serialised);
     if (delta.count < 0 || USUALLY(in_use(level) <= LOAD(level->peak)))
         return false;
     raise_to(&level->peak, in_use(level));
+    tape_note_high(gauge_index(kind.memory, kind.device), in_use(level), delta.run);
     if (RARELY(in_use(level) > LOAD(level->ceiling)))
         STORE(level->window_end, 0);
     return true;
@@ -93,7 +98,7 @@ static inline bool add(ledger_layer layer, uint64_t key, table_value allocation,
     if (RARELY(!windows_ended))
         note_use(kind.memory, kind.device);
     if (table_insert(&layers[layer], key, allocation))
-        return count(delta, kind, serialised);
+        return count(key, delta, kind, serialised);
     blind_spot_no_memory();
     return false;
 }
@@ -113,7 +118,7 @@ void ledger_add(ledger_layer layer, uint64_t key, table_value allocation) {
 bool ledger_remove(ledger_layer layer, uint64_t key, table_value *allocation) {
     bool known = take_out(layer, key, allocation);
     if (known)
-        count(freeing(*allocation), site_at(allocation->site)->kind, false);
+        count(key, freeing(*allocation), site_at(allocation->site)->kind, false);
     return known;
 }
 
@@ -124,7 +129,7 @@ bool ledger_add_tensor(uint64_t address, table_value allocation, site_kind kind)
 void ledger_remove_tensor(uint64_t address, site_kind kind) {
     table_value allocation;
     if (USUALLY(take_out(LAYER_TENSORS, address, &allocation)))
-        count(freeing(allocation), kind, kind.memory == MEMORY_DEVICE);
+        count(address, freeing(allocation), kind, kind.memory == MEMORY_DEVICE);
 }
 
 // The new run is charged first, so that a free which follows at once never takes it below zero.
@@ -214,5 +219,6 @@ void ledger_after_fork(void) {
     memset(gauges, 0, sizeof gauges);
     memset(seen, 0, sizeof seen);
     device_count = 0;
+    tape_after_fork();
     threads_after_fork();
 }

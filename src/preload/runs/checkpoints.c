@@ -9,6 +9,7 @@
 #include "runs/books.h"
 #include "runs/devices.h"
 #include "runs/host_memory.h"
+#include "runs/peaks.h"
 #include "runs/pending.h"
 #include "runs/progress.h"
 #include "runs/questions.h"
@@ -153,6 +154,7 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
                        .anonymous = host_memory_anonymous(), .updates = backward_updates(),
                        .site = place, .size = (int64_t)size,
                        .busy = {busy, progress_take_busy(memory, device, busy)}));
+    peaks_at_checkpoint(memory, device);
     journal_commit();
     int64_t capacity = state.limits[device] ? state.limits[device] : devices_total(device);
     if ((memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU))

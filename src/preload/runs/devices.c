@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "journal/writer.h"
+#include "runs/peaks.h"
 #include "runs/runs.h"
 #include "runs/snapshot.h"
 #include "support/command.h"
@@ -71,6 +72,7 @@ static bool put_failure(int device, uint64_t requested, site *place, uint32_t nu
                        .expandable = has_expanded,
                        .alloc_conf = environment_get("PYTORCH_ALLOC_CONF"),
                        .cuda_alloc_conf = environment_get("PYTORCH_CUDA_ALLOC_CONF")));
+    peaks_at_failure(device, place ? place->id : 0, number);
     journal_commit();
     failed_runs++;
     return failed_runs <= ALWAYS_REPORTED || (failed_runs & (failed_runs - 1)) == 0;

@@ -6,6 +6,7 @@
 #include "support/per_process.h"
 
 static PER_PROCESS atomic_bool search_due;
+static PER_PROCESS atomic_bool peak_search_due;
 static PER_PROCESS atomic_bool warning_due;
 static _Atomic(void (*)(void)) ask_agent;
 
@@ -27,6 +28,17 @@ bool pending_has_search(void) {
 
 void pending_clear_search(void) {
     search_due = false;
+}
+
+void pending_ask_for_peak_search(void) {
+    void (*ask)(void) = ask_agent;
+    peak_search_due = true;
+    if (ask)
+        ask();
+}
+
+bool pending_take_peak_search(void) {
+    return atomic_exchange(&peak_search_due, false);
 }
 
 void pending_add_warning(void) {

@@ -13,6 +13,10 @@ void pending_add_search(void);
 bool pending_has_search(void);
 void pending_clear_search(void);
 
+// The search at the peak is for now or never, so this asks the agent at once.
+void pending_ask_for_peak_search(void);
+bool pending_take_peak_search(void);
+
 void pending_add_warning(void);
 
 // After adding either. Neither of these is for under the boundary lock.

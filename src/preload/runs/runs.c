@@ -10,6 +10,7 @@
 #include "runs/announce.h"
 #include "runs/books.h"
 #include "runs/host_memory.h"
+#include "runs/peaks.h"
 #include "runs/snapshot.h"
 #include "stack/backward.h"
 #include "support/blind_spots.h"
@@ -166,8 +167,10 @@ void runs_end(uint32_t number, bool failed, bool soft) {
     if (ended) {
         bool writable = snapshot_take();
         close_run(ended, failed, soft, writable);
-        if (writable)
+        if (writable) {
+            peaks_at_run_end();
             journal_commit();
+        }
     }
     if (ended && !soft)
         announce_and_unlock(true);
@@ -261,6 +264,7 @@ void runs_finish(bool failed) {
         while (process.open)
             close_run(process.open, failed, true, writable);
         if (writable) {
+            peaks_at_exit();
             journal_put(RECORD(exit, .time_us = clock_microseconds()));
             journal_commit();
         }

@@ -2,6 +2,7 @@
 // a run. They borrow both from the thread that is waiting in backward().
 #pragma once
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -26,6 +27,17 @@ backward_caller backward_borrow(void);
 // long as a search reads the graphs that it would free.
 void backward_pass_gate(void);
 int64_t backward_count(void);
+
+// Bracket the engine's work. `frame` is the address of the caller's own, which tells a pass within
+// a pass from one that follows an exception.
+void backward_begin(const void *frame);
+void backward_end(const void *frame);
+
+extern atomic_bool backward_running;
+
+static inline bool backward_is_running(void) {
+    return atomic_load_explicit(&backward_running, memory_order_relaxed);
+}
 
 // The optimizers' steps, as the agent counts them. Those of one iteration are one.
 void backward_count_update(void);

@@ -54,6 +54,7 @@ PASS_NOTHING(backward_passes, PyLong_FromLongLong)
 PASS_NOTHING(count_update, NONE)
 PASS_NOTHING(updates, PyLong_FromLongLong)
 PASS_NOTHING(growth_search_due, PyBool_FromLong)
+PASS_NOTHING(take_peak_search, PyBool_FromLong)
 PASS_NOTHING(attend_to_questions, NONE)
 PASS_NOTHING(question_is_waiting, PyBool_FromLong)
 PASS_NOTHING(begin_answer, PyLong_FromUnsignedLongLong)
@@ -187,6 +188,24 @@ METHOD(native_blocks) {
     TAKING("");
     native_block *list = library->native_blocks(&count);
     return list_of(list, count, sizeof *list, native_fields);
+}
+
+static PyObject *peak_fields(const void *row) {
+    const peak_row *sums = row;
+#define ROW_FORMAT(name) "sL"
+#define ROW_PAIR(name) , #name, (long long)sums->name
+    return Py_BuildValue("{" PEAK_ROW_FIELDS(ROW_FORMAT) "}" PEAK_ROW_FIELDS(ROW_PAIR));
+}
+
+METHOD(peak) {
+    int at_failure = 0;
+    size_t count = 0;
+    peak_facts facts;
+    TAKING("p", &at_failure);
+    peak_row *rows = library->peak(at_failure, &facts, &count);
+    return Py_BuildValue("LILON", (long long)facts.bytes, facts.site, (long long)facts.cleared,
+                         facts.is_large ? Py_True : Py_False,
+                         list_of(rows, count, sizeof *rows, peak_fields));
 }
 
 METHOD(passes_through) {
