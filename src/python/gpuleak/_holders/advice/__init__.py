@@ -7,6 +7,7 @@
     stores     the statements that make a link
     tensors    edits that store less
     lifetimes  edits that free memory sooner
+    peak       what a peak need not hold, and the edits for that
     proof      whether an edit is safe
     edits      insertions into source, and the whole lines that they give
 

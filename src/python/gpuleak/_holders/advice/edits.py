@@ -78,7 +78,7 @@ def decorating(program: Program, function: ast.stmt, code: str) -> Insertion:
 
 
 def below(program: Program, statement: ast.stmt, code: str) -> Insertion:
-    """Lines of its own after a simple statement."""
+    """Lines of its own after a statement."""
     source = program.source(statement)
     indent, number = _indent(source, statement), statement.end_lineno or 0
     line = source.text.split("\n")[number - 1].encode()
@@ -100,18 +100,22 @@ def first_statement(block: ast.AST) -> ast.stmt:
     raise UnsureError
 
 
-def under(program: Program, loop: ast.For | ast.AsyncFor | ast.While, head: str) -> list[Insertion]:
-    """Puts a loop into the block of a `with`."""
-    source = program.source(loop)
-    indent = _indent(source, loop)
-    unit = _indent(source, loop.body[0]).removeprefix(indent)
-    for node in ast.walk(loop):
+def under(program: Program, statement: ast.stmt, head: str) -> list[Insertion]:
+    """Puts it into the block of a `with`."""
+    source = program.source(statement)
+    indent = _indent(source, statement)
+    if body := getattr(statement, "body", None):
+        unit = _indent(source, body[0]).removeprefix(indent)
+    else:
+        unit = indent_unit(program, statement)
+        below(program, statement, "")  # No other statement may share its line.
+    for node in ast.walk(statement):
         if isinstance(node, ast.Constant | ast.JoinedStr) and node.lineno != node.end_lineno:
             raise UnsureError  # Indenting would change the text.
     lines = source.text.split("\n")
-    rest = range(loop.lineno + 1, (loop.end_lineno or 0) + 1)
+    rest = range(statement.lineno + 1, (statement.end_lineno or 0) + 1)
     return [
-        Insertion(source, loop.lineno, len(indent), f"{head}\n{indent}{unit}"),
+        Insertion(source, statement.lineno, len(indent), f"{head}\n{indent}{unit}"),
         *(
             Insertion(source, number, len(indent), unit)
             for number in rest

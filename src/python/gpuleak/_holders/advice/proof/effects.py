@@ -117,6 +117,10 @@ EXHAUSTS = _words(
     "list tuple dict set frozenset sorted sum min max any all join extend update mean fsum"
 )
 
+FORWARD_HOOKS = _words(
+    """register_forward_hook register_forward_pre_hook register_module_forward_hook
+    register_module_forward_pre_hook"""
+)
 # A module's methods that return the module.
 FLUENT = _words("to cuda cpu eval train float double half bfloat16 requires_grad_ apply")
 _SEQUENCE = "torch.nn.Sequential"

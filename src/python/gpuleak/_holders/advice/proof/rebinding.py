@@ -1,14 +1,14 @@
 """Whether a variable or an attribute may be set to None at the top of the block that binds it."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpuleak._holders.advice.program import Function, Loop, is_written, name_of
 from gpuleak._holders.advice.proof import effects
 from gpuleak._holders.advice.proof.meanings import Instance, Library, Meanings
 from gpuleak._holders.advice.proof.symbols import is_resumable
 
-_LEAVES = ast.Break | ast.Continue | ast.Return | ast.Yield | ast.YieldFrom | ast.Await
+LEAVES = ast.Break | ast.Continue | ast.Return | ast.Yield | ast.YieldFrom | ast.Await
 _MOST_FUNCTIONS = 200
 
 
@@ -17,19 +17,19 @@ def is_dead_at_top(
 ) -> bool:
     """Whether nothing can read the old value from there on, even if the new one fails to come."""
     program = meanings.program
-    reads = _reads(meanings, block, target)
+    reads = reads_of(meanings, block, target)
     if reads is None or isinstance(block, ast.Lambda) or isinstance(store, ast.AugAssign):
         return False
     scope = program.scope(store)
-    elsewhere = [read for read in reads if _runs_in(meanings, read) is not scope]
+    elsewhere = [read for read in reads if runs_in(meanings, read) is not scope]
     is_local = isinstance(target, ast.Name) and meanings.symbols.variable(target).scope is scope
     is_local &= isinstance(scope, Function)
     outlasts = bool(elsewhere) or not is_local
-    leading = _leading_to(meanings, elsewhere if is_local else list(reads))
+    leading = leading_to(meanings, elsewhere if is_local else list(reads))
     if leading is None or _may_be_resumed(meanings, store, outlasts):
         return False
     for node in _run_before(block.body, store):
-        if node is None or isinstance(node, _LEAVES) or node in reads or node in leading:
+        if node is None or isinstance(node, LEAVES) or node in reads or node in leading:
             return False
         if outlasts and isinstance(node, ast.Call) and _may_look_back(meanings, node):
             return False
@@ -38,7 +38,7 @@ def is_dead_at_top(
     inner = inner[: inner.index(block)] if block in inner else inner
     inner = [store, *inner] if isinstance(store, ast.For) else inner
     return all(
-        _always_runs(loop) or all(loop in program.ancestors(read) for read in reads)
+        always_runs(loop) or all(loop in program.ancestors(read) for read in reads)
         for loop in inner
     )
 
@@ -48,7 +48,7 @@ def _may_look_back(meanings: Meanings, call: ast.Call) -> bool:
     return any(effects.imports_users_module(each.name) for each in callees)
 
 
-def _always_runs(loop: ast.AST) -> bool:
+def always_runs(loop: ast.AST) -> bool:
     items = getattr(loop, "iter", None)
     if isinstance(items, ast.Call) and name_of(items.func) == "range" and len(items.args) == 1:
         count = getattr(items.args[0], "value", None)
@@ -56,7 +56,7 @@ def _always_runs(loop: ast.AST) -> bool:
     return any(not isinstance(each, ast.Starred) for each in getattr(items, "elts", ()))
 
 
-def _runs_in(meanings: Meanings, node: ast.AST) -> ast.AST:
+def runs_in(meanings: Meanings, node: ast.AST) -> ast.AST:
     """Its function or module. A generator expression may be left to run later."""
     program = meanings.program
     for above in program.ancestors(node):
@@ -69,7 +69,7 @@ def _runs_in(meanings: Meanings, node: ast.AST) -> ast.AST:
     return node
 
 
-def _reads(meanings: Meanings, block: ast.AST, target: ast.expr) -> set[ast.expr] | None:
+def reads_of(meanings: Meanings, block: ast.AST, target: ast.expr) -> set[ast.expr] | None:
     program, symbols = meanings.program, meanings.symbols
     if isinstance(target, ast.Name):
         variable = symbols.variable(target)
@@ -130,13 +130,15 @@ def _is_handed_over(meanings: Meanings, node: ast.expr) -> bool:
     return not all(map(effects.CONSUMES.match, names))
 
 
-def _leading_to(meanings: Meanings, reads: list[ast.expr]) -> set[ast.AST] | None:
+def leading_to(
+    meanings: Meanings, reads: Iterable[ast.AST], until: ast.AST | None = None
+) -> set[ast.AST] | None:
     """The calls that lead to these reads. None if one may come at any time, as in a thread, a
-    signal's handler or a library's callback."""
+    signal's handler or a library's callback. The callers of `until` are left out."""
     calls: set[ast.AST] = set()
-    functions = list(dict.fromkeys(_runs_in(meanings, read) for read in reads))
+    functions = list(dict.fromkeys(runs_in(meanings, read) for read in reads))
     for function in functions:
-        if isinstance(function, ast.Module):
+        if isinstance(function, ast.Module) or function is until:
             continue
         if not isinstance(function, Function) or is_resumable(function):
             return None
@@ -144,7 +146,7 @@ def _leading_to(meanings: Meanings, reads: list[ast.expr]) -> set[ast.AST] | Non
         if callers is None or len(functions) > _MOST_FUNCTIONS:
             return None
         calls.update(callers)
-        functions += {_runs_in(meanings, call) for call in callers}.difference(functions)
+        functions += {runs_in(meanings, call) for call in callers}.difference(functions)
     return calls
 
 

@@ -6,6 +6,7 @@ import ast
 from gpuleak._holders.advice.program import (
     Definition,
     Function,
+    Loop,
     Program,
     Variable,
     is_written,
@@ -104,11 +105,11 @@ class Symbols:
         return [n for n in bound if isinstance(self.program.scope(n), ast.ClassDef)]
 
 
-def body_of(scope: Function | ast.ClassDef) -> list[ast.AST]:
+def body_of(scope: Function | ast.ClassDef | ast.Module | Loop) -> list[ast.AST]:
     return [scope.body] if isinstance(scope, ast.Lambda) else list(scope.body)
 
 
-def own_nodes(scope: Function) -> list[ast.AST]:
+def own_nodes(scope: Function | ast.Module | Loop) -> list[ast.AST]:
     """Without those of the functions and classes inside it."""
     nodes = body_of(scope)
     for node in nodes:

@@ -46,7 +46,7 @@ class _ReshapedError(UnsureError):
 
 def prove_graph_unused(meanings: Meanings, changed: Sequence[Changed]) -> None:
     """Nothing that is computed from them is differentiated, or asked about its graph."""
-    with closing(_GraphUses(meanings)) as flow:
+    with closing(GraphUses(meanings)) as flow:
         for node, are_items in changed:
             (flow.bind if is_written(node) else flow.add)(node, Value((ANY,) * are_items))
         flow.conclude()
@@ -373,13 +373,7 @@ class _Uses(Flow):
 
     def _has_hooks(self) -> bool:
         """A hook is given what its module is."""
-        names = (
-            "forward_hook",
-            "forward_pre_hook",
-            "module_forward_hook",
-            "module_forward_pre_hook",
-        )
-        return any(self.program.mentions(f"register_{name}") for name in names)
+        return any(map(self.program.mentions, effects.FORWARD_HOOKS))
 
     def _given_to_library(self, call: ast.Call, name: str, node: ast.expr, value: Value) -> None:
         is_first = node in call.args[:1] and not isinstance(node, ast.Starred)
@@ -426,7 +420,7 @@ class _Uses(Flow):
         raise UnsureError
 
 
-class _GraphUses(_Uses):
+class GraphUses(_Uses):
     def computed(self, node: ast.expr, value: Value) -> None:
         self.add(node, value.result)
 
