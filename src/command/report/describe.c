@@ -40,6 +40,8 @@ const char *describe_plural(size_t count) {
 }
 
 const char *describe_result(const sweep_report *report) {
+    if (report->result == RESULT_PASS && report->out_of_memory.count)
+        return "OUT OF MEMORY";
     return (const char *const[]){"PASS", "FAIL", "UNJUDGED"}[report->result];
 }
 
@@ -91,10 +93,8 @@ static char *headline_clauses(const sweep_report *report) {
         fputs(report->still_running ? ", partly cut short" : ", cut short", out);
     if (report->still_running)
         fputs(", still running", out);
-    if (report->result == RESULT_PASS && (report->crashed || report->out_of_memory.count))
-        fputs(report->out_of_memory.count ? ", but it ran out of memory"
-                                          : ", but it ended with an error",
-              out);
+    if (report->result == RESULT_PASS && report->crashed && !report->out_of_memory.count)
+        fputs(", but it ended with an error", out);
     if (report->runs.count)
         fprintf(out, ", %zu run%s", report->runs.count, describe_plural(report->runs.count));
     phrase_add(out, "", count_verdicts(report, is_counted), "");
@@ -103,6 +103,9 @@ static char *headline_clauses(const sweep_report *report) {
         suppressed += finding->suppressed.line != 0;
     if (suppressed)
         fprintf(out, ", %zu suppressed", suppressed);
+    const report_peak *peak = describe_leading_peak(report);
+    if (peak && peak->gates)
+        fputs(", the peak is too high", out);
     if (report->result == RESULT_PASS)
         fprintf(out, ", %s", describe_pass(report));
     return phrase_end(&words);
@@ -119,6 +122,7 @@ char *describe_headline(const sweep_report *report) {
         fprintf(out, " Not gated: %s.", outside + strlen(", "));
     free(outside);
     phrase_add(out, " ", describe_comparison(report), "");
+    phrase_add(out, " ", describe_peak_verdict(report), "");
 
     const report_finding *soonest = describe_soonest_forecast(report);
     if (soonest)

@@ -24,7 +24,7 @@ bool phrase_add(FILE *out, const char *before, char *text, const char *after);
 
 const char *describe_plural(size_t count);
 
-// "PASS", "FAIL" or "UNJUDGED".
+// "PASS", "FAIL" or "UNJUDGED". A job that passed, but ran out of memory, is "OUT OF MEMORY".
 const char *describe_result(const sweep_report *report);
 
 // "6 runs, 1 leak. At this rate run 11 exhausts GPU 0."
@@ -99,6 +99,32 @@ char *describe_suppression(const report_finding *finding);
 
 // "GPU 0 (16 GiB) had no room for 2 GiB in run warm-sweep-6"
 char *describe_out_of_memory(const run_index *index, const report_failure *event);
+
+// "14.3 GiB of 80 GiB, GPU 0, in step 2", and its "GPU 0".
+char *describe_peak(const run_index *index, const report_peak *peak);
+char *describe_peak_place(const report_peak *peak);
+
+// Each is "" where it does not apply: "2 GiB over --max-peak 12 GiB", "7 GiB, and now 7 GiB more
+// (+100%)", and "for about 6 times this batch".
+char *describe_peak_budget(const sweep_report *report, const report_peak *peak);
+char *describe_peak_change(const report_peak *peak);
+char *describe_room(const report_peak *peak);
+
+// The one to show: the highest that gates, or has grown, or else is no trifle. May be NULL.
+const report_peak *describe_leading_peak(const sweep_report *report);
+
+// For the headline: that it is over its budget, or has changed. Or "".
+char *describe_peak_verdict(const sweep_report *report);
+
+// Its holder, or else its kind and line. What has grown has its line beside its holder too.
+char *describe_piece(const report_piece *piece);
+char *describe_added(const report_piece *piece);
+
+// A finding that has only the item's fix, for what shows fixes.
+report_finding describe_as_finding(const report_avoidable *item);
+
+// The finding whose edits include all of the item's, or NULL.
+const report_finding *describe_same_fix(const sweep_report *report, const report_avoidable *item);
 
 // Whether the step continues an expression, as ".optimizer" and "[*]" do.
 bool describe_step_continues(const path_step *step);

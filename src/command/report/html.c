@@ -49,12 +49,21 @@ static void add_to_books(json_writer *json, const sweep_report *report) {
 static void add_to_report(json_writer *json, const sweep_report *report) {
     add_to_books(json, report);
     write_missing(json, report);
+    json_write_text(json, "result_word", describe_result(report));
     write_phrase(json, "headline", describe_headline(report));
     write_phrase(json, "inference", describe_inference(report));
     write_phrase(json, "rate", describe_total_rate(report));
     const report_finding *soonest = describe_soonest_forecast(report);
     if (soonest && describe_forecasts_time(soonest))
         write_phrase(json, "time_left", describe_duration(soonest->exhausts_in_seconds));
+}
+
+static void write_fix(json_writer *json, const report_finding *finding) {
+    write_phrase(json, "fix", fix_describe(finding));
+    if (finding->stored_at.line > 0) {
+        write_phrase(json, "stored_place", describe_frame(&finding->stored_at));
+        write_phrase(json, "stored_source", source_line(&finding->stored_at));
+    }
 }
 
 static void add_to_finding(json_writer *json, const sweep_report *report,
@@ -80,11 +89,7 @@ static void add_to_finding(json_writer *json, const sweep_report *report,
     ARRAY_EACH (path, finding->also_held_by)
         json_write_flag(json, NULL, describe_is_cycle(*path));
     json_end_array(json);
-    write_phrase(json, "fix", fix_describe(finding));
-    if (finding->stored_at.line > 0) {
-        write_phrase(json, "stored_place", describe_frame(&finding->stored_at));
-        write_phrase(json, "stored_source", source_line(&finding->stored_at));
-    }
+    write_fix(json, finding);
 }
 
 static void add_to_failure(json_writer *json, const run_index *index, const report_failure *event) {
@@ -92,6 +97,28 @@ static void add_to_failure(json_writer *json, const run_index *index, const repo
     json_begin_array(json, "holder_labels");
     ARRAY_EACH (holder, event->holders)
         write_phrase(json, NULL, describe_holder(holder->held_by));
+    json_end_array(json);
+}
+
+static void add_to_peak(json_writer *json, const run_index *index, const report_peak *peak) {
+    write_phrase(json, "title", describe_peak(index, peak));
+    write_phrase(json, "place", describe_peak_place(peak));
+    write_phrase(json, "budget", describe_peak_budget(index->report, peak));
+    write_phrase(json, "comparison", describe_peak_change(peak));
+    write_phrase(json, "room", describe_room(peak));
+    json_write_flag(json, "leads", peak == describe_leading_peak(index->report));
+    json_begin_array(json, "added_labels");
+    ARRAY_EACH (piece, peak->added)
+        write_phrase(json, NULL, describe_added(piece));
+    json_end_array(json);
+    json_begin_array(json, "fixes");
+    ARRAY_EACH (item, peak->avoidable) {
+        report_finding fix = describe_as_finding(item);
+        json_begin_object(json, NULL);
+        write_phrase(json, "label", describe_holder(item->held_by));
+        write_fix(json, &fix);
+        json_end_object(json);
+    }
     json_end_array(json);
 }
 
@@ -146,6 +173,7 @@ void html_render(const sweep_report *report, FILE *out) {
                                         .add_to_report = add_to_report,
                                         .add_to_finding = add_to_finding,
                                         .add_to_failure = add_to_failure,
+                                        .add_to_peak = add_to_peak,
                                         .add_to_frame = add_to_frame,
                                         .replace_outlived = summarize_outlived});
     fputs(rest, out);

@@ -5,7 +5,10 @@
 #include "util/memory.h"
 #include "util/steps.h"
 
-static void write_if_known(json_writer *json, const char *name, int64_t value) {
+// Of the peaks, and of the failed requests, only the first so many have their pieces.
+enum { WITH_PIECES = 16 };
+
+void json_write_if_known(json_writer *json, const char *name, int64_t value) {
     if (value != ABSENT)
         json_write_integer(json, name, value);
 }
@@ -24,7 +27,8 @@ static void write_path(json_writer *json, const char *name, holder_path path) {
     json_end_array(json);
 }
 
-static void write_step_kinds(json_writer *json, holder_path path) {
+void json_write_held_by(json_writer *json, holder_path path) {
+    write_path(json, "held_by", path);
     ARRAY_EACH (step, path)
         if (step->kind == STEP_UNTYPED)
             return;
@@ -48,8 +52,8 @@ static void write_pairs(json_writer *json, const char *name, pair_list pairs) {
     json_end_object(json);
 }
 
-static void write_points(json_writer *json, const char *name, point_list points,
-                         void (*write_at)(json_writer *, const char *, int64_t)) {
+void json_write_points(json_writer *json, const char *name, point_list points,
+                       void (*write_at)(json_writer *, const char *, int64_t)) {
     json_begin_array(json, name);
     ARRAY_EACH (point, points) {
         json_begin_array(json, NULL);
@@ -60,7 +64,7 @@ static void write_points(json_writer *json, const char *name, point_list points,
     json_end_array(json);
 }
 
-static void write_contents(json_writer *json, content_list contents) {
+void json_write_contents(json_writer *json, content_list contents) {
     json_begin_array(json, "contains");
     ARRAY_EACH (part, contents) {
         json_begin_object(json, NULL);
@@ -71,8 +75,8 @@ static void write_contents(json_writer *json, content_list contents) {
     json_end_array(json);
 }
 
-static void write_stack(json_writer *json, const char *name, frame_list frames,
-                        const json_additions *more) {
+void json_write_stack(json_writer *json, const char *name, frame_list frames,
+                      const json_additions *more) {
     json_begin_array(json, name);
     ARRAY_EACH (frame, frames) {
         json_begin_object(json, NULL);
@@ -96,7 +100,7 @@ static void write_outlived(json_writer *json, const report_run *run) {
         json_write_integer(json, "count", left->count);
         json_write_integer(json, "bytes", left->bytes);
         json_write_text(json, "memory", memory_name(left->memory));
-        write_stack(json, "allocated_at", left->allocated_at, NULL);
+        json_write_stack(json, "allocated_at", left->allocated_at, NULL);
         json_end_object(json);
     }
     json_end_array(json);
@@ -126,37 +130,36 @@ static void write_growth(json_writer *json, const report_finding *finding) {
     json_write_integer(json, "bytes", finding->bytes);
     json_write_integer(json, "bytes_per_run", finding->bytes_per_run);
     json_write_flag(json, "within_run", finding->within_run);
-    write_if_known(json, "bytes_per_second", finding->bytes_per_second);
-    write_if_known(json, "bytes_per_step", finding->bytes_per_step);
+    json_write_if_known(json, "bytes_per_second", finding->bytes_per_second);
+    json_write_if_known(json, "bytes_per_step", finding->bytes_per_step);
     if (finding->measured_ms > 0)
         json_write_seconds(json, "measured_at_seconds", finding->measured_ms);
     if (finding->bytes_per_item > 0)
         json_write_integer(json, "bytes_per_item", finding->bytes_per_item);
     if (finding->bytes_per_1000_allocations > 0)
         json_write_integer(json, "bytes_per_1000_allocations", finding->bytes_per_1000_allocations);
-    write_if_known(json, "exhausts_in_seconds", finding->exhausts_in_seconds);
-    write_if_known(json, "exhausts_at_run", finding->exhausts_at_run);
+    json_write_if_known(json, "exhausts_in_seconds", finding->exhausts_in_seconds);
+    json_write_if_known(json, "exhausts_at_run", finding->exhausts_at_run);
     if (finding->bounded_by)
         json_write_text(json, "bounded_by", finding->bounded_by);
     if (finding->out_of_memory)
         json_write_flag(json, "out_of_memory", true);
     write_texts(json, "runs", finding->runs);
-    write_points(json, "timeline", finding->timeline, json_write_integer);
-    write_points(json, "over_time", finding->over_time, json_write_seconds);
+    json_write_points(json, "timeline", finding->timeline, json_write_integer);
+    json_write_points(json, "over_time", finding->over_time, json_write_seconds);
 }
 
 static void write_holder(json_writer *json, const report_finding *finding) {
-    write_path(json, "held_by", finding->held_by);
-    write_step_kinds(json, finding->held_by);
+    json_write_held_by(json, finding->held_by);
     if (finding->notes.count)
         write_texts(json, "notes", finding->notes);
-    write_if_known(json, "cut", finding->cut);
+    json_write_if_known(json, "cut", finding->cut);
     json_begin_array(json, "also_held_by");
     ARRAY_EACH (steps, finding->also_held_by)
         write_path(json, NULL, *steps);
     json_end_array(json);
-    write_contents(json, finding->contains);
-    write_if_known(json, "frees_bytes", finding->frees_bytes);
+    json_write_contents(json, finding->contains);
+    json_write_if_known(json, "frees_bytes", finding->frees_bytes);
     if (finding->pins_bytes > 0)
         json_write_integer(json, "pins_bytes", finding->pins_bytes);
     json_write_flag(json, "gc_helps", finding->gc_helps);
@@ -164,7 +167,7 @@ static void write_holder(json_writer *json, const report_finding *finding) {
         json_write_text(json, "inferred_from", finding->inferred_from);
 }
 
-static void write_fix(json_writer *json, const report_finding *finding) {
+void json_write_fix(json_writer *json, const report_finding *finding) {
     json_write_text(json, "advice", finding->advice);
     if (finding->stored_at.line > 0) {
         json_begin_object(json, "stored_at");
@@ -219,14 +222,14 @@ static void write_finding(json_writer *json, const sweep_report *report,
     json_write_text(json, "fingerprint", fingerprint_format(finding->fingerprint).text);
     json_write_flag(json, "gates", finding->gates);
     json_write_text(json, "memory", memory_name(finding->memory));
-    write_if_known(json, "device", finding->device);
+    json_write_if_known(json, "device", finding->device);
     if (finding->ranks.count)
         write_integers(json, "ranks", finding->ranks);
     write_growth(json, finding);
     write_holder(json, finding);
-    write_fix(json, finding);
-    write_stack(json, "allocated_at", finding->allocated_at, more);
-    write_stack(json, "allocated_inside", finding->allocated_inside, more);
+    json_write_fix(json, finding);
+    json_write_stack(json, "allocated_at", finding->allocated_at, more);
+    json_write_stack(json, "allocated_inside", finding->allocated_inside, more);
     if (finding->process.pids.count)
         write_process(json, &finding->process);
     write_suppression(json, finding);
@@ -236,7 +239,7 @@ static void write_finding(json_writer *json, const sweep_report *report,
     json_end_object(json);
 }
 
-static void write_failure(json_writer *json, const report_failure *event,
+static void write_failure(json_writer *json, const report_failure *event, bool with_pieces,
                           const json_additions *more) {
     json_begin_object(json, NULL);
     if (event->run)
@@ -248,9 +251,9 @@ static void write_failure(json_writer *json, const report_failure *event,
     json_write_integer(json, "earlier_runs_bytes", event->earlier_runs_bytes);
     json_write_integer(json, "setup_bytes", event->setup_bytes);
     json_write_integer(json, "reserve_bytes", event->reserve_bytes);
-    write_if_known(json, "other_bytes", event->other_bytes);
-    write_if_known(json, "limit_bytes", event->limit_bytes);
-    write_stack(json, "allocated_at", event->allocated_at, more);
+    json_write_if_known(json, "other_bytes", event->other_bytes);
+    json_write_if_known(json, "limit_bytes", event->limit_bytes);
+    json_write_stack(json, "allocated_at", event->allocated_at, more);
     json_write_text(json, "advice", event->advice);
     json_begin_array(json, "holders");
     ARRAY_EACH (holder, event->holders) {
@@ -260,10 +263,12 @@ static void write_failure(json_writer *json, const report_failure *event,
         if (holder->pins_bytes > 0)
             json_write_integer(json, "pins_bytes", holder->pins_bytes);
         json_write_text(json, "advice", holder->advice);
-        write_contents(json, holder->contains);
+        json_write_contents(json, holder->contains);
         json_end_object(json);
     }
     json_end_array(json);
+    if (event->in_use.bytes > 0)
+        json_write_peak(json, "in_use", &event->in_use, with_pieces, more);
     if (more)
         more->add_to_failure(json, more->index, event);
     json_end_object(json);
@@ -272,7 +277,7 @@ static void write_failure(json_writer *json, const report_failure *event,
 static void write_books(json_writer *json, const report_books *books) {
     json_begin_object(json, NULL);
     json_write_integer(json, "pid", books->pid);
-    write_if_known(json, "rank", books->rank);
+    json_write_if_known(json, "rank", books->rank);
     json_write_integer(json, "device", books->device);
     json_write_seconds(json, "at_seconds", books->at_ms);
     json_write_flag(json, "reconciled", books->reconciled);
@@ -290,7 +295,7 @@ static void write_accounts(json_writer *json, const sweep_report *report) {
         json_begin_object(json, NULL);
         json_write_integer(json, "pid", sums->pid);
         json_write_text(json, "memory", memory_name(sums->memory));
-        write_if_known(json, "device", sums->device);
+        json_write_if_known(json, "device", sums->device);
         json_write_flag(json, "remainder", sums->is_remainder);
         json_write_flag(json, "within_run", sums->within_run);
         json_write_integer(json, "rise_bytes", sums->rise);
@@ -329,7 +334,13 @@ void json_write_report(json_writer *json, const sweep_report *report, const json
     json_end_array(json);
     json_begin_array(json, "out_of_memory");
     ARRAY_EACH (event, report->out_of_memory)
-        write_failure(json, event, more);
+        write_failure(json, event, event - report->out_of_memory.items < WITH_PIECES, more);
+    json_end_array(json);
+    if (report->peak_gate.has_max)
+        json_write_integer(json, "max_peak_bytes", report->peak_gate.max_bytes);
+    json_begin_array(json, "peaks");
+    ARRAY_EACH (peak, report->peaks)
+        json_write_peak(json, NULL, peak, peak - report->peaks.items < WITH_PIECES, more);
     json_end_array(json);
     json_begin_array(json, "books");
     ARRAY_EACH (books, report->books)
@@ -338,7 +349,7 @@ void json_write_report(json_writer *json, const sweep_report *report, const json
     write_accounts(json, report);
     write_texts(json, "blind_spots", report->blind_spots);
     write_texts(json, "unjudged_because", report->unjudged_because);
-    write_points(json, "over_time", report->over_time, json_write_seconds);
+    json_write_points(json, "over_time", report->over_time, json_write_seconds);
     json_begin_array(json, "runs");
     ARRAY_EACH (run, report->runs)
         write_run(json, run, more);

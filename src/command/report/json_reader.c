@@ -11,6 +11,7 @@
 typedef struct {
     sweep_report report;  // First, so that report_free finds the rest.
     ARRAY(void *) blocks; // All that the report points to.
+    frame_list frames;    // Of the peak that is being read.
     bool invalid;
 } stored_report;
 
@@ -271,6 +272,59 @@ static report_holder read_holder(stored_report *store, const cJSON *json) {
                            .pins_bytes = json_integer(json, "pins_bytes", 0)};
 }
 
+static report_frame read_frame_index(stored_report *store, const cJSON *json) {
+    size_t index = (size_t)json_as_integer(json, -1);
+    store->invalid |= index >= store->frames.count;
+    return index < store->frames.count ? store->frames.items[index] : (report_frame){0};
+}
+
+static report_piece read_piece(stored_report *store, const cJSON *json) {
+    report_piece piece = {.bytes = json_integer(json, "bytes", 0),
+                          .what = text_in(store, json, "what"),
+                          .held_by = read_held_by(store, json),
+                          .module = text_in(store, json, "module")};
+    READ_LIST(store, piece.allocated_at, json_get(json, "stack"), read_frame_index);
+    return piece;
+}
+
+static report_avoidable read_avoidable(stored_report *store, const cJSON *json) {
+    report_avoidable item = {.bytes = json_integer(json, "bytes", 0),
+                             .held_by = read_held_by(store, json),
+                             .stored_at = read_frame(store, json_get(json, "stored_at")),
+                             .advice = text_in(store, json, "advice")};
+    READ_LIST(store, item.edits, json_get(json, "edits"), read_edit);
+    return item;
+}
+
+static report_trade_off read_trade_off(stored_report *store, const cJSON *json) {
+    return (report_trade_off){json_integer(json, "bytes", 0), text_in(store, json, "advice")};
+}
+
+static report_peak read_peak(stored_report *store, const cJSON *json) {
+    report_peak peak = {
+        .memory = read_memory(store, json),
+        .device = json_integer(json, "device", ABSENT),
+        .pid = json_integer(json, "pid", 0),
+        .rank = json_integer(json, "rank", ABSENT),
+        .run = text_or_null(store, json, "run"),
+        .step = json_integer(json, "step", ABSENT),
+        .at_ms = milliseconds(json_get(json, "at_seconds"), ABSENT),
+        .bytes = json_integer(json, "bytes", 0),
+        .capacity_bytes = json_integer(json, "capacity_bytes", ABSENT),
+        .sampled = json_flag(json, "sampled"),
+        .at = read_stack(store, json, "at"),
+        .contains = read_contents(store, json),
+        .batch_percent = json_integer(json, "batch_percent", ABSENT),
+        .over_time = read_over_time(store, json),
+        .baseline_bytes = ABSENT,
+    };
+    store->frames = read_stack(store, json, "frames");
+    READ_LIST(store, peak.pieces, json_get(json, "pieces"), read_piece);
+    READ_LIST(store, peak.avoidable, json_get(json, "avoidable"), read_avoidable);
+    READ_LIST(store, peak.trade_offs, json_get(json, "trade_offs"), read_trade_off);
+    return peak;
+}
+
 static report_failure read_failure(stored_report *store, const cJSON *json) {
     report_failure event = {
         .run = text_or_null(store, json, "run"),
@@ -286,6 +340,8 @@ static report_failure read_failure(stored_report *store, const cJSON *json) {
         .allocated_at = read_stack(store, json, "allocated_at"),
     };
     READ_LIST(store, event.holders, json_get(json, "holders"), read_holder);
+    if (json_get(json, "in_use"))
+        event.in_use = read_peak(store, json_get(json, "in_use"));
     // The first release had advice only for each holder.
     const cJSON *largest = cJSON_GetArrayItem(json_get(json, "holders"), 0);
     event.advice = text_in(store, json_get(json, "advice") ? json : largest, "advice");
@@ -329,6 +385,7 @@ sweep_report *report_from_json(const cJSON *json) {
     READ_LIST(store, report->runs, json_get(json, "runs"), read_run);
     READ_LIST(store, report->findings, json_get(json, "findings"), read_finding);
     READ_LIST(store, report->out_of_memory, json_get(json, "out_of_memory"), read_failure);
+    READ_LIST(store, report->peaks, json_get(json, "peaks"), read_peak);
     READ_LIST(store, report->books, json_get(json, "books"), read_books);
     READ_LIST(store, report->unused_suppressions, json_get(json, "unused_suppressions"),
               read_unused_rule);

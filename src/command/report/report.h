@@ -290,9 +290,16 @@ typedef struct {
     point_list over_time;  // The most that was in use in each stretch of time.
 
     // Set by the gate.
-    int64_t baseline_bytes; // Or ABSENT.
+    change_kind change;          // It is new if the baseline has no peak in such memory.
+    int64_t baseline_bytes;      // Or ABSENT.
+    bool baseline_sampled;       // Not in the JSON.
+    content_list added_contents; // If it has grown: by how much each has, largest first.
+    LIST(report_piece) added;
     bool gates;
 } report_peak;
+
+// report.json has no more of a peak's pieces than these, the largest.
+enum { STORED_PIECES = 256 };
 
 // One entry of `out_of_memory`.
 typedef struct {
@@ -396,5 +403,10 @@ typedef struct {
 
     // Set by the gate, which owns the list.
     report_result result;
+    struct {
+        bool has_max;
+        int64_t max_bytes; // In JSON, `max_peak_bytes`.
+        bool on_growth;    // Not in the JSON.
+    } peak_gate;
     LIST(report_unused_rule) unused_suppressions;
 } sweep_report;

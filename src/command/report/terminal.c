@@ -32,8 +32,7 @@ void terminal_size(layout *page, int64_t bytes) {
     layout_tab(page, column + WIDTH + 2);
 }
 
-// Takes `value`, and writes nothing if that is empty.
-static void write_row(layout *page, const char *label, char *value) {
+void terminal_row(layout *page, const char *label, char *value) {
     if (*value) {
         terminal_label(page, STYLE_DIM, label);
         layout_write(page, STYLE_PLAIN, value);
@@ -87,7 +86,7 @@ static void write_advice(layout *page, const char *advice) {
     free(copy);
 }
 
-static void write_frame(layout *page, const char *label, const report_frame *frame) {
+void terminal_frame(layout *page, const char *label, const report_frame *frame) {
     terminal_label(page, STYLE_DIM, label);
     layout_take(page, STYLE_BOLD, describe_frame(frame));
     char *code = source_line(frame);
@@ -101,9 +100,9 @@ static void write_frame(layout *page, const char *label, const report_frame *fra
 
 void terminal_fix(layout *page, const report_finding *finding) {
     if (fix_quotes_store(finding))
-        write_row(page, "stored at", describe_frame(&finding->stored_at));
+        terminal_row(page, "stored at", describe_frame(&finding->stored_at));
     else if (finding->stored_at.line > 0)
-        write_frame(page, "stored at", &finding->stored_at);
+        terminal_frame(page, "stored at", &finding->stored_at);
     char *fix = fix_describe(finding);
     write_advice(page, fix);
     free(fix);
@@ -112,16 +111,16 @@ void terminal_fix(layout *page, const report_finding *finding) {
 static void write_stack(layout *page, const char *label, frame_list frames, frame_list inside) {
     const report_frame *own = describe_own_frame(frames);
     if (own) {
-        write_frame(page, label, own);
+        terminal_frame(page, label, own);
         // A helper that builds every model says little without its caller.
         const report_frame *end = frames.items + frames.count;
         int callers = 0;
         for (const report_frame *frame = own + 1; frame < end && callers < 2; frame++)
             if (!frame->library || own->library)
-                write_row(page, callers++ ? "" : "called from", describe_frame(frame));
+                terminal_row(page, callers++ ? "" : "called from", describe_frame(frame));
     }
     if (inside.count)
-        write_row(page, own ? "inside" : label, describe_frame(inside.items));
+        terminal_row(page, own ? "inside" : label, describe_frame(inside.items));
 }
 
 char *terminal_contents(content_list parts) {
@@ -139,25 +138,25 @@ char *terminal_contents(content_list parts) {
 }
 
 static void write_process(layout *page, const report_process *process) {
-    write_row(page, "process",
-              memory_format("pid %lld%s%s, %s", (long long)process->pids.items[0],
-                            *process->host ? " on " : "", process->host,
-                            process->ended ? "since ended" : "still running"));
-    write_row(page, "", memory_copy_text(process->command));
+    terminal_row(page, "process",
+                 memory_format("pid %lld%s%s, %s", (long long)process->pids.items[0],
+                               *process->host ? " on " : "", process->host,
+                               process->ended ? "since ended" : "still running"));
+    terminal_row(page, "", memory_copy_text(process->command));
 }
 
 static void write_second_holders(layout *page, const report_finding *finding) {
     size_t count = finding->also_held_by.count;
     for (size_t i = 0; i < count && i < ITEMS; i++)
-        write_row(page, "also held by", describe_second_holder(finding->also_held_by.items[i]));
+        terminal_row(page, "also held by", describe_second_holder(finding->also_held_by.items[i]));
     terminal_rest(page, VALUE_COLUMN, count, ITEMS, "holder");
 
     int64_t frees = finding->frees_bytes;
     if (frees == 0)
-        write_row(page, "", memory_copy_text("Cutting that link alone frees nothing."));
+        terminal_row(page, "", memory_copy_text("Cutting that link alone frees nothing."));
     else if (frees > 0 && count > 0 && frees < finding->bytes)
-        write_row(page, "",
-                  memory_format("Cutting that link alone frees %s.", size_format(frees).text));
+        terminal_row(page, "",
+                     memory_format("Cutting that link alone frees %s.", size_format(frees).text));
 }
 
 static void write_title(layout *page, const sweep_report *report, const report_finding *finding) {
@@ -175,12 +174,12 @@ static void write_title(layout *page, const sweep_report *report, const report_f
     else if (!finding->gates && finding->verdict != VERDICT_KEPT)
         layout_write(page, STYLE_DIM, " (does not fail the gate)");
     layout_end_line(page);
-    write_row(page, "baseline", describe_change(finding));
+    terminal_row(page, "baseline", describe_change(finding));
 }
 
 static void write_suppression(layout *page, const report_finding *finding) {
-    write_row(page, finding->suppressed.line ? "reason" : "over its cap",
-              describe_suppression(finding));
+    terminal_row(page, finding->suppressed.line ? "reason" : "over its cap",
+                 describe_suppression(finding));
 }
 
 static void write_finding(layout *page, const run_index *index, const report_finding *finding) {
@@ -192,15 +191,16 @@ static void write_finding(layout *page, const run_index *index, const report_fin
     else
         terminal_chain(page, finding);
     write_second_holders(page, finding);
-    write_row(page, "contains", terminal_contents(finding->contains));
+    terminal_row(page, "contains", terminal_contents(finding->contains));
     if (finding->pins_bytes > 0)
-        write_row(
+        terminal_row(
             page, "pins",
             memory_format("%s of the allocator's segments", size_format(finding->pins_bytes).text));
     if (!finding->within_run)
-        write_row(page, "left by", describe_runs(index, finding->runs));
+        terminal_row(page, "left by", describe_runs(index, finding->runs));
     write_suppression(page, finding);
-    write_row(page, "fingerprint", memory_copy_text(fingerprint_format(finding->fingerprint).text));
+    terminal_row(page, "fingerprint",
+                 memory_copy_text(fingerprint_format(finding->fingerprint).text));
 }
 
 static void write_brief_finding(layout *page, const sweep_report *report,
@@ -211,13 +211,13 @@ static void write_brief_finding(layout *page, const sweep_report *report,
     if (advise && !finding->suppressed.line && needs_change) {
         terminal_fix(page, finding);
         if (own && finding->stored_at.line <= 0)
-            write_frame(page, "allocated", own);
+            terminal_frame(page, "allocated", own);
     } else if (own && !describe_names_holder(finding->held_by)) {
-        write_row(page, "allocated", describe_frame(own));
+        terminal_row(page, "allocated", describe_frame(own));
     }
-    write_row(page, "held by", describe_holder(finding->held_by));
+    terminal_row(page, "held by", describe_holder(finding->held_by));
     if (advise && finding->verdict == VERDICT_KEPT)
-        write_row(page, "contains", terminal_contents(finding->contains));
+        terminal_row(page, "contains", terminal_contents(finding->contains));
     write_suppression(page, finding);
 }
 
@@ -262,12 +262,18 @@ static void write_out_of_memory(layout *page, const run_index *index, const repo
     layout_write(page, STYLE_BAD, "out of memory  ");
     layout_take(page, STYLE_BOLD, describe_out_of_memory(index, event));
     layout_end_line(page);
-    write_advice(page, event->advice);
     write_stack(page, "requested", event->allocated_at, (frame_list){0});
+    if (event->in_use.bytes > 0)
+        terminal_in_use(page, index->report, &event->in_use);
+    write_advice(page, event->advice);
     write_split(page, event);
+    size_t shown = 0;
     for (size_t i = 0; i < event->holders.count && i < ITEMS; i++) {
         const report_holder *holder = &event->holders.items[i];
-        terminal_label(page, STYLE_DIM, i ? "" : "held by");
+        // The pieces have named the largest, but not what pins segments.
+        if (event->in_use.pieces.count && holder->pins_bytes <= 0)
+            continue;
+        terminal_label(page, STYLE_DIM, shown++ ? "" : "held by");
         page->indent += 2;
         layout_format(page, STYLE_BOLD, "%s  ", size_format(holder->bytes).text);
         layout_take(page, STYLE_PLAIN, describe_holder(holder->held_by));
@@ -334,10 +340,10 @@ static void write_unused_rules(layout *page, const sweep_report *report) {
 
 static void write_headline(layout *page, const sweep_report *report) {
     style look = report->result == RESULT_PASS ? STYLE_GOOD : STYLE_WARN;
+    bool is_bad = report->result == RESULT_FAIL || report->out_of_memory.count;
     page->indent = 2;
     layout_write(page, STYLE_PLAIN, "gpuleak: ");
-    layout_format(page, report->result == RESULT_FAIL ? STYLE_BAD : look, "%s, ",
-                  describe_result(report));
+    layout_format(page, is_bad ? STYLE_BAD : look, "%s, ", describe_result(report));
     layout_take(page, STYLE_PLAIN, describe_headline(report));
     layout_end_line(page);
 
@@ -359,13 +365,18 @@ void terminal_findings(layout *page, const run_index *index) {
 static void write_report(layout *page, const run_index *index) {
     const sweep_report *report = index->report;
     write_headline(page, report);
-    write_findings(page, index, true);
-    write_sentences(page, "could not judge", report->unjudged_because, (text_list){0});
     for (size_t i = 0; i < report->out_of_memory.count && i < EVENTS; i++) {
         layout_end_line(page);
         write_out_of_memory(page, index, &report->out_of_memory.items[i]);
     }
     terminal_rest(page, 0, report->out_of_memory.count, EVENTS, "out-of-memory event");
+    write_findings(page, index, true);
+    write_sentences(page, "could not judge", report->unjudged_because, (text_list){0});
+    const report_peak *peak = describe_leading_peak(report);
+    if (peak) {
+        layout_end_line(page);
+        terminal_peak(page, index, peak);
+    }
     write_findings(page, index, false);
     terminal_missing(page, report);
     terminal_holders(page, report);

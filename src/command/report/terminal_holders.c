@@ -8,6 +8,9 @@
 
 enum { HOLDERS = 8, SECOND_HOLDERS = 2 };
 
+// Below a peak, the list is for what stays: it has fewer, and none under this part of the peak.
+enum { HOLDERS_BELOW_A_PEAK = 3, TRIFLE_DIVISOR = 20 };
+
 typedef struct {
     const report_finding *items[HOLDERS];
     size_t count;
@@ -83,9 +86,12 @@ void terminal_holder(layout *page, const report_finding *holder, bool with_place
 void terminal_holders(layout *page, const sweep_report *report) {
     shown_holders shown = {0};
     size_t count = 0;
+    const report_peak *peak = describe_leading_peak(report);
+    size_t most = peak ? HOLDERS_BELOW_A_PEAK : HOLDERS;
+    int64_t least = peak ? peak->bytes / TRIFLE_DIVISOR : 0;
     ARRAY_EACH (finding, report->findings)
         if (describe_is_plain_holder(report, finding) && !describe_is_in_books(finding) &&
-            count++ < HOLDERS)
+            (finding->bytes >= least || finding->bounded_by) && count++ < most)
             shown.items[shown.count++] = finding;
     if (shown.count == 0)
         return;
@@ -99,6 +105,6 @@ void terminal_holders(layout *page, const sweep_report *report) {
     layout_end_line(page);
     for (size_t i = 0; i < shown.count; i++)
         terminal_holder(page, shown.items[i], !*place);
-    terminal_rest(page, 2, count, HOLDERS, "holder");
+    terminal_rest(page, 2, count, most, "holder");
     free(place);
 }
