@@ -61,7 +61,7 @@ typedef struct {
 // One site's part in a peak. _gpuleak.pyi says what each field means.
 // clang-format off
 #define PEAK_ROW_FIELDS(F) \
-    F(site) F(bytes) F(count) F(freed_in_pass) F(freed_before_pass) F(high) F(made) F(is_backward)
+    F(site) F(bytes) F(blocks) F(freed_in_pass) F(freed_before_pass) F(high) F(made) F(is_backward)
 #define PEAK_ROW_MEMBER(name) int64_t name;
 typedef struct { PEAK_ROW_FIELDS(PEAK_ROW_MEMBER) } peak_row;
 // clang-format on

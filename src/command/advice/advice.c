@@ -103,6 +103,21 @@ static void reconcile_edits(sweep_report *report) {
         }
 }
 
+// A leak's edit may add a use of a variable that the peak's would delete, so within a file the
+// leaks come first. Two peaks, as of two ranks, may have the same edits or others for one line.
+static void reconcile_avoidable(const sweep_report *report, report_peak *peak) {
+    ARRAY_EACH (item, peak->avoidable) {
+        bool fits = true;
+        ARRAY_EACH (finding, report->findings)
+            ARRAY_EACH (edit, finding->edits)
+                fits &= !item->edits.count || strcmp(edit->file, item->edits.items->file) != 0;
+        ARRAY_EACH (earlier, report->peaks)
+            ARRAY_EACH (other, earlier->avoidable)
+                fits &= (earlier == peak && other >= item) || reconcile(other->edits, item->edits);
+        item->edits.count = fits ? item->edits.count : 0;
+    }
+}
+
 static const char too_large[] =
     "The work itself needs more memory than there is. Use a smaller batch, input or model, lower "
     "precision or gradient checkpointing, and torch.no_grad() wherever nothing is differentiated.";
@@ -150,6 +165,24 @@ static const char *fragmentation_advice(const report_failure *event, arena *kept
     return text;
 }
 
+// What would make room for the request. What is only avoidable changes no result, so it comes
+// first.
+static const char *work_advice(const report_failure *event, arena *kept) {
+    const report_peak *in_use = &event->in_use;
+    int64_t avoidable = 0;
+    ARRAY_EACH (item, in_use->avoidable)
+        avoidable += item->bytes;
+    if (avoidable >= event->requested_bytes && in_use->avoidable.count)
+        return arena_format(
+            kept, "%s of what was in use is avoidable, which leaves room for this request. %s",
+            size_format(avoidable).text, in_use->avoidable.items->advice);
+    if (in_use->trade_offs.count && in_use->trade_offs.items->bytes >= event->requested_bytes)
+        return arena_format(
+            kept, "The work itself needs more memory than there is. %s Or use a smaller batch.",
+            in_use->trade_offs.items->advice);
+    return too_large;
+}
+
 static const char *failure_advice(const sweep_report *report, const report_failure *event,
                                   arena *kept) {
     int64_t work = event->this_run_bytes + event->setup_bytes;
@@ -168,14 +201,17 @@ static const char *failure_advice(const sweep_report *report, const report_failu
         return fragmentation_advice(event, kept);
     const char *advice = finding_advice(report, event, work > earlier, own);
     advice = advice ? advice : holder_advice(event, own);
-    return advice ? advice : work > earlier ? too_large : left;
+    return advice ? advice : work > earlier ? work_advice(event, kept) : left;
 }
 
 void advice_choose(sweep_report *report, arena *kept) {
     ARRAY_EACH (finding, report->findings)
         advise_finding(finding, kept);
     reconcile_edits(report);
+    ARRAY_EACH (peak, report->peaks)
+        reconcile_avoidable(report, peak);
     ARRAY_EACH (event, report->out_of_memory) {
+        reconcile_avoidable(report, &event->in_use);
         ARRAY_EACH (holder, event->holders) {
             const remedy *full = remedy_for(holder->remedies, "full");
             if (holder->remedies.count)

@@ -1,6 +1,7 @@
 #include "judge/judge.h"
 
 #include "judge/findings/over_time.h"
+#include "judge/findings/peaks.h"
 #include "judge/findings/sections.h"
 #include "judge/replay/replay.h"
 #include "options/options.h"
@@ -69,6 +70,7 @@ sweep_report *judge_report(sweep *all) {
         report->cut_short |= one->ending == ENDING_CUT_SHORT;
         report->crashed |= one->ending == ENDING_FAILED;
     }
+    report->tolerance_bytes = all->settings.tolerance;
     sweep_runs_list(all);
     findings_list(all);
     coverage_check(all);
@@ -76,11 +78,11 @@ sweep_report *judge_report(sweep *all) {
     host_memory_check(all);
     orphans_add(all);
     out_of_memory_list(all);
+    peaks_list(all);
     ARRAY_SORT(all->report.findings, largest_first);
 
     report->sweep = arena_text(all->kept, all->settings.name);
     report->result = RESULT_UNJUDGED;
-    report->tolerance_bytes = all->settings.tolerance;
     report->memory = all->used_gpu ? MEMORY_DEVICE : MEMORY_CPU;
     report->over_time = over_time_of_total(all);
     return report;

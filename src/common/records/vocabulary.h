@@ -60,7 +60,7 @@
     R(veto, F(text, key) F(flag, garbage) F(remedies, remedies)) \
     R(largest_holders, F(holders, holders)) \
     R(held, F(holders, holders)) \
-    R(kinds, F(flag, failed) F(integers, rows)) \
+    R(kinds, F(integers, rows)) \
     R(variable, F(path, held_by) F(integers, sites)) \
     R(module, F(text, name) F(integers, sites)) \
     R(savings, F(flag, failed)) \

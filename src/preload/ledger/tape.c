@@ -108,7 +108,8 @@ static site_class classify(const site *place) {
                 return SITE_LEFT_OUT;
         if (role == ROLE_TENSOR && strstr(frame->file, "/torch/autograd/") &&
             (strcmp(frame->name, "_engine_run_backward") == 0 ||
-             (i == 0 && (strcmp(frame->name, "backward") == 0 || strcmp(frame->name, "grad") == 0))))
+             (i == 0 &&
+              (strcmp(frame->name, "backward") == 0 || strcmp(frame->name, "grad") == 0))))
             return SITE_BACKWARD;
     }
     return place->origin == ORIGIN_FORWARD ? SITE_FORWARD : SITE_PLAIN;
@@ -199,8 +200,8 @@ static inline void fold(tape *own, event next) {
     own->from_passes += bytes * (sums->class == SITE_BACKWARD);
     sums->high = larger(sums->high, own->in_use * made);
     own->latest_site += (id - own->latest_site) * (uint32_t)made;
-    own->through_forward += (own->from_passes - own->through_forward) *
-                            (made & (sums->class == SITE_FORWARD));
+    own->through_forward +=
+        (own->from_passes - own->through_forward) * (made & (sums->class == SITE_FORWARD));
     if (RARELY(own->in_use > own->view.bytes))
         raise_peak(own, id);
 }
@@ -274,11 +275,15 @@ void tape_note_census(unsigned gauge) {
 
 static peak_row row_of(const tape *own, uint32_t id, bool now) {
     const site_sums *sums = &own->sites[id];
-    peak_row row = {id, sums->bytes, sums->count, .high = sums->high, .made = sums->made,
+    peak_row row = {id,
+                    sums->bytes,
+                    sums->count,
+                    .high = sums->high,
+                    .made = sums->made,
                     .is_backward = sums->class == SITE_BACKWARD};
     if (!now && sums->peak == own->peaks) {
         row.bytes = sums->bytes_then;
-        row.count = sums->count_then;
+        row.blocks = sums->count_then;
         row.freed_in_pass = smaller(sums->freed_in_pass, row.bytes);
         row.freed_before_pass = smaller(sums->freed_before_pass, row.bytes - row.freed_in_pass);
     }

@@ -25,7 +25,7 @@ typedef struct {
     int64_t after_pass;  // The most that was in use as a backward pass ended.
     int64_t cleared;     // Gradients that lasted through the latest forward pass, and no longer.
 
-    peak_row *rows; // The caller frees them. One for each site that has allocated.
+    peak_row *rows; // One for each site that has allocated, and room for one more. Free them.
     size_t count;
 } tape_view;
 

@@ -77,17 +77,18 @@ static int64_t *journaled_row(journaled *known, size_t id) {
 static bool make_row(journal_row row, const peak_row *sums, const tape_view *view, int64_t *before,
                      bool is_last) {
     bool has_high = before && is_large(view->bytes) && sums->high > view->bytes / PEAK_LOW_DIVISOR;
-    int64_t unit = INT64_C(1) << (63 - __builtin_clzll((uint64_t)view->bytes / ROUNDING_DIVISOR | 1));
+    int64_t unit =
+        INT64_C(1) << (63 - __builtin_clzll((uint64_t)view->bytes / ROUNDING_DIVISOR | 1));
     // Until a new peak has been followed, the last one's figures are the best that there are.
     bool is_known = view->is_followed || is_last || !before;
     row[PEAK_SITE] = sums->site;
     row[PEAK_BYTES] = sums->bytes;
-    row[PEAK_COUNT] = sums->count;
+    row[PEAK_COUNT] = sums->blocks;
     row[PEAK_FREED_IN_PASS] = is_known ? sums->freed_in_pass : before[PEAK_FREED_IN_PASS];
     row[PEAK_FREED_BEFORE] = is_known ? sums->freed_before_pass : before[PEAK_FREED_BEFORE];
     row[PEAK_BELOW] = has_high ? (view->bytes - sums->high) & (is_last ? -1 : -unit) : -1;
     row[PEAK_IS_BACKWARD] = sums->is_backward;
-    if (!sums->bytes && !has_high && !(before && before[PEAK_SITE]))
+    if (!sums->bytes && !has_high && sums->site != view->site && !(before && before[PEAK_SITE]))
         return false;
     if (!before)
         return true;
@@ -111,12 +112,12 @@ static void put_view(unsigned gauge, const tape_view *view, journaled *known, bo
                 snapshot_describe_site(site_at((uint32_t)rows[count++][PEAK_SITE]));
         }
         if (count || is_due)
-            journal_put(RECORD(
-                peak, .memory = memory_name(gauge ? MEMORY_DEVICE : MEMORY_CPU),
-                .device = gauge ? gauge - MEMORY_DEVICE : 0, .failed = !known, .bytes = view->bytes,
-                .time_us = view->time_us, .site = view->site, .run = view->run, .step = view->step,
-                .updates = backward_updates(), .after_pass = view->after_pass,
-                .sampled = view->is_sampled, .rows = {(int64_t *)rows, count * PEAK_COLUMNS}));
+            journal_put(RECORD(peak, .memory = memory_name(gauge ? MEMORY_DEVICE : MEMORY_CPU),
+                               .device = gauge ? gauge - MEMORY_DEVICE : 0, .failed = !known,
+                               .bytes = view->bytes, .time_us = view->time_us, .site = view->site,
+                               .run = view->run, .step = view->step, .updates = backward_updates(),
+                               .after_pass = view->after_pass, .sampled = view->is_sampled,
+                               .rows = {(int64_t *)rows, count * PEAK_COLUMNS}));
     }
     if (known)
         known->bytes = view->bytes;
@@ -138,14 +139,28 @@ static unsigned highest_gauge(void) {
     return highest;
 }
 
-// For a peak in a backward pass or in the optimizer's step, the place is just before the pass. The
-// graph is whole there, and shows which of the variables' tensors it has saved.
+// Whether the peak is in a step of training, and not in a forward pass that no backward pass uses.
+static bool is_in_step(const tape_view *view) {
+    int64_t used = 0;
+    int64_t unused = 0;
+    for (const peak_row *row = view->rows; row < view->rows + view->count; row++) {
+        bool is_layer = site_at((uint32_t)row->site)->origin == ORIGIN_FORWARD && row->blocks > 2;
+        used += row->freed_in_pass;
+        unused += is_layer && !row->freed_in_pass ? row->freed_before_pass : 0;
+    }
+    return view->opens_pass && unused < view->bytes / NEAR_DIVISOR &&
+           (site_at(view->site)->origin == ORIGIN_BATCH || used > view->bytes / NEAR_DIVISOR);
+}
+
+// A step is searched just before its backward pass. The graph is whole there, and shows which of
+// the variables' tensors it has saved.
 static void plan_search(const tape_view *view) {
-    bool ends_step = site_at(view->site)->origin == ORIGIN_BATCH && view->opens_pass;
+    bool ends_step = is_in_step(view);
     uint32_t place = ends_step ? view->opens_pass : view->site;
     int64_t divisor = place == state.searched_site ? RISE_DIVISOR : MOVED_RISE_DIVISOR;
     bool is_due =
-        view->events - view->risen_at >= smaller(view->risen_at / STANDING_DIVISOR, LONGEST_STANDING) &&
+        view->events - view->risen_at >=
+            smaller(view->risen_at / STANDING_DIVISOR, LONGEST_STANDING) &&
         view->bytes > state.searched_bytes + state.searched_bytes / divisor &&
         (state.searches < FREE_SEARCHES || view->events / PATIENCE_FACTOR >= state.searched_events);
     uint32_t arrived = atomic_exchange(&arrived_site, 0);
@@ -186,7 +201,7 @@ void peaks_at_exit(void) {
         put_peak(gauge, true);
 }
 
-void peaks_at_failure(int device, uint32_t site_id, uint32_t run) {
+void peaks_at_failure(int device, uint32_t site_id, uint32_t owner) {
     unsigned gauge = gauge_index(MEMORY_DEVICE, device);
     put_peak(gauge, false);
     state.full_device = device;
@@ -194,8 +209,13 @@ void peaks_at_failure(int device, uint32_t site_id, uint32_t run) {
     tape_view view;
     if (!tape_read(gauge, true, &view))
         return;
+    bool has_row = !site_id;
+    for (size_t i = 0; i < view.count; i++)
+        has_row |= view.rows[i].site == site_id;
+    if (!has_row)
+        view.rows[view.count++] = (peak_row){.site = site_id};
     view.site = site_id;
-    view.run = run;
+    view.run = owner;
     view.time_us = clock_microseconds();
     view.step = backward_updates() + 1;
     put_view(gauge, &view, NULL, false);
@@ -204,7 +224,8 @@ void peaks_at_failure(int device, uint32_t site_id, uint32_t run) {
 
 __attribute__((noinline)) void peaks_arrive(void) {
     uint32_t place = peaks_awaited_site;
-    if (!place || !awaited_level || ledger_live(site_at(place)->kind.memory, site_at(place)->kind.device) < awaited_level ||
+    if (!place || !awaited_level ||
+        ledger_live(site_at(place)->kind.memory, site_at(place)->kind.device) < awaited_level ||
         !atomic_compare_exchange_strong(&peaks_awaited_site, &place, 0))
         return;
     passes_at_arrival = backward_count();

@@ -10,7 +10,7 @@
 void peaks_at_checkpoint(memory_kind memory, int device);
 void peaks_at_run_end(void);
 void peaks_at_exit(void);
-void peaks_at_failure(int device, uint32_t site_id, uint32_t run);
+void peaks_at_failure(int device, uint32_t site_id, uint32_t owner);
 
 // A hook whose allocation is from this site calls peaks_arrive. Zero if none is awaited.
 extern _Atomic uint32_t peaks_awaited_site;

@@ -1,4 +1,5 @@
 #include "judge/findings/holders.h"
+#include "judge/findings/peaks.h"
 #include "judge/findings/sections.h"
 #include "judge/inventory/inventory.h"
 #include "judge/replay/stacks.h"
@@ -44,6 +45,7 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
     if (failure->site != NO_INDEX)
         entry.allocated_at = stacks_split(one, failure->site)->allocated_at;
     list_holders(&entry, all, one, failure);
+    entry.in_use = peaks_describe_failure(all, one, failure);
     return entry;
 }
 

@@ -77,3 +77,24 @@ point_list over_time_of_causes(sweep *all, const cause *causes, size_t count) {
     }
     return finish(all, &drawn);
 }
+
+point_list over_time_of_peaks(sweep *all, const gauge *total, const report_peak *peak) {
+    chart drawn = {all, {0}};
+    int64_t highs[POINTS + 1] = {0};
+    int64_t from =
+        total->checkpoints.count ? point_of(&drawn, total->checkpoints.items->time_us) : 0;
+    ARRAY_EACH (window, total->checkpoints) {
+        int64_t to = point_of(&drawn, window->time_us);
+        for (int64_t i = smaller(from + 1, to); i <= to; i++)
+            highs[i] = larger(highs[i], smaller(window->peak, peak->bytes));
+        from = to;
+    }
+    for (int64_t i = from + 1; i < POINTS; i++) // The last window has no checkpoint.
+        highs[i] = highs[from];
+    if (peak->at_ms != ABSENT)
+        highs[smaller(point_of(&drawn, all->started_us + peak->at_ms * 1000), POINTS - 1)] =
+            peak->bytes;
+    for (int i = 0; i < POINTS; i++)
+        drawn.changes[i] = highs[i] - (i ? highs[i - 1] : 0);
+    return finish(all, &drawn);
+}

@@ -9,3 +9,6 @@ point_list over_time_of_total(sweep *all);
 
 // Of these causes together.
 point_list over_time_of_causes(sweep *all, const cause *causes, size_t count);
+
+// The most that this total had in use in each stretch of time.
+point_list over_time_of_peaks(sweep *all, const gauge *total, const report_peak *peak);

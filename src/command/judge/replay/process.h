@@ -8,6 +8,11 @@
 
 typedef ARRAY(size_t) index_list;
 
+// Loops with `row` pointing at each whole row of a flat list.
+#define EACH_ROW(row, list, width)                                                            \
+    for (const int64_t *(row) = (list).items; (row) + (width) <= (list).items + (list).count; \
+         (row) += (width))
+
 // The counts by which a program's progress is told. A graph's launch may be either kind of pass,
 // and counts as each kind that the program makes.
 typedef enum {
@@ -79,7 +84,10 @@ typedef struct {
     int64_t count;
 } site_level;
 
+enum { SEARCHED_KINDS = 4 }; // Weights, gradients, optimizer state and saved activations.
+
 typedef struct {
+    int64_t id;
     memory_kind memory;
     memory_role role;
     site_origin origin;
@@ -93,11 +101,48 @@ typedef struct {
     bool has_changed; // Since its gauge's last checkpoint.
     site_level now;
     ARRAY(site_level) levels;
-    ARRAY(trend_point) sizes;  // Its largest request each time that rose, by the time.
-    ARRAY(trend_point) counts; // Of CUDA's objects, at each entry of the books that changed it.
-    holdings searched;         // By the search that found the most of it.
-    size_t last_holder;        // Stands in for runs' memory from here that no search saw.
+    ARRAY(trend_point) sizes;      // Its largest request each time that rose, by the time.
+    ARRAY(trend_point) counts;     // Of CUDA's objects, at each entry of the books that changed it.
+    holdings searched;             // By the search that found the most of it.
+    size_t last_holder;            // Stands in for runs' memory from here that no search saw.
+    int64_t kinds[SEARCHED_KINDS]; // Of the `kinds_whole` bytes that a search saw.
+    int64_t kinds_whole;
 } alloc_site;
+
+// What the search at the peak said of a site.
+typedef struct {
+    holder_path variable;
+    const char *module;
+} site_words;
+
+// One site's part in a peak.
+typedef struct {
+    size_t site;
+    int64_t bytes;
+    int64_t blocks;
+    int64_t freed_in_pass; // By the backward pass that was under way, or came next.
+    int64_t freed_before;
+    int64_t below; // The peak, less the most in use when it allocated. Negative if that is low.
+    bool is_backward;
+} profile_row;
+
+// What a total had in use at its peak, or at a failed request.
+typedef struct {
+    peak_record told;
+    size_t site;
+    ARRAY(profile_row) rows;
+    index_map row_by_site;
+} profile;
+
+// A change that would free so many bytes, whenever these sites allocate.
+typedef struct {
+    holder_path held_by;
+    remedy remedy;
+    int64_t bytes;
+    ARRAY(int64_t) site_ids;
+    bool is_graph;
+} saving;
+typedef ARRAY(saving) saving_list;
 
 // What one run has live from one site.
 typedef struct {
@@ -148,6 +193,7 @@ typedef struct {
 typedef struct {
     moment_list checkpoints;
     index_list changed; // Sites.
+    profile peak;
 
     // Of a device alone.
     const char *uuid; // Or NULL.
@@ -173,6 +219,8 @@ typedef struct {
     size_t site;
     holdings held;
     holder_list listed; // In place of that, in journals whose lists name no sites.
+    profile in_use;
+    saving_list savings;
 } memory_failure;
 
 typedef enum { ENDING_EXITED, ENDING_FAILED, ENDING_CUT_SHORT, ENDING_NOT_YET } process_ending;
@@ -206,6 +254,11 @@ typedef struct {
     const char *problem;  // Why the latest names nothing, or "".
     int64_t heard_us;     // The latest question.
     index_list searched;  // Groups with pending shares.
+
+    saving_list savings;       // From the latest search at the peak.
+    bool savings_are_failures; // Those that are being read are for the latest failure instead.
+    ARRAY(site_words) words;
+    index_map words_by_id;
 
     // Indexed by run number: [0] is set-up, and the last is the run that has yet to begin.
     ARRAY(run_history) runs;

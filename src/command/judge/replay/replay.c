@@ -4,6 +4,7 @@
 
 #include "judge/replay/devices.h"
 #include "judge/replay/levels.h"
+#include "judge/replay/profiles.h"
 #include "judge/replay/run_memory.h"
 #include "judge/replay/searches.h"
 
@@ -31,11 +32,6 @@ process *replay_new_process(const process_record *header, const judge_settings *
     run_memory_start(one);
     return one;
 }
-
-// Loops with `row` pointing at each whole row of a flat list.
-#define EACH_ROW(row, list, width)                                                            \
-    for (const int64_t *(row) = (list).items; (row) + (width) <= (list).items + (list).count; \
-         (row) += (width))
 
 // The value of an enumeration that has this name, or else `count`.
 #define NAMED(text, name_of, count)                                  \
@@ -72,7 +68,8 @@ static bool on_frame(process *one, const frame_record *frame) {
 }
 
 static bool on_site(process *one, const site_record *told) {
-    alloc_site site = {.memory = memory_named(told->memory),
+    alloc_site site = {.id = told->id,
+                       .memory = memory_named(told->memory),
                        .role = NAMED(told->role, role_name, ROLE_COUNT),
                        .origin = NAMED(told->origin, origin_name, ORIGIN_COUNT) % ORIGIN_COUNT,
                        .device = (int)told->device,
@@ -128,6 +125,11 @@ static bool on_progress(process *one, const progress_record *news) {
 static bool on_checkpoint(process *one, const checkpoint_record *told) {
     gauge *total = gauge_at(one, memory_named(told->memory), told->device);
     return total && levels_add_checkpoint(one, total, told);
+}
+
+static bool on_peak(process *one, const peak_record *told) {
+    gauge *total = gauge_at(one, memory_named(told->memory), told->device);
+    return total && profiles_add_rows(one, total, told);
 }
 
 static bool on_begin(process *one, const begin_record *begin) {
@@ -255,6 +257,7 @@ bool replay_record(process *one, const record *entry) {
         HANDLE(changes);
         HANDLE(progress);
         HANDLE(checkpoint);
+        HANDLE(peak);
         HANDLE(begin);
         HANDLE(label);
         HANDLE(carry);
@@ -277,6 +280,12 @@ bool replay_record(process *one, const record *entry) {
     case record_type_out_of_memory:
         return can_own_memory(one, entry->out_of_memory.run) &&
                on_gpu(one, entry, entry->out_of_memory.device);
+    case record_type_kinds:
+    case record_type_variable:
+    case record_type_module:
+    case record_type_savings:
+    case record_type_saving:
+        return profiles_note(one, entry);
     case record_type_question:
         one->heard_us = entry->question.time_us;
         return true;

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import _gpuleak
 from gpuleak import _heap, _moments
-from gpuleak._agent import answers, scopes, search
+from gpuleak._agent import answers, peaks, scopes, search
 from gpuleak._agent.records import guarded
 
 # How long other threads' backward passes are given to finish, while no new one may start.
@@ -66,6 +66,7 @@ def _search() -> None:
 
 
 def _attend() -> None:
+    is_at_peak = _gpuleak.take_peak_search()  # If it cannot be made now, its moment is gone.
     if _heap.is_any_alone() or not _moments.is_safe_here(_attend.__code__):
         return
     for task in at_safe_points:
@@ -74,6 +75,8 @@ def _attend() -> None:
         _between_backward_passes(answers.answer)
     if _is_data_loader():
         return
+    if is_at_peak:
+        _between_backward_passes(peaks.search_here)
     if _gpuleak.growth_search_due():
         _search()
     if not _gpuleak.growth_search_due():

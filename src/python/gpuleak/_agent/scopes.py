@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 
 import _gpuleak
 from gpuleak import _heap
-from gpuleak._agent import ranks, search
+from gpuleak._agent import peaks, ranks, search
 from gpuleak._agent.records import Scalar, clean_value, encode, guarded, parameters
 
 
@@ -257,6 +257,7 @@ def _finish() -> None:
     _at_boundary()
     search.search_survivors(at_exit=True)
     search.check_edits()
+    peaks.conclude()
 
 
 def conclude() -> None:

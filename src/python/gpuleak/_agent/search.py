@@ -18,12 +18,16 @@ if TYPE_CHECKING:
     from gpuleak._holders.steps import Step
 
 SHARES_PER_RECORD = 4096
+KIND_COLUMNS = 6
 # A process may be asked every minute for weeks, and its journal keeps each answer.
 MOST_HELD = 24
 NOTABLE_PINS = 64 << 20
 
 # Their blocks pin nothing, as an arena is not given back even when it is empty.
 arena_sites: set[int] = set()
+
+# What else is done when the GPU has run out of memory, before that is reported. Each guards itself.
+at_failure: list[Callable[[], object]] = []
 
 
 # A child that was forked while another thread imported a module would wait for that for ever.
@@ -129,11 +133,11 @@ def _shown_whole(edits: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return edits if all(clean_text(line) == line for line in lines) else []
 
 
-def _rows(steps: "list[Step]") -> list[tuple[str, str]]:
+def path_rows(steps: "list[Step]") -> list[tuple[str, str]]:
     return [(step.text, step.kind.value) for step in steps]
 
 
-def _remedies(advice: "Advice") -> list[dict[str, object]]:
+def remedy_rows(advice: "Advice") -> list[dict[str, object]]:
     return [
         {
             "when": remedy.when.value,
@@ -154,11 +158,11 @@ def fields_of(holder: "Holder") -> dict[str, object]:
         exception=holder.exception,
         last_traceback=holder.last_traceback,
         cached=any(step.kind is Kind.CACHED for step in holder.steps),
-        held_by=_rows(holder.steps),
+        held_by=path_rows(holder.steps),
         notes=holder.notes,
         types=holder.types,
         cut=holder.cut,
-        also_held_by=[_rows(path) for path in holder.other_paths],
+        also_held_by=[path_rows(path) for path in holder.other_paths],
         contains=holder.contains,
         frees_bytes=holder.frees_bytes,
         gc_helps=holder.gc_helps,
@@ -168,7 +172,7 @@ def fields_of(holder: "Holder") -> dict[str, object]:
         wasted=holder.wasted,
         blocks=len(holder.blocks),
         aliases=holder.aliases,
-        remedies=_remedies(holder.advice),
+        remedies=remedy_rows(holder.advice),
         **vars(holder.bounds),
     )
 
@@ -183,7 +187,7 @@ def _write_vetoes() -> None:
     from gpuleak._holders import vetoes
 
     for key, is_garbage, advice in vetoes.revised():
-        write("veto", key=key, garbage=is_garbage, remedies=_remedies(advice))
+        write("veto", key=key, garbage=is_garbage, remedies=remedy_rows(advice))
 
 
 @guarded("check its edits against the rest of the job")
@@ -192,8 +196,17 @@ def check_edits() -> None:
         _without_collecting(_write_vetoes)
 
 
+def write_kinds(rows: list[int]) -> None:
+    for start in range(0, len(rows), KIND_COLUMNS * SHARES_PER_RECORD):
+        write("kinds", rows=rows[start : start + KIND_COLUMNS * SHARES_PER_RECORD])
+
+
 def search_now(scope: int) -> None:
+    from gpuleak._holders.results import kind_rows
+
     live, found = _search(scope)
+    if scope != _gpuleak.SCOPE_SURVIVORS:
+        write_kinds(kind_rows((b.site, b.size, found.kinds.get(i)) for i, b in enumerate(live)))
     write(
         "search",
         of_all=scope != _gpuleak.SCOPE_SURVIVORS,
@@ -237,4 +250,6 @@ def explain_out_of_memory() -> None:
     """If the GPU has run out of memory since the last call, report who holds what is live."""
     if _gpuleak.take_out_of_memory():
         guarded("name the holders of a full GPU")(_without_collecting)(_explain_full_device)
+        for task in at_failure:
+            task()
         _gpuleak.report_out_of_memory()

@@ -1,5 +1,6 @@
 """Says what held memory is: which model's weights, gradients, optimizer state and so on."""
 
+import gc
 from collections import Counter, defaultdict
 from contextlib import suppress
 
@@ -8,7 +9,7 @@ from gpuleak._holders.paths import Paths, Sort
 from gpuleak._holders.readers import PoolReader, Reader
 from gpuleak._holders.results import Content
 from gpuleak._holders.snapshot import UNREADABLE
-from gpuleak._holders.torch_reader import GRAD, SAVED, WEIGHT, TorchReader
+from gpuleak._holders.torch_reader import GRAD, SAVED, STATE, WEIGHT, TorchReader
 from gpuleak._holders.tree import Tree
 
 VIEWED = "storage behind a small view"
@@ -105,7 +106,7 @@ class Contents:
         rest = set(blocks)
         take("gradients", rest & self._roles[GRAD], self._models)
         take("weights", rest & self._roles[WEIGHT], self._models)
-        take("optimizer state", self._optimizers.keys() & rest, self._optimizers)
+        take(STATE, self._optimizers.keys() & rest, self._optimizers)
         take(ACTIVATIONS, rest & self._roles[SAVED], {})
         take(VIEWED, self.behind_small_views(rest), {})
         take("buffers and other tensors", self._models.keys() & rest, self._models)
@@ -117,6 +118,30 @@ class Contents:
         if len(parts) > _MOST_PARTS:
             parts[_MOST_PARTS:] = [("the rest", sum(size for _, size in parts[_MOST_PARTS:]))]
         return [{"what": what, "bytes": size} for what, size in parts]
+
+    def kinds(self) -> dict[int, str]:
+        """The blocks that are weights, gradients or optimizer state, or that only a graph keeps."""
+        saved = self._roles[SAVED]
+        saved = saved - self.without_graphs(self._snapshot.starts) if saved else saved
+        found = dict.fromkeys(saved, SAVED) | dict.fromkeys(self._optimizers, STATE)
+        for role in (WEIGHT, GRAD):
+            found |= dict.fromkeys(self._roles[role] | self._wrapped(role), role)
+        return found
+
+    def _wrapped(self, role: str) -> set[int]:
+        """The blocks of tensors inside a subclass that has this role, such as a DTensor."""
+        snapshot, tensor = self._snapshot, inspecting.loaded("torch", "Tensor")
+        plain = (tensor, inspecting.loaded("torch.nn", "Parameter"))
+        inner = []
+        for node, thing in snapshot.graph.watched() if tensor else ():
+            if all(type(thing) is not cls for cls in plain) and inspecting.is_a(thing, tensor):
+                table = inspecting.attributes(thing)
+                if role == (WEIGHT if table.get("_is_param") is True else snapshot.roles.get(node)):
+                    parts = (*gc.get_referents(thing), *dict.values(table))
+                    inner += [id(part) for part in parts if type(part) is tensor]
+        nodes = {node for _, node in snapshot.graph.find(inner)} if inner else set()
+        owners = snapshot.owners.items() if nodes else ()
+        return {block for block, own in owners if not nodes.isdisjoint(own)}
 
     def weights(self, blocks: set[int]) -> set[int]:
         return blocks & self._roles[WEIGHT]

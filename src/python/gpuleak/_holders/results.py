@@ -1,10 +1,11 @@
 """What a search takes and gives: only strings and numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from gpuleak._holders.steps import Step
+from gpuleak._holders.torch_reader import GRAD, SAVED, STATE, WEIGHT
 
 if TYPE_CHECKING:
     from gpuleak._holders.advice import Advice
@@ -31,6 +32,18 @@ class NativeBlock(NamedTuple):
     former_self: int  # The address of the last `self` that had a block at this address before.
     # Of each `self` that asked for it, innermost first: its address, and its type's.
     selves: tuple[tuple[int, int], ...]
+
+
+def kind_rows(blocks: Iterable[tuple[int, int, str | None]]) -> list[int]:
+    """The rows of a `kinds` record, from each block's site, size and kind."""
+    columns = {WEIGHT: 2, GRAD: 3, STATE: 4, SAVED: 5}
+    rows: dict[int, list[int]] = {}
+    for site, size, kind in blocks:
+        row = rows.setdefault(site, [site, 0, 0, 0, 0, 0])
+        row[1] += size
+        if kind:
+            row[columns[kind]] += size
+    return [value for row in rows.values() if any(row[2:]) for value in row]
 
 
 class Content(TypedDict):
@@ -95,5 +108,6 @@ class Holder:
 class Search:
     holders: list[Holder] = field(default_factory=list)  # Largest first.
     unexplained: list[int] = field(default_factory=list)  # Blocks that no Python object holds.
+    kinds: dict[int, str] = field(default_factory=dict)  # By block. See Contents.kinds.
     complete: bool = True
     blind_spots: list[str] = field(default_factory=list)

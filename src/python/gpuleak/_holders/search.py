@@ -37,7 +37,7 @@ from gpuleak._holders.usage import Questions, Usage
 
 SECONDS = 30.0
 MEMORY_BYTES = 2 << 30
-_NO_AGES = 1 << 64
+NO_AGES = 1 << 64
 
 # For so many holders, the effect of the cut is tried on the graph.
 _LARGEST = 12
@@ -59,7 +59,7 @@ def find_holders(
     *,
     stack_of: Callable[[int], Stack] | None = None,
     native: Sequence[NativeBlock] = (),
-    first_age: int = _NO_AGES,
+    first_age: int = NO_AGES,
     seconds: float = SECONDS,
     memory_bytes: int = MEMORY_BYTES,
 ) -> Search:
@@ -76,7 +76,7 @@ def search(
     memory_bytes: int,
     stack_of: Callable[[int], Stack] | None = None,
     native: Sequence[NativeBlock] = (),
-    first_age: int = _NO_AGES,
+    first_age: int = NO_AGES,
 ) -> tuple[Search, Sequence[Block], list[str]]:
     """Call through _heap.quietly. Without `blocks` it lists them itself, with their devices."""
 
@@ -163,7 +163,8 @@ class _Explainer:
             holders += shared
             holders.sort(key=lambda holder: -sum(snapshot.blocks[at].size for at in holder.blocks))
             unexplained = sorted(set(unexplained).difference(*(h.blocks for h in shared)))
-        return Search(holders, unexplained, blind_spots=self._blind_spots[:1])
+        kinds = {b - snapshot.first_block: kind for b, kind in self._contents.kinds().items()}
+        return Search(holders, unexplained, kinds, blind_spots=self._blind_spots[:1])
 
     def _by_evidence(self, blocks: set[int]) -> list[set[int]]:
         """What is only inferred is kept apart, so that it casts no doubt on the rest."""

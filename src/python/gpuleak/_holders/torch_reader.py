@@ -19,6 +19,7 @@ SUBMODULES = "._modules"
 BUFFERS = "._buffers"
 MODULE_TABLES = (SUBMODULES, "._parameters", BUFFERS)
 WEIGHT = "weight"  # A role that a tensor may have, as may the steps GRAD and SAVED.
+STATE = "optimizer state"
 # The steps that may lead to any Python object, and not only to a tensor or a node.
 PYTHON_TARGETS = (SAVED, HOOKS, UNPACK_HOOK, OWN)
 

@@ -1,0 +1,154 @@
+#include "judge/peak/contents.h"
+
+#include "judge/replay/searches.h"
+#include "judge/replay/stacks.h"
+
+static site_words words_of(const process *one, size_t site) {
+    size_t index = index_map_find(&one->words_by_id, (uint64_t)one->sites.items[site].id);
+    return index == NO_INDEX ? (site_words){.module = ""} : one->words.items[index];
+}
+
+static const holder_record *keeper_of(const process *one, const share *part) {
+    const holder_record *keeper =
+        part->holder == NO_INDEX ? NULL : &one->holders.items[part->holder];
+    bool is_passing = keeper && keeper->held_by.count > 1 && !keeper->collection &&
+                      keeper->held_by.items[1].kind == STEP_TEMPORARY;
+    return keeper && !keeper->unexplained && !is_passing ? keeper : NULL;
+}
+
+static bool is_held(const process *one, size_t site) {
+    const share_list *found = &one->sites.items[site].searched.shares;
+    return words_of(one, site).variable.count || (found->count && keeper_of(one, found->items));
+}
+
+static bool is_in(const process *one, size_t site, const char *folder, const char *function) {
+    ARRAY_EACH (index, one->sites.items[site].frames) {
+        const frame_record *frame = &one->frames.items[*index].record;
+        if (strstr(frame->file, folder) && strcmp(frame->function, function) == 0)
+            return true;
+    }
+    return false;
+}
+
+// For memory that no search has seen, as when a model has gone with its function's variables.
+static peak_kind kind_by_stack(const process *one, const profile_row *row) {
+    const alloc_site *place = &one->sites.items[row->site];
+    if (place->kinds_whole || is_held(one, row->site) || place->origin == ORIGIN_FORWARD)
+        return KIND_OTHER;
+    if (is_in(one, row->site, "/torch/nn/modules/", "__init__") ||
+        is_in(one, row->site, "/torch/nn/modules/", "_apply"))
+        return KIND_WEIGHTS;
+    return is_in(one, row->site, "/torch/optim/", "_init_group") ? KIND_STATE : KIND_OTHER;
+}
+
+static void take(kind_sizes *sizes, peak_kind kind, int64_t bytes) {
+    bytes = larger(0, smaller(bytes, sizes->of[KIND_OTHER]));
+    sizes->of[KIND_OTHER] -= bytes;
+    sizes->of[kind] += bytes;
+}
+
+static int64_t as_searched(const alloc_site *place, const profile_row *row, peak_kind kind) {
+    double part = (double)place->kinds[kind] / (double)larger(place->kinds_whole, 1);
+    return part <= 0 ? 0 : part >= 1 ? row->bytes : (int64_t)((double)row->bytes * part);
+}
+
+// A search says what a site's blocks are for. What a backward pass makes or frees is told by its
+// life instead, since no search sees the middle of one.
+static kind_sizes split_row(const process *one, const profile *held, const profile_row *row) {
+    const alloc_site *place = &one->sites.items[row->site];
+    kind_sizes sizes = {.of[KIND_OTHER] = row->bytes};
+    if (place->part == BOOKS_LIBRARIES)
+        take(&sizes, KIND_LIBRARIES, row->bytes);
+    if (row->is_backward) {
+        bool is_searched = held->told.failed && row->site == held->site;
+        take(&sizes, KIND_IN_FLIGHT,
+             is_searched ? row->bytes - as_searched(place, row, KIND_GRADIENTS)
+                         : row->freed_in_pass);
+        take(&sizes, KIND_GRADIENTS, row->bytes);
+    }
+    for (peak_kind kind = 0; kind < KIND_SAVED; kind++)
+        take(&sizes, kind, as_searched(place, row, kind));
+    take(&sizes, kind_by_stack(one, row), row->bytes);
+    take(&sizes, KIND_SAVED, larger(row->freed_in_pass, as_searched(place, row, KIND_SAVED)));
+    if (one->header.python && !held->told.sampled && !is_held(one, row->site))
+        take(&sizes, KIND_IN_FLIGHT,
+             held->told.failed && place->origin ? row->bytes : row->freed_before);
+    return sizes;
+}
+
+peak_contents contents_split(process *one, const profile *held) {
+    peak_contents split = {
+        one, held, arena_new(one->kept, held->rows.count, sizeof *split.rows), {{0}}};
+    for (size_t i = 0; i < held->rows.count; i++) {
+        split.rows[i] = split_row(one, held, &held->rows.items[i]);
+        for (peak_kind kind = 0; kind < PEAK_KINDS; kind++)
+            split.sum.of[kind] += split.rows[i].of[kind];
+    }
+    return split;
+}
+
+static const char *name_of(peak_kind kind, memory_role role) {
+    static const char *const names[] = {"weights",           "gradients", "optimizer state",
+                                        "saved activations", "libraries", "in flight"};
+    return kind < KIND_OTHER     ? names[kind]
+           : role == ROLE_TENSOR ? "other tensors"
+           : role == ROLE_BLOCK  ? "allocations"
+                                 : "arrays";
+}
+
+static void add_piece(report_peak *peak, arena *kept, report_piece piece) {
+    if (piece.bytes <= 0)
+        return;
+    *ARENA_APPEND(kept, peak->pieces) = piece;
+    content *sum = NULL;
+    ARRAY_EACH (part, peak->contains)
+        sum = strcmp(part->what, piece.what) == 0 ? part : sum;
+    sum = sum ? sum : ARENA_APPEND(kept, peak->contains);
+    *sum = (content){piece.what, sum->bytes + piece.bytes};
+}
+
+// A path that ends at the link, since what lies beyond differs from site to site.
+static holder_path path_to_link(const holder_record *keeper) {
+    holder_path path = keeper->held_by;
+    path.count =
+        keeper->cut >= 0 && (size_t)keeper->cut < path.count ? (size_t)keeper->cut + 1 : path.count;
+    return path;
+}
+
+static void add_pieces(report_peak *peak, process *one, size_t site, peak_kind kind,
+                       int64_t bytes) {
+    const alloc_site *place = stacks_split(one, site);
+    site_words words = words_of(one, site);
+    report_piece piece = {
+        bytes, name_of(kind, place->role), {0}, words.module, place->allocated_at};
+    share_list found = kind == KIND_IN_FLIGHT ? (share_list){0} : place->searched.shares;
+    SCOPED int64_t *parts = memory_new(found.count + 1, sizeof *parts);
+    if (found.count)
+        searches_share(one, found, bytes, parts);
+    for (size_t i = 0; i < found.count; i++) {
+        const holder_record *keeper = keeper_of(one, &found.items[i]);
+        if (!keeper || (kind == KIND_SAVED && !keeper->graph))
+            continue;
+        piece.held_by = path_to_link(keeper);
+        bytes -= piece.bytes = parts[i];
+        add_piece(peak, one->kept, piece);
+    }
+    piece.held_by =
+        kind == KIND_IN_FLIGHT || kind == KIND_SAVED ? (holder_path){0} : words.variable;
+    piece.bytes = bytes;
+    add_piece(peak, one->kept, piece);
+}
+
+void contents_list(report_peak *peak, const peak_contents *split) {
+    int64_t rest = peak->bytes;
+    for (size_t i = 0; i < split->held->rows.count; i++)
+        for (peak_kind kind = 0; kind < PEAK_KINDS; kind++) {
+            int64_t bytes = smaller(split->rows[i].of[kind], rest);
+            if (bytes > 0)
+                add_pieces(peak, split->owner, split->held->rows.items[i].site, kind, bytes);
+            rest -= larger(bytes, 0);
+        }
+    add_piece(peak, split->owner->kept, (report_piece){rest, "not recorded", .module = ""});
+    ARRAY_SORT_BY(peak->pieces, bytes, -1);
+    ARRAY_SORT_BY(peak->contains, bytes, -1);
+}

@@ -1,0 +1,125 @@
+"""One look through the heap, in the statement that reaches a peak or has run out of memory."""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from types import FrameType
+
+from gpuleak._holders import inspecting
+from gpuleak._holders.advice import Program
+from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
+from gpuleak._holders.contents import Contents
+from gpuleak._holders.paths import Paths
+from gpuleak._holders.peak.facts import Found, Graph, Peak, Sizes
+from gpuleak._holders.peak.variables import Variables
+from gpuleak._holders.readers import active_readers
+from gpuleak._holders.results import Block, Stack, kind_rows
+from gpuleak._holders.roots import Tier
+from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS
+from gpuleak._holders.snapshot import UNREADABLE, Snapshot
+from gpuleak._holders.torch_reader import GRAD, SAVED
+from gpuleak._holders.tree import Tree
+
+_MOST_GRAPHS = 8
+
+
+def _running() -> tuple[Stack, dict[str, int]]:
+    """This thread's frames, less our own, and the globals of each file whose own code is running."""
+    stack, namespaces = [], {}
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        file = frame.f_code.co_filename
+        if not inspecting.is_own_file(file):
+            stack.append((file, frame.f_lineno or 0))
+        if frame.f_code.co_name == "<module>" and inspecting.is_users_file(file):
+            namespaces[file] = id(frame.f_globals)
+        frame = frame.f_back
+    return stack, namespaces
+
+
+def search_peak(
+    peak: Peak, list_blocks: Callable[[], Sequence[tuple[int, int, int, int]]], *, is_here: bool
+) -> Found | None:
+    """Call through _heap.quietly. Each block is an address, a size, a run and a site.
+
+    `is_here` says that the program has gone on from the peak's site, if this is its thread. None if
+    the search met a limit, which the others will meet and report too.
+    """
+
+    def attempt() -> Found:
+        stack, namespaces = _running()
+        if not stack or not is_here:
+            stack = peak.stack_of(peak.site)
+        main = inspecting.attributes(sys.modules.get("__main__"))
+        namespaces.setdefault(inspecting.file_of(main), id(main))
+        live = [block for block in list_blocks() if block[3] in peak.rows]
+        with ExitStack() as closing:
+            readers = active_readers()
+            snapshot = Snapshot(readers, SECONDS, NO_AGES)
+            closing.callback(snapshot.close)
+            for reader in readers:
+                closing.enter_context(reader.quiet())
+            snapshot.take([Block(address, size, 0) for address, size, _, _ in live], MEMORY_BYTES)
+            sizes = Sizes({n: (b[3], b[1]) for n, b in enumerate(live, snapshot.first_block)})
+            found = _describe(snapshot, peak, sizes)
+            variables = Variables(snapshot, peak, sizes)
+            variables.read(stack, namespaces)
+            found.frames, found.dropped = variables.frames, variables.dropped(Program())
+            check_alone()
+        # The engine has yet to start, or the search would not be made here.
+        found.is_before_pass = bool(stack) and "/torch/autograd/" in stack[0][0]
+        return found
+
+    with suppress(NotAloneError, TimeoutError, MemoryError, NotImplementedError):
+        return call_alone(attempt)
+    return None
+
+
+def _describe(snapshot: Snapshot, peak: Peak, sizes: Sizes) -> Found:
+    paths = Paths(snapshot)
+    contents, tree = Contents(paths), Tree(paths, snapshot.starts)
+    contents.learn(tree)
+    kinds = contents.kinds()
+    found = Found(kind_rows((*sizes.of_block[block], kinds.get(block)) for block in sizes.of_block))
+    found.gradients = snapshot.size_of([block for block in kinds if kinds[block] == GRAD])
+    saved = {block for block in kinds if kinds[block] == SAVED}
+    found.graphs = _graphs(snapshot, tree, peak, sizes, saved)
+    for root in (each for each in tree.roots if snapshot.tiers[each] is Tier.USER):
+        for hop in (hop for hop in tree.hops(root) if peak.is_notable(tree.size[hop.target])):
+            steps, blocks = paths.render([hop], 0)[0], tree.blocks_under(hop.target)
+            shares = sizes.shares(blocks - saved).items()
+            found.holders.append((steps, [site for site, s in shares if 2 * s.bytes >= s.whole]))
+            for graph in found.graphs:
+                if not graph.held_by and graph.shares.keys() & sizes.shares(blocks & saved).keys():
+                    graph.held_by = steps
+    return found
+
+
+def _graphs(
+    snapshot: Snapshot, tree: Tree, peak: Peak, sizes: Sizes, saved: set[int]
+) -> list[Graph]:
+    """Those that the backward pass after the peak did not free, each with a witness of later ones."""
+    graphs: dict[tuple[tuple[str, int], ...], Graph] = {}
+    for site, share in sizes.shares(saved).items():
+        if peak.rows[site].bytes and not peak.rows[site].freed_in_pass:
+            stack = peak.stack_of(site)
+            calls = [at for at, (file, _) in enumerate(stack) if "/torch/nn/modules/" in file]
+            outside = stack[calls[-1] + 1 if calls else 0 :]
+            key = tuple(frame for frame in outside if inspecting.is_users_file(frame[0]))
+            graphs.setdefault(key, Graph(stack)).shares[site] = share
+    sized = [(sum(peak.rows[s].bytes for s in each.shares), each) for each in graphs.values()]
+    sized.sort(key=lambda row: -row[0])
+    notable = [each for size, each in sized[:_MOST_GRAPHS] if peak.is_notable(size)]
+    parents = dict(zip(tree.nodes, tree.parents, strict=True)) if notable else {}
+    for graph in notable:
+        own = [
+            block for block in saved & parents.keys() if sizes.of_block[block][0] in graph.shares
+        ]
+        for block in sorted(own, key=lambda block: -sizes.of_block[block][1])[:2]:
+            node = snapshot.thing(parents[parents[block]])
+            register = inspecting.class_attribute(type(node), "register_prehook")
+            if register and type(register) is type(str.join):
+                with suppress(*UNREADABLE):
+                    register(node, graph.note_backward)
+                    graph.has_witness = True
+    return notable
