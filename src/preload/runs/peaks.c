@@ -187,7 +187,8 @@ static void put_peak(unsigned gauge, bool is_last) {
 }
 
 void peaks_at_checkpoint(memory_kind memory, int device) {
-    put_peak(gauge_index(memory, device), false);
+    if (settings_exceeds_tolerance(tape_highest(gauge_index(memory, device))))
+        put_peak(gauge_index(memory, device), false);
 }
 
 void peaks_at_run_end(void) {

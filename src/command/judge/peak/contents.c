@@ -21,24 +21,15 @@ static bool is_held(const process *one, size_t site) {
     return words_of(one, site).variable.count || (found->count && keeper_of(one, found->items));
 }
 
-static bool is_in(const process *one, size_t site, const char *folder, const char *function) {
-    ARRAY_EACH (index, one->sites.items[site].frames) {
-        const frame_record *frame = &one->frames.items[*index].record;
-        if (strstr(frame->file, folder) && strcmp(frame->function, function) == 0)
-            return true;
-    }
-    return false;
-}
-
 // For memory that no search has seen, as when a model has gone with its function's variables.
 static peak_kind kind_by_stack(const process *one, const profile_row *row) {
     const alloc_site *place = &one->sites.items[row->site];
     if (place->kinds_whole || is_held(one, row->site) || place->origin == ORIGIN_FORWARD)
         return KIND_OTHER;
-    if (is_in(one, row->site, "/torch/nn/modules/", "__init__") ||
-        is_in(one, row->site, "/torch/nn/modules/", "_apply"))
+    if (stacks_has_frame(one, row->site, "/torch/nn/modules/", "__init__") ||
+        stacks_has_frame(one, row->site, "/torch/nn/modules/", "_apply"))
         return KIND_WEIGHTS;
-    return is_in(one, row->site, "/torch/optim/", "_init_group") ? KIND_STATE : KIND_OTHER;
+    return stacks_has_frame(one, row->site, "/torch/optim/", "_init_group") ? KIND_STATE : KIND_OTHER;
 }
 
 static void take(kind_sizes *sizes, peak_kind kind, int64_t bytes) {

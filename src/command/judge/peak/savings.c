@@ -1,5 +1,6 @@
 #include "judge/peak/savings.h"
 
+#include "judge/replay/stacks.h"
 #include "records/holder_key.h"
 
 enum {
@@ -194,8 +195,13 @@ static int64_t freed_by_checkpoints(const peak_contents *split) {
     return layers ? bytes - smaller(input + one_layer, 2 * (bytes / root)) : 0;
 }
 
-static bool is_in_pass(const peak_contents *split, const profile_row *row) {
-    return row->is_backward || split->owner->sites.items[row->site].origin == ORIGIN_FORWARD;
+// What ran once before the training, such as the loading of a model, stays as high as it was.
+static bool is_in_step(const peak_contents *split, const profile_row *row) {
+    const alloc_site *place = &split->owner->sites.items[row->site];
+    return place->repeats || row->site == split->held->site || place->origin == ORIGIN_FORWARD ||
+           stacks_has_frame(split->owner, row->site, "/torch/autograd/", NULL) ||
+           stacks_has_frame(split->owner, row->site, "/torch/nn/functional.py", NULL) ||
+           stacks_has_frame(split->owner, row->site, "/torch/optim/", NULL);
 }
 
 static void add_trade_off(report_peak *peak, savings *all, int64_t floor, const char *advice) {
@@ -213,21 +219,15 @@ static void list_trade_offs(report_peak *peak, savings *all) {
         add_change(all, (saving){.bytes = freed_by_checkpoints(split), .is_graph = true});
     // The loss is worked out while the activations are there, though in no module.
     for (size_t i = 0; i < held->rows.count; i++)
-        tried->lowers[i] =
-            is_in_pass(split, &held->rows.items[i]) ||
-            split->owner->sites.items[held->rows.items[i].site].origin == ORIGIN_DIRECT;
+        tried->lowers[i] = is_in_step(split, &held->rows.items[i]) &&
+                           !stacks_has_frame(split->owner, held->rows.items[i].site, "/torch/optim/", NULL);
     add_trade_off(peak, all, held->told.failed ? 0 : held->told.after_pass,
                   "Gradient checkpointing (torch.utils.checkpoint) would compute most of the saved "
                   "activations again in the backward pass, at the cost of a second forward pass.");
 
     tried = add_change(all, (saving){.bytes = split->sum.of[KIND_STATE] / 4 * 3});
-    // What ran before the training had no state to lose.
-    for (size_t i = 0; i < held->rows.count; i++) {
-        const profile_row *row = &held->rows.items[i];
-        tried->lowers[i] = is_in_pass(split, row) || row->site == held->site ||
-                           split->owner->sites.items[row->site].repeats ||
-                           split->owner->sites.items[row->site].origin == ORIGIN_BATCH;
-    }
+    for (size_t i = 0; i < held->rows.count; i++)
+        tried->lowers[i] = is_in_step(split, &held->rows.items[i]);
     add_trade_off(peak, all, 0,
                   "An optimizer with 8-bit state, as bitsandbytes and torchao have, would keep a "
                   "quarter of it. That changes the training a little.");

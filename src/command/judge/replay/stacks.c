@@ -68,3 +68,12 @@ uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable) {
     }
     return hash;
 }
+
+bool stacks_has_frame(const process *one, size_t site, const char *path, const char *function) {
+    ARRAY_EACH (index, one->sites.items[site].frames) {
+        const frame_record *frame = &one->frames.items[*index].record;
+        if (strstr(frame->file, path) && (!function || strcmp(frame->function, function) == 0))
+            return true;
+    }
+    return false;
+}

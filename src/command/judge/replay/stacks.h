@@ -13,3 +13,6 @@ uint64_t stacks_identity(const process *one, size_t site);
 // The same, but of the user's frames alone if there are any. A `portable` hash leaves out lines and
 // folders, which change between versions and machines.
 uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable);
+
+// Whether a frame's file has this in its path, and its function this name unless that is NULL.
+bool stacks_has_frame(const process *one, size_t site, const char *path, const char *function);
