@@ -5,8 +5,8 @@
     gradients  `late_zero_grad`: gradients that are kept through the next forward pass
     graphs     `graph_off`: a forward pass whose graph no backward pass uses
 
-Each gives `Spare` items. One with `edits` is proved. One without is surely not needed, and is advice
-only. Of anything else nothing is said, and none of these raises for source that it cannot follow.
+Each gives `Spare` items. One with `edits` is proved. One without is surely not needed, and is
+advice only. Of anything else nothing is said, and none raises for source that it cannot follow.
 
 They read only source, so a frame's line may be the peak's, though the search came at another.
 Work out what each item saves from its `gone`, choose those that are worth it, and pass them to

@@ -38,7 +38,7 @@ def _zeroing(program: Program, statement: ast.stmt) -> list[ast.Call]:
     """The calls in the innermost loop or function around it that has any."""
     scope = program.scope(statement)
     for block in (*program.loops(statement), *[scope] * isinstance(scope, Function)):
-        values = [n.value for n in own_nodes(block) if isinstance(n, ast.Expr)]  # type: ignore[arg-type]
+        values = [n.value for n in own_nodes(block) if isinstance(n, ast.Expr)]
         calls = [v for v in values if isinstance(v, ast.Call) and isinstance(v.func, ast.Attribute)]
         if found := [call for call in calls if name_of(call.func) == "zero_grad"]:
             return found
@@ -103,7 +103,7 @@ def _need_no_hidden_use(meanings: Meanings, stack: list[ast.stmt]) -> None:
 
 def _may_need(meanings: Meanings, statement: ast.stmt, owner: ast.expr) -> bool:
     """Whether the call cannot be put before it."""
-    names = set(map(name_of, ast.walk(owner)))
+    names = set(map(name_of, ast.walk(owner))) - {""}
     for node in ast.walk(statement):
         if isinstance(node, LEAVES | ast.Raise) or (is_written(node) and name_of(node) in names):
             return True

@@ -29,6 +29,7 @@ def graph_off(program: Program, stack: Sequence[tuple[str, int]]) -> Spare | Non
     with suppress(*GIVES_UP):
         lives = Lives(Meanings(program))
         statements = [program.statement_at(*each) for each in stack]
+        scopes = [name_of(program.scope(each)) if each else "" for each in statements]
         advice, is_shared = None, False
         for at, statement in enumerate(statements):
             if not isinstance(statement, _Simple):
@@ -42,11 +43,12 @@ def graph_off(program: Program, stack: Sequence[tuple[str, int]]) -> Spare | Non
                 is_shared = True  # It may be a helper that the training calls too.
                 advice = None
             except GIVES_UP:
-                is_layer = name_of(program.scope(statement)) in ("forward", "__call__")
-                if is_layer and not _detached(statement):
-                    advice = None
-                elif not advice and not (is_shared and isinstance(statement, ast.Expr)):
-                    advice = item
+                if _detached(statement):
+                    return item
+                # A model's own lines are no place for advice, as the training may run them too.
+                is_in_model = not {"forward", "__call__"}.isdisjoint(scopes[at:])
+                if not is_in_model and not (is_shared and isinstance(statement, ast.Expr)):
+                    advice = advice or item
             if advice and not isinstance(statement, ast.Return):
                 break
         return advice

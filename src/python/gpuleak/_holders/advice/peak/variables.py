@@ -172,7 +172,7 @@ class _Value:
         return item
 
     def _drops(self, live: set[int], origins: set[int], key: str | None) -> set[int]:
-        """The fewest of the first gaps where it is dead that have it gone now, and in the next pass."""
+        """Of the first gaps where it is dead, those it takes to be gone now and in the next pass."""
         life, order = self._life, self._order
         gaps = order.gaps.keys() - live
         if key is not None:  # There must be a dict to take it from.

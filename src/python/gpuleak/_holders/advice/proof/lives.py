@@ -201,7 +201,15 @@ class Lives:
 def _is_brief(program: Program, node: ast.AST) -> bool:
     """Whether the module's own table, if that is what it gives, is let go within the statement."""
     word = name_of(getattr(node, "func", node))
-    if word not in ("globals", "locals", "vars", "f_globals", "__globals__", "__dict__"):
+    if word not in (
+        "globals",
+        "locals",
+        "vars",
+        "f_locals",
+        "f_globals",
+        "__globals__",
+        "__dict__",
+    ):
         return not isinstance(node, ast.stmt)  # As in `run = exec`.
     above = program.parent(node)
     if isinstance(above, ast.Attribute) and above.attr in ("items", "keys", "values"):
