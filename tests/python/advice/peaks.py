@@ -76,7 +76,7 @@ READS = [
     {"SETUP": "lazy = (X.sum().item() for _ in range(1))", "END": "print(*lazy)"},
     {"SETUP": "def each():\n    yield X.sum().item()\nlazy = each()", "END": "print(*lazy)"},
     {"END": "print([X.sum().item() for _ in range(2)])"},
-    {"END": "print(f'{X.sum():.3f}')"},
+    {"END": 'print(f"{X.sum():.3f}")'},
     {"END": "print(eval('V') is None)"},
     {"END": "print(locals()['V'] is None)"},
     {"END": "def show(value=X):\n    print(value.sum().item())\nshow()"},
@@ -176,7 +176,7 @@ KINDS = {
         "",
         {"EPOCH": "total = 0\nfor rows in batches(2):\n    CHECK"},
         [
-            {"CHECK": "total += model(rows).square().mean()  #@", "END": "print(total.item())"},
+            {"CHECK": "total += model(rows).square().mean()  #@", "END": "print(float(total))"},
             {"CHECK": "out = model(rows)  #@\nloss = out.mean()\nprint(loss.item())"},
             {"CHECK": "print(model(rows).argmax(1))  #@"},
         ],

@@ -37,7 +37,7 @@ def late_zero_grad(program: Program, frames: Sequence[Frame]) -> list[Spare]:
 def _zeroing(program: Program, statement: ast.stmt) -> list[ast.Call]:
     """The calls in the innermost loop or function around it that has any."""
     scope = program.scope(statement)
-    for block in (*program.loops(statement), *[scope] * isinstance(scope, Function)):
+    for block in (*program.loops(statement), *([scope] if isinstance(scope, Function) else [])):
         values = [n.value for n in own_nodes(block) if isinstance(n, ast.Expr)]
         calls = [v for v in values if isinstance(v, ast.Call) and isinstance(v.func, ast.Attribute)]
         if found := [call for call in calls if name_of(call.func) == "zero_grad"]:

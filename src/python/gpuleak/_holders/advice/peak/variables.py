@@ -172,7 +172,7 @@ class _Value:
         return item
 
     def _drops(self, live: set[int], origins: set[int], key: str | None) -> set[int]:
-        """Of the first gaps where it is dead, those it takes to be gone now and in the next pass."""
+        """Of the first gaps where it is dead, those that free it for now and the next pass."""
         life, order = self._life, self._order
         gaps = order.gaps.keys() - live
         if key is not None:  # There must be a dict to take it from.
@@ -205,7 +205,7 @@ class _Value:
         bound = life.ends - life.deletes
         unbinding = {ENTRY, *life.deletes} - bound
         is_deleted_later = not life.deletes.isdisjoint(order.reached([gap], life.ends))
-        if is_deleted_later and gap in order.reached(unbinding, bound):
+        if is_deleted_later and gap in order.reached(unbinding, bound, by_errors=False):
             raise UnsureError  # That `del` may be meant to fail.
         may_be_unbound = gap in order.reached(unbinding | drops, bound)
         return (
