@@ -18,7 +18,6 @@
 #include "cli/refresh.h"
 #include "cli/relay.h"
 #include "cli/report.h"
-#include "gate/gate.h"
 #include "options/sweep.h"
 #include "util/memory.h"
 #include "watch/watch.h"
@@ -42,10 +41,8 @@ static void check_writable(const options *given, option_id id) {
 }
 
 static void prepare_sweep(options *given) {
-    gate *rules = gate_new(given->text[OPTION_FAIL_ON], given->text[OPTION_SUPPRESSIONS]);
-    if (!rules)
+    if (!report_check_rules(given))
         exit(EXIT_USAGE);
-    gate_free(rules);
     option_error error;
     if (!sweep_fill_defaults(given) || !sweep_export(given, sweep_lead(FIRST_IS_LAUNCHER)))
         arguments_refuse("out of memory");

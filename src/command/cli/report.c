@@ -21,6 +21,7 @@
 #include "cli/symbols.h"
 #include "gate/baseline.h"
 #include "gate/gate.h"
+#include "gate/unearned.h"
 #include "journal/folder.h"
 #include "journal/reader.h"
 #include "judge/judge.h"
@@ -70,13 +71,21 @@ char *report_as_json(const journal_set *journals) {
     return phrase_end(&words);
 }
 
-static sweep_report *read_baseline(const options *given, const journal_set *journals) {
+// Returns why the job cannot be judged against it, or NULL.
+static const char *check_baseline(const options *given, const sweep_report *old,
+                                  const journal_set *journals, report_moment moment) {
     const char *path = given->text[OPTION_BASELINE];
-    sweep_report *old = path ? stored_report_read(path) : NULL;
-    if (old && *old->sweep && strcmp(old->sweep, journals->sweep) == 0)
-        warn_user("the baseline %s has this job's own name, %s. It may be the same job.", path,
-                  old->sweep);
-    return old;
+    if (path && !old)
+        return "The baseline could not be read. Name a report.json of an earlier job, or its "
+               "folder.";
+    if (!old || !*old->sweep || strcmp(old->sweep, journals->sweep) != 0)
+        return NULL;
+    if (moment != MOMENT_ASKED)
+        return "The baseline has this job's own name, so this job's report may have replaced it. "
+               "Keep the baseline apart from the output, and give each job its own name.";
+    warn_user("the baseline %s has this job's own name, %s. It may be the same job.", path,
+              old->sweep);
+    return NULL;
 }
 
 static bool write_file(const char *path, void (*render)(const sweep_report *, FILE *),
@@ -175,19 +184,21 @@ static bool keeps_files(const options *given, const journal_set *journals, repor
 }
 
 static int publish(const options *given, const journal_set *journals, gate *rules,
-                   report_moment moment, const char *loss) {
+                   const sweep_report *old, report_moment moment, const char *loss) {
     const char *folder = given->text[OPTION_OUT];
-    sweep_report *old = read_baseline(given, journals);
     arena kept = {0};
     sweep *all = read_journals(journals, given, moment, &kept);
     if (loss)
         judge_add_blind_spot(all, loss, true);
+    const char *doubt = check_baseline(given, old, journals, moment);
+    if (doubt)
+        judge_add_blind_spot(all, doubt, true);
     sweep_report *report = judge_report(all);
     advice_choose(report, &kept);
-    if (old)
+    if (old && !doubt)
         baseline_compare(report, old, &kept);
     gate_apply(rules, report);
-    baseline_check_pass(report, &kept);
+    unearned_check(report, &kept);
     int code = (const int[]){EXIT_PASS, EXIT_FAIL, EXIT_UNJUDGED}[report->result];
 
     bool saved = keeps_files(given, journals, moment) && save_json(folder, report, moment);
@@ -208,7 +219,6 @@ static int publish(const options *given, const journal_set *journals, gate *rule
             code = EXIT_USAGE;
     }
     arena_free(&kept);
-    report_free(old);
     symbols_close();
     return code;
 }
@@ -233,13 +243,22 @@ static void check_folder_has_sweep(const options *given, const journal_set *jour
                   journals->other_sweeps + 1, journals->sweep);
 }
 
-// Under a bare preload a bad rule is found only here, and is told once, at the end.
-static gate *read_rules(const options *given, report_moment moment) {
-    warn_mute(moment == MOMENT_BOUNDARY || moment == MOMENT_OUT_OF_MEMORY ||
-              moment == MOMENT_GROWTH);
-    gate *rules = gate_new(given->text[OPTION_FAIL_ON], given->text[OPTION_SUPPRESSIONS]);
-    warn_mute(moment == MOMENT_BOUNDARY);
-    return rules;
+// Returns whether all are good, having printed the cause if not. Either result may be NULL.
+static bool read_rules(const options *given, gate **rules, sweep_report **old) {
+    const char *baseline = given->text[OPTION_BASELINE];
+    *rules = gate_new(given->text[OPTION_FAIL_ON], given->text[OPTION_SUPPRESSIONS]);
+    bool is_good = *rules && gate_set_peak(*rules, given->text[OPTION_MAX_PEAK], baseline != NULL);
+    *old = baseline ? stored_report_read(baseline) : NULL;
+    return is_good && (*old || !baseline);
+}
+
+bool report_check_rules(const options *given) {
+    gate *rules = NULL;
+    sweep_report *old = NULL;
+    bool are_good = read_rules(given, &rules, &old);
+    gate_free(rules);
+    report_free(old);
+    return are_good;
 }
 
 int report_sweep(const options *given, report_moment moment, const char *loss) {
@@ -253,13 +272,20 @@ int report_sweep(const options *given, report_moment moment, const char *loss) {
 
     int code = EXIT_UNJUDGED;
     if (moment != MOMENT_EXIT || journals.paths.count > 0 || loss || options_ask_for_gate(given)) {
-        gate *rules = read_rules(given, moment);
-        if (!rules && moment == MOMENT_ASKED)
+        gate *rules = NULL;
+        sweep_report *old = NULL;
+        // Under a bare preload a bad rule is found only here, and is told once, at the end.
+        warn_mute(moment == MOMENT_BOUNDARY || moment == MOMENT_OUT_OF_MEMORY ||
+                  moment == MOMENT_GROWTH);
+        bool are_good = read_rules(given, &rules, &old);
+        warn_mute(moment == MOMENT_BOUNDARY);
+        if (!are_good && moment == MOMENT_ASKED)
             exit(EXIT_USAGE);
-        gate *used = rules ? rules : gate_new(NULL, NULL);
-        code = publish(given, &journals, used, moment, loss);
-        code = rules ? code : EXIT_UNJUDGED;
-        gate_free(used);
+        rules = rules ? rules : gate_new(NULL, NULL);
+        code = publish(given, &journals, rules, old, moment, loss);
+        code = are_good ? code : EXIT_UNJUDGED;
+        gate_free(rules);
+        report_free(old);
     }
     journal_set_free(&journals);
     if (lock >= 0)

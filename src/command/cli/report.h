@@ -17,6 +17,9 @@ typedef enum {
 // not NULL, says that records were lost.
 int report_sweep(const options *given, report_moment moment, const char *loss);
 
+// Whether the gate's options, and the files that they name, are good. If not, prints the cause.
+bool report_check_rules(const options *given);
+
 // What report.json would hold, but for the gate. Writes no file. The caller frees it.
 char *report_as_json(const journal_set *journals);
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/arguments.h"
+#include "base/warn.h"
 #include "cli/latest.h"
 #include "cli/report.h"
 #include "journal/folder.h"
@@ -19,22 +19,20 @@
 static sweep_report *parse(char *text, const char *path) {
     cJSON *json = cJSON_ParseWithOpts(text, NULL, true);
     free(text);
-    if (!json)
-        arguments_refuse("the baseline %s is not JSON, or is cut off. Name a report.json or its "
-                         "folder.",
-                         path);
     long long format = json_integer(json, "format", 0);
-    if (format > REPORT_FORMAT)
-        arguments_refuse("the baseline %s is of format %lld, from a newer gpuleak. Upgrade this "
-                         "one.",
-                         path, format);
     sweep_report *report =
         cJSON_IsArray(json_get(json, "findings")) ? report_from_json(json) : NULL;
+    if (!json)
+        warn_user("the baseline %s is not JSON, or is cut off. Name a report.json or its folder.",
+                  path);
+    else if (format > REPORT_FORMAT)
+        warn_user("the baseline %s is of format %lld, from a newer gpuleak. Upgrade this one.",
+                  path, format);
+    else if (!report)
+        warn_user("the baseline %s is not a gpuleak report, or is damaged. Name a report.json or "
+                  "its folder.",
+                  path);
     cJSON_Delete(json);
-    if (!report)
-        arguments_refuse("the baseline %s is not a gpuleak report, or is damaged. Name a "
-                         "report.json or its folder.",
-                         path);
     return report;
 }
 
@@ -42,30 +40,38 @@ static sweep_report *read_file(const char *path) {
     FILE *in = fopen(path, "rbe");
     char *text = NULL;
     size_t capacity = 0;
-    bool is_empty = !in || getdelim(&text, &capacity, '\0', in) < 0;
+    bool is_read = in && getdelim(&text, &capacity, '\0', in) >= 0;
     if (!in || ferror(in))
-        arguments_refuse("cannot read the baseline %s: %s", path, strerror(errno));
-    fclose(in);
-    if (is_empty)
-        arguments_refuse("the baseline %s is empty", path);
-    return parse(text, path);
+        warn_user("cannot read the baseline %s: %s", path, strerror(errno));
+    else if (!is_read)
+        warn_user("the baseline %s is empty", path);
+    if (in)
+        fclose(in);
+    if (is_read)
+        return parse(text, path);
+    free(text);
+    return NULL;
 }
 
 // A finished report is better than its journals: their native frames are named from programs that
 // may have been rebuilt since.
 static sweep_report *read_folder(const char *folder) {
     journal_set journals;
-    if (!journal_set_find(&journals, folder, NULL))
-        arguments_refuse("cannot read the baseline %s: %s", folder, strerror(errno));
+    if (!journal_set_find(&journals, folder, NULL)) {
+        warn_user("cannot read the baseline %s: %s", folder, strerror(errno));
+        journal_set_free(&journals);
+        return NULL;
+    }
     char *path = memory_format("%s/report.json", folder);
-    sweep_report *report = access(path, F_OK) == 0 ? read_file(path) : NULL;
-    bool is_final = report && !report->still_running && strcmp(report->sweep, journals.sweep) == 0;
-    if (!is_final && journals.paths.count > 0) {
+    bool has_file = access(path, F_OK) == 0;
+    sweep_report *report = has_file ? read_file(path) : NULL;
+    bool is_stale = report && (report->still_running || strcmp(report->sweep, journals.sweep) != 0);
+    if ((is_stale || !has_file) && journals.paths.count > 0) {
         report_free(report);
         report = parse(report_as_json(&journals), folder);
+    } else if (!has_file) {
+        warn_user("the baseline %s holds no report.json and no journal", folder);
     }
-    if (!report)
-        arguments_refuse("the baseline %s holds no report.json and no journal", folder);
     free(path);
     journal_set_free(&journals);
     return report;

@@ -184,28 +184,5 @@ void baseline_compare(sweep_report *report, const sweep_report *old, arena *kept
     }
     index_map_free(&known);
     free(families);
-}
-
-static void append(text_list *texts, const char *text, arena *kept) {
-    text_list longer = {0};
-    LIST_RESERVE(kept, longer, texts->count + 1);
-    ARRAY_EACH (each, *texts)
-        LIST_ADD(longer) = *each;
-    LIST_ADD(longer) = text;
-    *texts = longer;
-}
-
-void baseline_check_pass(sweep_report *report, arena *kept) {
-    bool is_at_stake = false;
-    ARRAY_EACH (finding, report->findings)
-        is_at_stake |= finding->known && finding->since_baseline.measure == MEASURE_BYTES;
-    if (report->result != RESULT_PASS || !is_at_stake ||
-        !(report->cut_short || report->still_running))
-        return;
-    const char *reason = "A job that has not reached its end cannot show that the baseline's "
-                         "findings are no worse. Let it finish, and stop a server in a way that "
-                         "lets it exit by itself.";
-    append(&report->unjudged_because, reason, kept);
-    append(&report->blind_spots, reason, kept);
-    report->result = RESULT_UNJUDGED;
+    baseline_compare_peaks(report, old, kept);
 }

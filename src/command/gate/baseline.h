@@ -8,6 +8,5 @@
 // Call it before the gate.
 void baseline_compare(sweep_report *report, const sweep_report *old, arena *kept);
 
-// Call it after the gate. A rate is known before a job's end, while a size may yet grow. So a pass
-// that rests on an unfinished job's sizes becomes `unjudged`.
-void baseline_check_pass(sweep_report *report, arena *kept);
+// Its part that sets each peak's `change`, and what was added to it.
+void baseline_compare_peaks(sweep_report *report, const sweep_report *baseline, arena *kept);

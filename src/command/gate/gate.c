@@ -19,6 +19,9 @@ struct gate {
     // holds.
     unsigned verdicts;
     unsigned memories;
+    bool on_peak; // --fail-on gave that too.
+    bool has_max_peak;
+    int64_t max_peak;
     suppression_file file;
     ARRAY(report_unused_rule) unused;
 };
@@ -44,10 +47,12 @@ static bool parse_fail_on(gate *rules, const char *list) {
     for (const char *word = NULL; known && (word = strsep(&rest, ", \t\r\n"));) {
         rules->verdicts |= verdict_bit(word);
         rules->memories |= memory_bit(word);
-        known = !*word || verdict_bit(word) || memory_bit(word);
+        bool is_peak = strcasecmp(word, "peak") == 0;
+        rules->on_peak |= is_peak;
+        known = !*word || verdict_bit(word) || memory_bit(word) || is_peak;
         if (!known)
             warn_user("--fail-on: \"%.80s\" is neither a verdict (leak, cycle, orphan, late, kept) "
-                      "nor a kind of memory (device, pinned, cpu).",
+                      "nor a kind of memory (device, pinned, cpu), nor peak.",
                       word);
     }
     free(copy);
@@ -83,6 +88,14 @@ gate *gate_new(const char *fail_on, const char *suppressions) {
         return rules;
     gate_free(rules);
     return NULL;
+}
+
+bool gate_set_peak(gate *rules, const char *max_peak, bool has_baseline) {
+    rules->has_max_peak = max_peak && size_parse(max_peak, &rules->max_peak);
+    if (rules->on_peak && !has_baseline)
+        warn_user("--fail-on peak needs --baseline OLD, to tell whether the peak has grown. For a "
+                  "fixed budget, use --max-peak SIZE.");
+    return !rules->on_peak || has_baseline;
 }
 
 void gate_free(gate *rules) {
@@ -132,6 +145,20 @@ static bool suppress(const gate *rules, report_finding *finding, bool *used) {
     return covering != NULL;
 }
 
+static void gate_peaks(const gate *rules, sweep_report *report) {
+    report->peak_gate.has_max = rules->has_max_peak;
+    report->peak_gate.max_bytes = rules->max_peak;
+    report->peak_gate.on_growth = rules->on_peak;
+    ARRAY_EACH (peak, report->peaks) {
+        // Above a peak that was only sampled, it may be no higher than the true one was.
+        bool has_grown = peak->change == CHANGE_GROWN && !peak->baseline_sampled;
+        peak->gates =
+            (rules->has_max_peak && peak->bytes > rules->max_peak) || (rules->on_peak && has_grown);
+        if (peak->gates)
+            report->result = RESULT_FAIL;
+    }
+}
+
 void gate_apply(gate *rules, sweep_report *report) {
     bool *used = memory_new(rules->file.rules.count, sizeof *used);
     report->result = report->unjudged_because.count ? RESULT_UNJUDGED : RESULT_PASS;
@@ -144,6 +171,7 @@ void gate_apply(gate *rules, sweep_report *report) {
         if (finding->gates)
             report->result = RESULT_FAIL;
     }
+    gate_peaks(rules, report);
 
     rules->unused.count = 0;
     ARRAY_EACH (rule, rules->file.rules)

@@ -12,6 +12,10 @@ typedef struct gate gate;
 gate *gate_new(const char *fail_on, const char *suppressions);
 void gate_free(gate *rules);
 
+// Takes the checked value of --max-peak, or NULL. Returns false, having printed the cause, if
+// --fail-on has `peak` and there is no baseline.
+bool gate_set_peak(gate *rules, const char *max_peak, bool has_baseline);
+
 // Sets the fields that report.h marks as the gate's. They last until the next call, or gate_free.
 void gate_apply(gate *rules, sweep_report *report);
 

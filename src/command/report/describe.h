@@ -120,6 +120,10 @@ char *describe_peak_verdict(const sweep_report *report);
 char *describe_piece(const report_piece *piece);
 char *describe_added(const report_piece *piece);
 
+// Whether it is more than a trifle.
+bool describe_is_worth_saving(const sweep_report *report, const report_peak *peak,
+                              const report_avoidable *item);
+
 // A finding that has only the item's fix, for what shows fixes.
 report_finding describe_as_finding(const report_avoidable *item);
 

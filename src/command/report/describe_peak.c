@@ -6,6 +6,9 @@
 #include "report/describe.h"
 #include "util/memory.h"
 
+// A saving under this part of the peak is a trifle.
+enum { SAVING_DIVISOR = 100 };
+
 char *describe_peak_place(const report_peak *peak) {
     int64_t rank = peak->rank;
     return describe_place(&(report_finding){.memory = peak->memory,
@@ -91,6 +94,11 @@ char *describe_added(const report_piece *piece) {
     if (own && piece->held_by.count && describe_names_holder(piece->held_by))
         phrase_add(out, ", from ", describe_frame(own), "");
     return phrase_end(&words);
+}
+
+bool describe_is_worth_saving(const sweep_report *report, const report_peak *peak,
+                              const report_avoidable *item) {
+    return item->bytes >= peak->bytes / SAVING_DIVISOR && item->bytes >= report->tolerance_bytes;
 }
 
 report_finding describe_as_finding(const report_avoidable *item) {

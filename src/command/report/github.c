@@ -1,8 +1,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "report/describe.h"
+#include "report/fix.h"
 #include "report/markup.h"
 #include "report/render.h"
 #include "report/source.h"
@@ -68,8 +70,32 @@ static frame_list place_of(report_finding *finding) {
     return place;
 }
 
-static void annotate_findings(const run_index *index, bool gating, FILE *out) {
+// Each returns how many annotations it has written.
+static int annotate_peak(const run_index *index, const report_peak *peak, FILE *out) {
+    if (peak->gates)
+        annotate("error", peak->at, "peak", terminal_peak_text(index, peak), out);
+    return peak->gates;
+}
+
+static int annotate_savings(const sweep_report *report, const report_peak *peak, FILE *out) {
     int count = 0;
+    ARRAY_EACH (item, peak->avoidable) {
+        if (!describe_is_worth_saving(report, peak, item) || describe_same_fix(report, item) ||
+            count == ANNOTATIONS / 2)
+            continue;
+        report_finding fix = describe_as_finding(item);
+        SCOPED char *advice = fix_describe(&fix);
+        annotate(
+            "notice", place_of(&fix), "avoidable",
+            memory_format("%s of the peak is avoidable. %s", size_format(item->bytes).text, advice),
+            out);
+        count++;
+    }
+    return count;
+}
+
+// `count` of this level have been written.
+static void annotate_findings(const run_index *index, bool gating, int count, FILE *out) {
     ARRAY_EACH (finding, index->report->findings) {
         bool accepted =
             finding->suppressed.line || finding->known || finding->verdict == VERDICT_KEPT;
@@ -85,8 +111,9 @@ static char *describe_unused(const report_unused_rule *rule) {
 
 void github_render_annotations(const sweep_report *report, FILE *out) {
     run_index index = run_index_new(report);
-    annotate_findings(&index, true, out);
-    annotate_findings(&index, false, out);
+    const report_peak *peak = describe_leading_peak(report);
+    annotate_findings(&index, true, peak ? annotate_peak(&index, peak, out) : 0, out);
+    annotate_findings(&index, false, peak ? annotate_savings(report, peak, out) : 0, out);
     int warnings = 0;
     frame_list nowhere = {0};
     ARRAY_EACH (reason, report->unjudged_because)
@@ -198,9 +225,12 @@ void github_render_summary(const sweep_report *report, FILE *out) {
     free(inference);
 
     run_index index = run_index_new(report);
-    summarize_findings(&index, true, out);
     if (report->out_of_memory.count)
         write_preformatted(terminal_out_of_memory_text(&index, report->out_of_memory.items), out);
+    summarize_findings(&index, true, out);
+    const report_peak *peak = describe_leading_peak(report);
+    if (peak)
+        write_preformatted(terminal_peak_text(&index, peak), out);
     summarize_findings(&index, false, out);
     summarize_lists(report, out);
     run_index_free(&index);

@@ -1,4 +1,4 @@
-// One test case for the sweep as a whole, and one for each finding.
+// One test case for the sweep as a whole, one for its peak, and one for each finding.
 #include <stdlib.h>
 
 #include "report/describe.h"
@@ -69,8 +69,23 @@ static void write_finding(const run_index *index, const report_finding *finding,
     fputs("    </testcase>\n", out);
 }
 
+// One case stands for all GPUs, so that its name is the same on any machine.
+static void write_peak(const run_index *index, const report_peak *peak, FILE *out) {
+    fputs("    <testcase classname=\"gpuleak.peak\" name=\"the peak\">\n", out);
+    if (peak->gates) {
+        fputs("      <failure type=\"peak\" message=\"", out);
+        markup_take(describe_peak_verdict(index->report), out);
+        fputs("\">", out);
+    } else {
+        fputs("      <system-out>", out);
+    }
+    markup_take_lines(terminal_peak_text(index, peak), out);
+    fprintf(out, "</%s>\n    </testcase>\n", peak->gates ? "failure" : "system-out");
+}
+
 void junit_render(const sweep_report *report, FILE *out) {
-    int failures = 0;
+    const report_peak *peak = describe_leading_peak(report);
+    int failures = peak && peak->gates;
     int skipped = 0;
     ARRAY_EACH (finding, report->findings) {
         failures += finding->gates;
@@ -80,9 +95,12 @@ void junit_render(const sweep_report *report, FILE *out) {
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites>\n"
             "  <testsuite name=\"gpuleak\" tests=\"%zu\" failures=\"%d\" errors=\"%d\" "
             "skipped=\"%d\">\n",
-            report->findings.count + 1, failures, report->result == RESULT_UNJUDGED, skipped);
+            report->findings.count + 1 + (peak != NULL), failures,
+            report->result == RESULT_UNJUDGED, skipped);
     run_index index = run_index_new(report);
     write_sweep(&index, out);
+    if (peak)
+        write_peak(&index, peak, out);
     ARRAY_EACH (finding, report->findings)
         write_finding(&index, finding, out);
     run_index_free(&index);

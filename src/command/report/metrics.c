@@ -17,8 +17,8 @@ typedef struct {
     const char *name; // Of the gauge that is being written.
 } exposition;
 
-// A finding's gauges, and a GPU's beside its parts.
-enum { BYTES, PER_SECOND, PER_RUN };
+// A finding's or a peak's gauges, and a GPU's beside its parts.
+enum { BYTES, PER_SECOND, PER_RUN, AVOIDABLE };
 enum { UNRECONCILED = BOOKS_PARTS, FULL_IN, FIGURES };
 
 typedef struct {
@@ -133,6 +133,32 @@ static void write_gpus(exposition *file, const sweep_report *report) {
     free_series(gpus);
 }
 
+static char *labels_of_peak(const report_peak *peak) {
+    const char *memory = memory_name(peak->memory);
+    return peak->device == ABSENT ? memory_format(",memory=\"%s\"", memory)
+                                  : memory_format(",memory=\"%s\",gpu=\"%lld\"", memory,
+                                                  shown_device(peak->device, peak->smi));
+}
+
+static void write_peaks(exposition *file, const sweep_report *report) {
+    series_list peaks = {0};
+    ARRAY_EACH (peak, report->peaks) {
+        series *one = claim(&peaks, labels_of_peak(peak), MOST_GPUS);
+        // Several machines' GPUs may have one number. The first is the highest.
+        if (!one || one->figures[BYTES] != ABSENT)
+            continue;
+        add(one, BYTES, peak->bytes);
+        add(one, AVOIDABLE, 0);
+        ARRAY_EACH (item, peak->avoidable)
+            add(one, AVOIDABLE, item->bytes);
+    }
+    begin_gauge(file, "peak_bytes", "The most that one process has had in use, without cache.");
+    write_figure(file, peaks, BYTES);
+    begin_gauge(file, "peak_avoidable_bytes", "What the report's advice would take off that.");
+    write_figure(file, peaks, AVOIDABLE);
+    free_series(peaks);
+}
+
 static void write_counts(exposition *file, const sweep_report *report) {
     int64_t counts[VERDICT_ORPHAN + 1][2] = {0};
     ARRAY_EACH (finding, report->findings)
@@ -191,6 +217,7 @@ void metrics_render(const sweep_report *report, FILE *out) {
     exposition file = {.out = out, .sweep = report->sweep};
     write_job(&file, report);
     write_gpus(&file, report);
+    write_peaks(&file, report);
     write_counts(&file, report);
     write_findings(&file, report);
 }

@@ -1,13 +1,16 @@
-// The findings' edits as a unified diff. It is made from the files' own bytes, so that their line
+// The report's edits as a unified diff. It is made from the files' own bytes, so that their line
 // ends and encodings stay as they are.
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/warn.h"
+#include "report/describe.h"
 #include "report/render.h"
 #include "report/source.h"
+#include "util/index_map.h"
 #include "util/memory.h"
 
 enum { CONTEXT = 3 };
@@ -77,11 +80,19 @@ static bool still_has(const source_edit *edit) {
     return same;
 }
 
-// A finding's edits are taken together, or not at all.
-static void take_edits(const report_finding *finding, change_list *changes) {
+static bool conflicts(const change *edit, const change *earlier, size_t count) {
+    for (const change *other = earlier; other < earlier + count; other++)
+        if (other->index == edit->index && strcmp(other->path, edit->path) == 0 &&
+            strcmp(other->after, edit->after) != 0)
+            return true;
+    return false;
+}
+
+// One fix's edits are taken together, or not at all.
+static void take_edits(edit_list edits, change_list *changes) {
     size_t earlier = changes->count;
     const char *problem = NULL;
-    ARRAY_EACH (edit, finding->edits) {
+    ARRAY_EACH (edit, edits) {
         change *next = ARRAY_APPEND(*changes);
         *next = (change){source_path_under(".", edit->file), (size_t)edit->line - 1,
                          encode(edit->after, edit->encoding)};
@@ -89,6 +100,8 @@ static void take_edits(const report_finding *finding, change_list *changes) {
             problem = "has changed since the run, or cannot be read";
         else if (!next->path)
             problem = "is outside this folder. Run this from a folder above it";
+        else if (conflicts(next, changes->items, earlier))
+            problem = "is changed by another fix. Apply this patch, and run the job again";
         else if (source_has_secret(edit->file, edit->line + 1)) // git needs it as context.
             problem = "is followed by a line that may have a secret. Make the edit by hand";
         if (problem) {
@@ -101,6 +114,18 @@ static void take_edits(const report_finding *finding, change_list *changes) {
         change *last = &changes->items[--changes->count];
         free(last->path);
         free(last->after);
+    }
+}
+
+// Ranks and failed requests see the same holder, and perhaps at other moments. Two of their edits
+// might delete one variable twice, so the first view to name a holder speaks for it.
+static void take_savings(const sweep_report *report, const report_peak *peak, index_map *views,
+                         size_t view, change_list *changes) {
+    ARRAY_EACH (item, peak->avoidable) {
+        SCOPED char *holder = describe_holder(item->held_by);
+        if (item->edits.count && !describe_same_fix(report, item) &&
+            index_map_claim(views, hash_text(HASH_SEED, holder), view) == view)
+            take_edits(item->edits, changes);
     }
 }
 
@@ -251,7 +276,13 @@ void patch_render(const sweep_report *report, FILE *out) {
     change_list changes = {0};
     ARRAY_EACH (finding, report->findings)
         if (!finding->suppressed.line)
-            take_edits(finding, &changes);
+            take_edits(finding->edits, &changes);
+    SCOPED index_map views = {0};
+    size_t view = 0;
+    ARRAY_EACH (peak, report->peaks)
+        take_savings(report, peak, &views, view++, &changes);
+    ARRAY_EACH (event, report->out_of_memory)
+        take_savings(report, &event->in_use, &views, view++, &changes);
     ARRAY_SORT(changes, by_place);
     drop_repeats(&changes);
     for (size_t first = 0, end = 0; first < changes.count; first = end) {
@@ -261,7 +292,7 @@ void patch_render(const sweep_report *report, FILE *out) {
         write_file(changes.items + first, changes.items + end, out);
     }
     if (changes.count == 0)
-        warn_user("the patch is empty: no finding has an edit that can be applied.");
+        warn_user("the patch is empty: nothing has an edit that can be applied.");
     ARRAY_EACH (each, changes) {
         free(each->path);
         free(each->after);

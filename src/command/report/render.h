@@ -17,7 +17,8 @@ void html_render(const sweep_report *report, FILE *out);
 void junit_render(const sweep_report *report, FILE *out);
 void metrics_render(const sweep_report *report, FILE *out);
 
-// The edits of the findings that are not suppressed, as a diff of files under the current folder.
+// The edits of the findings that are not suppressed, and of what is avoidable at the peaks, as a
+// diff of files under the current folder.
 void patch_render(const sweep_report *report, FILE *out);
 
 // Workflow commands that annotate the user's lines, and the Markdown of a step summary.

@@ -10,8 +10,8 @@
 
 enum { LARGEST = 2, ADDED = 3, AVOIDABLE = 3, TRADE_OFFS = 2 };
 
-// What is under these parts of the peak is left to report.html.
-enum { SAVING_DIVISOR = 100, NOTABLE_DIVISOR = 10 };
+// What is under this part of the peak is left to report.html.
+enum { NOTABLE_DIVISOR = 10 };
 
 typedef struct {
     char *label;
@@ -55,14 +55,14 @@ static int64_t write_avoidable(layout *page, const sweep_report *report, const r
     int64_t saved = 0;
     size_t count = 0;
     ARRAY_EACH (item, peak->avoidable) {
-        if (item->bytes < peak->bytes / SAVING_DIVISOR || item->bytes < report->tolerance_bytes)
+        const report_finding *same = describe_same_fix(report, item);
+        if (!describe_is_worth_saving(report, peak, item) || (same && same->suppressed.line))
             continue;
         saved += item->bytes;
         if (count++ >= AVOIDABLE)
             continue;
         write_sized(page, "avoidable", "", item->bytes, describe_holder(item->held_by));
         report_finding fix = describe_as_finding(item);
-        const report_finding *same = describe_same_fix(report, item);
         if (same && same->gates)
             terminal_row(
                 page, "",

@@ -21,22 +21,25 @@ const option option_table[OPTION_COUNT] = {
                                 "each process that uses the GPU is a run, as in a shell loop"},
     [OPTION_FAIL_ON_LEAK] = {"fail-on-leak", "GPULEAK_FAIL_ON_LEAK", NULL, TAKES_NOTHING, FOR_BOTH,
                              "exit 23 on a leak, and 24 when the job could not be judged"},
-    [OPTION_FAIL_ON] = {"fail-on", "GPULEAK_FAIL_ON", "LIST", TAKES_TEXT, FOR_BOTH,
-                        "gate on these verdicts and kinds of memory, such as leak,device"},
+    [OPTION_FAIL_ON] =
+        {"fail-on", "GPULEAK_FAIL_ON", "LIST", TAKES_TEXT, FOR_BOTH,
+         "gate on these verdicts and kinds of memory, and a grown peak: leak,device,peak"},
+    [OPTION_MAX_PEAK] = {"max-peak", "GPULEAK_MAX_PEAK", "SIZE", TAKES_SIZE, FOR_BOTH,
+                         "gate, and also exit 23 if a peak is above this size"},
     [OPTION_TOLERANCE] = {"tolerance", "GPULEAK_TOLERANCE", "SIZE", TAKES_SIZE, FOR_BOTH,
                           "ignore findings and growth below this size (default: 1MiB)"},
     [OPTION_SUPPRESSIONS] = {"suppressions", "GPULEAK_SUPPRESSIONS", "FILE", TAKES_PATH, FOR_BOTH,
                              "findings that match a rule in this file do not gate"},
     [OPTION_WRITE_SUPPRESSIONS] = {"write-suppressions", NULL, "FILE", TAKES_PATH, FOR_REPORT,
                                    "write a rule for each finding that gates"},
-    [OPTION_BASELINE] = {"baseline", NULL, "OLD", TAKES_PATH, FOR_REPORT,
+    [OPTION_BASELINE] = {"baseline", "GPULEAK_BASELINE", "OLD", TAKES_PATH, FOR_BOTH,
                          "compare with this report.json or folder: only what is worse gates"},
     [OPTION_PATCH] = {"patch", NULL, NULL, TAKES_NOTHING, FOR_REPORT,
                       "print the fixes as a diff for `git apply`, in place of the report"},
     [OPTION_JUNIT] = {"junit", "GPULEAK_JUNIT", "FILE", TAKES_PATH, FOR_BOTH,
                       "also write the report as JUnit XML"},
     [OPTION_METRICS] = {"metrics", "GPULEAK_METRICS", "FILE", TAKES_PATH, FOR_BOTH,
-                        "keep the books and the findings in this file, for Prometheus"},
+                        "keep the peaks, books and findings in this file, for Prometheus"},
     [OPTION_GRACE] =
         {"grace", "GPULEAK_GRACE", "SECONDS", TAKES_SECONDS, FOR_LAUNCH,
          "how long a process may outlive its run before it is an orphan (default: 10)"},
@@ -159,5 +162,6 @@ double options_grace_seconds(const options *given) {
 }
 
 bool options_ask_for_gate(const options *given) {
-    return options_switch(given, OPTION_FAIL_ON_LEAK) || given->text[OPTION_FAIL_ON];
+    return options_switch(given, OPTION_FAIL_ON_LEAK) || given->text[OPTION_FAIL_ON] ||
+           given->text[OPTION_MAX_PEAK];
 }

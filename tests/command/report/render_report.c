@@ -1,12 +1,13 @@
 // Gates the report on stdin and writes one output to stdout, so that tests can render reports that
 // would take a cluster to produce:  render_report OUTPUT [FAIL_ON [SUPPRESSIONS]]
-// A member `old` of the report is its baseline.
+// A member `old` of the report is its baseline, and `max_peak` is the value of --max-peak.
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/exit_codes.h"
 #include "gate/baseline.h"
 #include "gate/gate.h"
+#include "gate/unearned.h"
 #include "report/describe.h"
 #include "report/json_reader.h"
 #include "report/render.h"
@@ -33,6 +34,7 @@ static const struct {
     {"annotations", github_render_annotations},
     {"summary", github_render_summary},
     {"json", json_render},
+    {"patch", patch_render},
     {"metrics", metrics_render},
     {"warning", render_early_warning},
 };
@@ -45,14 +47,15 @@ int main(int argc, char **argv) {
     sweep_report *report = report_from_json(json);
     sweep_report *old = report_from_json(cJSON_GetObjectItem(json, "old"));
     arena kept = {0};
-    cJSON_Delete(json);
     gate *rules = gate_new(argc > 2 ? argv[2] : NULL, argc > 3 ? argv[3] : NULL);
-    bool usable = argc > 1 && report && rules;
+    const char *max_peak = cJSON_GetStringValue(cJSON_GetObjectItem(json, "max_peak"));
+    bool usable = argc > 1 && report && rules && gate_set_peak(rules, max_peak, old != NULL);
+    cJSON_Delete(json);
     if (usable) {
         if (old)
             baseline_compare(report, old, &kept);
         gate_apply(rules, report);
-        baseline_check_pass(report, &kept);
+        unearned_check(report, &kept);
         if (strcmp(argv[1], "suppressions") == 0)
             gate_write_suppressions(rules, report, stdout);
         for (size_t i = 0; i < sizeof outputs / sizeof *outputs; i++)
