@@ -101,6 +101,7 @@ typedef struct {
     uint32_t (*open_here)(bool own_only);
     bool (*set_up)(bool on);
     int64_t (*carried_bytes)(uint32_t run);
+    int64_t (*take_rise)(void);
     void (*finish_runs)(bool failed);
 
     search_scope (*search_due)(bool at_exit);

@@ -42,6 +42,9 @@ def join(run: int, /) -> None:
 
 def open_here() -> int: ...
 def carried_bytes(run: int, /) -> int: ...
+def take_rise() -> int:
+    """How far use has risen at most since the last call: on one GPU, or else on the CPU."""
+
 def note(record: str, /) -> None:
     """Add one line of JSON to the journal."""
 

@@ -79,6 +79,7 @@ const agent_interface *agent_functions(void) {
         .open_here = runs_open_here,
         .set_up = runs_set_up,
         .carried_bytes = runs_carried_bytes,
+        .take_rise = runs_take_rise,
         .finish_runs = runs_finish,
         .search_due = searches_due,
         .blocks = blocks,

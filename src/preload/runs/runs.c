@@ -25,6 +25,9 @@ static PER_PROCESS struct {
     uint32_t begun;
     run *open;
     bool overlapped;
+    // Since runs_take_rise: each device's, then the CPU's.
+    int64_t at_start[MOST_DEVICES + 1];
+    int64_t highest[MOST_DEVICES + 1];
 } process;
 
 // Whose the allocations of a thread with no open run are.
@@ -50,8 +53,10 @@ static void fold_peaks(void) {
     for (int gauge = 0; gauge <= ledger_device_count(); gauge++) {
         bool is_cpu = gauge == ledger_device_count();
         int64_t peak = ledger_take_peak(is_cpu ? MEMORY_CPU : MEMORY_DEVICE, is_cpu ? 0 : gauge);
+        int index = is_cpu ? CPU_PEAK : gauge;
+        process.highest[index] = peak > process.highest[index] ? peak : process.highest[index];
         for (run *open = process.open; open; open = open->next) {
-            int64_t *highest = &(*open->peaks)[is_cpu ? CPU_PEAK : gauge];
+            int64_t *highest = &(*open->peaks)[index];
             *highest = peak > *highest ? peak : *highest;
         }
     }
@@ -227,6 +232,25 @@ int64_t runs_carried_bytes(uint32_t number) {
                                             : subject->carried_bytes;
     state_unlock();
     return bytes;
+}
+
+static int64_t take_rise(int index, int64_t in_use) {
+    int64_t rise = process.highest[index] - process.at_start[index];
+    process.highest[index] = process.at_start[index] = in_use;
+    return rise;
+}
+
+int64_t runs_take_rise(void) {
+    state_lock();
+    fold_peaks();
+    int64_t most = 0;
+    for (int device = 0; device < ledger_device_count(); device++) {
+        int64_t rise = take_rise(device, ledger_live(MEMORY_DEVICE, device));
+        most = rise > most ? rise : most;
+    }
+    int64_t on_cpu = take_rise(CPU_PEAK, ledger_live(MEMORY_CPU, 0));
+    state_unlock();
+    return most > 0 ? most : on_cpu;
 }
 
 uint32_t runs_begun(void) {

@@ -41,6 +41,10 @@ void runs_mark_carry(uint32_t number, bool writable);
 // What earlier runs carried into this one, or hold now if it has allocated little so far.
 int64_t runs_carried_bytes(uint32_t number);
 
+// How far use has risen at most since the last call, on the GPU where it rose most. If it rose on
+// none, in CPU tensors. Call it within a run.
+int64_t runs_take_rise(void);
+
 // How many runs have begun. Under the boundary lock.
 uint32_t runs_begun(void);
 
