@@ -47,6 +47,31 @@ static bool are_alike(const report_piece *one, const report_piece *other) {
                   : a == b;
 }
 
+// How many pieces are like this one, and how many of those come from an earlier line.
+static size_t count_alike(const report_piece *piece, const report_peak *peak, size_t *earlier) {
+    const report_frame *own = describe_own_frame(piece->allocated_at);
+    size_t count = 0;
+    for (size_t i = 0; i < peak->pieces.count && i < STORED_PIECES; i++) {
+        const report_piece *other = &peak->pieces.items[i];
+        if (!are_alike(piece, other))
+            continue;
+        count++;
+        *earlier += own && describe_own_frame(other->allocated_at)->line < own->line;
+    }
+    return count;
+}
+
+// When the batch doubles, one line may get the size that another had. So in a function that has as
+// many pieces as before, their order must agree.
+static bool may_be_same(const report_piece *piece, const report_peak *peak,
+                        const report_piece *former, const report_peak *old) {
+    size_t place = 0;
+    size_t former_place = 0;
+    return are_alike(piece, former) &&
+           (count_alike(piece, peak, &place) != count_alike(former, old, &former_place) ||
+            place == former_place);
+}
+
 // A piece that both peaks have, of the same size, is no part of the change. Sizes that are still
 // open are left in `now` and `before`.
 static void cancel_equals(const report_peak *peak, int64_t *now, const report_peak *old,
@@ -60,7 +85,7 @@ static void cancel_equals(const report_peak *peak, int64_t *now, const report_pe
         for (size_t i = 0; i < STORED_PIECES; i++)
             for (size_t j = 0; now[i] && j < STORED_PIECES; j++) {
                 if (now[i] != before[j] ||
-                    !are_alike(&peak->pieces.items[i], &old->pieces.items[j]))
+                    !may_be_same(&peak->pieces.items[i], peak, &old->pieces.items[j], old))
                     continue;
                 SCOPED char *holder = describe_holder(peak->pieces.items[i].held_by);
                 SCOPED char *former = describe_holder(old->pieces.items[j].held_by);

@@ -51,12 +51,18 @@ def _is_wanted(options: Any) -> bool:
 
 
 def pytest_configure(config: Any) -> None:
+    config.addinivalue_line(
+        "markers",
+        "max_peak(size): with --gpuleak, fail if the test takes more GPU memory than this",
+    )
     if not _is_wanted(config.option):
         return
     if "_gpuleak" not in sys.modules:
         raise pytest.UsageError(
             "--gpuleak did not reach this process. Start it under `gpuleak`, or with LD_PRELOAD."
         )
-    from gpuleak._agent.pytest_session import Session
+    from gpuleak._agent.pytest_budgets import Budgets
+    from gpuleak._agent.pytest_session import Session, explain_peak
 
     config.pluginmanager.register(Session(config), "gpuleak-session")
+    config.pluginmanager.register(Budgets(explain_peak), "gpuleak-budgets")

@@ -1,5 +1,6 @@
 """Reports as the judge hands them over, and a way to gate and render them."""
 
+import collections
 import json
 import os
 import subprocess
@@ -237,6 +238,73 @@ def out_of_memory():
     }
 
 
+def piece(mib, what, line, held_by=(), function="train", module="", file="train.py"):
+    library = [
+        frame(name, f"{PACKAGES}/torch/nn/modules/module.py", 1700) for name in ("call", "wrap")
+    ]
+    stack = [frame(function, file, line), *library, frame("<module>", file, 90)]
+    fields = {"what": what, "held_by": list(held_by), "module": module}
+    return {"bytes": mib * MIB, **fields, "stack": stack}
+
+
+def step(batch=1, shift=0):
+    """The pieces of a training's peak. `shift` moves its lines."""
+    return [
+        piece(2048 * batch, "saved activations", 19 + shift, module="Attention"),
+        piece(2000, "optimizer state", 25 + shift, ["__main__.optimizer", "AdamW"]),
+        piece(1400 * batch, "tensors", 19 + shift, ["train()", "local outputs"]),
+        piece(1024 * batch, "saved activations", 20 + shift, module="Linear"),
+        piece(1000, "weights", 8 + shift, ["__main__.model", "Llama"], "build"),
+        piece(700 * batch, "in flight", 24 + shift),
+    ]
+
+
+def saving(mib=1400, name="outputs", line=19, before="    outputs = model(batch)"):
+    after = f"{before}\n    del {name}"
+    return {
+        "bytes": mib * MIB,
+        "held_by": ["train()", f"local {name}"],
+        "stored_at": {"file": "train.py", "line": line, "function": "train"},
+        "advice": f"`{name}` is not read again.",
+        "edits": [{"file": "train.py", "line": line, "before": before, "after": after}],
+    }
+
+
+def peak(pieces=None, **changes):
+    pieces = sorted(step() if pieces is None else pieces, key=lambda each: -each["bytes"])
+    frames, kinds = [], collections.Counter()
+    for each in pieces:
+        kinds[each["what"]] += each["bytes"]
+        frames += [one for one in each["stack"] if one not in frames]
+    return {
+        "memory": "device",
+        "device": 0,
+        "pid": 7,
+        "step": 2,
+        "at_seconds": 450,
+        "bytes": kinds.total(),
+        "at": [frame(line=24)],
+        "contains": [{"what": what, "bytes": size} for what, size in kinds.most_common()],
+        "pieces": [{**each, "stack": list(map(frames.index, each["stack"]))} for each in pieces],
+        "frames": frames,
+        "over_time": [[at, kinds.total() * 9 // 10] for at in checkpoints(900)[1:]],
+        **changes,
+    }
+
+
+def full_peak(**changes):
+    options = [{"bytes": 2500 * MIB, "advice": "Use gradient checkpointing."}]
+    fields = {"avoidable": [saving()], "trade_offs": options, "batch_percent": 1467}
+    return peak(**{**fields, "capacity_bytes": 80 * GIB, "run": "r0", **changes})
+
+
+def ran_out():
+    """A job with no leak, whose batch is too large."""
+    in_use = full_peak(batch_percent=70, at_seconds=900, over_time=[])
+    event = {**out_of_memory(), "run": "r0", "in_use": in_use}
+    return {**healthy(), "crashed": True, "out_of_memory": [event], "peaks": [full_peak()]}
+
+
 def everything():
     """Each verdict, and each optional field."""
     sample = leaking()
@@ -271,7 +339,8 @@ def everything():
     sample["findings"][1:1] = [orphan, cycle, late, cpu]
     sample["findings"] += healthy()["findings"]
     sample["runs"][5].update(status="failed", inferred=True)
-    sample["out_of_memory"] = [out_of_memory()]
+    sample["out_of_memory"] = [out_of_memory(), {**out_of_memory(), "in_use": full_peak()}]
+    sample["peaks"] = [full_peak(rank=0), peak(device=1, rank=1, sampled=True)]
     sample["blind_spots"] = ["JAX takes one arena. Set `XLA_PYTHON_CLIENT_ALLOCATOR=platform`."]
     return sample
 

@@ -17,6 +17,7 @@ SAMPLES = {
     "training": (samples.training, "FAIL"),
     "server": (samples.server, "FAIL"),
     "healthy": (samples.healthy, "PASS"),
+    "ran out": (samples.ran_out, "OUT OF MEMORY"),
 }
 
 # The height of the first layer's colour at the middle of each of n equal parts of the plot.
@@ -167,6 +168,54 @@ def test_a_baseline_s_changes(show):
     )
 
 
+def cells(page):
+    """{label: its share of the graph's width}"""
+    shares = """cells => cells.map(cell =>
+        [cell.ariaLabel, cell.offsetWidth / cell.parentNode.offsetWidth])"""
+    return dict(page.locator(".icicle button").evaluate_all(shares))
+
+
+def test_the_icicle_is_to_scale_and_zooms_by_mouse_and_keyboard(show):
+    page = show({**samples.healthy(), "peaks": [samples.full_peak()]})
+    line = "train.py:19 in train, 3.37 GiB"
+    assert cells(page)[line] == pytest.approx(3448 / 8172, abs=0.005)
+    assert not any("module.py" in label for label in cells(page))
+    page.get_by_label(line).click()
+    assert cells(page)[line] == 1 and "train.py:8 in build, 1000 MiB" not in cells(page)
+    for key in ("ArrowDown", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    assert cells(page) == {"tensors, 1.37 GiB": 1}
+    assert page.inner_text(".details").startswith("1.37 GiB, 17% tensors")
+    page.keyboard.press("Escape")
+    assert cells(page)[line] == 1
+    page.click(".trail >> text=all")
+    assert cells(page)["all, 7.98 GiB"] == 1
+    page.click("text=By holder")
+    assert cells(page)["local outputs, 1.37 GiB"] == pytest.approx(1400 / 8172, abs=0.005)
+    assert "+ del outputs" in page.inner_text(".avoidable")
+    assert tiles(page)["Avoidable at the peak"] == "1.37 GiB"
+
+
+def test_running_out_of_memory_leads_and_the_chart_reaches_the_peak(show):
+    page = show(samples.ran_out())
+    assert page.locator("header + section").get_attribute("id") == "out-of-memory"
+    assert page.locator(".verdict .badge.bad").count() == 1
+    assert page.locator("#out-of-memory .icicle").count() == 1
+    assert "8 GiB" in page.locator("#chart svg text").all_text_contents()
+    top = page.locator("path.high, path.total").evaluate_all("a => a.map(p => p.getBBox().y)")
+    assert top[1] < top[0] - 100
+    assert page.locator("path.request").evaluate("path => path.getBBox().y") > 0
+
+
+def test_each_gpu_has_a_peak_with_what_was_added(show):
+    peaks = [samples.peak(samples.step(2), device=device) for device in range(8)]
+    page = show(report(peaks=peaks, old=report(peaks=[samples.peak()])))
+    assert page.locator(".icicle").count() == 1
+    assert "saved activations 3 GiB" in " ".join(page.inner_text(".added").split())
+    page.click("#peaks summary >> text=GPU 7")
+    page.locator(".icicle").nth(1).wait_for()
+
+
 def test_a_long_path_keeps_its_end_in_the_legend(show):
     steps = [
         "service.inference.request_handlers.state",
@@ -189,13 +238,13 @@ def test_the_chart_leads_to_runs_and_findings(show):
     page.click("#chart svg", position={"x": 100, "y": 100})
     assert "train.py:41 in train" in page.inner_text("#runs .detail")
     page.click("#chart >> text=CPU")
-    page.click(".legend button")
+    page.click("#chart .legend button")
     assert page.locator(".finding[open] summary", has_text="+9 MiB per run").count() == 1
 
 
 def test_chains_cycles_and_folded_frames(show):
     page = show(samples.everything())
-    leak = page.locator(".finding").first
+    leak = page.locator("#findings .finding").first
     assert leak.locator(".node code").all_inner_texts() == finding()["held_by"]
     assert leak.locator(".cut code").inner_text() == "[*]"
     assert page.inner_text(".ring .cut code") == ".trainer"
@@ -243,7 +292,14 @@ def test_users_text_stays_text(show):
     page.click("#runs td button")
     page.hover("#chart svg")
     assert page.locator("img, a").count() == 0 and page.locator("script").count() == 2
-    for place in ("#runs .detail", ".chain", ".tooltip", ".legend", "#out-of-memory"):
+    for place in (
+        "#runs .detail",
+        ".chain",
+        ".tooltip",
+        "#chart .legend",
+        "#out-of-memory",
+        ".icicle",
+    ):
         text = page.locator(place).first.text_content()
         assert "<img src=x onerror=alert(1)>" in text and "\\x1b[2J" in text and "\\xff" in text
     assert "__proto__" in page.inner_text("#runs .detail")

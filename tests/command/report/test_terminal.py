@@ -193,6 +193,8 @@ def test_every_line_but_code_fits(width, text):
     sample = samples.hostile(text)
     for each in sample["findings"]:
         each["advice"] = re.sub("\n +", "\n", each["advice"])
+    for peak in (sample["peaks"][0], sample["out_of_memory"][1]["in_use"]):
+        peak["avoidable"][0].update(edits=[], advice="Drop it.")
     lines = render("terminal", sample, env={"COLUMNS": str(width), "LC_ALL": "C"}).split("\n")
     assert [line for line in lines if columns(line) > width or line.endswith(" ")] == []
 

@@ -126,6 +126,46 @@ def test_failed_tests_keep_pytests_exit_code_and_are_not_accused(run_pytest):
     ]
 
 
+def test_a_marker_gives_one_test_a_budget(run_pytest, sweep):
+    source = """
+        import pytest, torch
+
+        @pytest.fixture(scope="session")
+        def data():
+            return torch.ones(16 << 18)
+
+        @pytest.mark.max_peak("8 MiB")
+        def test_within(data):
+            torch.ones(8 << 18)
+
+        @pytest.mark.max_peak("8M")
+        def test_over(data):
+            torch.ones(40 << 18)
+
+        @pytest.mark.max_peak(8 << 20)
+        def test_over_below_an_earlier_peak():
+            torch.ones(9 << 18)
+
+        @pytest.mark.max_peak("1k")
+        def test_small_after_large(): pass
+
+        @pytest.mark.max_peak("lots")
+        def test_bad_size(): pass
+    """
+    sweep.write("test_it.py", source)
+    sweep.env["GPULEAK_MAX_PEAK"] = "50M"
+    outcome = run_pytest("--gpuleak", "--strict-markers")
+    assert outcome.exit_code == 1 and "2 failed, 2 passed, 1 error" in outcome.stdout, outcome
+    for expected in (
+        "peak of 40 MiB is 32 MiB over its max_peak of 8 MiB.\nIn use then",
+        "test_it.py:13",
+        "peak of 9 MiB is 1 MiB over its max_peak of 8 MiB.\nRun this test alone",
+        "max_peak takes one size",
+        "PEAK test_it.py::test_over - 56 MiB at ",
+    ):
+        assert expected in outcome.stdout, outcome
+
+
 def test_a_session_that_was_not_watched_does_not_pass(run_pytest, sweep):
     sweep.write("test_it.py", "def test_nothing(): pass")
     outcome = run_pytest("--gpuleak")

@@ -1,4 +1,4 @@
-// A card for each finding, and for each time memory ran out.
+// A card for each finding.
 
 const FINDINGS_AT_A_TIME = 20;
 const OPEN_FINDINGS = 3;
@@ -214,52 +214,4 @@ function findingsSection(view) {
   const heading = view.findings.every((each) => each.plain_holder) ? "Largest holders" : "Findings";
   const node = html("section", { id: "findings" }, html("h2", heading), list, more);
   return { node: view.findings.length > 0 && node, show };
-}
-
-function outOfMemoryCard(event, index) {
-  const holders = event.holders ?? [];
-  const parts = [
-    ["left by earlier runs", event.earlier_runs_bytes, "var(--series-0)"],
-    ["this run", event.this_run_bytes, "var(--series-3)"],
-    ["set-up", event.setup_bytes, "var(--series-5)"],
-    ["reserved, not in use", event.reserve_bytes, "var(--kept)"],
-    ["other processes and CUDA", event.other_bytes, "var(--other)"],
-  ].filter(([, bytes]) => bytes > 0);
-  // A memory fraction caps this process alone.
-  const capacity = event.limit_bytes + (event.other_bytes ?? 0) || event.capacity_bytes;
-  const free = (capacity ?? 0) - sum(parts.map(([, bytes]) => bytes));
-  if (free > 0) parts.push(["free", free, "var(--line)"]);
-  const held = holders.map(({ bytes, contains = [] }, at) => {
-    const contents = contains.map(({ what }) => what).join(", ");
-    return { what: [html("code", event.holder_labels[at]), html("div.soft", contents)], bytes };
-  });
-  return html(
-    "details.card.finding",
-    { open: index === 0 },
-    html("summary.row", html("b.grow", event.title)),
-    html(
-      "div.body",
-      adviceBox(event.advice),
-      html("div", splitBar(parts)),
-      html(
-        "div.columns",
-        drawSizes("Largest holders", held),
-        drawStack("Requested at", event.allocated_at ?? []),
-      ),
-    ),
-  );
-}
-
-function outOfMemorySection({ out_of_memory: events = [] }) {
-  const rest = events.length - FINDINGS_AT_A_TIME;
-  return (
-    events.length > 0 &&
-    html(
-      "section",
-      { id: "out-of-memory" },
-      html("h2", "Out of memory"),
-      events.slice(0, FINDINGS_AT_A_TIME).map(outOfMemoryCard),
-      rest > 0 && html("p.soft", `${number(rest)} more in report.json.`),
-    )
-  );
 }

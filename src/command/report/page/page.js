@@ -15,7 +15,7 @@ function themeButton() {
 }
 
 function pageHeader(view) {
-  const tone = { pass: "good", fail: "bad" }[view.result] ?? "warn";
+  const tone = { PASS: "good", UNJUDGED: "warn" }[view.result_word] ?? "bad";
   const logo = svg("svg", { viewBox: "0 0 15 15" }, svg("path", { d: "M0 15v-5h5V5h5V0h5v15z" }));
   return html(
     "header",
@@ -27,7 +27,7 @@ function pageHeader(view) {
     ),
     html(
       "div.row.verdict",
-      html(`span.badge.${tone}`, view.result.toUpperCase()),
+      html(`span.badge.${tone}`, view.result_word),
       html("h1", view.headline),
     ),
     view.inference && html("p.soft.small", prose(view.inference)),
@@ -55,8 +55,13 @@ function growthTiles(view) {
 
 function runTiles(view) {
   const most = (key) => size(largest(view.runs.map((run) => run[key] ?? 0)));
-  const peak = tile(`Highest ${MEMORY_NAMES[view.memory]} peak`, most("peak_bytes"));
-  if (view.runs.length < 2) return view.runs.length > 0 && peak;
+  const [highest] = view.peaks;
+  const peak = tile(
+    `Highest ${MEMORY_NAMES[view.memory]} peak`,
+    highest ? `${highest.sampled ? "≥ " : ""}${size(highest.bytes)}` : most("peak_bytes"),
+    highest?.gates,
+  );
+  if (view.runs.length < 2) return (highest || view.runs.length > 0) && peak;
   const failed = view.runs.filter(wentWrong).length;
   const leaks = view.findings.filter(
     ({ verdict, memory, runs, within_run: within }) =>
@@ -84,7 +89,9 @@ function runTiles(view) {
 }
 
 function tiles(view) {
-  const row = html("div.tiles", growthTiles(view), runTiles(view));
+  const avoidable = sum(view.peaks[0]?.avoidable.map(({ bytes }) => bytes) ?? []);
+  const saving = avoidable > 0 && tile("Avoidable at the peak", size(avoidable));
+  const row = html("div.tiles", growthTiles(view), runTiles(view), saving);
   return row.children.length > 0 && row;
 }
 
@@ -110,10 +117,13 @@ function showReport(view) {
   assignColours(view.findings);
   const findings = findingsSection(view);
   const runs = runsSection(view);
-  document.title = `gpuleak: ${view.result.toUpperCase()}, ${view.headline}`;
+  const peaks = peaksSection(view);
+  const peakLeads = !view.findings.some(({ gates }) => gates);
+  document.title = `gpuleak: ${view.result_word}, ${view.headline}`;
   fill(
     document.querySelector("main"),
     pageHeader(view),
+    outOfMemorySection(view),
     unjudged.length > 0 &&
       html(
         "section.callout.tint.warn",
@@ -121,11 +131,12 @@ function showReport(view) {
         unjudged.map((reason) => html("p", prose(reason))),
       ),
     tiles(view),
+    peakLeads && peaks,
     chartSection(view, findings.show, runs.show),
     findings.node,
+    !peakLeads && peaks,
     missingSection(view),
     booksSection(view),
-    outOfMemorySection(view),
     listSection("Blind spots", blind.filter((spot) => !shown.has(spot)).map(prose)),
     listSection(
       "Unused suppressions",

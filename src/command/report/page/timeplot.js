@@ -1,4 +1,4 @@
-// Memory over time: the findings stacked under the total, and the start of each run.
+// Memory over time: the findings stacked under the total and the peaks, and the start of each run.
 
 const TIME_UNITS = [
   [86400, "d"],
@@ -105,14 +105,30 @@ function drawRunStarts(scale, starts, end) {
   ];
 }
 
-function drawOverTime({ layers: unsampled, series, starts, end }, withTotal, width, showRun) {
+// Each request that failed stands on what was in use then. It may reach far above the chart.
+function drawRequests(scale, failures, end) {
+  return failures.map(({ in_use: { at_seconds: time, bytes }, requested_bytes: more }) => {
+    const x = MARGIN.left + (time / end) * scale.span;
+    const tip = scale.y(Math.min(bytes + more, scale.ceiling));
+    return svg("path.request", { d: `M${x} ${scale.y(bytes)}V${tip}m-4 -4l8 8m0 -8l-8 8` });
+  });
+}
+
+function drawOverTime(data, withTotal, width, showRun) {
+  const { layers: unsampled, series, peaks, failures, starts, end } = data;
   const count = Math.max(Math.floor(plotSpan(width)), 2);
   const total = series.length > 1 ? resample(series, end, count) : null;
   const layers = sampleLayers(unsampled, total, end, count);
   const zeros = new Array(count).fill(0);
   const stack = zeros.map((_, index) => sum(layers.map(({ values }) => values[index])));
-  const top = withTotal ? total : stack;
-  const scale = makeScale(width, count, Math.max(largest(top), largest(stack)));
+  const each = peaks.map((points) => resample(points, end, count));
+  const highs = each.length > 0 && zeros.map((_, at) => largest(each.map((values) => values[at])));
+  const top = withTotal ? highs || total : stack;
+  const asked = failures.map(
+    ({ in_use: { bytes }, requested_bytes: more }) => bytes + Math.min(more, bytes),
+  );
+  const behind = withTotal ? [...(total ?? []), ...asked] : [];
+  const scale = makeScale(width, count, largest([...top, ...stack, ...behind]));
   const timeOf = (column) => (column / (count - 1)) * end;
   const runAt = (column) => starts.findLast(({ time }) => time <= timeOf(column));
 
@@ -121,16 +137,19 @@ function drawOverTime({ layers: unsampled, series, starts, end }, withTotal, wid
     return [
       html("b", `After ${elapsed(timeOf(column))}`),
       start && html("div.clip.soft", `Run ${number(start.index + 1)}  ${runName(start.run)}`),
+      highs && tooltipRow("var(--warn)", "peak", highs[column]),
       total && tooltipRow("var(--total)", "total", total[column]),
       layerRows(layers, column),
     ];
   }
   const drawing = [
     drawAxes(scale, timeTicks(scale, end), "time since the start"),
-    withTotal && svg("path.peak", { d: band(scale, zeros, total) }),
+    withTotal && total && svg("path.peak", { d: band(scale, zeros, total) }),
     drawBands(scale, layers),
     starts.length > 0 && drawRunStarts(scale, starts, end),
-    withTotal && svg("path.total", { d: `M${outline(scale, total).join("L")}` }),
+    withTotal && total && svg("path.total", { d: `M${outline(scale, total).join("L")}` }),
+    withTotal && highs && svg("path.high", { d: `M${outline(scale, highs).join("L")}` }),
+    withTotal && drawRequests(scale, failures, end),
   ];
   return drawPlot(scale, drawing, {
     label: `Memory over ${elapsed(end)}, from ${size(top[0])} to ${size(top.at(-1))}`,
@@ -144,6 +163,12 @@ function drawOverTime({ layers: unsampled, series, starts, end }, withTotal, wid
 const hasExtent = (series) =>
   series.length > 1 && series.at(-1)[0] > series[0][0] && series.some(([, bytes]) => bytes > 0);
 
+// With the moment itself, so that the line reaches the peak.
+function peakSeries({ over_time: series, at_seconds: time, bytes }) {
+  const isKnown = time === undefined || series.some(([, high]) => high >= bytes);
+  return isKnown ? series : [...series, [time, bytes]].sort(([a], [b]) => a - b);
+}
+
 // A chart, as chart.js describes them.
 function timeChart(view, memory, showRun) {
   // What a job's only run left is known just at its end, and would be a sliver there.
@@ -151,8 +176,15 @@ function timeChart(view, memory, showRun) {
     hasExtent(series) && !(plain && runs.length > 0);
   const findings = view.findings.filter((each) => each.memory === memory && hasCourse(each));
   const series = memory === view.memory && hasExtent(view.over_time) ? view.over_time : [];
-  const all = [series, ...findings.map((finding) => finding.over_time)];
-  const end = largest(all.map((each) => each.at(-1)?.[0] ?? 0));
+  const peaks = view.peaks.filter((each) => each.memory === memory).map(peakSeries).filter(hasExtent);
+  const failures = view.out_of_memory
+    .filter(({ in_use: inUse }) => inUse?.memory === memory && inUse.at_seconds >= 0)
+    .slice(0, FINDINGS_AT_A_TIME);
+  const all = [[...series, ...peaks.flat()], ...findings.map((finding) => finding.over_time)];
+  const end = largest([
+    ...all.flat().map(([time]) => time),
+    ...failures.map(({ in_use: inUse }) => inUse.at_seconds),
+  ]);
   // A job that is one run needs no mark to say so.
   const starts = (view.runs.length > 1 ? view.runs : [])
     .map((run, index) => ({ run, index, time: run.started_at_seconds }))
@@ -164,17 +196,19 @@ function timeChart(view, memory, showRun) {
     memory,
     title: "over time",
     layers,
-    backdrop: series.length > 0 && {
+    backdrop: series.length + peaks.length > 0 && {
       button: "Total",
       label: "total, without passing peaks",
       colour: "var(--total)",
-      dwarfs: most >= 20 * sum(held),
+      dwarfs: most >= 20 * sum(held) && !failures.length,
     },
     keys: [
+      peaks.length > 0 && ["warn", "━", peaks.length > 1 ? "peaks of the fullest GPU" : "peaks"],
+      failures.length > 0 && ["bad", "×", "a request that failed"],
       starts.length > 0 && ["calm", "╎", "a run starts"],
       starts.some(({ run }) => wentWrong(run)) && ["bad", "▲", "failed or killed"],
     ].filter(Boolean),
     draw: (width, withTotal) =>
-      drawOverTime({ layers, series, starts, end }, withTotal, width, showRun),
+      drawOverTime({ layers, series, peaks, failures, starts, end }, withTotal, width, showRun),
   };
 }

@@ -14,6 +14,7 @@ import _gpuleak
 import gpuleak
 from gpuleak import _heap
 from gpuleak._agent import scopes, search
+from gpuleak._agent.pytest_budgets import format_size
 from gpuleak._agent.records import guarded
 
 if TYPE_CHECKING:
@@ -53,6 +54,22 @@ def _sizes_by_test(report: Any, finding: Any) -> dict[str, int]:
     return {report["runs"][at]["id"]: now - old for (_, old), (at, now) in steps if now > old}
 
 
+def _describe_peak(peak: Any) -> str:
+    own = [f"{each['file']}:{each['line']}" for each in peak["at"] if not each["library"]]
+    parts = [f"{part['what']} {format_size(part['bytes'])}" for part in peak["contains"][:4]]
+    return f"{format_size(peak['bytes'])}{f' at {own[0]}' if own else ''} ({', '.join(parts)})"
+
+
+@_heap.uninterrupted
+def explain_peak(test: str) -> str:
+    """Only a process's highest peak has a stack, so this may not know."""
+    with contextlib.suppress(OSError, KeyError, ValueError):
+        for peak in _heap.quietly(_read_report)["peaks"]:
+            if peak.get("run") == test:
+                return f"In use then, with what the test was given: {_describe_peak(peak)}"
+    return "Run this test alone to see where its peak is, and what fills it."
+
+
 def _summary(report: Any) -> Iterator[str]:
     from gpuleak._holders.paths import joined
 
@@ -66,6 +83,15 @@ def _summary(report: Any) -> Iterator[str]:
                 holder = joined(next(own, paths[0]))
                 size = sizes.get(test, finding["bytes_per_run"]) / MIB
                 yield f"{finding['verdict'].upper()} {test} - {size:.1f} MiB held by {holder}"
+    for peak in report["peaks"]:
+        if peak["gates"]:
+            budget = report.get("max_peak_bytes", peak["bytes"])
+            limit = "--max-peak" if peak["bytes"] > budget else "the baseline's"
+            allowed = budget if peak["bytes"] > budget else peak["baseline"]["before"]
+            yield (
+                f"PEAK {peak.get('run', 'between tests')} - {_describe_peak(peak)}, "
+                f"above {limit} {format_size(allowed)}"
+            )
     if report["result"] == "unjudged":
         yield from (f"Could not judge: {reason}" for reason in report["unjudged_because"])
     if report["result"] == "pass":

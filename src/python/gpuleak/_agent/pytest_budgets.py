@@ -1,0 +1,65 @@
+"""`@pytest.mark.max_peak(SIZE)` fails a test that takes more than that at any moment."""
+
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+
+import _gpuleak
+from gpuleak._agent.records import blind_spot
+
+# As the command's options have it.
+SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?)?b?\s*", re.IGNORECASE | re.ASCII)
+
+
+def format_size(size: float) -> str:
+    power = sum(size >= 1023.5 * 1024**below for below in range(4))
+    number = size / 1024**power
+    return f"{number:.{4 if number >= 999.5 else 3}g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def _budget_of(marker: Any) -> int:
+    given = [*marker.args, *marker.kwargs.values()]
+    found = SIZE.fullmatch(str(given[0])) if len(given) == 1 else None
+    if not found:
+        raise pytest.fail.Exception(
+            'max_peak takes one size, such as 4096, "64M" or "0.5GiB", not '
+            f"({', '.join(map(repr, given))}).",
+            pytrace=False,
+        )
+    return int(float(found[1]) * (1 << 10 * " kmgt".index((found[2] or " ").lower())))
+
+
+class Budgets:
+    """Both hooks come after pytest's own: the fixtures are made, and the test has passed."""
+
+    def __init__(self, explain: Callable[[str], str]) -> None:
+        self._explain = explain  # Says where the peak of the test with this id was.
+        self._budget: int | None = None
+
+    @pytest.hookimpl(trylast=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_setup(self, item: Any) -> None:
+        marker = item.get_closest_marker("max_peak")
+        self._budget = _budget_of(marker) if marker else None
+        if marker:
+            _gpuleak.take_rise()
+
+    @pytest.hookimpl(trylast=True)  # type: ignore[untyped-decorator]
+    def pytest_runtest_call(self, item: Any) -> None:
+        if self._budget is None:
+            return
+        rise = _gpuleak.take_rise()
+        if rise > self._budget:
+            pytest.fail(
+                f"The test's peak of {format_size(rise)} is {format_size(rise - self._budget)} "
+                f"over its max_peak of {format_size(self._budget)}.\n{self._explain(item.nodeid)}",
+                pytrace=False,
+            )
+        if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
+            blind_spot(
+                "JAX's arrays are only counted now and then, so a max_peak marker cannot vouch "
+                "for a test in a process that uses JAX. Take the marker off.",
+                unjudged=True,
+            )
