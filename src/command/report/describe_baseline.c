@@ -52,14 +52,13 @@ char *describe_comparison(const sweep_report *report) {
             fprintf(out, "%s %zu %s", any ? "," : "Since the baseline:", counts[kind], names[kind]);
         any |= counts[kind] > 0;
     }
-    bool peak_may_differ = false;
-    ARRAY_EACH (peak, report->peaks)
-        peak_may_differ |= peak->change == CHANGE_NEW || peak->change == CHANGE_GROWN;
+    const report_peak *peak = describe_leading_peak(report);
+    change_kind change = peak ? peak->change : CHANGE_SAME;
     if (any)
         fputc('.', out);
-    else if (report->baseline.sweep && report->result != RESULT_UNJUDGED)
-        fputs(peak_may_differ ? "No finding is new since the baseline."
-                              : "Nothing is new since the baseline.",
+    else if (report->baseline.sweep && report->result != RESULT_UNJUDGED && change != CHANGE_GROWN)
+        fputs(change == CHANGE_NEW ? "No finding is new since the baseline, which has no such peak."
+                                   : "Nothing is new since the baseline.",
               out);
     return phrase_end(&words);
 }

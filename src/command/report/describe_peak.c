@@ -140,7 +140,7 @@ char *describe_peak_verdict(const sweep_report *report) {
     if (is_over)
         phrase_add(out, "The peak is ", describe_peak_budget(report, peak), ".");
     if (peak && (peak->change == CHANGE_GROWN || peak->change == CHANGE_SHRUNK))
-        fprintf(out, "%s%s has %s from %s to %s.", is_over ? " " : "", is_over ? "It" : "The peak",
+        fprintf(out, "%s%s has %s from %s to %s since the baseline.", is_over ? " " : "", is_over ? "It" : "The peak",
                 change_name(peak->change), size_format(peak->baseline_bytes).text,
                 size_format(peak->bytes).text);
     return phrase_end(&words);

@@ -265,7 +265,6 @@ static void write_out_of_memory(layout *page, const run_index *index, const repo
     write_stack(page, "requested", event->allocated_at, (frame_list){0});
     if (event->in_use.bytes > 0)
         terminal_in_use(page, index->report, &event->in_use);
-    write_advice(page, event->advice);
     write_split(page, event);
     size_t shown = 0;
     for (size_t i = 0; i < event->holders.count && i < ITEMS; i++) {
@@ -285,6 +284,7 @@ static void write_out_of_memory(layout *page, const run_index *index, const repo
             layout_format(page, STYLE_PLAIN, ", pins %s", size_format(holder->pins_bytes).text);
         layout_end_line(page);
     }
+    write_advice(page, event->advice);
 }
 
 static void write_books(layout *page, const sweep_report *report) {

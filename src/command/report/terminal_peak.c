@@ -76,7 +76,8 @@ static int64_t write_avoidable(layout *page, const sweep_report *report, const r
 
 void terminal_in_use(layout *page, const sweep_report *report, const report_peak *peak) {
     terminal_row(page, "contains", terminal_contents(peak->contains));
-    write_largest(page, peak);
+    if (!peak->added.count)
+        write_largest(page, peak);
     bool is_needed = write_avoidable(page, report, peak) < peak->bytes / NOTABLE_DIVISOR;
     size_t count = 0;
     ARRAY_EACH (option, peak->trade_offs)

@@ -93,14 +93,14 @@ def test_every_way_to_give_the_options(sweep, stand_in):
 
     growth = ["--fail-on", "peak", "--baseline", old.out]
     grown = sweep(JOB, *growth, args=["16"])
-    assert grown.exit_code == 23 and "grown from 8 MiB to 16 MiB" in grown.stderr, grown
+    assert grown.exit_code == 23 and "and now 8 MiB more (+100%)" in grown.stderr, grown
     assert sweep.gpuleak("report", *growth, grown.out).exit_code == 23
     for mib, baseline, code in (("8", old.out, 0), ("16", old.out, 23), ("8", "missing", 24)):
         env = {"GPULEAK_FAIL_ON": "peak", "GPULEAK_BASELINE": baseline}
         assert sweep.preloaded(JOB, args=[mib], env=env).exit_code == code
 
     replaced = sweep(JOB, *growth, args=["16"], out=old.out)
-    assert replaced.exit_code == 24 and "own name" in replaced.stderr, replaced
+    assert replaced.exit_code == 24 and "The baseline has this job" in replaced.stderr, replaced
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ const ICICLE_WAYS = {
   },
 };
 
-// A library's frame that is all of its caller tells nothing apart, and there may be dozens in a row.
+// A library's frame that is all of its caller tells nothing apart, and dozens may follow it.
 function settle(node) {
   node.children = [...node.children.values()];
   for (let only; node.children.length === 1 && (only = node.children[0]).library; )
@@ -69,12 +69,13 @@ function cellDetails(node, whole) {
     " ",
     html("code", node.label),
     node.source && html("div.mono", node.source),
-    html("div.soft", kinds.join(", ") || "Click a cell to zoom. Arrow keys, Enter and Escape work too."),
+    html("div.soft", kinds.join(", ") || "Click to zoom, or use the arrows, Enter and Escape."),
   ];
 }
 
 function icicle(peak) {
-  const [ways, trail, graph] = [html("div.choices"), html("div.row.trail.grow"), html("div.icicle")];
+  const [ways, trail] = [html("div.choices"), html("div.row.trail.grow")];
+  const graph = html("div.icicle");
   const details = html("div.details.small", { "aria-live": "polite" });
   let cells = new Map();
   let top;
@@ -109,7 +110,8 @@ function icicle(peak) {
       onpointerenter: tell,
     };
     node.row = row;
-    cells.set(node, html("button.clip", settings, html("span", html("b", size(node.bytes)), " ", node.label)));
+    const text = html("span", node.label, " ", html("b", size(node.bytes)));
+    cells.set(node, html("button.clip", settings, text));
     for (const child of node.children) {
       place(child, row + 1, left);
       left += child.bytes / top.bytes;
@@ -122,9 +124,10 @@ function icicle(peak) {
     const rows = largest([...cells.keys()].map(({ row }) => row)) + 1;
     fill(graph, [...cells.values()]).style.height = `${rows * ICICLE.rowHeight}px`;
     const above = ancestry(top.parent).filter((_, at, all) => at === 0 || at >= all.length - 3);
+    const crumb = (each) => html("button.clip", { onclick: () => zoom(each, each) }, each.label);
     fill(
       trail,
-      above.map((each) => [html("button.clip", { onclick: () => zoom(each, each) }, each.label), "›"]),
+      above.map((each) => [crumb(each), "›"]),
     );
     fill(details, cellDetails(top, ancestry(top)[0].bytes));
     if (focused) (cells.get(focused) ?? cells.get(top)).focus({ preventScroll: true });

@@ -20,8 +20,8 @@ function comparisonParts({ baseline, added_labels: labels }) {
     baseline.contains.length + lines.length > 0 &&
     html(
       "div.columns.added",
-      drawSizes("Added since the baseline", baseline.contains, "var(--bad)"),
-      drawSizes("Added by", lines, "var(--bad)"),
+      html("div", drawSizes("Added since the baseline", baseline.contains, "var(--bad)")),
+      html("div", drawSizes("Added by", lines, "var(--bad)")),
     )
   );
 }
@@ -53,7 +53,8 @@ function peakBody(peak) {
 // A closed card is filled as it opens, since each has an icicle graph and there may be many.
 function lazyCard(open, summary, makeBody) {
   const complete = () => card.children.length === 1 && card.append(makeBody());
-  const card = html("details.card.finding", { open, ontoggle: complete }, html("summary.row", summary));
+  const heading = html("summary.row", summary);
+  const card = html("details.card.finding", { open, ontoggle: complete }, heading);
   if (open) complete();
   return card;
 }
@@ -61,9 +62,10 @@ function lazyCard(open, summary, makeBody) {
 function peaksSection({ peaks, out_of_memory: failures }) {
   const cards = peaks.map((peak) => {
     const own = peak.at.find(({ library }) => !library);
+    const hasGrown = peak.baseline?.change === "grown";
     const summary = [
       html(`span.badge.${peak.gates ? "bad" : "calm"}`, "peak"),
-      peak.baseline?.change === "grown" && html(`span.badge.${peak.gates ? "bad" : "warn"}`, "grown"),
+      hasGrown && html(`span.badge.${peak.gates ? "bad" : "warn"}`, "grown"),
       html("b", peak.title),
       html("span.mono.soft.grow", own && elided(own.place)),
       peak.gates && html("span.soft.small", "fails the gate"),
@@ -100,8 +102,8 @@ function outOfMemoryCard(event, index) {
       titled("The whole GPU", splitBar(parts)),
       html(
         "div.columns",
-        drawStack("Requested at", event.allocated_at ?? []),
-        drawSizes("Largest holders", held),
+        html("div", drawStack("Requested at", event.allocated_at ?? [])),
+        html("div", drawSizes("Largest holders", held)),
       ),
     ),
   );

@@ -176,7 +176,10 @@ function timeChart(view, memory, showRun) {
     hasExtent(series) && !(plain && runs.length > 0);
   const findings = view.findings.filter((each) => each.memory === memory && hasCourse(each));
   const series = memory === view.memory && hasExtent(view.over_time) ? view.over_time : [];
-  const peaks = view.peaks.filter((each) => each.memory === memory).map(peakSeries).filter(hasExtent);
+  const peaks = view.peaks
+    .filter((each) => each.memory === memory)
+    .map(peakSeries)
+    .filter(hasExtent);
   const failures = view.out_of_memory
     .filter(({ in_use: inUse }) => inUse?.memory === memory && inUse.at_seconds >= 0)
     .slice(0, FINDINGS_AT_A_TIME);
