@@ -122,8 +122,10 @@ static void compare_pieces(report_peak *peak, const report_peak *old, int64_t le
     cancel_equals(peak, now, old, before);
     LIST_RESERVE(kept, peak->added, STORED_PIECES);
     for (size_t i = 0; i < STORED_PIECES; i++) {
-        const report_piece *piece = now[i] > 0 ? &peak->pieces.items[i] : NULL;
-        double share = piece ? 1 - sum_alike(piece, old, before) / sum_alike(piece, peak, now) : 0;
+        if (now[i] <= 0)
+            continue;
+        const report_piece *piece = &peak->pieces.items[i];
+        double share = 1 - sum_alike(piece, old, before) / sum_alike(piece, peak, now);
         if (share > 0)
             add_gain(peak, piece, (int64_t)((double)now[i] * share + 0.5));
     }

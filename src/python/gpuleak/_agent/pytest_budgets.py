@@ -35,8 +35,8 @@ def _budget_of(marker: Any) -> int:
 class Budgets:
     """Both hooks come after pytest's own: the fixtures are made, and the test has passed."""
 
-    def __init__(self, explain: Callable[[str], str]) -> None:
-        self._explain = explain  # Says where the peak of the test with this id was.
+    def __init__(self, explain: Callable[[Any], str]) -> None:
+        self._explain = explain  # Says where the test's peak was.
         self._budget: int | None = None
 
     @pytest.hookimpl(trylast=True)  # type: ignore[untyped-decorator]
@@ -54,7 +54,7 @@ class Budgets:
         if rise > self._budget:
             pytest.fail(
                 f"The test's peak of {format_size(rise)} is {format_size(rise - self._budget)} "
-                f"over its max_peak of {format_size(self._budget)}.\n{self._explain(item.nodeid)}",
+                f"over its max_peak of {format_size(self._budget)}.\n{self._explain(item)}",
                 pytrace=False,
             )
         if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):

@@ -61,13 +61,15 @@ def _describe_peak(peak: Any) -> str:
 
 
 @_heap.uninterrupted
-def explain_peak(test: str) -> str:
+def explain_peak(item: Any) -> str:
     """Only a process's highest peak has a stack, so this may not know."""
     with contextlib.suppress(OSError, KeyError, ValueError):
         for peak in _heap.quietly(_read_report)["peaks"]:
-            if peak.get("run") == test:
+            # Its fixtures belong to its run too.
+            functions = {frame["function"].rpartition(".")[2] for frame in peak["at"]}
+            if peak.get("run") == item.nodeid and item.name.partition("[")[0] in functions:
                 return f"In use then, with what the test was given: {_describe_peak(peak)}"
-    return "Run this test alone to see where its peak is, and what fills it."
+    return "Run this test alone to see more: only a process's highest peak is explained."
 
 
 def _summary(report: Any) -> Iterator[str]:
