@@ -6,6 +6,9 @@
 #include "report/describe.h"
 #include "util/memory.h"
 
+// A saving under this part of the peak is a trifle.
+enum { SAVING_DIVISOR = 100 };
+
 char *describe_peak_place(const report_peak *peak) {
     int64_t rank = peak->rank;
     return describe_place(&(report_finding){.memory = peak->memory,
@@ -93,6 +96,11 @@ char *describe_added(const report_piece *piece) {
     return phrase_end(&words);
 }
 
+bool describe_is_worth_saving(const sweep_report *report, const report_peak *peak,
+                              const report_avoidable *item) {
+    return item->bytes >= peak->bytes / SAVING_DIVISOR && item->bytes >= report->tolerance_bytes;
+}
+
 report_finding describe_as_finding(const report_avoidable *item) {
     return (report_finding){
         .advice = item->advice, .stored_at = item->stored_at, .edits = item->edits};
@@ -132,7 +140,7 @@ char *describe_peak_verdict(const sweep_report *report) {
     if (is_over)
         phrase_add(out, "The peak is ", describe_peak_budget(report, peak), ".");
     if (peak && (peak->change == CHANGE_GROWN || peak->change == CHANGE_SHRUNK))
-        fprintf(out, "%s%s has %s from %s to %s.", is_over ? " " : "", is_over ? "It" : "The peak",
+        fprintf(out, "%s%s has %s from %s to %s since the baseline.", is_over ? " " : "", is_over ? "It" : "The peak",
                 change_name(peak->change), size_format(peak->baseline_bytes).text,
                 size_format(peak->bytes).text);
     return phrase_end(&words);
