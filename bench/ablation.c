@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "hooks/c10.h"
+#include "ledger/tape.h"
 #include "runs/books.h"
 #include "runs/checkpoints.h"
 #include "stack/backward.h"
@@ -44,6 +45,24 @@ static inline void table_made(uint64_t address, uint64_t size, site_kind kind) {
                           kind);
 }
 
+// On a tape that nothing reports, and spread over as many sites as a step has.
+enum { TAPE_SITES = 256, TAPE_BYTES = 4096 };
+static uint32_t tape_sites[TAPE_SITES];
+
+static inline void put_on_tape(uint64_t address, int64_t bytes, site_kind kind) {
+    tape_add(MOST_GAUGES - 1, address, bytes, tape_sites[hash_word(0, address) % TAPE_SITES],
+             kind.memory == MEMORY_DEVICE);
+}
+
+static inline void tape_made(uint64_t address, uint64_t size, site_kind kind) {
+    (void)size;
+    put_on_tape(address, TAPE_BYTES, kind);
+}
+
+static inline void tape_freed(uint64_t address, site_kind kind) {
+    put_on_tape(address, -TAPE_BYTES, kind);
+}
+
 #define DEFINE_HOOKS(mode, made, freed)                                                      \
     __attribute__((flatten)) static void *mode##_alloc(size_t size) {                        \
         void *address = ((__typeof__(alloc_cpu) *)real.alloc_cpu)(size);                     \
@@ -66,6 +85,7 @@ static inline void table_made(uint64_t address, uint64_t size, site_kind kind) {
 
 DEFINE_HOOKS(empty, nothing_made, nothing_freed)
 DEFINE_HOOKS(stack, stack_made, nothing_freed)
+DEFINE_HOOKS(peak, tape_made, tape_freed)
 DEFINE_HOOKS(table, table_made, ledger_remove_tensor)
 
 static const struct {
@@ -76,6 +96,7 @@ static const struct {
     {"empty hook", &(hook_set){empty_alloc, empty_free, empty_report}},
     {"stack only", &(hook_set){stack_alloc, stack_free, stack_report}},
     {"table only", &(hook_set){table_alloc, table_free, table_report}},
+    {"peak only", &(hook_set){peak_alloc, peak_free, peak_report}},
     {"all", &(hook_set){alloc_cpu, free_cpu, report_usage}},
 };
 
@@ -123,6 +144,8 @@ EXPORTED size_t gpuleak_ablate(const char *mode) {
                           loaded_find_function(FREE_CPU).address,
                           loaded_find_function(REPORT_USAGE).address};
         dl_iterate_phdr(search_library, NULL);
+        for (size_t i = 0; i < TAPE_SITES; i++)
+            tape_sites[i] = site_intern((site_kind){.context = &tape_sites[i]}, NULL, 0)->id;
     }
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(modes[i].name, mode) != 0)
@@ -137,7 +160,7 @@ EXPORTED size_t gpuleak_ablate(const char *mode) {
 
 // What the end of a window does, and the share of that which is the books.
 EXPORTED void gpuleak_take_checkpoint(void) {
-    checkpoints_end_window(MEMORY_DEVICE, 0);
+    checkpoints_end_window(MEMORY_DEVICE, 0, 0, 0);
 }
 
 EXPORTED void gpuleak_count_for_books(void) {

@@ -1,6 +1,6 @@
 """Switches recording on and off within one process, so that its memory layout cancels out.
 
-ablation.py cpu|cuda WORKLOAD:SECONDS|books...    under the library that has ablation.c in it
+ablation.py cpu|cuda WORKLOAD:SECONDS[:peak]|books...    under the library that has ablation.c in it
 """
 
 import ctypes
@@ -18,7 +18,9 @@ import worker
 from costs import PER_SECOND, WORKLOADS, Setting
 from results import Row, compare_rounds, figure
 
-MODES = ("idle", "empty hook", "stack only", "table only", "all")
+MODES = ("idle", "empty hook", "stack only", "table only", "peak only", "all")
+PEAK_MODES = ("empty hook", "peak only")
+PEAK_SECONDS = {"step": 16, "token": 14, "tensor": 2}
 SECONDS = {"step": 36, "token": 26, "tensor": 5, "deep tensor": 5}
 
 
@@ -27,14 +29,16 @@ def switch(mode: str) -> None:
         raise SystemExit("bench: no library of PyTorch's calls the hooks")
 
 
-def alternate(work: Callable[[], float], seconds: float) -> dict[str, list[float]]:
+def alternate(
+    work: Callable[[], float], seconds: float, modes: tuple[str, ...]
+) -> dict[str, list[float]]:
     import _gpuleak
 
-    samples: dict[str, list[float]] = {mode: [] for mode in MODES}
+    samples: dict[str, list[float]] = {mode: [] for mode in modes}
     order = random.Random(0)
     end = time.monotonic() + seconds
-    while time.monotonic() < end or len(samples["all"]) < 5:
-        for mode in order.sample(MODES, len(MODES)):
+    while time.monotonic() < end or len(samples[modes[0]]) < 5:
+        for mode in order.sample(modes, len(modes)):
             switch(mode)
             before = _gpuleak.activity()
             samples[mode].append(work())
@@ -66,12 +70,14 @@ def measure(device: str, plan: list[str]) -> Iterator[Row]:
     gc.freeze()
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), sorted(os.sched_getaffinity(0))[-2:])
-    for name, _, seconds in (entry.partition(":") for entry in plan):
+    for name, *options in (entry.split(":") for entry in plan):
         if name == "books":
             yield from sorted(checkpoints(workloads["step"]), key=lambda row: row["benchmark"])
             continue
         title, unit = WORKLOADS[name]
-        samples = alternate(workloads[name], float(seconds))
+        samples = alternate(
+            workloads[name], float(options[0]), PEAK_MODES if options[1:] else MODES
+        )
         scaled = {mode: [s * PER_SECOND[unit] for s in times] for mode, times in samples.items()}
         yield from compare_rounds(f"{title} on {device}, within one process", unit, scaled)
 
@@ -90,6 +96,11 @@ def _run(setting: Setting, device: str, plan: list[str]) -> list[Row]:
 def rows(setting: Setting, device: str) -> list[Row]:
     plan = [f"{name}:{seconds / (4 if setting.quick else 1)}" for name, seconds in SECONDS.items()]
     return _run(setting, device, plan)
+
+
+def peak(setting: Setting, device: str) -> list[Row]:
+    share = 4 if setting.quick else 1
+    return _run(setting, device, [f"{name}:{s / share}:peak" for name, s in PEAK_SECONDS.items()])
 
 
 def books(setting: Setting) -> list[Row]:

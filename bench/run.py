@@ -30,6 +30,7 @@ def table(setting: Setting) -> Iterable[Row]:
 CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "python": costs.pure_python,
     "start": costs.start_up,
+    "cpu-peak": lambda setting: ablation.peak(setting, "cpu"),
     "cpu-ablation": lambda setting: ablation.rows(setting, "cpu"),
     "cpu-tensors": lambda setting: costs.pytorch(setting, "cpu"),
     "cpu-runs": lambda setting: costs.boundaries(setting, "cpu"),
@@ -43,6 +44,7 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
 }
 GPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "gpu-ablation": lambda setting: ablation.rows(setting, "cuda"),
+    "gpu-peak": lambda setting: ablation.peak(setting, "cuda"),
     "books": ablation.books,
     "gpu-tensors": lambda setting: costs.pytorch(setting, "cuda"),
     "driver": costs.driver,

@@ -110,6 +110,7 @@ HOT_PATH void report_usage(void *address, int64_t size, size_t allocated, size_t
 void report_failure(int64_t size, size_t allocated, size_t reserved, c10_device device) {
     if (device.type == C10_CUDA)
         record_out_of_memory((uint64_t)size, device_tensor(device), driver_space(device.index));
+    backward_running = false; // The exception will skip the end of any pass.
     REAL(report_failure, REPORT_FAILURE)(size, allocated, reserved, device);
 }
 

@@ -20,8 +20,8 @@ enum { ROWS_PER_RECORD = 1024 };
 // peak. So it stays the same while a leak lifts the whole step.
 enum { ROUNDING_DIVISOR = 64 };
 
-// A peak is searched once it has stood for this share of the work before it, or for so many events.
-enum { STANDING_DIVISOR = 4, LONGEST_STANDING = 20000 };
+// A peak is searched once it has stood for this share of the work before it, within limits.
+enum { STANDING_DIVISOR = 4, SHORTEST_STANDING = 48, LONGEST_STANDING = 20000 };
 
 // The search waits until use is within this share of the peak, unless the work has grown by so many
 // times without that.
@@ -159,7 +159,7 @@ static void plan_search(const tape_view *view) {
     uint32_t place = ends_step ? view->opens_pass : view->site;
     int64_t divisor = place == state.searched_site ? RISE_DIVISOR : MOVED_RISE_DIVISOR;
     bool is_due =
-        view->events - view->risen_at >=
+        view->events - view->risen_at - SHORTEST_STANDING >=
             smaller(view->risen_at / STANDING_DIVISOR, LONGEST_STANDING) &&
         view->bytes > state.searched_bytes + state.searched_bytes / divisor &&
         (state.searches < FREE_SEARCHES || view->events / PATIENCE_FACTOR >= state.searched_events);

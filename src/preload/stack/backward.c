@@ -79,7 +79,7 @@ HOT_DATA atomic_bool backward_running;
 static THREAD_LOCAL uintptr_t outermost_frame;
 
 void backward_begin(const void *frame) {
-    if (on_autograd_thread() || (uintptr_t)frame < outermost_frame)
+    if (on_autograd_thread() || (backward_running && (uintptr_t)frame < outermost_frame))
         return;
     outermost_frame = (uintptr_t)frame;
     backward_running = true;

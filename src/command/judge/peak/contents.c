@@ -29,7 +29,8 @@ static peak_kind kind_by_stack(const process *one, const profile_row *row) {
     if (stacks_has_frame(one, row->site, "/torch/nn/modules/", "__init__") ||
         stacks_has_frame(one, row->site, "/torch/nn/modules/", "_apply"))
         return KIND_WEIGHTS;
-    return stacks_has_frame(one, row->site, "/torch/optim/", "_init_group") ? KIND_STATE : KIND_OTHER;
+    return stacks_has_frame(one, row->site, "/torch/optim/", "_init_group") ? KIND_STATE
+                                                                            : KIND_OTHER;
 }
 
 static void take(kind_sizes *sizes, peak_kind kind, int64_t bytes) {

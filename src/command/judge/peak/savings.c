@@ -219,8 +219,9 @@ static void list_trade_offs(report_peak *peak, savings *all) {
         add_change(all, (saving){.bytes = freed_by_checkpoints(split), .is_graph = true});
     // The loss is worked out while the activations are there, though in no module.
     for (size_t i = 0; i < held->rows.count; i++)
-        tried->lowers[i] = is_in_step(split, &held->rows.items[i]) &&
-                           !stacks_has_frame(split->owner, held->rows.items[i].site, "/torch/optim/", NULL);
+        tried->lowers[i] =
+            is_in_step(split, &held->rows.items[i]) &&
+            !stacks_has_frame(split->owner, held->rows.items[i].site, "/torch/optim/", NULL);
     add_trade_off(peak, all, held->told.failed ? 0 : held->told.after_pass,
                   "Gradient checkpointing (torch.utils.checkpoint) would compute most of the saved "
                   "activations again in the backward pass, at the cost of a second forward pass.");

@@ -48,6 +48,8 @@ def search_peak(
 
     def attempt() -> Found:
         stack, namespaces = _running()
+        # The engine has yet to start, or the search would not be made here.
+        is_before_pass = bool(stack) and "/torch/autograd/" in stack[0][0]
         if not stack or not is_here:
             stack = peak.stack_of(peak.site)
         main = inspecting.attributes(sys.modules.get("__main__"))
@@ -66,8 +68,7 @@ def search_peak(
             variables.read(stack, namespaces)
             found.frames, found.dropped = variables.frames, variables.dropped(Program())
             check_alone()
-        # The engine has yet to start, or the search would not be made here.
-        found.is_before_pass = bool(stack) and "/torch/autograd/" in stack[0][0]
+        found.is_before_pass = is_before_pass
         return found
 
     with suppress(NotAloneError, TimeoutError, MemoryError, NotImplementedError):
