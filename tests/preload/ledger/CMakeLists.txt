@@ -5,6 +5,7 @@ target_link_options(test_table PRIVATE -Wl,--wrap=mmap,--wrap=munmap)
 gpuleak_unit_test(test_table_threads Threads::Threads)
 gpuleak_unit_test(test_table_suspended Threads::Threads)
 gpuleak_unit_test(test_tally preload_parts)
+gpuleak_unit_test(test_tape preload_parts)
 
 foreach(test test_table test_table_threads)
     target_sources(${test} PRIVATE ${PROJECT_SOURCE_DIR}/src/preload/ledger/table.c)

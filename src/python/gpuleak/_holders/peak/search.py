@@ -31,7 +31,8 @@ def _running() -> tuple[Stack, dict[str, int]]:
         file = frame.f_code.co_filename
         if not inspecting.is_own_file(file):
             stack.append((file, frame.f_lineno or 0))
-        if frame.f_code.co_name == "<module>" and inspecting.is_users_file(file):
+        is_module = frame.f_code.co_name == "<module>" and inspecting.is_users_file(file)
+        if is_module and id(frame.f_globals) not in namespaces.values():  # Or exec() has lent them.
             namespaces[file] = id(frame.f_globals)
         frame = frame.f_back
     return stack, namespaces
