@@ -73,9 +73,20 @@ char *describe_room(const report_peak *peak) {
     return memory_format("for about %lld times this batch", percent / 100);
 }
 
+// A variable of a library's function, such as a layer's `input`, says less than the user's line.
+static bool has_telling_holder(const report_piece *piece) {
+    if (piece->held_by.count == 0 || !describe_names_holder(piece->held_by))
+        return false;
+    const path_step *root = piece->held_by.items;
+    ARRAY_EACH (frame, piece->allocated_at)
+        if (!frame->library && strstr(root->text, frame->function))
+            return true;
+    return root->kind != STEP_FRAME;
+}
+
 char *describe_piece(const report_piece *piece) {
     const report_frame *own = describe_own_frame(piece->allocated_at);
-    if (piece->held_by.count && describe_names_holder(piece->held_by))
+    if (has_telling_holder(piece))
         return describe_holder(piece->held_by);
     if (!own)
         return memory_copy_text(piece->what);
@@ -91,7 +102,7 @@ char *describe_added(const report_piece *piece) {
     phrase words;
     FILE *out = phrase_begin(&words);
     phrase_add(out, "", describe_piece(piece), "");
-    if (own && piece->held_by.count && describe_names_holder(piece->held_by))
+    if (own && has_telling_holder(piece))
         phrase_add(out, ", from ", describe_frame(own), "");
     return phrase_end(&words);
 }
@@ -140,8 +151,8 @@ char *describe_peak_verdict(const sweep_report *report) {
     if (is_over)
         phrase_add(out, "The peak is ", describe_peak_budget(report, peak), ".");
     if (peak && (peak->change == CHANGE_GROWN || peak->change == CHANGE_SHRUNK))
-        fprintf(out, "%s%s has %s from %s to %s since the baseline.", is_over ? " " : "", is_over ? "It" : "The peak",
-                change_name(peak->change), size_format(peak->baseline_bytes).text,
-                size_format(peak->bytes).text);
+        fprintf(out, "%s%s has %s from %s to %s since the baseline.", is_over ? " " : "",
+                is_over ? "It" : "The peak", change_name(peak->change),
+                size_format(peak->baseline_bytes).text, size_format(peak->bytes).text);
     return phrase_end(&words);
 }

@@ -126,14 +126,15 @@ static void write_stack(layout *page, const char *label, frame_list frames, fram
 char *terminal_contents(content_list parts) {
     phrase words;
     FILE *out = phrase_begin(&words);
-    for (size_t i = 0; i < parts.count && i <= ITEMS; i++)
+    size_t named = parts.count > ITEMS + 2 ? ITEMS + 1 : parts.count;
+    for (size_t i = 0; i < named; i++)
         fprintf(out, "%s%s %s", i ? ", " : "", parts.items[i].what,
                 size_format(parts.items[i].bytes).text);
     int64_t rest = 0;
-    for (size_t i = ITEMS + 1; i < parts.count; i++)
+    for (size_t i = named; i < parts.count; i++)
         rest += parts.items[i].bytes;
-    if (parts.count > ITEMS + 1)
-        fprintf(out, " and %s in %zu more", size_format(rest).text, parts.count - ITEMS - 1);
+    if (parts.count > named)
+        fprintf(out, " and %s in %zu more", size_format(rest).text, parts.count - named);
     return phrase_end(&words);
 }
 

@@ -8,7 +8,7 @@
 
 enum { HOLDERS = 8, SECOND_HOLDERS = 2 };
 
-// Below a peak, the list is for what stays: it has fewer, and none under this part of the peak.
+// Below a peak, the list is only for what stays. It is shorter, and has none under this part of it.
 enum { HOLDERS_BELOW_A_PEAK = 3, TRIFLE_DIVISOR = 20 };
 
 typedef struct {
@@ -83,15 +83,48 @@ void terminal_holder(layout *page, const report_finding *holder, bool with_place
         write_below(page, column + 2, "bounded: ", describe_bound(holder));
 }
 
+// The peak has said what the memory is.
+static void write_briefly(layout *page, const report_finding *holder, bool with_place) {
+    phrase words;
+    FILE *out = phrase_begin(&words);
+    phrase_add(out, "", describe_label(holder), "");
+    if (with_place)
+        phrase_add(out, ", ", describe_place(holder), "");
+    if (holder->also_held_by.count)
+        phrase_add(out, ", also held by ", describe_second_holder(*holder->also_held_by.items),
+                   holder->also_held_by.count > 1 ? " and others" : "");
+    layout_tab(page, 2);
+    terminal_size(page, holder->bytes);
+    layout_take(page, STYLE_PLAIN, phrase_end(&words));
+    SCOPED char *when = describe_measured(holder);
+    if (holder->bounded_by)
+        layout_format(page, STYLE_DIM, " (bounded: %s%s%s)", holder->bounded_by, *when ? "; " : "",
+                      when);
+    else if (*when)
+        layout_format(page, STYLE_DIM, " (%s)", when);
+    layout_end_line(page);
+}
+
+// A step's own memory is the peak's to tell, and so is what it calls avoidable.
+static bool adds_to(const report_peak *peak, const report_finding *holder) {
+    const path_step *root = holder->held_by.count ? holder->held_by.items : NULL;
+    ARRAY_EACH (item, peak->avoidable)
+        if (root && item->held_by.count == 1 && strcmp(item->held_by.items->text, root->text) == 0)
+            return false;
+    bool is_graph = false;
+    ARRAY_EACH (step, holder->held_by)
+        is_graph |= step->kind == STEP_INTERNAL;
+    return !(is_graph && root->kind == STEP_FRAME) && holder->bytes >= peak->bytes / TRIFLE_DIVISOR;
+}
+
 void terminal_holders(layout *page, const sweep_report *report) {
     shown_holders shown = {0};
     size_t count = 0;
     const report_peak *peak = describe_leading_peak(report);
     size_t most = peak ? HOLDERS_BELOW_A_PEAK : HOLDERS;
-    int64_t least = peak ? peak->bytes / TRIFLE_DIVISOR : 0;
     ARRAY_EACH (finding, report->findings)
         if (describe_is_plain_holder(report, finding) && !describe_is_in_books(finding) &&
-            (finding->bytes >= least || finding->bounded_by) && count++ < most)
+            (!peak || adds_to(peak, finding)) && count++ < most)
             shown.items[shown.count++] = finding;
     if (shown.count == 0)
         return;
@@ -104,7 +137,7 @@ void terminal_holders(layout *page, const sweep_report *report) {
                   *place ? ", " : "", place);
     layout_end_line(page);
     for (size_t i = 0; i < shown.count; i++)
-        terminal_holder(page, shown.items[i], !*place);
+        (peak ? write_briefly : terminal_holder)(page, shown.items[i], !*place);
     terminal_rest(page, 2, count, most, "holder");
     free(place);
 }

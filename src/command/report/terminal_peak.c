@@ -10,8 +10,8 @@
 
 enum { LARGEST = 2, ADDED = 3, AVOIDABLE = 3, TRADE_OFFS = 2 };
 
-// What is under this part of the peak is left to report.html.
-enum { NOTABLE_DIVISOR = 10 };
+// What is under these parts of the peak is left to report.html.
+enum { NOTABLE_DIVISOR = 10, TRIFLE_DIVISOR = 100 };
 
 typedef struct {
     char *label;
@@ -63,6 +63,8 @@ static int64_t write_avoidable(layout *page, const sweep_report *report, const r
             continue;
         write_sized(page, "avoidable", "", item->bytes, describe_holder(item->held_by));
         report_finding fix = describe_as_finding(item);
+        if (fix.edits.count) // They say where they go.
+            fix.stored_at.line = 0;
         if (same && same->gates)
             terminal_row(
                 page, "",
@@ -75,7 +77,10 @@ static int64_t write_avoidable(layout *page, const sweep_report *report, const r
 }
 
 void terminal_in_use(layout *page, const sweep_report *report, const report_peak *peak) {
-    terminal_row(page, "contains", terminal_contents(peak->contains));
+    content_list parts = peak->contains;
+    while (parts.count > 1 && parts.items[parts.count - 1].bytes < peak->bytes / TRIFLE_DIVISOR)
+        parts.count--;
+    terminal_row(page, "contains", terminal_contents(parts));
     if (!peak->added.count)
         write_largest(page, peak);
     bool is_needed = write_avoidable(page, report, peak) < peak->bytes / NOTABLE_DIVISOR;

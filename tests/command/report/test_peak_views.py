@@ -14,13 +14,13 @@ def test_a_peak_says_where_what_and_what_is_avoidable():
     assert render("terminal", report(runs=1, peaks=[full_peak()])).splitlines()[2:] == [
         "peak  7.98 GiB of 80 GiB, GPU 0, in step 2",
         "  reached at   train.py:24 in train",
-        "  contains     saved activations 3 GiB, optimizer state 1.95 GiB, tensors 1.37 GiB, weights 1000 MiB",  # noqa: E501
-        "               and 700 MiB in 1 more",
+        "  contains     saved activations 3 GiB, optimizer state 1.95 GiB, tensors 1.37 GiB, weights 1000",  # noqa: E501
+        "               MiB, in flight 700 MiB",
         "  largest      2 GiB  saved activations from train.py:19 in train",
         "               1.95 GiB  __main__.optimizer → AdamW",
         "  avoidable    1.37 GiB  train() → local outputs",
-        "  stored at    train.py:19 in train",
         "  fix          `outputs` is not read again.",
+        "               At train.py:19:",
         "                     outputs = model(batch)",
         "                   + del outputs",
         "  room         for about 14 times this batch",
@@ -31,6 +31,20 @@ def test_trifles_are_not_mentioned_and_trade_offs_then_are():
     text = render("terminal", report(peaks=[full_peak(avoidable=[saving(8)])]))
     assert "avoidable" not in text and "about 2.44 GiB  Use gradient checkpointing." in text
     assert "peak" not in render("terminal", report(peaks=[peak(bytes=MIB // 2)]))
+
+
+def test_below_a_peak_each_holder_that_stays_has_one_line():
+    text = render("terminal", {**samples.healthy(), "peaks": [peak()]})
+    assert text.partition("kept  ")[2].splitlines()[1:] == [
+        "   836 MiB  __main__.optimizer → AdamW",
+        "   836 MiB  __main__.trainer.model → BertModel, also held by __main__.callbacks[*].model → BertModel",  # noqa: E501
+    ]
+
+
+def test_a_librarys_variable_gives_way_to_the_users_line():
+    inner = samples.piece(9, "saved activations", 19, ["cross_entropy()", "local input"])
+    text = render("terminal", report(peaks=[peak([inner])]))
+    assert "9 MiB  saved activations from train.py:19" in text and "local input" not in text
 
 
 def test_eight_ranks_are_one_view():
