@@ -45,7 +45,7 @@ typedef struct {
     _Atomic int64_t highest;
     uint64_t folded;
     tape_view view;
-    int64_t in_use, left_out, peaks, stamped, peak_event, risen_to;
+    int64_t in_use, left_out, peaks, stamped, risen_to;
     int64_t from_passes, through_forward; // What backward passes have left: now, and back then.
     uint32_t latest_site;
     bool in_pass, has_failed;
@@ -147,7 +147,8 @@ static void follow(tape *own, site_sums *sums, event next) {
     if (!is_young(own, next.key_and_flags >> FLAG_BITS, next.key_and_flags & FREED))
         *(own->in_pass ? &sums->freed_in_pass : &sums->freed_before_pass) +=
             (int64_t)(next.size_and_site >> SITE_ID_BITS);
-    own->view.is_followed = own->view.events - own->peak_event > MOST_FOLLOWED && !own->in_pass;
+    own->view.is_followed =
+        own->view.events - own->view.reached_at > MOST_FOLLOWED && !own->in_pass;
 }
 
 static void turn_pass(tape *own) {
@@ -163,7 +164,7 @@ static void turn_pass(tape *own) {
 
 static void raise_peak(tape *own, uint32_t id) {
     own->peaks++;
-    own->peak_event = own->view.events;
+    own->view.reached_at = own->view.events;
     own->view.bytes = own->in_use;
     own->view.site = id;
     own->view.is_followed = false;
@@ -259,7 +260,7 @@ __attribute__((noinline)) void tape_note_high(unsigned gauge, int64_t in_use, ui
         return;
     lock(own);
     fold_ring(own);
-    if (own->peak_event == own->view.events)
+    if (own->view.reached_at == own->view.events)
         own->view.run = run;
     stamp(own);
     unlock(own);

@@ -20,7 +20,8 @@ typedef struct {
     bool is_sampled;
 
     int64_t events;      // Allocations and frees so far.
-    int64_t risen_at;    // The events by the peak's last notable rise.
+    int64_t reached_at;  // The events by the peak.
+    int64_t risen_at;    // By its last notable rise.
     uint32_t opens_pass; // The last site before the latest backward pass, or zero.
     int64_t after_pass;  // The most that was in use as a backward pass ended.
     int64_t cleared;     // Gradients that lasted through the latest forward pass, and no longer.

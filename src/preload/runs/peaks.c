@@ -44,6 +44,7 @@ typedef struct {
 static PER_PROCESS struct {
     journaled of[MOST_GAUGES];
     unsigned searches;
+    int64_t planned_bytes;
     int64_t searched_bytes;
     int64_t searched_events;
     uint32_t searched_site;
@@ -158,18 +159,22 @@ static void plan_search(const tape_view *view) {
     bool ends_step = is_in_step(view);
     uint32_t place = ends_step ? view->opens_pass : view->site;
     int64_t divisor = place == state.searched_site ? RISE_DIVISOR : MOVED_RISE_DIVISOR;
+    int64_t standing =
+        SHORTEST_STANDING + smaller(view->risen_at / STANDING_DIVISOR, LONGEST_STANDING);
+    // In a training, only the next backward pass shows what kind of peak it is.
+    int64_t since = view->is_followed || !view->opens_pass ? view->risen_at : view->reached_at;
     bool is_due =
-        view->events - view->risen_at - SHORTEST_STANDING >=
-            smaller(view->risen_at / STANDING_DIVISOR, LONGEST_STANDING) &&
+        view->events - since >= standing &&
         view->bytes > state.searched_bytes + state.searched_bytes / divisor &&
         (state.searches < FREE_SEARCHES || view->events / PATIENCE_FACTOR >= state.searched_events);
     uint32_t arrived = atomic_exchange(&arrived_site, 0);
     if (arrived) {
         state.searches++;
         state.searched_site = arrived;
-        state.searched_bytes = view->bytes;
+        state.searched_bytes = state.planned_bytes;
         state.searched_events = view->events;
     }
+    state.planned_bytes = view->bytes;
     bool is_patient = !ends_step && view->events / PATIENCE_FACTOR < view->risen_at;
     awaited_level = is_patient ? view->bytes - view->bytes / NEAR_DIVISOR : 1;
     peaks_awaited_site = is_due && !arrived ? place : 0;

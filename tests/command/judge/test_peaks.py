@@ -32,13 +32,15 @@ def test_a_peak_of_one_moment_has_its_line_and_contents(sweep, ending):
         return next(f["line"] for f in frames if f["file"].endswith("program.py"))
 
     assert line(peak["at"]) == 8
-    pieces = [(piece["bytes"] // MIB, line(piece["allocated_at"])) for piece in peak["pieces"]]
+    pieces = [
+        (p["bytes"] // MIB, line(peak["frames"][i] for i in p["stack"])) for p in peak["pieces"]
+    ]
     assert pieces == [(100, 8), (8, 4), (2, 6)]
 
 
 def test_a_journal_with_no_record_of_its_peak_still_gives_the_size(sweep):
     outcome = sweep(SPIKE, args=["exits"])
-    (journal,) = outcome.journals
+    (journal,) = outcome.out.glob("*.jsonl")
     lines = journal.read_text().splitlines(keepends=True)
     journal.write_text("".join(line for line in lines if json.loads(line)["type"] != "peak"))
     (peak,) = sweep.gpuleak("report", journal.parent, out=journal.parent).report["peaks"]
@@ -60,32 +62,3 @@ def test_a_peak_that_rises_in_every_step_is_journaled_as_a_logarithm(sweep):
         assert outcome.report["peaks"][0]["bytes"] == 32 * MIB + 512 * (steps - 1)
         sizes.append(sum(len(json.dumps(r)) for r in outcome.records if r["type"] == "peak"))
     assert 0 < sizes[2] - sizes[1] < 1.5 * (sizes[1] - sizes[0])
-
-
-@pytest.mark.usefixtures("device_buffers")
-def test_a_failed_request_is_told_what_was_in_use_and_what_need_not_be(sweep):
-    program = """
-        import _gpuleak
-        from buffers import MIB, Buffer
-        from device import use
-        from gpuleak._agent import search
-
-        def array(mib):
-            made = Buffer(mib * MIB, mib << 32)
-            _gpuleak.array_allocated(made.address, made.size, 0)
-            return made
-
-        def main():
-            raw, needed = array(64), array(16)
-            print(raw.size)
-            _gpuleak.array_allocated(0, 32 * MIB, 0) or search.explain_out_of_memory()
-            print(needed.size)
-
-        use()
-        main()
-    """
-    (event,) = sweep(program).report["out_of_memory"]
-    assert event["in_use"]["bytes"] == 80 * MIB
-    (item,) = event["in_use"]["avoidable"]
-    assert (item["bytes"], item["held_by"]) == (64 * MIB, ["main()", "local raw"])
-    assert "`raw` is not read" in event["advice"]

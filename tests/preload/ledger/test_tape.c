@@ -17,7 +17,8 @@ enum { SITES = 12, BLOCKS = 300, EVENTS = 5000, SEEDS = 20, GAUGE = MEMORY_DEVIC
 
 static uint32_t site_number(int number) {
     static char contexts[SITES];
-    return site_intern((site_kind){.memory = MEMORY_DEVICE, .context = &contexts[number]}, NULL, 0)->id;
+    return site_intern((site_kind){.memory = MEMORY_DEVICE, .context = &contexts[number]}, NULL, 0)
+        ->id;
 }
 
 static peak_row row_at(const tape_view *view, int number) {
@@ -39,7 +40,8 @@ static void check_seed(unsigned seed) {
         int block = rand_r(&seed) % BLOCKS;
         int place = block % SITES;
         int64_t bytes = sizes[block] ? -sizes[block] : 1 + rand_r(&seed) % 1000;
-        tape_add(GAUGE, 512 * (uint64_t)(block + 1), bytes, site_number(place), rand_r(&seed) % 200);
+        tape_add(GAUGE, 512 * (uint64_t)(block + 1), bytes, site_number(place),
+                 rand_r(&seed) % 200);
         sizes[block] += bytes;
         live[place] += bytes;
         in_use += bytes;
@@ -117,7 +119,7 @@ static void test_no_event_is_lost_among_threads(void **state) {
 }
 
 // Tapes are never freed.
-const char *__lsan_default_options(void); // NOLINT(bugprone-reserved-identifier)
+const char *__lsan_default_options(void);  // NOLINT(bugprone-reserved-identifier)
 const char *__lsan_default_options(void) { // NOLINT(bugprone-reserved-identifier)
     return "detect_leaks=0";
 }

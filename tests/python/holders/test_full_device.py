@@ -48,3 +48,33 @@ def test_those_that_take_most_room_are_listed_as_for_a_question(sweep):
         ("__main__.largest", 32 * MIB, 0),
         ("native", 16 * MIB, 0),
     ]
+
+
+@pytest.mark.usefixtures("device_buffers")
+def test_a_failed_request_is_told_what_was_in_use_and_what_need_not_be(sweep):
+    program = """
+        import _gpuleak
+        from buffers import MIB, Buffer
+        from device import use
+        from gpuleak._agent import search
+
+        def array(mib):
+            made = Buffer(mib * MIB, mib << 32)
+            _gpuleak.array_allocated(made.address, made.size, 0)
+            return made
+
+        def main():
+            raw, needed = array(64), array(16)
+            print(raw.size)
+            _gpuleak.array_allocated(0, 32 * MIB, 0) or search.explain_out_of_memory()
+            print(needed.size)
+
+        del Buffer.__del__  # Or it might be kept for that.
+        use()
+        main()
+    """
+    (event,) = sweep(program).report["out_of_memory"]
+    assert event["in_use"]["bytes"] == 80 * MIB
+    (item,) = event["in_use"]["avoidable"]
+    assert (item["bytes"], item["held_by"]) == (64 * MIB, ["main()", "local raw"])
+    assert "`raw` is not read" in event["advice"]

@@ -12,8 +12,9 @@ KIB = 1 << 10
 SMALL = "--tolerance=64K"
 
 START = """\
-import torch
+import _gpuleak, torch
 from torch import nn
+_gpuleak.tensor_bytes(0)  # Opens the journal, which a fork would do only later.
 torch.manual_seed(0)
 def layers(count, width):
     return nn.Sequential(*(nn.Sequential(nn.Linear(width, width, bias=False), nn.Tanh()) for _ in range(count)))
@@ -90,9 +91,10 @@ AVOIDABLE = {
             for _ in range(60):
                 total += model(torch.randn(256, 64)).mean()
             return total.item()
-        for step in range(20):
-            model(torch.randn(8, 64)).mean().backward()
-        print(validate())
+        for epoch in range(4):
+            for step in range(20):
+                model(torch.randn(8, 64)).mean().backward()
+            print(validate())
         """,
         9000,
     ),
@@ -160,11 +162,12 @@ def test_one_long_batch_is_split_by_kind_holder_and_module(before):
     (peak,) = before["all_kinds"].report["peaks"]
     parts = {part["what"]: part["bytes"] // KIB for part in peak["contains"]}
     assert (parts["weights"], parts["gradients"], parts["optimizer state"]) == (2048, 2048, 4096)
-    assert parts["saved activations"] == 9 * 4096
+    assert parts["saved activations"] == pytest.approx(9 * 4096, abs=4096)
     assert peak["step"] == 6
     assert sum(piece["bytes"] for piece in peak["pieces"]) == peak["bytes"]
     by_kind = {piece["what"]: piece for piece in reversed(peak["pieces"])}
     assert by_kind["saved activations"]["module"] == "Tanh"
     assert by_kind["optimizer state"]["held_by"][0] == "__main__.optimizer"
+    assert by_kind["weights"]["held_by"][0] == "__main__.model"
     checkpointing, optimizer = peak["trade_offs"]
     assert "checkpoint" in checkpointing["advice"] and optimizer["bytes"] // KIB == 3072

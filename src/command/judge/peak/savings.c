@@ -168,8 +168,9 @@ static void choose(report_peak *peak, savings *all, bool with_edits) {
     }
 }
 
-// With a checkpoint round each layer, what stays is each one's input, and all of one layer. Where a
-// layer is no more than a tensor or two, it takes runs of layers to save anything.
+// With a checkpoint round each layer, what stays is each one's input, and one layer with its
+// gradients. Where a layer is no more than a tensor or two, it takes runs of layers to save
+// anything.
 static int64_t freed_by_checkpoints(const peak_contents *split) {
     int64_t bytes = 0;
     int64_t one_layer = 0;
@@ -179,6 +180,8 @@ static int64_t freed_by_checkpoints(const peak_contents *split) {
         const profile_row *row = &split->held->rows.items[i];
         int64_t saved = smaller(split->rows[i].of[KIND_SAVED],
                                 split->held->told.failed ? INT64_MAX : row->freed_in_pass);
+        if (stacks_has_frame(split->owner, row->site, "/torch/utils/checkpoint.py", NULL))
+            return 0;
         if (row->blocks < 2 || !saved ||
             split->owner->sites.items[row->site].origin != ORIGIN_FORWARD)
             continue;
@@ -192,7 +195,7 @@ static int64_t freed_by_checkpoints(const peak_contents *split) {
     int64_t root = 1;
     while (root * root < smaller(layers, 1 << 20))
         root++;
-    return layers ? bytes - smaller(input + one_layer, 2 * (bytes / root)) : 0;
+    return layers ? bytes - smaller(input + one_layer * 3 / 2, 2 * (bytes / root)) : 0;
 }
 
 // What ran once before the training, such as the loading of a model, stays as high as it was.

@@ -80,8 +80,9 @@ def _search(peak: "Peak", *, is_here: bool) -> "Found | None":
     found = search_peak(peak, lambda: _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING), is_here=is_here)
     if found:
         search.write_kinds(found.kinds)
-        for steps, sites in (holder for holder in found.holders if holder[1]):
-            write("variable", held_by=search.path_rows(steps), sites=sites[:_MOST_SITES])
+        for steps in dict.fromkeys(found.holders.values()):
+            sites = [site for site, own in found.holders.items() if own == steps]
+            write("variable", held_by=search.path_rows(list(steps)), sites=sites[:_MOST_SITES])
     return found
 
 

@@ -76,7 +76,7 @@ class Graph:
 @dataclass
 class Found:
     kinds: list[int] = field(default_factory=list)  # The rows of a `kinds` record.
-    holders: list[tuple[list[Step], list[int]]] = field(default_factory=list)  # With their sites.
+    holders: dict[int, tuple[Step, ...]] = field(default_factory=dict)  # By site.
     frames: list[Frame] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)
     graphs: list[Graph] = field(default_factory=list)

@@ -9,7 +9,7 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.advice import Program
 from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
 from gpuleak._holders.contents import Contents
-from gpuleak._holders.paths import Paths
+from gpuleak._holders.paths import Paths, Sort
 from gpuleak._holders.peak.facts import Found, Graph, Peak, Sizes
 from gpuleak._holders.peak.variables import Variables
 from gpuleak._holders.readers import active_readers
@@ -86,15 +86,29 @@ def _describe(snapshot: Snapshot, peak: Peak, sizes: Sizes) -> Found:
     found.gradients = snapshot.size_of([block for block in kinds if kinds[block] == GRAD])
     saved = {block for block in kinds if kinds[block] == SAVED}
     found.graphs = _graphs(snapshot, tree, peak, sizes, saved)
-    for root in (each for each in tree.roots if snapshot.tiers[each] is Tier.USER):
+    _add_holders(found, paths, tree, peak, sizes, saved)
+    # The shortest way to a weight is through the optimizer, so the later word is the model's.
+    objects = (node for node in tree.nodes if node < snapshot.first_block)
+    if optimizers := [node for node in objects if paths.sort(node) is Sort.OPTIMIZER]:
+        for node in optimizers:
+            snapshot.graph.cut(node, [], True)
+        _add_holders(found, paths, Tree(paths, snapshot.starts), peak, sizes, saved)
+        for node in optimizers:
+            snapshot.graph.cut(node, [], False)
+    return found
+
+
+def _add_holders(
+    found: Found, paths: Paths, tree: Tree, peak: Peak, sizes: Sizes, saved: set[int]
+) -> None:
+    for root in (each for each in tree.roots if paths.snapshot.tiers[each] is Tier.USER):
         for hop in (hop for hop in tree.hops(root) if peak.is_notable(tree.size[hop.target])):
             steps, blocks = paths.render([hop], 0)[0], tree.blocks_under(hop.target)
             shares = sizes.shares(blocks - saved).items()
-            found.holders.append((steps, [site for site, s in shares if 2 * s.bytes >= s.whole]))
+            found.holders |= {site: tuple(steps) for site, s in shares if 2 * s.bytes >= s.whole}
             for graph in found.graphs:
                 if not graph.held_by and graph.shares.keys() & sizes.shares(blocks & saved).keys():
                     graph.held_by = steps
-    return found
 
 
 def _graphs(
