@@ -80,7 +80,8 @@ def _unused_bytes(peak: Peak, graph: Graph) -> int:
     shares = ((row, graph.shares[row.site]) for row in rows)
     size = sum(r.bytes * min(4 * s.bytes // 3, s.whole) // s.whole for r, s in shares)
     each = [row.bytes // row.blocks for row in rows]
-    return size - min(sum(each), _WORKING_TENSORS * max(each, default=0))
+    largest = max(each, default=0)
+    return size - min(sum(each) + largest, _WORKING_TENSORS * largest)
 
 
 def _graphs(peak: Peak, found: Found, program: Program, is_last: bool) -> Iterator[_Item]:

@@ -25,7 +25,8 @@ _MOST_GRAPHS = 8
 
 def _running() -> tuple[Stack, dict[str, int]]:
     """This thread's frames, less our own, and the globals of each file whose own code is running."""
-    stack, namespaces = [], {}
+    main = inspecting.attributes(sys.modules.get("__main__"))
+    stack, namespaces = [], {file: id(main) for file in [inspecting.file_of(main)] if file}
     frame: FrameType | None = sys._getframe(1)
     while frame:
         file = frame.f_code.co_filename
@@ -53,8 +54,6 @@ def search_peak(
         is_before_pass = bool(stack) and "/torch/autograd/" in stack[0][0]
         if not stack or not is_here:
             stack = peak.stack_of(peak.site)
-        main = inspecting.attributes(sys.modules.get("__main__"))
-        namespaces.setdefault(inspecting.file_of(main), id(main))
         live = [block for block in list_blocks() if block[3] in peak.rows]
         with ExitStack() as closing:
             readers = active_readers()
