@@ -87,7 +87,7 @@ void terminal_holder(layout *page, const report_finding *holder, bool with_place
 static void write_briefly(layout *page, const report_finding *holder, bool with_place) {
     phrase words;
     FILE *out = phrase_begin(&words);
-    phrase_add(out, "", describe_label(holder), "");
+    phrase_add(out, "", describe_holder(holder->held_by), "");
     if (with_place)
         phrase_add(out, ", ", describe_place(holder), "");
     if (holder->also_held_by.count)
@@ -105,16 +105,16 @@ static void write_briefly(layout *page, const report_finding *holder, bool with_
     layout_end_line(page);
 }
 
-// A step's own memory is the peak's to tell, and so is what it calls avoidable.
+// A function's variables are the peak's to tell, but for a collection that has grown. So is what
+// has no name, and what it calls avoidable.
 static bool adds_to(const report_peak *peak, const report_finding *holder) {
-    const path_step *root = holder->held_by.count ? holder->held_by.items : NULL;
+    if (!describe_names_holder(holder->held_by) || holder->bytes < peak->bytes / TRIFLE_DIVISOR)
+        return false;
+    const path_step *root = holder->held_by.items;
     ARRAY_EACH (item, peak->avoidable)
-        if (root && item->held_by.count == 1 && strcmp(item->held_by.items->text, root->text) == 0)
+        if (item->held_by.count == 1 && strcmp(item->held_by.items->text, root->text) == 0)
             return false;
-    bool is_graph = false;
-    ARRAY_EACH (step, holder->held_by)
-        is_graph |= step->kind == STEP_INTERNAL;
-    return !(is_graph && root->kind == STEP_FRAME) && holder->bytes >= peak->bytes / TRIFLE_DIVISOR;
+    return root->kind != STEP_FRAME || holder->bytes_per_item > 0;
 }
 
 void terminal_holders(layout *page, const sweep_report *report) {
