@@ -90,9 +90,14 @@ static void write_briefly(layout *page, const report_finding *holder, bool with_
     phrase_add(out, "", describe_holder(holder->held_by), "");
     if (with_place)
         phrase_add(out, ", ", describe_place(holder), "");
-    if (holder->also_held_by.count)
-        phrase_add(out, ", also held by ", describe_second_holder(*holder->also_held_by.items),
+    if (holder->also_held_by.count) {
+        // Its variable is enough to find it by.
+        holder_path second = *holder->also_held_by.items;
+        size_t steps = second.count && second.items->kind == STEP_FRAME ? 2 : 1;
+        second.count = second.count < steps ? second.count : steps;
+        phrase_add(out, ", also held by ", describe_second_holder(second),
                    holder->also_held_by.count > 1 ? " and others" : "");
+    }
     layout_tab(page, 2);
     terminal_size(page, holder->bytes);
     layout_take(page, STYLE_PLAIN, phrase_end(&words));

@@ -37,7 +37,7 @@ def test_below_a_peak_each_holder_that_stays_has_one_line():
     text = render("terminal", {**samples.healthy(), "peaks": [peak()]})
     assert text.partition("kept  ")[2].splitlines()[1:] == [
         "   836 MiB  __main__.optimizer → AdamW",
-        "   836 MiB  __main__.trainer.model → BertModel, also held by __main__.callbacks[*].model → BertModel",  # noqa: E501
+        "   836 MiB  __main__.trainer.model → BertModel, also held by __main__.callbacks",
     ]
 
 
