@@ -122,8 +122,7 @@ def test_a_program_that_keeps_the_gil_gives_fresh_amounts_and_earlier_holders(st
     source = """
         threading.Thread(target=time.sleep, args=[600], daemon=True).start()
         serve(100)
-        print(flush=True)
-        ctypes.PyDLL(None).read(0, ctypes.create_string_buffer(1), 1)
+        ctypes.PyDLL(None).system(b"echo; read line")  # One call, so no safe point comes between.
         """
     job = start(source)
     job.stdout.readline()

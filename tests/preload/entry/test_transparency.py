@@ -88,7 +88,7 @@ def test_the_real_sitecustomize_still_runs(sweep, python, body):
 
 def test_a_daemon_thread_that_allocates_during_shutdown(sweep, stand_in, python):
     source = """
-        import threading, time, device
+        import os, sys, threading, time, device
 
         def churn(depth):
             if depth:
@@ -97,16 +97,23 @@ def test_a_daemon_thread_that_allocates_during_shutdown(sweep, stand_in, python)
             while True:
                 device.free(device.alloc(0.01))
 
-        for depth in range(4):
-            threading.Thread(target=churn, args=[depth * 9], daemon=True).start()
+        threads = [threading.Thread(target=churn, args=[n * 9], daemon=True) for n in range(4)]
+        for thread in threads:
+            thread.start()
         time.sleep(0.02)
         print("done")
 
         # Python 3.10 reads its freed interpreter if a thread still waits for the GIL at the end.
         class Linger:
-            def __del__(self, sleep=time.sleep):
-                sleep(0.05)
-        time.linger = Linger()
+            tasks = [f"/proc/self/task/{thread.native_id}" for thread in threads]
+
+            def __del__(self, sleep=time.sleep, access=os.access):
+                for task in self.tasks:
+                    while access(task, 0):
+                        sleep(0.01)
+
+        if sys.version_info < (3, 11):
+            time.linger = Linger()
     """
     for _ in range(5):
         outcome = sweep.preloaded(source, python=[python, "-X", "dev"])
