@@ -132,6 +132,7 @@ static PyObject *scan(PyObject *self, PyObject *arguments) {
     int was_enabled = PyGC_Disable();
     PyObject *frames = frames_running();
     PyObject *suspended = NULL;
+    request.frames = frames;
     if (frames && scan_heap(heap, &request)) {
         graph_retain(heap);
         suspended = suspended_frames(heap, request.greenlet_type);

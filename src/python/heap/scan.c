@@ -198,15 +198,23 @@ static inline bool outsider_matters(scan *state, PyObject *object) {
            (kind >= KIND_SUSPECT && is_suspect(state, object, kind));
 }
 
+// A struct sequence shows its own class too.
 static int stop_if_it_matters(PyObject *object, void *state) {
-    return has_header(state, object) || outsider_matters(state, object);
+    return has_header(state, object)
+               ? !(fields_of(Py_TYPE(object))->flags & Py_TPFLAGS_TYPE_SUBCLASS)
+               : outsider_matters(state, object);
+}
+
+static inline bool is_any_tuple(PyObject *object) {
+    return fields_of(Py_TYPE(object))->flags & Py_TPFLAGS_TUPLE_SUBCLASS;
 }
 
 // The collector stops tracking a tuple or dict that holds no container, but it may hold an array.
+// It never starts to track a struct sequence that C has made, such as the result of torch.topk.
 // Any other untracked object may be half built, and is left alone.
 static uintptr_t *untracked_word(scan *state, PyObject *object) {
     gc_header *header = header_of(object);
-    bool is_tuple = Py_TYPE(object) == &PyTuple_Type;
+    bool is_tuple = is_any_tuple(object);
     if ((!is_tuple && Py_TYPE(object) != &PyDict_Type) || header->next ||
         header->previous > GC_FLAG_BITS || reference_count(object) <= 0)
         return NULL;
@@ -337,6 +345,19 @@ static void visit_modules(scan *state) {
     }
 }
 
+// No object need refer to a struct sequence that a running function has in a variable.
+static void add_variables(scan *state) {
+    PyObject *frames = state->request->frames;
+    for (Py_ssize_t i = 0; i < Py_SIZE(frames); i++) {
+        PyObject *variables = PyTuple_GetItem(PyList_GetItem(frames, i), 2);
+        for (Py_ssize_t at = 0; at < Py_SIZE(variables); at++) {
+            PyObject *value = PyLong_AsVoidPtr(PyList_GetItem(variables, at));
+            if (value && is_any_tuple(value) && has_gc_header(value))
+                untracked_word(state, value);
+        }
+    }
+}
+
 static void visit_the_rest(scan *state) {
     graph *heap = state->heap;
     for (node_id node = 1; node < heap->node_end && may_continue(state, node); node++) {
@@ -428,8 +449,10 @@ bool scan_heap(graph *heap, const scan_request *request) {
     if (!interpreter_generations(state.generations))
         return false;
     borrow_headers(&state);
-    if (!state.failure)
+    if (!state.failure) {
         visit_modules(&state);
+        add_variables(&state);
+    }
     visit_the_rest(&state);
     return_headers(&state);
     if (state.failure)

@@ -7,6 +7,7 @@
 typedef struct {
     PyObject *watched;  // A tuple of types. Instances of them and of their subclasses are watched.
     PyObject *families; // A tuple of types. So is every type that shares their tp_traverse.
+    PyObject *frames;   // As frames_running gave them, with no code run since.
     PyTypeObject *array_type;    // numpy.ndarray, or NULL.
     PyTypeObject *greenlet_type; // greenlet.greenlet, or NULL.
     word_set native_blocks;      // Objects that hold one of these addresses are suspects,

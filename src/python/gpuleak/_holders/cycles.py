@@ -10,10 +10,13 @@ from gpuleak._holders.names import COLLECTIONS, title_of, title_step
 from gpuleak._holders.origins import Origins
 from gpuleak._holders.paths import Cycle, Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.steps import Kind
+from gpuleak._holders.torch_reader import COMM_HOOK, COMM_STATE, PACKED, SAVED
 from gpuleak._holders.tree import Tree
 
 _EDITABLE = (Kind.ATTRIBUTE, Kind.FIELD, Kind.ITEM, Kind.LOCAL, Kind.GLOBAL, Kind.CACHED)
 _PAYLOADS = (Sort.MODEL, Sort.OPTIMIZER, Sort.ARRAY)
+# What the program gave to PyTorch's C++. A cycle through one of these is cut there.
+_HANDED_OVER = (PACKED, COMM_STATE, COMM_HOOK)
 BACK_REFERENCES = ("parent", "owner", "trainer", "runner", "engine")
 # Of a longer cycle, only the two ends are named.
 _LONGEST = 64
@@ -43,17 +46,21 @@ def find_cycles(paths: Paths, contents: Contents, origins: Origins | None = None
         members, traits = by_start[root]
         anchor = min(members, key=lambda node: _anchor_rank(paths, node))
         anchors.append(anchor)
-        path = _cut_last(paths, _around(paths, anchor))
+        plain = _cut_last(paths, _around(paths, anchor))
+        ends = [at for at, hop in enumerate(plain, 1) if hop.step.text in _HANDED_OVER]
+        path = plain[ends[0] :] + plain[: ends[0]] if ends else plain
         kind = Cycle.HIDDEN if traits & _heap.CYCLE_SPARED else Cycle.COLLECTABLE
         kind = Cycle.FROZEN if traits & _heap.CYCLE_FROZEN else kind
-        named = [at for at, hop in enumerate(path) if _is_named(paths, hop)]
-        key = _key(paths, path[named[-1] if named else -1 :])
-        key += origins.of(tree, root) if origins and not named else ""
+        key = _key(paths, path)
+        is_named = any(_is_named(paths, hop) for hop in path)
+        key += origins.of(tree, root) if origins and not is_named else ""
         # It reads best from an object that has a class of its own.
         if 0 < _anchor_rank(paths, path[-1].target)[0] < _ANONYMOUS:
             link = Link(key, path, cycle=kind)
         else:
             link = Link(key, path[-1:], path[:-1], cycle=kind)
+        if ends:
+            link.earlier_keys.append(_key(paths, plain).replace(PACKED, SAVED))
         link = links.setdefault((key, kind), link)
         paths.add_edge(link, path[-1])
         link.blocks |= tree.blocks_under(root)
@@ -126,6 +133,8 @@ def _is_named(paths: Paths, hop: Hop) -> bool:
 
 def _key(paths: Paths, hops: Path) -> str:
     """`hops` end with the cut."""
+    named = [at for at, hop in enumerate(hops) if _is_named(paths, hop)]
+    hops = hops[named[-1] if named else -1 :]
     first = hops[0].owner
     # A sweep may try a different class of model or optimizer in each run.
     sort = paths.sort(first)

@@ -74,6 +74,15 @@ def is_namespace(thing: Any) -> bool:
     return type(thing) is dict and "__name__" in thing and "__builtins__" in thing
 
 
+def is_struct_sequence(thing: object) -> bool:
+    return is_a(thing, tuple) and "n_sequence_fields" in class_dict(type(thing))
+
+
+def field_names(thing: object) -> Any:
+    """Of a named tuple of either kind. A class may have anything under these names."""
+    return class_attribute(type(thing), "__match_args__" if is_struct_sequence(thing) else "_fields")
+
+
 def code_name(code: CodeType) -> str:
     return str(getattr(code, "co_qualname", code.co_name))
 

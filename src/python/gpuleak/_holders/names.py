@@ -15,6 +15,7 @@ from typing import Any
 from gpuleak import _heap
 from gpuleak._holders import inspecting
 from gpuleak._holders.inspecting import entries, is_a
+from gpuleak._holders.readers import address_of
 from gpuleak._holders.roots import Origin, Root
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 from gpuleak._holders.steps import ITEM, NATIVE, PLUMBING, Kind, Step, attribute, variable_steps
@@ -120,7 +121,7 @@ def _fields(thing: Any) -> Named:
         if all(type(key) is str and _FIELD_NAME.fullmatch(key) for key, _ in pairs):
             yield from ((id(value), Step(f"[{key!r}]", Kind.FIELD, key)) for key, value in pairs)
     elif is_a(thing, tuple) and tuple.__len__(thing) <= _MOST_FIELDS:
-        names = inspecting.class_attribute(type(thing), "_fields")
+        names = inspecting.field_names(thing)
         for at, value in enumerate(tuple.__iter__(thing)):
             if type(names) is tuple and at < len(names) and type(names[at]) is str:
                 yield id(value), attribute(names[at])
@@ -158,10 +159,14 @@ def _own_steps(snapshot: Snapshot, node: int, thing: Any) -> Named:
         if reader := snapshot.reader_of(thing):
             with suppress(*UNREADABLE):
                 for text, target in reader.hidden(thing):
-                    if text == OWN:  # Named as any object's attributes are.
-                        continue
-                    kind = Kind.INTERNAL if text.startswith(".") else Kind.UNNAMED
-                    yield id(target), attribute("grad") if text == GRAD else Step(text, kind)
+                    if text != OWN:  # Named as any object's attributes are.
+                        yield address_of(target), _hidden_step(text)
+            yield from ((at, _hidden_step(text)) for text, at in snapshot.pointers.get(node, ()))
+
+
+def _hidden_step(text: str) -> Step:
+    kind = Kind.INTERNAL if text.startswith(".") else Kind.UNNAMED
+    return attribute("grad") if text == GRAD else Step(text, kind)
 
 
 def _is_hook_table(thing: Any) -> bool:

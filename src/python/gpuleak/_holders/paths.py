@@ -54,6 +54,7 @@ class Link:
     tail: Path = ()  # On from there to the memory, or round to the start of the cycle.
     onward: Path = ()  # On from a model at the end of the tail, to what has been put into it.
     earlier_keys: list[str] = field(default_factory=list)  # Where the first release would cut.
+    earlier: "list[Link]" = field(default_factory=list)  # Other paths that a release gave for it.
     tier: Tier = Tier.USER
     cycle: Cycle | None = None
     is_chain: bool = False  # Each run's object refers to the one before.
@@ -109,7 +110,7 @@ class Paths:
         return thing is None or type(thing) is tuple
 
     def _classify(self, thing: object) -> Sort:
-        if self.snapshot.reader_of(thing):
+        if (reader := self.snapshot.reader_of(thing)) and reader.is_array(thing):
             return Sort.ARRAY
         if is_a(thing, inspecting.loaded("torch.nn", "Module") or ()):
             return Sort.MODEL

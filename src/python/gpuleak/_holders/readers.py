@@ -13,6 +13,14 @@ class Extent(NamedTuple):
     device: str
 
 
+class Address(int):
+    """Stands for an object that was seen in raw memory. It is only compared with known ones."""
+
+
+def address_of(target: object) -> int:
+    return target if type(target) is Address else id(target)
+
+
 TORCH_TO_HOST = ".cpu()"
 
 
@@ -38,6 +46,17 @@ class Reader:
     def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
         """Its references that the collector cannot see, each with its step in a path."""
         return ()
+
+    def pointers(self, thing: Any) -> Iterable[tuple[str, int]]:
+        """The addresses of objects and blocks in its native half, each with its step.
+
+        This is slow, and some may be stale, so it serves only for what nothing else explains.
+        """
+        return ()
+
+    def is_array(self, thing: Any) -> bool:
+        """Or a part of one's graph. Otherwise it is a container, which a path may go through."""
+        return True
 
     def holds_itself(self, thing: Any) -> bool:
         """Whether one reference to it comes from its own native half."""

@@ -72,6 +72,7 @@ class Roots:
         self._by_address = {graph.address(node): node for node in unexplained}
 
     def find(self) -> list[Root]:
+        """The last is the native one."""
         found = [
             *self._variables(self._frames),
             self._exit_handlers(),
@@ -80,8 +81,8 @@ class Roots:
             self._contexts(),
             *self._temporaries(self._frames),
         ]
-        found.append(Root(Origin.NATIVE, Tier.NATIVE, "native", nodes=self._remaining()))
-        return [root for root in found if root.nodes]
+        native = Root(Origin.NATIVE, Tier.NATIVE, "native", nodes=self._remaining())
+        return [*(root for root in found if root.nodes), native]
 
     def _remaining(self) -> list[int]:
         return [node for node, count in self._unexplained.items() if count > 0]

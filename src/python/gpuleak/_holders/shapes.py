@@ -32,9 +32,11 @@ def _parts(value: Any) -> tuple[Form, list[tuple[Any, Any]]]:
         return Form.DICT, inspecting.entries(value)
     if cls is list or cls is tuple:
         return Form.LIST if cls is list else Form.TUPLE, [(None, item) for item in _items(value)]
-    fields = inspecting.class_attribute(cls, "_fields")
+    fields = inspecting.field_names(value)
     if is_a(value, tuple) and type(fields) is tuple:
-        return Form.RECORD, list(zip(fields, _items(value), strict=False))
+        # A struct sequence cannot be made again from its fields, as a record is.
+        form = Form.OPAQUE if inspecting.is_struct_sequence(value) else Form.RECORD
+        return form, list(zip(fields, _items(value), strict=False))
     fields = inspecting.class_attribute(cls, "__dataclass_fields__")
     if type(fields) is dict and not inspecting.class_attribute(cls, "__post_init__"):
         table = inspecting.attributes(value)

@@ -5,7 +5,6 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import chain
-from types import FunctionType
 from typing import Any
 
 from gpuleak import _heap
@@ -13,14 +12,21 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.alone import check_alone
 from gpuleak._holders.greenlets import references_of_frames
 from gpuleak._holders.owners import Owner, Owners
-from gpuleak._holders.readers import Extent, Reader
+from gpuleak._holders.readers import Extent, Reader, address_of
 from gpuleak._holders.results import Block, NativeBlock
 from gpuleak._holders.roots import Root, Roots, Tier
 from gpuleak._holders.torch_reader import (
+    COMM_HOOK,
+    COMM_STATE,
     GRAD,
     GRAD_FN,
+    GRAD_HOOKS,
     HOOKS,
+    NODE_HOOKS,
+    OPAQUE,
     OWN,
+    PACK_HOOK,
+    PACKED,
     PYTHON_TARGETS,
     SAVED,
     UNPACK_HOOK,
@@ -29,10 +35,7 @@ from gpuleak._holders.torch_reader import (
 
 # What a library raises for an object that is half built, freed or of an exotic kind.
 UNREADABLE = (RuntimeError, TypeError, ValueError, AttributeError, LookupError, ReferenceError)
-
-
-def _cells(thing: object) -> set[int]:
-    return set(map(id, thing.__closure__ or ())) if type(thing) is FunctionType else set()
+_MOST_REFERRERS = 64
 
 
 def _beside(blocks: Sequence[Block], native: Sequence[NativeBlock]) -> list[NativeBlock]:
@@ -56,6 +59,11 @@ class Snapshot:
         self.inferred: dict[int, Owner] = {}  # By block, where no reader knows its owner.
         self.roles: dict[int, str] = {}  # Which nodes are weights, gradients or saved tensors.
         self.graph_heads: set[int] = set()  # The nodes that are some tensor's grad_fn.
+        self.native_root = 0
+        self.pointers: dict[int, list[tuple[str, int]]] = {}  # The steps that `pointers` gave.
+        self._opaque: set[int] = set()
+        self._hook_tables: set[int] = set()  # Those whose node or tensor is known.
+        self._copies: list[tuple[int, int]] = []  # Edges that only repeat another.
         self._readers = readers
         self._reader_by_type: dict[int, Reader | None] = {}
         self._deadline = time.monotonic() + seconds
@@ -133,11 +141,13 @@ class Snapshot:
         else:
             self._match_blocks(watched, blocks)
             self._infer_owners(native)
+        self._follow_pointers(watched, unexplained)
         for block, owners in self.owners.items():
             for owner in owners:
                 self._pairs += owner, block
         self.graph.link(self.first_block + len(self.blocks), self._pairs, list(self.owners))
         self._pairs.clear()
+        self._cut_explained(unexplained)
         for greenlet, nodes in of_frames.items():
             self.graph.cut(greenlet, list(nodes), True)
 
@@ -184,12 +194,12 @@ class Snapshot:
                         self._reader_by_type[id(type(target))] = reader
                         watched.append((child, target, reader))
                     self._pairs += node, child
-                    if step in (GRAD, SAVED):
-                        self.roles.setdefault(child, step)
-                    elif step == OWN and child in unexplained:
-                        unexplained[child] -= 1
-                    elif step == GRAD_FN:
+                    if step == GRAD_FN:
                         self.graph_heads.add(child)
+                    elif step in (GRAD, SAVED, PACKED):
+                        self.roles.setdefault(child, GRAD if step == GRAD else SAVED)
+                    if step in (OWN, PACKED) and child in unexplained:  # To its Python object.
+                        unexplained[child] -= 1
             except UNREADABLE:
                 continue
 
@@ -200,23 +210,97 @@ class Snapshot:
     def _link_python_targets(
         self, others: list[tuple[int, str, Any]], unexplained: dict[int, int]
     ) -> None:
-        found = dict(self.graph.find([id(target) for _, _, target in others]))
+        found = dict(self.graph.find([address_of(target) for _, _, target in others]))
         for node, step, target in others:
-            if child := found.get(id(target)):
+            if step == OPAQUE:
+                self._opaque.add(node)
+            elif child := found.get(address_of(target)):
                 self._pairs += node, child
-                if child in unexplained:
-                    # A tensor's hooks are also known to its node, which they do not outlive.
-                    unexplained[child] = 0 if step == HOOKS else unexplained[child] - 1
+                if step == GRAD_HOOKS:
+                    self._hook_tables.add(child)
+                elif child in unexplained:
+                    # Hooks are also known to nodes that cannot be seen, and are there for a graph.
+                    is_hook = step in (HOOKS, PACK_HOOK, UNPACK_HOOK)
+                    unexplained[child] = 0 if is_hook else unexplained[child] - 1
 
-        # Beside each unpack hook a node keeps a pack hook, which PyTorch does not show. The two
-        # give themselves away by sharing a variable.
-        users = {
-            c: node for node, step, hook in others if step == UNPACK_HOOK for c in _cells(hook)
-        }
-        for child in unexplained if users else ():
-            for cell in _cells(self.thing(child)) & users.keys():
-                self._pairs += users[cell], child
-                unexplained[child] = 0
+    def _follow_pointers(
+        self, watched: list[tuple[int, Any, Reader]], unexplained: dict[int, int]
+    ) -> None:
+        """Looks in native memory for the holders of what is still unexplained."""
+        graph = self.graph
+        natives = {graph.address(node): node for node in self.thing(self.native_root).nodes}
+        # Any node may have a dict of hooks or of metadata, to which no Python object refers.
+        has_table = any(
+            inspecting.is_a(graph.object(node), dict) and not graph.is_referred(node)
+            for node in natives.values()
+        )
+        if not has_table and not self._opaque:
+            return
+        unheld = self._unheld_blocks() if self._opaque else {}
+        sources = watched if has_table else [row for row in watched if row[0] in self._opaque]
+        for node, thing, reader in sources if natives or unheld else ():
+            self.check_time()
+            for step, address in reader.pointers(thing):
+                if child := natives.get(address):
+                    self._point(node, step, child)
+                    unexplained[child] -= 1
+                    if step == NODE_HOOKS:
+                        self._hook_tables.add(child)
+                elif address in unheld:
+                    block, tensors = unheld[address]
+                    for tensor in tensors:
+                        self._point(node, step, tensor)
+                    if not tensors:
+                        self.owners.setdefault(block, []).append(node)
+                        self.block_readers[block] = reader
+                        if step == SAVED:
+                            self.roles[node] = SAVED
+
+    def _unheld_blocks(self) -> dict[int, tuple[int, list[int]]]:
+        """By address, those that nothing refers to, each with the tensors that only C++ keeps."""
+        referred = set(self._pairs[1::2])
+        found = {}
+        for node, block in enumerate(self.blocks, self.first_block):
+            owners = self.owners.get(node, [])
+            if referred.isdisjoint(owners) and not any(map(self.graph.is_referred, owners)):
+                found[block[0]] = node, owners.copy()
+        return found
+
+    def _point(self, node: int, step: str, child: int) -> None:
+        self._pairs += node, child
+        self.pointers.setdefault(node, []).append((step, self.address(child)))
+        if step == COMM_STATE or step == COMM_HOOK:
+            self._copies += [
+                (pair, child)
+                for pair in self.graph.referrers(child, _MOST_REFERRERS)
+                if self._is_comm_hooks_item(pair)
+            ]
+
+    def _is_comm_hooks_item(self, node: int) -> bool:
+        """DistributedDataParallel lists what its reducer was given. One change cuts both."""
+        wrapper = inspecting.loaded("torch.nn.parallel", "DistributedDataParallel") or ()
+        level = [node] if type(self.graph.object(node)) is tuple else []
+        for _ in range(3):  # The list, the wrapper's __dict__ if it has been made, the wrapper.
+            level = [up for each in level for up in self.graph.referrers(each, 1)]
+            if any(inspecting.is_a(self.graph.object(each), wrapper) for each in level):
+                return True
+        return False
+
+    def _cut_explained(self, unexplained: dict[int, int]) -> None:
+        """Takes from the native root what has since been explained.
+
+        A table of hooks that is in a dead cycle stays, since it is the hook that has to go.
+        """
+        graph, root, tables = self.graph, self.native_root, self._hook_tables
+        for source, target in self._copies:
+            graph.cut(source, [target], True)
+        explained = [n for n in self.thing(root).nodes if unexplained[n] <= 0 or n in tables]
+        if explained:
+            graph.cut(root, explained, True)
+        if not tables.isdisjoint(explained):
+            graph.mark_live(self.starts)
+            if stuck := [n for members, _ in graph.cycles() for n in members if n in tables]:
+                graph.cut(root, stuck, False)
 
     def _add_roots(self, namespaces: list[int], roots: list[Root]) -> None:
         names = {n: inspecting.text_or(self.thing(n).get("__name__"), "?") for n in namespaces}
@@ -229,6 +313,7 @@ class Snapshot:
             self._rooted.update(root.nodes)
             for child in root.nodes:
                 self._pairs += node, child
+        self.native_root = self._node_end - 1
         for tier in Tier:
             self.starts += [*(node for node in self.tiers if self.tiers[node] is tier), 0]
 

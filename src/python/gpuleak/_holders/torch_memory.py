@@ -1,10 +1,14 @@
 """Reads from PyTorch's C++ objects what some of its releases do not show to Python.
 
-The layouts are those of past releases, so they cannot change. A pointer is followed only after the
-C++ run-time type of its target has been checked.
+A pointer counts only after the C++ run-time type of its target has been checked, and is read through
+the kernel, which reports a bad one. An object is made of it only for past releases, whose layouts
+cannot change. All else is given as an address, so a new layout can only make this find less.
 """
 
+import enum
+import re
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 from gpuleak import _heap
@@ -12,13 +16,22 @@ from gpuleak import _heap
 _WORD = 8
 _AFTER_HEADER = 16  # In a Python object.
 _PYBIND_FLAGS = 48
-_SAVED_HOOKS = (56, 64)  # SavedVariable::hooks_, without and with a version counter before it.
+_SAVED_HOOKS = 56  # SavedVariable::hooks_, which is a word later if a version counter is before it.
 _PYTHON_HOOKS = b"N5torch8autograd20PySavedVariableHooksE"  # Then: pack, unpack and packed value.
 _LONGEST_NAME = 64
+_NODE_BYTES = 34 * _WORD  # As far as Node::post_hooks_. What follows has unused, stale parts.
+_LARGEST_OBJECT = 4096
+_LARGEST_VECTOR = 1 << 18
+_ADDRESSES = range(1 << 16, 1 << 47)
 
 
 def _word(address: int) -> int:
     return int.from_bytes(_heap.peek(address, _WORD), "little") if address > 0 else 0
+
+
+def _words(address: int, size: int) -> tuple[int, ...]:
+    data = _heap.peek(address, size)
+    return struct.unpack_from(f"{len(data) // _WORD}Q", data)
 
 
 def owns_its_value(instance: object) -> bool:
@@ -40,11 +53,33 @@ def is_kept_by_cpp(tensor: object) -> bool:
     return _heap.peek(id(tensor) + _AFTER_HEADER, 1) == b"\x01"
 
 
-class SavedTensors:
-    """Stands in for SavedTensor's `data` and `unpack_hook`."""
+class Pointer(enum.Enum):
+    """What an address in a C++ object is of."""
 
+    DATA = enum.auto()  # A tensor's storage. All the others are Python objects.
+    HOOKS = enum.auto()
+    METADATA = enum.auto()
+    COMM_STATE = enum.auto()
+    COMM_HOOK = enum.auto()
+    VALUE = enum.auto()
+
+
+# By a part of a class's name, the words that follow its table of virtual functions.
+_FIELDS: dict[bytes, tuple[Pointer | None, ...]] = {
+    b"PyFunction": (Pointer.HOOKS,),
+    b"PyAnomalyMetadata": (Pointer.METADATA,),
+    b"PythonCommHook": (Pointer.COMM_STATE, Pointer.COMM_HOOK),
+    b"ConcretePyObjectHolder": (None, Pointer.VALUE, Pointer.VALUE),  # After one count or two.
+}
+_CONTAINERS = re.compile(rb"ivalue(6Future|5Tuple)E|8ListImplE")
+# These are looked into only as a direct member: the others of their kind have their own wrappers.
+_PARTS = re.compile(rb"ivalue6ObjectE|Backward|CppNode")
+
+
+class CppObjects:
     def __init__(self, core: Any) -> None:
         self._wrap = core._wrap_tensor_impl
+        self._function_bytes = core._FunctionBase.__basicsize__
         self._class_names: dict[int, bytes] = {}
 
     def _class_at(self, address: int) -> bytes:
@@ -55,15 +90,68 @@ class SavedTensors:
             self._class_names[table] = _heap.peek(name, _LONGEST_NAME).partition(b"\0")[0]
         return self._class_names[table]
 
-    def read(self, saved: object) -> tuple[Any, Any]:
+    def _saved_hooks(self, saved: object) -> int:
         variable = _word(id(saved) + _AFTER_HEADER)
-        tensor = _word(variable)
+        words = _words(variable + _SAVED_HOOKS, 2 * _WORD)
+        return next((word for word in words if self._class_at(word) == _PYTHON_HOOKS), 0)
+
+    def read_saved(self, saved: object) -> tuple[Any, Any]:
+        """Stands in for SavedTensor's `data` and `unpack_hook`."""
+        tensor = _word(_word(id(saved) + _AFTER_HEADER))
         name = self._class_at(tensor)
         if b"Tensor" in name and b"Undefined" not in name:
             return self._wrap(_heap.capsule(tensor)), None
-        for offset in _SAVED_HOOKS:
-            hooks = _word(variable + offset)
-            if self._class_at(hooks) == _PYTHON_HOOKS:
-                unpack, packed = struct.unpack("2P", _heap.peek(hooks + 2 * _WORD, 2 * _WORD))
-                return _heap.object_at(packed), _heap.object_at(unpack)
+        if hooks := self._saved_hooks(saved):
+            unpack, packed = _words(hooks + 2 * _WORD, 2 * _WORD)
+            return _heap.object_at(packed), _heap.object_at(unpack)
         return None, None
+
+    def pack_hook(self, saved: object) -> int:
+        hooks = self._saved_hooks(saved)
+        return hooks and _word(hooks + _WORD)
+
+    def in_whole(self, wrapper: object) -> Iterator[tuple[Pointer, int]]:
+        """What the C++ object behind a Python one refers to."""
+        return self._pointers(self._allocation(_word(id(wrapper) + _AFTER_HEADER)))
+
+    def in_node(self, wrapper: object, is_custom: bool) -> Iterator[tuple[Pointer, int]]:
+        """Only in the part that all of autograd's nodes have."""
+        node = _word(id(wrapper) + _AFTER_HEADER)
+        if is_custom:  # A ctx ends with a pointer to its node, of one word or two.
+            last = _words(id(wrapper) + self._function_bytes - 2 * _WORD, 2 * _WORD)
+            node = next((word for word in last if b"PyNode" in self._class_at(word)), 0)
+        return self._pointers(_words(node, _NODE_BYTES))
+
+    def _allocation(self, address: int) -> tuple[int, ...]:
+        """glibc keeps a chunk's size in the word before it. make_shared puts two words first."""
+        lead = 2 * _WORD * (b"_Sp_counted_ptr_inplace" in self._class_at(address - 2 * _WORD))
+        size = (_word(address - lead - _WORD) & ~0xF) - _WORD - lead
+        return _words(address, size) if 0 < size <= _LARGEST_OBJECT else ()
+
+    def _pointers(self, first: tuple[int, ...]) -> Iterator[tuple[Pointer, int]]:
+        pending, seen = [first], set()
+        for words in pending:  # It grows meanwhile.
+            for at, word in enumerate(words):
+                if word % _WORD or word not in _ADDRESSES or word in seen:
+                    continue
+                seen.add(word)
+                name = self._class_at(word)
+                if not name:  # A vector is its start, its end and the end of its room.
+                    end, limit = (*words[at + 1 : at + 3], 0, 0)[:2]
+                    if word < end <= limit <= word + _LARGEST_VECTOR:
+                        pending.append(_words(word, end - word))
+                elif name.endswith(b"TensorImplE"):
+                    yield Pointer.DATA, self._data_of(word)
+                elif _CONTAINERS.search(name) or (words is first and _PARTS.search(name)):
+                    pending.append(self._allocation(word))
+                elif fields := next((_FIELDS[part] for part in _FIELDS if part in name), None):
+                    values = zip(fields, _words(word + _WORD, len(fields) * _WORD), strict=False)
+                    yield from ((field, value) for field, value in values if field)
+
+    def _data_of(self, tensor: int) -> int:
+        """A tensor starts with its storage, and that with its data, after the same counts."""
+        for offset in (2 * _WORD, 3 * _WORD):
+            storage = _word(tensor + offset)
+            if self._class_at(storage).endswith(b"StorageImplE"):
+                return _word(storage + offset)
+        return 0

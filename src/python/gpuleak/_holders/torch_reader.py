@@ -8,19 +8,37 @@ from types import MemberDescriptorType
 from typing import Any
 
 from gpuleak._holders import torch_memory
-from gpuleak._holders.inspecting import attributes, class_attribute, class_dict, mro
-from gpuleak._holders.readers import Extent, Reader
+from gpuleak._holders.inspecting import attributes, class_attribute, class_dict, class_name, loaded, mro
+from gpuleak._holders.readers import Address, Extent, Reader
+from gpuleak._holders.torch_memory import Pointer
 from gpuleak._torch_release import release, too_old
 
 GRAD, GRAD_FN, SAVED, HOOKS = ".grad", ".grad_fn", "saved tensor", "._backward_hooks"
-NEXT, UNPACK_HOOK = ".next_functions[*]", "unpack hook"
+NEXT, TANGENT = ".next_functions[*]", "forward-mode tangent"
+PACK_HOOK, PACKED, UNPACK_HOOK = "pack hook", "what the pack hook returned", "unpack hook"
+GRAD_HOOKS, NODE_HOOKS, METADATA = "._post_accumulate_grad_hooks", "node's hooks", ".metadata"
+COMM_HOOK, COMM_STATE = "comm_hook", "comm_hook's state"  # Of DistributedDataParallel's reducer.
+VALUE = "a value in C++"  # Of a future, a collective's handle, a reducer or a TorchScript object.
+OPAQUE = "opaque"  # Not a step: it says that only `pointers` shows what the object holds.
 OWN = "own"  # To a tensor's __dict__, or to what one of its slots has.
 SUBMODULES = "._modules"
 BUFFERS = "._buffers"
 MODULE_TABLES = (SUBMODULES, "._parameters", BUFFERS)
 WEIGHT = "weight"  # A role that a tensor may have, as may the steps GRAD and SAVED.
 # The steps that may lead to any Python object, and not only to a tensor or a node.
-PYTHON_TARGETS = (SAVED, HOOKS, UNPACK_HOOK, OWN)
+PYTHON_TARGETS = (PACK_HOOK, PACKED, UNPACK_HOOK, HOOKS, GRAD_HOOKS, OWN, OPAQUE)
+
+_STEPS = {
+    Pointer.DATA: VALUE,
+    Pointer.VALUE: VALUE,
+    Pointer.HOOKS: NODE_HOOKS,
+    Pointer.METADATA: METADATA,
+    Pointer.COMM_STATE: COMM_STATE,
+    Pointer.COMM_HOOK: COMM_HOOK,
+}
+# Their saved tensors have no attributes: a change in place to a view, and a Function in C++.
+_OPAQUE_NODES = ("CopySlices", "CppFunction")
+_DISTRIBUTED = ("Reducer", "Work", "GradBucket")
 
 _SPARSE_PARTS = {
     "torch.sparse_coo": ("_indices", "_values"),
@@ -41,13 +59,16 @@ class TorchReader(Reader):
         self._storage = core.StorageBase
         self._accumulator = core._functions.AccumulateGrad
         self._saved = core._autograd.SavedTensor
-        self.types = (tensor, self._storage, core._FunctionBase, self._saved)
+        distributed = (loaded("torch._C._distributed_c10d", name) for name in _DISTRIBUTED)
+        self._containers = (core.Future, core.ScriptObject, *filter(None, distributed))
+        self.types = (tensor, self._storage, core._FunctionBase, self._saved, *self._containers)
+        self._cpp = torch_memory.CppObjects(core)
         self.families = (self._accumulator,)
         self._data_address = getattr(core, "_data_address", self._address_by_storage)
         self._read_saved = (
             attrgetter("data", "unpack_hook")
             if hasattr(self._saved, "unpack_hook")
-            else torch_memory.SavedTensors(core).read
+            else self._cpp.read_saved
         )
         self._hides_shared = release(self._torch) < (2, 10)
         self._requires_grad = tensor.requires_grad.__get__
@@ -55,6 +76,9 @@ class TorchReader(Reader):
         self._grad_fn = tensor.grad_fn.__get__
         self._base = tensor._base.__get__
         self._hooks = tensor._backward_hooks.__get__
+        self._grad_hooks = tensor._post_accumulate_grad_hooks.__get__
+        level = loaded("torch.autograd.forward_ad", "_current_level")
+        self._has_tangents = level == 0 and not core._are_functorch_transforms_active()
         self._saved_fields: dict[int, list[Any]] = {}
 
     @contextmanager
@@ -119,21 +143,47 @@ class TorchReader(Reader):
     def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
         cls = type(thing)
         if issubclass(cls, self._tensor):
+            found = self._hidden_in_tensor(thing)
             if self._hides_shared and self._is_shared(thing):
-                return *self._own_references(thing), *self._hidden_in_tensor(thing)
-            return self._hidden_in_tensor(thing)
+                found = *self._own_references(thing), *found
+            return (*found, (TANGENT, self._tangent(thing))) if self._has_tangents else found
         if cls is self._saved:
             return self._hidden_in_saved(thing) if torch_memory.owns_its_value(thing) else ()
+        if issubclass(cls, self._containers):
+            return ((OPAQUE, Address()),)
         return () if issubclass(cls, self._storage) else self._hidden_in_node(thing)
+
+    def pointers(self, thing: Any) -> Iterable[tuple[str, int]]:
+        cls = type(thing)
+        if issubclass(cls, (self._tensor, self._storage, self._saved)):
+            return ()
+        if issubclass(cls, self._containers):
+            return [(_STEPS[what], address) for what, address in self._cpp.in_whole(thing)]
+        is_custom = issubclass(cls, self._core._FunctionBase)
+        is_opaque = not is_custom and class_name(cls) in _OPAQUE_NODES
+        found = self._cpp.in_whole(thing) if is_opaque else self._cpp.in_node(thing, is_custom)
+        return [(SAVED if what is Pointer.DATA else _STEPS[what], at) for what, at in found]
+
+    def is_array(self, thing: Any) -> bool:
+        return not issubclass(type(thing), self._containers)
 
     def _hidden_in_tensor(self, tensor: Any) -> Iterable[tuple[str, Any]]:
         base = "._base", self._base(tensor)
         if not self._requires_grad(tensor):
             return base, (GRAD, self._grad(tensor))
         grad_fn = self._grad_fn(tensor)
-        has_grad = grad_fn is None or self._tensor.retains_grad.__get__(tensor)  # Or .grad warns.
-        grad = self._grad(tensor) if has_grad else None
-        return base, (HOOKS, self._hooks(tensor)), (GRAD_FN, grad_fn), (GRAD, grad)
+        hooks = HOOKS, self._hooks(tensor)
+        if grad_fn is None:
+            return base, hooks, (GRAD_HOOKS, self._grad_hooks(tensor)), (GRAD, self._grad(tensor))
+        has_grad = self._tensor.retains_grad.__get__(tensor)  # Or .grad warns.
+        return base, hooks, (GRAD_FN, grad_fn), (GRAD, self._grad(tensor) if has_grad else None)
+
+    def _tangent(self, tensor: Any) -> Any:
+        """A view would be given one by being asked. Its base has it."""
+        if self._base(tensor) is None and not self._dispatches_in_python(tensor):
+            with suppress(RuntimeError), self._torch.no_grad():
+                return self._torch._unpack_dual(tensor, 0)[1]
+        return None
 
     def _own_references(self, tensor: Any) -> Iterator[tuple[str, Any]]:
         """Before 2.10, the collector is shown nothing of a tensor that C++ also refers to."""
@@ -146,7 +196,11 @@ class TorchReader(Reader):
                         yield OWN, member.__get__(tensor)
 
     def _hidden_in_saved(self, saved: Any) -> Iterable[tuple[str, Any]]:
-        return zip((SAVED, UNPACK_HOOK), self._read_saved(saved), strict=True)
+        value, unpack = self._read_saved(saved)
+        if unpack is None:
+            return ((SAVED, value),)
+        pack = Address(self._cpp.pack_hook(saved))
+        return (PACKED, value), (UNPACK_HOOK, unpack), (PACK_HOOK, pack)
 
     def _hidden_in_node(self, node: Any) -> Iterator[tuple[str, Any]]:
         cls = type(node)
@@ -155,6 +209,8 @@ class TorchReader(Reader):
             return
         if issubclass(cls, self._core._FunctionBase):
             cls = self._core._FunctionBase
+        elif class_name(cls) in _OPAQUE_NODES:
+            yield OPAQUE, Address()
         for following, _ in class_attribute(cls, "next_functions").__get__(node):
             yield NEXT, following
         # _saved_* would unpack the tensor, which runs a checkpointed forward pass again.
@@ -177,7 +233,7 @@ class TorchReader(Reader):
     def holds_itself(self, thing: Any) -> bool:
         if issubclass(type(thing), self._tensor):
             return self._is_shared(thing) or torch_memory.is_kept_by_cpp(thing)
-        return True
+        return self.is_array(thing)
 
     def _is_shared(self, tensor: Any) -> bool:
         if hasattr(self._tensor, "_use_count"):
