@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "advice/expandable.h"
+#include "advice/freeing.h"
 #include "advice/unheld.h"
 #include "base/size.h"
 #include "report/describe.h"
@@ -21,6 +22,13 @@ static void adopt(report_finding *finding, const remedy *chosen) {
     finding->edits = chosen->edits;
     finding->stored_at =
         (report_frame){.file = chosen->file, .line = chosen->line, .function = chosen->function};
+    finding->stored_in = chosen->stored_in;
+    finding->keep = chosen->line > 0 && *chosen->keep ? chosen->keep : NULL;
+    // One piece's comment must not hide another piece.
+    ARRAY_EACH (piece, finding->remedies_of_pieces) {
+        const remedy *own = remedy_for(*piece, "any");
+        finding->keep = own && *own->keep ? finding->keep : NULL;
+    }
 }
 
 void advice_without_verdict(report_finding *holder) {
@@ -30,15 +38,21 @@ void advice_without_verdict(report_finding *holder) {
         adopt(holder, chosen);
 }
 
+static bool have_one_store(const remedy *one, const remedy *other) {
+    const library_line *inside = &one->stored_in;
+    if (inside->line)
+        return inside->line == other->stored_in.line &&
+               strcmp(inside->file, other->stored_in.file) == 0;
+    return one->line && one->line == other->line && strcmp(one->file, other->file) == 0;
+}
+
 // The largest piece's remedies serve for all, if all are garbage or are stored by one statement.
 static remedy_list shared_remedies(const report_finding *finding) {
     const remedy_list *largest = finding->remedies_of_pieces.items;
     const remedy *first = remedy_for(*largest, "any");
     ARRAY_EACH (piece, finding->remedies_of_pieces) {
         const remedy *own = remedy_for(*piece, "any");
-        bool is_same = first && own && own->line && own->line == first->line &&
-                       strcmp(own->file, first->file) == 0;
-        if (!is_same && !finding->gc_helps)
+        if (!(first && own && have_one_store(own, first)) && !finding->gc_helps)
             return (remedy_list){0};
     }
     return *largest;
@@ -207,6 +221,8 @@ static const char *failure_advice(const sweep_report *report, const report_failu
 void advice_choose(sweep_report *report, arena *kept) {
     ARRAY_EACH (finding, report->findings)
         advise_finding(finding, kept);
+    ARRAY_EACH (finding, report->findings)
+        finding->advice = freeing_advice(finding, kept);
     reconcile_edits(report);
     ARRAY_EACH (peak, report->peaks)
         reconcile_avoidable(report, peak);

@@ -5,7 +5,7 @@
 #include "report/report.h"
 #include "util/arena.h"
 
-// Sets each finding's `advice`, `stored_at` and `edits`, and the advice for each failure.
+// Sets each finding's advice, with its statements and edits, and the advice for each failure.
 void advice_choose(sweep_report *report, arena *kept);
 
 // The same for a holder that has not been judged: the remedy that is safe with any verdict.

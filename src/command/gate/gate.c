@@ -121,7 +121,7 @@ static bool memory_gates(const gate *rules, const sweep_report *report, memory_k
     return memory != MEMORY_CPU || report->memory == MEMORY_CPU;
 }
 
-// Returns whether a rule covers the finding, and sets `used` for each rule that names it.
+// Returns whether a rule or a comment covers it, and sets `used` for each rule that names it.
 static bool suppress(const gate *rules, report_finding *finding, bool *used) {
     const suppression *covering = NULL;
     const suppression *exceeded = NULL;
@@ -140,9 +140,16 @@ static bool suppress(const gate *rules, report_finding *finding, bool *used) {
 
     finding->suppressed.line = covering ? covering->line : 0;
     finding->suppressed.reason = covering ? covering->reason : "";
+    finding->suppressed.file = NULL;
+    // A comment has no cap, and does not lift that of a rule.
+    if (finding->keep && !covering && !exceeded) {
+        finding->suppressed.line = finding->stored_at.line;
+        finding->suppressed.reason = finding->keep;
+        finding->suppressed.file = finding->stored_at.file;
+    }
     finding->over_cap.line = exceeded && !covering ? exceeded->line : 0;
     finding->over_cap.max_bytes = exceeded && !covering ? exceeded->max_bytes : 0;
-    return covering != NULL;
+    return finding->suppressed.line != 0;
 }
 
 static void gate_peaks(const gate *rules, sweep_report *report) {

@@ -79,11 +79,16 @@ static const char *text_in(decoding *job, const cJSON *json, const char *key) {
 }
 
 static remedy read_remedy(decoding *job, const cJSON *json) {
+    const cJSON *inside = json_get(json, "stored_in");
     remedy read = {.when = text_in(job, json, "when"),
                    .text = text_in(job, json, "text"),
                    .file = text_in(job, json, "file"),
                    .line = json_integer(json, "line", 0),
-                   .function = text_in(job, json, "function")};
+                   .function = text_in(job, json, "function"),
+                   .keep = text_in(job, json, "keep"),
+                   .stored_in = {text_in(job, inside, "file"), json_integer(inside, "line", 0),
+                                 text_in(job, inside, "function"), text_in(job, inside, "package"),
+                                 text_in(job, inside, "version")}};
     LIST_RESERVE(job->kept, read.edits, size_of(json_get(json, "edits")));
     EACH_ITEM (item, json_get(json, "edits")) {
         source_edit edit = {text_in(job, item, "file"), json_integer(item, "line", 0),

@@ -215,6 +215,10 @@ char *describe_amount(const sweep_report *report, const report_finding *finding)
 }
 
 char *describe_suppression(const report_finding *finding) {
+    if (finding->suppressed.file)
+        return memory_format("%s (comment at %s:%lld)", finding->suppressed.reason,
+                             basename(finding->suppressed.file),
+                             (long long)finding->suppressed.line);
     if (finding->suppressed.line)
         return memory_format("%s (suppression on line %lld)", finding->suppressed.reason,
                              (long long)finding->suppressed.line);
@@ -300,6 +304,13 @@ char *describe_frame(const report_frame *frame) {
         fputs(" in ", out);
     fputs(*place || *function ? function : "unknown code", out);
     return phrase_end(&words);
+}
+
+char *describe_library_line(const library_line *place) {
+    SCOPED char *frame = describe_frame(
+        &(report_frame){.function = place->function, .file = place->file, .line = place->line});
+    return memory_format("%s (%s%s%s)", frame, place->package, *place->version ? " " : "",
+                         place->version);
 }
 
 const report_frame *describe_own_frame(frame_list frames) {

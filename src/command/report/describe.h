@@ -145,6 +145,7 @@ char *describe_second_holder(holder_path steps);
 
 // "train.py:41 in train", without the folders that tell the reader nothing.
 char *describe_frame(const report_frame *frame);
+char *describe_library_line(const library_line *place); // With its package and version.
 
 // The innermost frame of the user's own code, or else the innermost. NULL for an empty stack.
 const report_frame *describe_own_frame(frame_list frames);

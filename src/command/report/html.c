@@ -60,6 +60,8 @@ static void add_to_report(json_writer *json, const sweep_report *report) {
 
 static void write_fix(json_writer *json, const report_finding *finding) {
     write_phrase(json, "fix", fix_describe(finding));
+    if (finding->stored_in.line > 0)
+        write_phrase(json, "library_place", describe_library_line(&finding->stored_in));
     if (finding->stored_at.line > 0) {
         write_phrase(json, "stored_place", describe_frame(&finding->stored_at));
         write_phrase(json, "stored_source", source_line(&finding->stored_at));

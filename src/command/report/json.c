@@ -176,6 +176,16 @@ void json_write_fix(json_writer *json, const report_finding *finding) {
         json_write_text(json, "function", finding->stored_at.function);
         json_end_object(json);
     }
+    if (finding->stored_in.line > 0) {
+        json_begin_object(json, "stored_in");
+        json_write_text(json, "file", finding->stored_in.file);
+        json_write_integer(json, "line", finding->stored_in.line);
+        json_write_text(json, "function", finding->stored_in.function);
+        json_write_text(json, "package", finding->stored_in.package);
+        if (*finding->stored_in.version)
+            json_write_text(json, "version", finding->stored_in.version);
+        json_end_object(json);
+    }
     if (finding->edits.count == 0)
         return;
     json_begin_array(json, "edits");
@@ -205,6 +215,8 @@ static void write_suppression(json_writer *json, const report_finding *finding) 
         json_begin_object(json, "suppressed");
         json_write_text(json, "reason", finding->suppressed.reason);
         json_write_integer(json, "line", finding->suppressed.line);
+        if (finding->suppressed.file)
+            json_write_text(json, "file", finding->suppressed.file);
         json_end_object(json);
     }
     if (finding->over_cap.line) {

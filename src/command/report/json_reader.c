@@ -219,6 +219,7 @@ static report_alias read_alias(stored_report *store, const cJSON *json) {
 static report_finding read_finding(stored_report *store, const cJSON *json) {
     const cJSON *suppressed = json_get(json, "suppressed");
     const cJSON *over_cap = json_get(json, "over_cap");
+    const cJSON *inside = json_get(json, "stored_in");
     report_finding finding = {
         .verdict = read_verdict(store, json),
         .memory = read_memory(store, json),
@@ -250,9 +251,13 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
         .allocated_inside = read_stack(store, json, "allocated_inside"),
         .advice = text_in(store, json, "advice"),
         .stored_at = read_frame(store, json_get(json, "stored_at")),
+        .stored_in = {text_in(store, inside, "file"), json_integer(inside, "line", 0),
+                      text_in(store, inside, "function"), text_in(store, inside, "package"),
+                      text_in(store, inside, "version")},
         .process = read_process(store, json_get(json, "process")),
         .gates = json_flag(json, "gates"),
-        .suppressed = {json_integer(suppressed, "line", 0), text_in(store, suppressed, "reason")},
+        .suppressed = {json_integer(suppressed, "line", 0), text_in(store, suppressed, "reason"),
+                       text_or_null(store, suppressed, "file")},
         .over_cap = {json_integer(over_cap, "line", 0), json_integer(over_cap, "max_bytes", 0)},
     };
     if (!fingerprint_parse(json_text(json, "fingerprint"), &finding.fingerprint))

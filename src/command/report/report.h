@@ -213,6 +213,8 @@ typedef struct {
     LIST(remedy_list) remedies_of_pieces; // Instead, where pieces were joined. Largest first.
     const char *advice;
     report_frame stored_at; // Its line is zero if it is not known.
+    const char *keep;       // The reason that a comment gives there, or NULL. Not in the JSON.
+    library_line stored_in;
     edit_list edits;
 
     report_change since_baseline; // In JSON, `baseline`.
@@ -223,6 +225,7 @@ typedef struct {
     struct {
         int64_t line; // Zero unless a rule covers the finding.
         const char *reason;
+        const char *file; // Of a comment. NULL for a rule in the suppression file.
     } suppressed;
     struct {
         int64_t line; // Zero unless rules name it, and it is larger than they allow.

@@ -103,6 +103,8 @@ void terminal_fix(layout *page, const report_finding *finding) {
         terminal_row(page, "stored at", describe_frame(&finding->stored_at));
     else if (finding->stored_at.line > 0)
         terminal_frame(page, "stored at", &finding->stored_at);
+    if (finding->stored_in.line > 0)
+        terminal_row(page, "stored in", describe_library_line(&finding->stored_in));
     char *fix = fix_describe(finding);
     write_advice(page, fix);
     free(fix);

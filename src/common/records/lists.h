@@ -71,6 +71,15 @@ typedef struct {
 } source_edit;
 typedef LIST(source_edit) edit_list;
 
+// A library's statement that makes a link.
+typedef struct {
+    const char *file;
+    int64_t line; // Zero if it is not known.
+    const char *function;
+    const char *package;
+    const char *version; // Empty if it is not known.
+} library_line;
+
 // What to do about a holder, should it get a certain verdict.
 typedef struct {
     const char *when; // The verdict, or one of "growth", "full" and "any": see docs/formats.md.
@@ -79,5 +88,7 @@ typedef struct {
     const char *file; // These three are of the statement that makes the link.
     int64_t line;     // Zero if that is not known.
     const char *function;
+    const char *keep; // The reason in that statement's `# gpuleak: keep` comment, or empty.
+    library_line stored_in;
 } remedy;
 typedef LIST(remedy) remedy_list;

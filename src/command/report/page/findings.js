@@ -133,6 +133,7 @@ function findingBody(finding, names) {
     finding.comparison && html("p", `The baseline had ${finding.comparison}.`),
     finding.stored_place &&
       html("p", "Stored at ", html("b", finding.stored_place), " ", html("code", finding.stored_source)),
+    finding.library_place && html("p", "Stored in ", html("b", finding.library_place)),
     adviceBox(finding.fix, finding.verdict === "kept" ? "Advice" : "Fix"),
     finding.suppression &&
       html(

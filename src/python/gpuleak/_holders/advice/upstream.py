@@ -1,0 +1,348 @@
+"""Remedies for a link that any library makes: what the user can do today, and what to report.
+
+Each sets `Subject.change`, which is what the library would have to do. No edit is ever offered.
+"""
+
+import ast
+import textwrap
+
+from gpuleak._holders.advice import edits, inside, tensors
+from gpuleak._holders.advice.access import MODULE, Access, is_mapping, is_sequence, pasted, reach
+from gpuleak._holders.advice.case import VARIABLES, Case, Form, Remedy, Route, Shape, When
+from gpuleak._holders.advice.inside import as_written, last_named
+from gpuleak._holders.advice.installed import file_of, package_of, release_of, short_path
+from gpuleak._holders.advice.program import name_of
+from gpuleak._holders.advice.subject import Subject
+from gpuleak._holders.paths import Cycle
+from gpuleak._holders.steps import Kind
+
+_WIDTH = 72
+_MOST_OTHERS = 3
+_OWN_PROCESS = " Failing that, give each run a process of its own, with multiprocessing's 'spawn'."
+# The collector then has only what the loop has made to go through.
+COLLECTING_IN_STEPS = (
+    "To free them in each step at little cost, put what was made before out of the collector's "
+    "way:\n"
+    "    import gc; gc.collect(); gc.freeze()  # before the loop\n"
+    "    gc.collect()  # in each step\n"
+    "    gc.unfreeze()  # after the loop"
+)
+
+
+def link_name(case: Case) -> str:
+    route = as_written(case.back or case.growing)
+    place = route[max(last_named(route), 0)]
+    if place.step.kind is Kind.ATTRIBUTE:
+        return place.owner.removeprefix("class ") + place.step.text
+    return place.step.name if place.owner and place.step.name else place.step.text
+
+
+def _package(subject: Subject) -> str:
+    return subject.stored_in.package if subject.stored_in else subject.library
+
+
+def report(subject: Subject) -> str:
+    """The lines to paste into an issue. Empty for Python's own library, which keeps by design."""
+    place, found = subject.stored_in, subject.inside
+    path = place.file if place else file_of(subject.library)
+    if not subject.change or not package_of(path):
+        return ""
+    lines = [" ".join(release_of(path)).strip()]
+    if place and found:
+        lines[0] += f", {short_path(path)}:{place.line}, in {place.function}"
+        lines += [f"    {code}" for code in [edits.head(found.node)] if code]
+        others = [edits.location(found.program, each) for each in found.others[:_MOST_OTHERS]]
+        lines += [f"Also {short_path(each.file)}:{each.line}" for each in others]
+    lines.append(f"Link: {link_name(subject.case)}")
+    prose, _, code = subject.change.partition("\n")
+    lines += [*textwrap.wrap(prose, _WIDTH), *filter(None, [code])]
+    return "\nTo report it upstream, paste:" + "".join(f"\n    {line}" for line in lines)
+
+
+def _reach(subject: Subject, route: Route) -> Access | None:
+    found = subject.inside
+    owner = getattr(found.store.target, "value", None) if found and found.store else None
+    cls = found.program.class_of_self(owner) if found and owner else None
+    return reach(route, cls.name if cls else "")
+
+
+def stores(subject: Subject) -> list[Remedy] | None:
+    """For a variable, an attribute or a collection."""
+    case = subject.case
+    if not subject.look_inside() and not subject.library:
+        return None
+    route = as_written(case.growing)
+    lead = f"{_package(subject)} keeps"
+    if case.is_chain:
+        text = _chain(subject, lead)
+    elif case.waste:
+        text = _wasteful(subject, lead, route)
+    elif route[-1].step.is_folded:
+        subject.change = "Each entry keeps its memory, and they pile up. " + _fewer(subject, route)
+        text = f"{lead} each item of `{link_name(case)}`. {_emptying(subject, route)}"
+    else:
+        return _variable(subject, lead, route)
+    return _with_last_resort(text)
+
+
+def _with_last_resort(text: str) -> list[Remedy]:
+    leak = [] if "\n" in text else [Remedy(When.LEAK, text + _OWN_PROCESS)]
+    return [*leak, Remedy(When.ANY, text)]
+
+
+def _fewer(subject: Subject, route: Route) -> str:
+    if route[-1].step.kind is Kind.CACHED:
+        return (
+            "The cache keeps each call's arguments, `self` included, and its result. Keep results "
+            "on their own object, or bound the cache."
+        )
+    if subject.inside and inside.is_memo(subject.inside):
+        return "Bound this cache, or tie each entry's life to that of its key with a weak reference."
+    return "Take each out once it has served, or keep a weak reference or a plain number."
+
+
+def _unreachable(subject: Subject, route: Route) -> str:
+    place = route[max(last_named(route), 0)]
+    if place.step.kind is Kind.LOCAL:
+        return f"That is a variable of {place.owner}, so give each call of it less to do."
+    return "None of your variables leads to it. Look for the library's call that releases it."
+
+
+def _emptying(subject: Subject, route: Route) -> str:
+    found, last = subject.inside, route[-1]
+    access = _reach(subject, route[:-1])
+    if access is None:
+        return _unreachable(subject, route)
+    when, code = "Once you have read what you need of it, empty it", f"{access.code}.clear()"
+    method = inside.emptying_method(found) if found else ""
+    reads = inside.readers(found) if found else []
+    is_attribute = route[-2].step.kind is Kind.ATTRIBUTE
+    if last.step.kind is Kind.CACHED:
+        when = "It is a cache, and is filled again as needed. Empty it from time to time"
+        code = f"{access.code}.cache_clear()"
+    elif method and is_attribute:
+        code = f"{access.code.rpartition('.')[0]}.{method}()"
+    elif MODULE in last.classes or last.is_in_tuple:
+        return _restoring(access)
+    elif "queue.Queue" in last.classes or "_queue.SimpleQueue" in last.classes:
+        return "They wait in a queue, so take them out as fast as they come."
+    elif found and inside.is_memo(found):
+        when = "It is a cache, and is filled again as needed. Empty it from time to time"
+    elif found and reads:
+        uses = {ast.unparse(found.program.parent(each))[-4:] for each in reads}
+        if uses == {"[-1]"} and "builtins.list" in last.classes:
+            return "It reads only the last. Drop the rest from time to time" + pasted(
+                [access], access.lines(f"del {access.code}[:-1]")
+            )
+        place = edits.location(found.program, reads[0])
+        when = (
+            f"It reads them at {short_path(place.file)}:{place.line}. Where neither that nor your "
+            "code will need the items so far, empty it"
+        )
+    elif not found:
+        when = "Where neither it nor your code will need the items so far, empty it"
+    receiver, _, name = code.removesuffix("()").rpartition(".")
+    return subject.already(name, receiver) or when + pasted([access], access.lines(code))
+
+
+def _restoring(access: Access) -> str:
+    if access.heads or access.code.endswith(("]", ".default")):
+        return "Make its owner anew from time to time."
+    lines = [
+        f"initial = copy.copy({access.code})  # before it grows",
+        f"{access.code} = copy.copy(initial)  # each time",
+    ]
+    access = access._replace(imports=(*access.imports, "copy"))
+    return "Where what was added will not be needed, put the first value back" + pasted([access], lines)
+
+
+def _is_plain(shape: Shape) -> bool:
+    parts = all(_is_plain(part) for _, part in shape.parts)
+    return shape.form not in (Form.OPAQUE, Form.RECORD) and parts
+
+
+def _smaller(case: Case, value: str) -> str:
+    """An expression for the value without its graph or its base. Empty if there is none."""
+    methods = ".detach()" + ".clone()" * any(shape.is_view for shape in case.shapes)
+    methods = methods if case.waste == "graph" else ".clone()"
+    if not case.shapes or not all(map(_is_plain, case.shapes)):
+        return ""
+    if all(shape.form is Form.TENSOR for shape in case.shapes):
+        return value + methods
+    return f"torch.utils._pytree.tree_map_only(torch.Tensor, lambda t: t{methods}, {value})"
+
+
+def _storing_less(subject: Subject) -> tuple[Access, list[str]] | None:
+    case, route = subject.case, as_written(subject.case.growing)
+    last = route[-1]
+    is_whole = not last.step.is_folded and not last.is_in_tuple
+    access = _reach(subject, route if is_whole else route[:-1])
+    named = route[-1 if is_whole else -2 :][0]
+    if access is None or not _smaller(case, "v"):
+        return None
+    code, item = access.code, _smaller(case, "v")
+    if last.is_in_tuple or is_whole:
+        if named.step.kind in (Kind.CLOSURE, Kind.DEFAULT, Kind.ITEM) or (last.is_in_tuple and named.is_in_tuple):
+            return None
+        statement = f"{code} = {_smaller(case, code)}" if is_whole else tensors.detaching(code, True)
+    elif is_mapping(last):
+        statement = f"{code}.update({{k: {item} for k, v in {code}.items()}})"
+    elif "builtins.list" in last.classes:
+        statement = f"{code}[:] = [{item} for v in {code}]"
+    elif is_sequence(last):
+        statement = f"{code}.extend([{_smaller(case, f'{code}.popleft()')} for _ in range(len({code}))])"
+    else:
+        return None
+    return access, access.lines(statement)
+
+
+def _wasteful(subject: Subject, lead: str, route: Route) -> str:
+    case, found = subject.case, subject.inside
+    is_graph, gathers = case.waste == "graph", tensors.gathers(case)
+    what = "its autograd graph" if is_graph else "the whole tensor that it is a view of"
+    subject.change = f"This stores a tensor with {what}"
+    subject.change += ", so each call adds to the last one's graph" * bool(found and found.is_carried)
+    subject.change += ". Store it detached" if is_graph else ". Store a copy"
+    subject.change += ", and keep fewer" * (gathers and case.needs_more) + _rewritten(subject)
+    text = f"{lead} {'each' if gathers else 'a'} tensor in `{link_name(case)}` with {what}. "
+    cure = _storing_less(subject)
+    if gathers and (case.needs_more or not cure):
+        text += "Even detached, they would add up. " * (case.needs_more and is_graph)
+        if _reach(subject, route[:-1]) or not is_graph:
+            return text + _emptying(subject, route)
+    if not cure:
+        how = "Unless it is differentiated, make the call under torch.no_grad(), or pass in detached tensors."
+        return text + (how if is_graph else _unreachable(subject, route))
+    accesses, lines = [cure[0]], cure[1]
+    # A running mean seldom comes without a running variance, and either keeps the whole graph.
+    for rival in subject.rivals():
+        is_alike = rival.case.waste == case.waste and rival.look_inside()
+        if is_alike and rival.inside and (gathers or rival.inside.is_carried or tensors.gathers(rival.case)):
+            more = _storing_less(rival)
+            if more and more[1][-1] not in lines:
+                accesses.append(more[0])
+                lines += more[1]
+                subject.covered.append(rival.case)
+                if found and rival.inside.node is not found.node:
+                    found = subject.inside = found._replace(others=(*found.others, rival.inside.node))
+    when = "After each step, or every few, replace it with a copy"
+    if is_graph:
+        when = "Unless a later backward() has to go through it, detach it after each step"
+        when += ", or every few" * gathers
+    return text + when + pasted(accesses, lines)
+
+
+def _rewritten(subject: Subject) -> str:
+    """The end of a sentence, with the library's statement as it should be."""
+    store = subject.inside.store if subject.inside else None
+    if store is None or store.value is None or store.is_many:
+        return "."
+    before, value = edits.head(store.node), ast.unparse(store.value)
+    is_atom = isinstance(store.value, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
+    after = _smaller(subject.case, value if is_atom else f"({value})")
+    start, there, end = before.rpartition(value)
+    return f":\n    {start}{after}{end}" if there and after and "tree_map" not in after else "."
+
+
+def _chain(subject: Subject, lead: str) -> str:
+    case = subject.case
+    access = _reach(subject, case.back or case.growing)
+    name = link_name(case)
+    if not case.back:
+        subject.change = (
+            "Each call wraps what the last one left here, so all the wrappers stay alive. Wrap "
+            "the original, or put it back afterwards."
+        )
+        text = f"{lead} wrapping `{name}`, and each wrapper keeps the one before it. "
+        if access is None or access.heads:
+            return text + "Make that call only once for each object."
+        lines = [f"original = {access.code}  # before the call", f"{access.code} = original  # after"]
+        return text + "Put the original back once a wrapper has served" + pasted([access], lines)
+    subject.change = "Each object keeps the one before it, and so all. Copy only what it needs."
+    text = f"{lead} a chain of objects, through `{name}`. "
+    if access is None:
+        return text + _unreachable(subject, case.growing)
+    when = "Once the latest no longer needs the earlier ones, cut it"
+    return text + when + pasted([access], access.lines(f"{access.code} = None"))
+
+
+def _variable(subject: Subject, lead: str, route: Route) -> list[Remedy]:
+    case, last = subject.case, route[-1]
+    can_assign = last.step.kind in (Kind.GLOBAL, Kind.ATTRIBUTE, Kind.FIELD) and not last.is_in_tuple
+    access = _reach(subject, route) if can_assign else None
+    text = f"{lead} it in `{link_name(case)}`. "
+    if access is None:
+        subject.change = "This keeps memory that has served. Let go of it sooner." * bool(subject.inside)
+        return _with_last_resort(text + _unreachable(subject, route))
+    dropping = "Once neither it nor your code will use that again, drop it"
+    dropping += pasted([access], access.lines(f"{access.code} = None"))
+    if not subject.inside:
+        return [Remedy(When.ANY, text + dropping)]
+    if not subject.inside.is_carried:
+        subject.change = "This keeps the last value alive until the next call. Clear it after use."
+        return [Remedy(When.ANY, text + dropping)]
+    subject.change = "This makes the value larger in each call. Keep only its latest part."
+    return [Remedy(When.ANY, f"{lead} adding to `{link_name(case)}`. {_restoring(access)}")]
+
+
+def hook(subject: Subject) -> list[Remedy]:
+    case, name = subject.case, subject.case.code.name
+    subject.change = (
+        "Each call registers one more hook, which keeps all that it refers to. Keep the handle "
+        "that this returns and call its remove(), or register the hook only once."
+    )
+    text = f"{_package(subject)} registers the hook `{name}`, and does not remove it. "
+    access = reach(case.growing[:-1]) if case.growing[-1].step.is_folded else None
+    if access is None or not name:
+        return _with_last_resort(text + "Make that call only once, or look for one that undoes it.")
+    lines = access.lines(
+        f"for key_, hook_ in list({access.code}.items()):",
+        f"    if {name!r} in repr(hook_):",
+        f"        del {access.code}[key_]",
+    )
+    when = "Once those hooks have done their work, take them out"
+    return [Remedy(When.ANY, text + when + pasted([access], lines))]
+
+
+def exit_handler(subject: Subject) -> list[Remedy]:
+    case = subject.case
+    subject.change = (
+        "atexit keeps this handler's object and arguments until the program ends. Unregister it "
+        "once it has served, or use weakref.finalize with a callback that does not refer to them."
+    )
+    text = f"{_package(subject)} registers the exit handler `{case.code.name}`, which keeps its object and arguments. "
+    cls, _, method = case.code.name.rpartition(".")
+    owner = subject.users_name(cls.rpartition(".")[2]) if cls else ""
+    if owner and method.isidentifier() and not method.startswith("__") and "<" not in cls:
+        access = Access(f"{owner}.{method}", imports=("atexit",))
+    elif not cls and package_of(case.code.file):
+        module = short_path(case.code.file).removesuffix(".py").removesuffix("/__init__")
+        access = Access(f"sys.modules[{module.replace('/', '.')!r}].{method}", imports=("atexit", "sys"))
+        when = "If the program can end without it, unregister it after each use of the library"
+        return [Remedy(When.ANY, text + when + pasted([access], [f"atexit.unregister({access.code})"]))]
+    else:
+        return _with_last_resort(text + "Look for the library's call that closes that object.")
+    lines = [f"atexit.unregister({access.code})", f"{access.code}()"]
+    call = subject.inside.node if subject.inside else None
+    lines = lines[: 1 if len(getattr(call, "args", ())) > 1 else 2]
+    return [Remedy(When.ANY, text + f"Once you are done with `{owner}`" + pasted([access], lines))]
+
+
+def cycle(subject: Subject) -> str:
+    """How the user can cut a cycle that a library makes, if they can. It also sets the change."""
+    case, place = subject.case, subject.case.path[-1]
+    name = link_name(case)
+    if not subject.change:
+        how = "Make it a weak reference, or clear it once it has served."
+        if place.step.kind is Kind.CLOSURE and subject.inside and name_of(subject.inside.node) == name:
+            how = f"`{name}` refers to itself. Define it outside, or delete it before returning."
+        elif place.step.kind in VARIABLES:
+            how = f"Set `{name}` to None before returning."
+        elif case.target in ("method", "function", "generator"):
+            how = f"The {case.target} refers to its own owner. Store none, or let it refer to the owner weakly."
+        freed = "only by the garbage collector" if case.cycle is Cycle.COLLECTABLE else "by nothing"
+        subject.change = f"This closes a reference cycle, which is freed {freed}. {how}"
+    owner = subject.owners_name() if place.step.kind is Kind.ATTRIBUTE and case.frees_all else ""
+    if not owner or place.step.name.startswith("__"):
+        return ""
+    return f"Once you are done with `{owner}`, cut it:\n    {owner}{place.step.text} = None"
