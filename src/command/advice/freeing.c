@@ -44,33 +44,35 @@ static const struct {
     {"cudaStreamCreate", "cudaStreamDestroy"},
 };
 
+static const char *freeing_call(const report_frame *frame) {
+    for (size_t i = 0; frame->module && i < sizeof pairs / sizeof *pairs; i++)
+        if (TEXT_STARTS(frame->function, pairs[i].makes))
+            return pairs[i].frees;
+    return NULL;
+}
+
 // The outermost such call is the one that the program made: cublasCreate calls cudaMalloc.
-static void find_pair(frame_list frames, const char **made_by, const char **freed_by) {
+static const report_frame *making_call(frame_list frames, const report_frame *found) {
     ARRAY_EACH (frame, frames) {
-        // PyTorch frees what it makes, and its user has no handle to give to the call.
-        if (frame->module && TEXT_HAS(frame->module, "/libtorch", "/libc10"))
-            *freed_by = NULL;
-        for (size_t i = 0; frame->module && i < sizeof pairs / sizeof *pairs; i++) {
-            if (TEXT_STARTS(frame->function, pairs[i].makes)) {
-                *made_by = frame->function;
-                *freed_by = pairs[i].frees;
-                break;
-            }
-        }
+        // PyTorch frees what it makes itself, and its user has no handle to give to the call.
+        if (frame > frames.items && found == frame - 1 && frame->module &&
+            TEXT_HAS(frame->module, "/libtorch", "/libc10"))
+            found = NULL;
+        found = freeing_call(frame) ? frame : found;
     }
+    return found;
 }
 
 const char *freeing_advice(const report_finding *finding, arena *kept) {
-    const char *made_by = "";
-    const char *freed_by = NULL;
-    find_pair(finding->allocated_inside, &made_by, &freed_by);
-    find_pair(finding->allocated_at, &made_by, &freed_by);
+    const report_frame *call =
+        making_call(finding->allocated_at, making_call(finding->allocated_inside, NULL));
     // An object that owns its memory for certain, as CuPy's arrays do, frees it itself.
     bool has_owner = finding->holder == HOLDER_OBJECT && !finding->inferred_from;
-    if (!freed_by || has_owner || finding->verdict != VERDICT_LEAK)
+    if (!call || has_owner || finding->holder == HOLDER_KERNELS || finding->verdict != VERDICT_LEAK)
         return finding->advice;
+    const char *made_by = call->function;
     const char *version = strstr(made_by, "_v");
     int length = (int)(version ? (size_t)(version - made_by) : strcspn(made_by, "(<@"));
     return arena_format(kept, "%s\nIt comes from %.*s(), and the call that frees it is %s().",
-                        finding->advice, length, made_by, freed_by);
+                        finding->advice, length, made_by, freeing_call(call));
 }

@@ -350,25 +350,6 @@ PLAIN = {
         """,
         "late",
     ),
-    "Any other": Remedy(
-        "To report it upstream, quote this path: shlex.kept[*]",
-        """
-        import multiprocessing, shlex
-        shlex.kept, warm = [], build()
-        def work(i, answers):
-            torch.manual_seed(i)
-            model = build()
-            vars(shlex)["kept"].append(model)
-            answers.put(score(model))
-        def trial(i):
-            forking = multiprocessing.get_context("fork")
-            answers = forking.SimpleQueue()
-            work(i, answers)  # -
-            process = forking.Process(target=work, args=(i, answers))  # +
-            process.start(); process.join()  # +
-            return answers.get()
-        """,
-    ),
 }
 
 # No rows of the manual, but ways of writing that have misled the search or the edits.

@@ -267,7 +267,7 @@ def test_the_line_and_the_edit(sweep):
     outcome = sweep.plain(DRIVER, args=list(names), env={"PYTHONPATH": PYTHON_FOLDER})
     assert outcome.exit_code == 0, outcome
     faults = []
-    for name, (_, text, edits, place) in json.loads(outcome.stdout).items():
+    for name, (_, text, edits, place, _) in json.loads(outcome.stdout).items():
         stored, wanted = expected(texts[name].split("\n"))
         given = {line: re.sub("  #.*", "", after) for _, line, _, after, _ in edits}
         fits = given.keys() == wanted.keys() and all(wanted[n] in given[n] for n in given)

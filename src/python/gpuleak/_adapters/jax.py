@@ -3,6 +3,7 @@
 A census is taken at each boundary, before each search, and as arrays are made, ever more rarely.
 """
 
+import atexit
 import os
 import sys
 import threading
@@ -215,6 +216,9 @@ def _adapt(_: Any) -> None:
     scopes.checks.append(census.take)
     mid_run.at_safe_points.append(census.take_if_due)
     os.register_at_fork(after_in_child=census.stop_in_child)
+    # JAX empties its caches at exit, which would pass for the program's giving their memory back.
+    # Later handlers run earlier.
+    atexit.register(scopes.conclude)
 
 
 HOOKS = {"jax": _adapt}

@@ -137,13 +137,18 @@ def path_rows(steps: "list[Step]") -> list[tuple[str, str]]:
     return [(step.text, step.kind.value) for step in steps]
 
 
+def _present(fields: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def remedy_rows(advice: "Advice") -> list[dict[str, object]]:
     return [
         {
             "when": remedy.when.value,
             "text": remedy.text,
             "edits": _shown_whole([edit._asdict() for edit in remedy.edits]),
-            **(remedy.stored_at._asdict() if remedy.stored_at else {}),
+            **(_present(remedy.stored_at._asdict()) if remedy.stored_at else {}),
+            **({"stored_in": remedy.stored_in._asdict()} if remedy.stored_in else {}),
         }
         for remedy in advice
     ]

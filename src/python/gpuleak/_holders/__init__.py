@@ -6,7 +6,7 @@
     links      where to cut each path from a root; `cycles` does the same for garbage
     origins    what tells apart the holders that have no name
     causes     which link answers for which block
-    search     puts it in words, with `names`, `paths`, `contents` and `known`
+    search     puts it in words, with `names`, `paths` and `contents`
     evidence   what `advice` needs to know of each holder, with `shapes`
     usage      whether the program ever reads what a holder keeps; `bounds`, how far it can grow
 

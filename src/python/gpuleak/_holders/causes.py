@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from gpuleak._holders.known import ADAPTERS, METRIC, Known, recognise, recognise_object
+from gpuleak._holders.advice.libraries import ADAPTERS, METRIC, Known, recognise, recognise_object
 from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.paths import Link, Paths, Sort, joined
 from gpuleak._holders.roots import Root, Tier

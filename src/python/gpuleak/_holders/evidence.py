@@ -1,6 +1,7 @@
 """Gathers from the heap what advice needs to know of a holder."""
 
 import collections
+import functools
 import os
 import sys
 import types
@@ -10,12 +11,12 @@ from dataclasses import replace
 from typing import Any
 
 from gpuleak._holders import inspecting
-from gpuleak._holders.advice.case import VARIABLES, Case, Place, Route
+from gpuleak._holders.advice.case import VARIABLES, Case, Code, Place, Route
 from gpuleak._holders.advice.cells import NOTEBOOK
+from gpuleak._holders.advice.libraries import recognise, recognise_object
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.inspecting import is_a
-from gpuleak._holders.known import recognise, recognise_object
 from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.names import COLLECTIONS, GENERATORS, title_of
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
@@ -90,6 +91,9 @@ class Evidence:
             has_class=any(is_a(self._thing(hop.target), type) for hop in link.hops),
             target="array" if paths.sort(end) is Sort.ARRAY else _kind_of(self._thing(end)),
             function=self._function(hops[len(link.path) - 1 :]),
+            code=self._code(hops[len(link.path) - 1 :]),
+            back=self._back(link),
+            has_stale_state=len(growing) > 1 and self._has_stale_state(growing[-2].owner),
             waste="graph" if has_graph else "",
             to_host=self._to_host(link.blocks),
         )
@@ -288,6 +292,45 @@ class Evidence:
         functions = (self._thing(hop.target) for hop in hops[:2])
         return next((title_of(f) for f in functions if inspecting.function_of(f)), "")
 
+    def _code(self, hops: Path) -> Code:
+        things = [self._thing(hop.target) for hop in hops[:2]]
+        if (
+            hops[0].step.kind is Kind.ENTRY
+            and hops[0].step.name
+            and not any(map(inspecting.function_of, things))
+        ):
+            return Code(hops[0].step.name)
+        for thing in things:
+            function = inspecting.function_of(
+                thing.func if type(thing) is functools.partial else thing
+            )
+            if function:
+                code = function.__code__
+                return Code(function.__qualname__, code.co_filename, code.co_firstlineno)
+            if inspecting.function_of(inspecting.class_attribute(type(thing), "__call__")):
+                file = inspecting.loaded(inspecting.class_module(type(thing)), "__file__")
+                return Code(inspecting.class_name(type(thing)), inspecting.text_or(file, ""))
+        return Code()
+
+    def _back(self, link: Link) -> Route:
+        node = link.path[-1].target
+        head = self._thing(node)
+        for name, value in inspecting.entries(inspecting.attributes(head)) if link.is_chain else ():
+            if type(value) is type(head) and type(name) is str and not _kind_of(head):
+                return self._route((*link.path, Hop(attribute(name), node, node, node)))
+        return ()
+
+    def _has_stale_state(self, node: int) -> bool:
+        if self._paths.sort(node) is not Sort.OPTIMIZER:
+            return False
+        table = inspecting.attributes(self._thing(node))
+        with suppress(TypeError, KeyError):  # A subclass may have other containers.
+            groups = (dict.__getitem__(each, "params") for each in list.copy(table["param_groups"]))
+            used = {id(parameter) for group in groups for parameter in list.copy(group)}
+            keys = (key for key, _ in inspecting.entries(table["state"]))
+            return any(self._snapshot.reader_of(key) and id(key) not in used for key in keys)
+        return False
+
     def _stack(self, blocks: set[int], is_graph: bool) -> tuple[tuple[str, int], ...]:
         """Of the largest activation of a graph. Otherwise of a weight, made once in each run."""
         if self._stack_of is None:
@@ -338,5 +381,8 @@ class Evidence:
             list(filter(None, libraries)) or libraries if step.name[:1] == "_" else libraries
         )
         library = libraries[0] if libraries else before.library if before else ""
+        # So are those of a tensor, and of a Function's ctx.
+        is_array = self._paths.sort(hop.owner) is Sort.ARRAY and step.kind is Kind.ATTRIBUTE
+        library = "" if is_array and step.name in inspecting.attributes(owner) else library
         names = (f"{m}.{inspecting.class_name(c)}" for m, c in zip(modules, classes, strict=True))
         return Place(step, library, owner=title_of(owner), classes=tuple(names))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from gpuleak import _heap
 from gpuleak._holders import vetoes
 from gpuleak._holders.advice import Advice, Case, Program, advise, carries_graph, gathers
+from gpuleak._holders.advice.libraries import ADAPTERS, METRIC
 from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
 from gpuleak._holders.bounds import find_bounds
 from gpuleak._holders.causes import (
@@ -21,7 +22,6 @@ from gpuleak._holders.causes import (
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.evidence import Evidence
-from gpuleak._holders.known import ADAPTERS, METRIC
 from gpuleak._holders.links import MANY_RUNS, find_links
 from gpuleak._holders.names import title_of, title_step
 from gpuleak._holders.native_holders import other_processes, owned_by
@@ -190,7 +190,7 @@ class _Explainer:
             rivals = [
                 other
                 for other in every
-                if other is not cause and other.link.tier is Tier.USER and not other.link.cycle
+                if other is not cause and other.link.tier <= Tier.LIBRARY and not other.link.cycle
                 if 2 * size_of(other.reach & blocks) > size_of(blocks)
             ]
             if rivals and not gathers(self._evidence.brief(cause.link)):

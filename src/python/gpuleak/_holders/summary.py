@@ -160,6 +160,10 @@ def _held(holder: Holder, blocks: list[Block], device: str) -> Held:
 def _advice_text(advice: Advice) -> str:
     remedy, place = advice[-1], advice[-1].stored_at
     lines = [f"Stored at {os.path.basename(place.file)}:{place.line}."] if place else []
+    if inside := remedy.stored_in:
+        lines.append(
+            f"Stored in {os.path.basename(inside.file)}:{inside.line}, of {inside.package}."
+        )
     lines.append(remedy.text)
     for edit in remedy.edits:
         indent = len(edit.before) - len(edit.before.lstrip())

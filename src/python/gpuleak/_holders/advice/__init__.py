@@ -1,10 +1,14 @@
 """What to change, for each verdict that a holder may get. It reads a `Case`, never the heap.
 
     case       what the search knows of a holder, and what it gets back
-    remedies   the words for each kind of holder; `libraries` has those for links in a library,
-               and `native` those for holders that are inferred
+    remedies   the words for each kind of holder; `pytorch` has those for what is handed to PyTorch,
+               `libraries` for known libraries, `upstream` for any other, and `native` for holders
+               that are inferred
+    access     code that gets from the user's variables to a library's link
     program    the user's source files, parsed on demand; `cells` joins a notebook's into one
-    stores     the statements that make a link
+    installed  the same for libraries, and their versions
+    stores     the statements that make a link; `inside` picks the one that is a library's
+    comments   `# gpuleak: keep`
     tensors    edits that store less
     lifetimes  edits that free memory sooner
     peak       what a peak need not hold, and the edits for that

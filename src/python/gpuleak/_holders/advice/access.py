@@ -83,8 +83,7 @@ def reach(route: Route, cls: str = "") -> Access | None:
 
 
 def _is_in_model(place: Place) -> bool:
-    is_weights = "torch.nn.parameter.Parameter" in place.classes
-    return is_weights or (MODULE in place.classes and not place.step.is_folded) or MODULE in place.classes
+    return MODULE in place.classes or "torch.nn.parameter.Parameter" in place.classes
 
 
 def _each_layer(model: Access, place: Place, cls: str) -> Access | None:
@@ -118,7 +117,6 @@ def _step(owner: Access, place: Place) -> Access | None:
     if step.kind is Kind.FIELD or (step.text[:1] == "." and step.text[1:].isidentifier()):
         return owner._replace(code=code + step.text)
     if step.kind is Kind.CLOSURE:
-        # A decorator's wrapper may be a method, and getclosurevars() looks through that.
         code = f"inspect.getclosurevars({code}).nonlocals[{step.name!r}]"
     elif step.kind is Kind.DEFAULT:
         code = f"inspect.signature({code}).parameters[{step.name!r}].default"

@@ -1,7 +1,7 @@
 """What advice is made from, and what it consists of. Only text, numbers and flags."""
 
 import enum
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuleak._holders.paths import Cycle
@@ -58,6 +58,14 @@ class Shape(NamedTuple):
         return self.has_graph or self.is_view
 
 
+class Code(NamedTuple):
+    """A function, or the class of an object that is called."""
+
+    name: str = ""  # As its repr() has it.
+    file: str = ""
+    line: int = 0
+
+
 class Veto(enum.Enum):
     """What the job did that an edit of the stored value would have changed."""
 
@@ -71,7 +79,7 @@ class Case:
     growing: Route  # The same, or on to a collection inside what the link holds.
     text: str = ""  # `growing`, as a report shows it.
     signature: str = ""  # Of the whole path. See Paths.signature.
-    known: str = ""  # The key of a holder in known.py.
+    known: str = ""  # The key of a holder in libraries.py.
     origin: Origin | None = None
     cycle: Cycle | None = None
     is_chain: bool = False
@@ -79,6 +87,9 @@ class Case:
     has_class: bool = False  # A class is on the path.
     target: str = ""  # The built-in kind of what is stored: array, function, method or generator.
     function: str = ""  # The first function beyond the link: a hook, a handler.
+    code: Code = field(default_factory=Code)  # Of that function.
+    back: Route = ()  # In a chain of objects, `growing` and then the link to the one before.
+    has_stale_state: bool = False  # An optimizer's, for parameters that it no longer has.
     shapes: frozenset[Shape] = frozenset()  # Of the values at the end of `growing`.
     waste: str = ""  # "graph" or "view", if that is what most of the memory is held by.
     needs_more: bool = False  # What would be left without the waste is still too much.
@@ -109,6 +120,15 @@ class Location(NamedTuple):
     file: str
     line: int
     function: str
+    keep: str | None = None  # The reason in its `# gpuleak: keep` comment. See comments.py.
+
+
+class LibraryLine(NamedTuple):
+    file: str
+    line: int
+    function: str
+    package: str
+    version: str
 
 
 class When(enum.Enum):
@@ -128,6 +148,7 @@ class Remedy(NamedTuple):
     text: str  # Lines that are indented by four spaces are code to paste.
     edits: tuple[Edit, ...] = ()
     stored_at: Location | None = None
+    stored_in: LibraryLine | None = None
 
 
 Advice = tuple[Remedy, ...]  # The last is for any verdict.

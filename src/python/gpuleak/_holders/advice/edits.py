@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpuleak import _heap
 from gpuleak._holders.advice.case import Edit, Location
+from gpuleak._holders.advice.comments import keep_reason
 from gpuleak._holders.advice.program import (
     Function,
     Program,
@@ -39,10 +40,18 @@ def quote(node: ast.AST) -> str:
     return "" if len(text) > _LONGEST_QUOTE or has_secret(text) else text
 
 
+def head(node: ast.stmt | ast.expr) -> str:
+    """A statement's first line, as it would be written on one. Empty if it is not fit to show."""
+    text = ast.unparse(node)
+    line = next(each for each in text.split("\n") if not each.startswith("@"))
+    return "" if len(line) > _LONGEST_LINE // 2 or has_secret(line) else line
+
+
 def location(program: Program, node: ast.stmt | ast.expr) -> Location:
     scope = program.scope(node)
     name = "<lambda>" if isinstance(scope, ast.Lambda) else name_of(scope) or "<module>"
-    return Location(*program.source(node).place(node.lineno), name)
+    source = program.source(node)
+    return Location(*source.place(node.lineno), name, keep_reason(source, node))
 
 
 def around(program: Program, node: ast.expr, before: str, after: str) -> list[Insertion]:

@@ -79,7 +79,9 @@ def _views(users: Program, case: Case, word: str, is_wide: bool) -> Iterator[Ins
     lines = (re.findall(r"(?m)^\s*(?:from|import) .*", each.text) for each in users.sources())
     imported = sorted({name for each in lines for name in re.findall(r"\w+", " ".join(each))})
     for packages in (list(map(package_of, near)), imported):
-        paths = installed.files_of(name for name in dict.fromkeys(packages) if name not in ("", "torch"))
+        paths = installed.files_of(
+            name for name in dict.fromkeys(packages) if name not in ("", "torch")
+        )
         sources = installed.having(paths, word)
         if 0 < sum(len(each.text) for each in sources) <= _MOST_WIDE_CHARACTERS:
             installed.look_at(sources)
@@ -151,7 +153,9 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
 
     def rank(store: Store) -> tuple[object, ...]:
         function = installed.scope(store.node)
-        is_given = isinstance(function, Function) and len(parameters(function)) > installed.is_method(function)
+        is_given = isinstance(function, Function) and len(
+            parameters(function)
+        ) > installed.is_method(function)
         return (
             store.fit > Fit.GUESS,
             not _only_converts(store),
@@ -165,7 +169,9 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
     if not found:
         return _binding(installed, route) if case.cycle else None
     best = max(found, key=rank)
-    others = (each.node for each in found if rank(each) == rank(best) and each.node is not best.node)
+    others = (
+        each.node for each in found if rank(each) == rank(best) and each.node is not best.node
+    )
     return Inside(installed, best.node, best, stores, tuple(dict.fromkeys(others)), best in carried)
 
 

@@ -127,6 +127,7 @@ class Program:
         self._read_bytes = self._parsed = 0
         self._cells: Cells | None = None
         self._has_later_imports = False
+        self.libraries: Program | None = None  # See installed.py.
 
     def _files(self) -> dict[str, str]:
         if self._modules is None and self.reads:

@@ -46,11 +46,11 @@ def context(subject: Subject) -> str | None:
 def tensors_attribute(subject: Subject) -> str | None:
     place = subject.case.path[-1]
     is_own = place.step.kind is Kind.ATTRIBUTE and place.step.name != "grad"
-    if TENSOR not in place.classes or not is_own or not subject.case.has_graph_in_cycle:
+    if TENSOR not in place.classes or not is_own or subject.case.waste != "graph":
         return None
     subject.look_inside()
     owner = subject.owners_name()
-    cutting = "Once a step is done with it, with or without a backward(), "
+    cutting = "a step is done with it, with or without a backward(), "
     cutting += (
         f"cut it:\n    {owner}{place.step.text} = None"
         if owner
@@ -61,8 +61,10 @@ def tensors_attribute(subject: Subject) -> str | None:
         "itself, so no collection can free them."
     )
     if subject.stored_in:
-        return _fix(subject, fault, "Return it beside the tensor, or store it detached.", cutting)
-    return f"{fault} Keep it in a variable of its own. Or: {cutting}".replace("Or: Once", "Or, once")
+        return _fix(
+            subject, fault, "Return it beside the tensor, or store it detached.", f"Once {cutting}"
+        )
+    return f"{fault} Keep it in a variable of its own. Or, once {cutting}"
 
 
 def _pack_hooks(program: Program) -> list[Node]:
@@ -80,7 +82,11 @@ def _pack_hooks(program: Program) -> list[Node]:
             if isinstance(function, Function) and parameters(function):
                 tensor = parameters(function)[-1].arg
                 is_lambda = isinstance(function, ast.Lambda)
-                results = [function.body] if isinstance(function, ast.Lambda) else returns(program, function)
+                results = (
+                    [function.body]
+                    if isinstance(function, ast.Lambda)
+                    else returns(program, function)
+                )
                 found += [
                     result if is_lambda else program.statement(result)
                     for result in results
@@ -158,6 +164,8 @@ def optimizer_state(subject: Subject) -> str | None:
             f"for old_ in {name}.state.keys() - used_:",
             f"    del {name}.state[old_]",
         )
-        dropping = "After each replacement, drop the state that is left over" + pasted([access], lines)
+        dropping = "After each replacement, drop the state that is left over" + pasted(
+            [access], lines
+        )
         return _fix(subject, fault, change if subject.stored_in else dropping, dropping)
     return _fix(subject, fault, change, change)

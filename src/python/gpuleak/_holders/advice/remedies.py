@@ -1,14 +1,15 @@
 """The remedies for each kind of holder. Lines indented by four spaces are code to paste.
 
 Code names only what is in scope where it goes. No remedy empties or deletes what the program may
-still read: whether it does is for the user to say.
+still read: whether it does is for the user to say. Only a remedy for a verdict between runs speaks
+of runs: the others may be read in the middle of one training.
 """
 
 import ast
 from collections.abc import Callable
 from dataclasses import replace
 
-from gpuleak._holders.advice import edits, libraries, lifetimes, tensors
+from gpuleak._holders.advice import edits, libraries, lifetimes, pytorch, tensors, upstream
 from gpuleak._holders.advice.case import VARIABLES, Advice, Case, Edit, Form, Remedy, When
 from gpuleak._holders.advice.program import Program, name_of
 from gpuleak._holders.advice.proof.uses import DifferentiatedError
@@ -25,8 +26,14 @@ _REGISTERS_HOOK = (
     *("register_forward_hook", "register_forward_pre_hook", "register_full_backward_hook"),
     *("register_module_forward_hook", "register_module_forward_pre_hook", "register_hook"),
     *("register_backward_hook", "register_prehook", "register_post_accumulate_grad_hook"),
+    *("register_full_backward_pre_hook", "register_step_pre_hook", "register_step_post_hook"),
+    *("_register_state_dict_hook", "_register_load_state_dict_pre_hook"),
 )
 KEPT = "Nothing to change if later work uses it, or if there is room for it."
+_NO_REASON = (
+    "\nThe `# gpuleak: keep` there does not count. It needs a reason after it, and can have no "
+    "`max=`: a cap goes in a suppression file."
+)
 _MOST_REMEMBERED = 256
 
 # Later searches mostly meet the same holders again.
@@ -35,7 +42,10 @@ _remembered: dict[tuple[Case, int], Advice] = {}
 
 def carries_graph(program: Program, case: Case) -> bool:
     """Whether the source makes each of its values from the last one."""
-    return bool(Subject(program, replace(case, waste="graph")).carrying)
+    subject = Subject(program, replace(case, waste="graph"))
+    if not subject.carrying and case.waste == "graph":
+        subject.look_inside()
+    return bool(subject.carrying or (subject.inside and subject.inside.is_carried))
 
 
 def advise(program: Program, case: Case) -> Advice:
@@ -52,18 +62,24 @@ def advise(program: Program, case: Case) -> Advice:
 
 def _work_out(program: Program, case: Case) -> Advice:
     subject = Subject(program, case)
-    remedies = [r._replace(stored_at=subject.stored_at) for r in _first_that_applies(subject)]
+    remedies = _first_that_applies(subject)
     if not case.cycle:
         remedies = [
             r if r.edits or r.when is When.LATE else _with_rivals(subject, r) for r in remedies
         ]
-        if late := _late(subject):
-            remedies.insert(0, late)
+    report, at, inside = upstream.report(subject), subject.stored_at, subject.stored_in
+    remedies = [r._replace(text=r.text + report, stored_at=at, stored_in=inside) for r in remedies]
+    if not case.cycle and (late := _late(subject)):
+        remedies.insert(0, late)
+    remedies = [
+        r._replace(text=r.text + _NO_REASON) if r.stored_at and r.stored_at.keep == "" else r
+        for r in remedies
+    ]
     if _piles_up(subject):
         remedies.insert(0, remedies[-1]._replace(when=When.FULL, edits=()))
     is_unwanted = case.cycle or case.is_exception
     kept = remedies[-1].text if is_unwanted and not remedies[-1].edits else KEPT
-    return (Remedy(When.KEPT, kept, (), subject.stored_at), *remedies)
+    return (Remedy(When.KEPT, kept, (), at, inside), *remedies)
 
 
 def _piles_up(subject: Subject) -> bool:
@@ -71,6 +87,8 @@ def _piles_up(subject: Subject) -> bool:
     case = subject.case
     if case.known or case.cycle or case.is_exception or case.is_chain:
         return True
+    if subject.inside:
+        return subject.inside.is_carried or case.growing[-1].step.is_folded
     return not subject.library and (case.growing[-1].step.is_folded or bool(subject.carrying))
 
 
@@ -81,17 +99,15 @@ def _first_that_applies(subject: Subject) -> list[Remedy]:
 
 
 def _needs_own_remedy(rival: Subject, subject: Subject) -> bool:
-    only_follows = subject.carrying and not rival.carrying and not tensors.gathers(rival.case)
+    is_carried = subject.carrying or (subject.inside and subject.inside.is_carried)
+    only_follows = is_carried and not rival.carrying and not tensors.gathers(rival.case)
     is_beyond = rival.case.path[: len(subject.case.path)] == subject.case.path
     return rival.name != subject.name and not only_follows and not is_beyond
 
 
 def _with_rivals(subject: Subject, remedy: Remedy) -> Remedy:
     text = remedy.text
-    rivals = (
-        Subject(subject.program, r) for r in subject.case.rivals if r.is_lasting and not r.cycle
-    )
-    other = next((rival for rival in rivals if _needs_own_remedy(rival, subject)), None)
+    other = next((rival for rival in subject.rivals() if _needs_own_remedy(rival, subject)), None)
     if other:
         advice = _first_that_applies(other)[-1].text
         if advice.replace(other.name, subject.name) == text:
@@ -133,16 +149,16 @@ def _cutting(subject: Subject) -> str:
     case, place = subject.case, subject.case.path[-1]
     step = place.step
     if case.has_class:
-        return "A class is always in a cycle. Define this one outside the run's function."
+        return "A class is always in a cycle. Define this one once, outside any function."
     if step.text == ".grad":
         return (
-            "backward(create_graph=True) makes it. Use torch.autograd.grad() instead, or end each "
-            "run with the model's zero_grad(set_to_none=True)."
+            "backward(create_graph=True) makes it. Use torch.autograd.grad() instead, or call the "
+            "model's zero_grad(set_to_none=True) once its gradients have served."
         )
     if not case.frees_all:
         return "More than one link closes it, so cutting only the marked one does not free it."
     if step.kind is Kind.CLOSURE:
-        return f"`{place.owner}` refers to itself. Define it outside the run's function."
+        return f"`{place.owner}` refers to itself. Define it outside the function around it."
     if step.kind is Kind.LOCAL:
         return f"It would not form if {place.owner} set `{step.name}` to None before it returned."
     if step.kind is Kind.ATTRIBUTE and _points_back(subject):
@@ -168,29 +184,40 @@ def _frozen(subject: Subject) -> str | None:
     if subject.case.cycle is not Cycle.FROZEN:
         return None
     return (
-        "gc.freeze() has put this cycle beyond the collector's reach. Freeze only before the first "
-        f"run. {_cutting(subject)}"
+        "gc.freeze() has put this cycle beyond the collector's reach. Freeze only once, before "
+        f"the loop. {_cutting(subject)}"
     ).strip()
 
 
 def _hidden(subject: Subject) -> str | None:
     if subject.case.cycle is not Cycle.HIDDEN:
         return None
-    how = _cutting(subject) or "Set the marked link to None at the end of each run."
+    how = upstream.cycle(subject) if subject.look_inside() else _cutting(subject)
+    how = how or "Set the marked link to None once its object has served."
     return f"This cycle runs through native code, so no collection can free it. {how}"
 
 
 def _collectable(subject: Subject) -> list[Remedy]:
-    reason = libraries.cycle_reason(subject)
+    reason, cutting = libraries.cycle_reason(subject), ""
+    if subject.look_inside() and subject.stored_in and not reason:
+        cutting = upstream.cycle(subject)
+        reason = f"{subject.stored_in.package} leaves these objects in a cycle."
     text = reason or f"These objects only hold each other. {_cutting(subject)}".strip()
     found = subject.attempt(lambda program: lifetimes.collect(program, subject.case))
     unplaced = (
         f"{text} Only the collector frees them. Call this once their variables are gone, such as "
-        "at the top of the run's function, not at its end, and never in each step:\n"
+        "before the next model is made, and never in each step:\n"
         "    import gc; gc.collect()"
     )
+    if place := subject.called_at("collect", "gc"):
+        unplaced = (
+            f"{text} The gc.collect() at {place} does not free them in time. Move it to where their "
+            "variables are gone, such as before the next model is made, and never into each step."
+        )
     blocks = subject.ask(lambda program: lifetimes.repeating_blocks(program, subject.case)) or []
     by_step = unplaced if subject.case.has_weights else _cut_in_each_step(subject, reason)
+    if subject.inside and not subject.case.has_weights:
+        by_step = f"{text} {cutting or upstream.COLLECTING_IN_STEPS}"
     remedies = [Remedy(When.GROWTH, by_step)]
     if found:
         placed = f"{text} Only the collector frees them, so collect before the next are made."
@@ -228,9 +255,16 @@ def _handled_exception(subject: Subject) -> str | None:
     )
 
 
-def _stored_exception(subject: Subject) -> str | None:
+def _stored_exception(subject: Subject) -> list[Remedy] | str | None:
     if not subject.case.is_exception:
         return None
+    if subject.look_inside():
+        remedies = upstream.stores(subject)
+        subject.change = (
+            "An exception keeps the variables of every function that it came through. Store its "
+            "text, or pass its __traceback__ to traceback.clear_frames() first."
+        )
+        return remedies
     return (
         f"An exception in `{subject.name}` keeps the variables of every function that it came "
         "through. Before it is stored, pass its __traceback__ to traceback.clear_frames(). Its "
@@ -254,6 +288,8 @@ def _cache(subject: Subject) -> str | None:
         ". Give the cache a smaller maxsize, or where its entries will not be asked for again, call"
     )
     code = subject.code(subject.holder)
+    if code and (already := subject.already("cache_clear", code)):
+        return f"{text.rpartition(' Give')[0]} {already}"
     return f"{text}:\n    {code}.cache_clear()" if code else f"{text} its cache_clear()."
 
 
@@ -262,45 +298,63 @@ def _named(kind: str, subject: Subject) -> str:
     return f"The {kind} `{function}`" if function else f"Each {kind}"
 
 
-def _short_name(subject: Subject) -> str:
-    return subject.case.function.rpartition(".")[2]
-
-
-def _exit_handler(subject: Subject) -> str | None:
+def _exit_handler(subject: Subject) -> list[Remedy] | str | None:
     if subject.case.origin is not Origin.EXIT_HANDLER:
         return None
-    subject.made_by("register", on="atexit", passing=_short_name(subject))
+    subject.registered_by("register", on="atexit")
+    if subject.inside:
+        return upstream.exit_handler(subject)
     return (
         f"{_named('exit handler', subject)} keeps its object and arguments until the program ends. "
-        "At the end of each run, call it yourself and pass it to atexit.unregister()."
+        "Once they have served, call it yourself and pass it to atexit.unregister()."
     )
 
 
 def _signal_handler(subject: Subject) -> str | None:
     if subject.case.origin is not Origin.SIGNAL_HANDLER:
         return None
-    subject.made_by("signal", passing=_short_name(subject))
+    subject.registered_by("signal")
+    if subject.inside:
+        subject.change = (
+            "This handler keeps what it refers to. Put the earlier one back afterwards."
+        )
+        return (
+            f"{_named('signal handler', subject)} keeps what it refers to. Take the earlier one from "
+            "signal.getsignal() before the library's call, and put it back once that has served."
+        )
     return (
         f"{_named('signal handler', subject)} keeps what it refers to. signal.signal() returns the "
-        "earlier handler: put that one back at the end of each run."
+        "earlier handler: put that one back once this one has served."
     )
 
 
 def _finalizer(subject: Subject) -> str | None:
     if not subject.passes(r"weakref\.finalize\._registry$"):
         return None
-    subject.made_by("finalize", passing=_short_name(subject))
+    subject.registered_by("finalize")
+    if subject.inside:
+        subject.change = (
+            "The callback or its arguments refer to the object, so it never dies. Pass only what "
+            "the callback needs."
+        )
+        return (
+            "A library gives weakref.finalize a callback that refers to its own object, which then "
+            "never dies. Once you are done with that object, call its closing method, or the "
+            "finalizer itself."
+        )
     return (
         "weakref.finalize keeps its callback and arguments until its object dies, so they must not "
         "refer to that object. Pass only what the callback needs, or call the finalizer yourself "
-        "at the end of each run."
+        "once the object has served."
     )
 
 
-def _hook(subject: Subject) -> str | None:
+def _hook(subject: Subject) -> list[Remedy] | str | None:
     if subject.stores.found or not subject.passes(r"torch\..*_hooks$|native a table of hooks$"):
         return None
-    subject.made_by(*_REGISTERS_HOOK, passing=_short_name(subject))
+    subject.registered_by(*_REGISTERS_HOOK)
+    if subject.inside:
+        return upstream.hook(subject)
     return (
         f"{_named('hook', subject)} keeps what it refers to until it is removed. Registering it "
         "returns a handle: call that handle's remove() once the hook has done its work."
@@ -319,8 +373,8 @@ def _thread(subject: Subject) -> str | None:
     ):
         return None  # One long-lived thread, and something in it that grows.
     return (
-        "A thread that is still running holds it. When its run ends, tell the thread to stop, and "
-        "join it."
+        "A thread that is still running holds it. Once its work is done, tell the thread to stop, "
+        "and join it."
     )
 
 
@@ -329,7 +383,7 @@ def _context_variable(subject: Subject) -> str | None:
         return None
     return (
         "A context variable keeps its value. Its set() returns a token: pass that to its reset() "
-        "at the end of each run."
+        "once the value has served."
     )
 
 
@@ -350,10 +404,6 @@ def _temporary(subject: Subject) -> str | None:
         "A running function holds it as a temporary value: an argument of a call that has not "
         "returned, the iterator of a loop, or the result of locals(). It is freed with that."
     )
-
-
-def _library(subject: Subject) -> list[Remedy] | None:
-    return libraries.unknown(subject) if subject.library else None
 
 
 def _private_pools(subject: Subject) -> str | None:
@@ -494,7 +544,7 @@ def _collection(subject: Subject) -> list[Remedy] | None:
     )
     if "builtins.dict" in case.growing[-1].classes:
         text += " Or take each entry out once it has served."
-    return _unless_needed(subject, libraries.lightning_outputs(subject) or text)
+    return _unless_needed(subject, libraries.for_users_list(subject) or text)
 
 
 def _unless_needed(subject: Subject, text: str) -> list[Remedy]:
@@ -525,9 +575,19 @@ def _variable(subject: Subject) -> list[Remedy]:
 
 
 # The first that applies is used.
-_FOR_CYCLES: tuple[Rule, ...] = (_frozen, _hidden, libraries.known, _collectable)
+_FOR_CYCLES: tuple[Rule, ...] = (
+    pytorch.context,
+    pytorch.pack_hook,
+    pytorch.comm_hook,
+    _frozen,
+    pytorch.tensors_attribute,
+    _hidden,
+    libraries.known,
+    _collectable,
+)
 _FOR_PATHS: tuple[Rule, ...] = (
     libraries.known,
+    pytorch.optimizer_state,
     _handled_exception,
     _cache,
     _exit_handler,
@@ -539,8 +599,7 @@ _FOR_PATHS: tuple[Rule, ...] = (
     _context_variable,
     _native,
     _temporary,
-    libraries.pytests_records,
-    _library,
+    upstream.stores,
     _private_pools,
     _graph_or_view,
     _chain,

@@ -97,7 +97,7 @@ def returns(program: Program, function: Function) -> list[ast.expr]:
 
 def find_stores(program: Program, route: Route) -> Stores:
     named = [at for at, p in enumerate(route) if p.step.kind in (*VARIABLES, Kind.ATTRIBUTE)]
-    if not named or not route[named[-1]].step.name.isidentifier():
+    if not named or not route[named[-1]].step.name.replace("*", "_").isidentifier():
         return Stores()
     if any(p.step.kind not in (Kind.ITEM, Kind.FIELD) for p in route[named[-1] + 1 :]):
         return Stores()
@@ -109,13 +109,38 @@ def stores_of(program: Program, case: Case) -> Stores:
     stores = find_stores(program, case.growing)
     if case.waste != "graph" or case.target != "array":
         return stores
-    writes = [store for end in stores.ends for store in _writes_into(program, *end)]
+    ends = [(each, fit) for end, fit in stores.ends for each in (end, *_other_names(program, end))]
+    known = {store.node for store in stores.found}
+    writes = [s for end in ends for s in _writes_into(program, *end) if s.node not in known]
     gathering = carrying(program, Stores((*stores.found, *writes)))
     return stores._replace(found=(*stores.found, *(s for s in gathering if s.is_in_place)))
 
 
+def _other_names(program: Program, tensor: ast.expr) -> list[ast.expr]:
+    """The mentions of a variable that is given it and nothing else, or of a helper's parameter."""
+    above, names = program.parent(tensor), list[ast.AST | None]()
+    if isinstance(above, ast.Assign) and above.value is tensor:
+        names += above.targets
+    elif isinstance(above, ast.Call) and tensor in above.args:
+        names += [program.arguments(above, each).get(tensor) for each in program.callees(above)]
+    variables = [program.variable(each) for each in names if isinstance(each, ast.Name | ast.arg)]
+    return [
+        use
+        for variable in variables
+        if sum(not _adds_to(program, each) for each in program.bindings(variable)) == 1
+        for use in program.uses(variable)
+    ]
+
+
+def _adds_to(program: Program, node: ast.AST) -> bool:
+    return is_written(node) and isinstance(program.parent(node), ast.AugAssign)
+
+
 def _writes_into(program: Program, tensor: ast.expr, fit: Fit) -> Iterator[Store]:
     node, above = tensor, program.parent(tensor)
+    if isinstance(tensor, ast.Name) and isinstance(above, ast.AugAssign) and is_written(tensor):
+        if not is_number(above.value):
+            yield Store(above, tensor, above.value, fit, is_in_place=True)
     if isinstance(above, ast.Subscript) and above.value is tensor and is_written(above):
         value = assigned(program, above)
         if not (value and is_number(value)):
@@ -149,6 +174,7 @@ class _Follower:
         if place.step.kind is Kind.ATTRIBUTE:
             for each in self._program.attributes(place.step.name):
                 self._add([each], anchor + 1, self._owner_fit(each.value, anchor))
+            self._by_name(anchor)
         elif variable := variable_of(self._program, place):
             self._add(self._program.uses(variable), anchor + 1, Fit.EXACT)
         for node, depth, fit in self._pending:
@@ -164,6 +190,26 @@ class _Follower:
         ends = [(node, fit) for (node, at), fit in self._fits.items() if at == len(self._route)]
         mentions = dict.fromkeys(node for node, _ in self._fits)
         return Stores(tuple(found), tuple(mentions), tuple(ends))
+
+    def _by_name(self, anchor: int) -> None:
+        """Calls that are given the attribute's name, or work it out."""
+        program, name = self._program, self._route[anchor].step.name
+        for function in ("setattr", "getattr", "register_buffer"):
+            for mention in program.seen(function):
+                call = program.parent(mention)
+                if not isinstance(call, ast.Call) or call.func is not mention:
+                    continue
+                given = (
+                    [mention.value, *call.args] if isinstance(mention, ast.Attribute) else call.args
+                )
+                if len(given) < 2 + (function != "getattr"):
+                    continue
+                fit = min(self._owner_fit(given[0], anchor), _name_fit(given[1], name))
+                if fit and function == "getattr":
+                    self._add([call], anchor + 1, fit)
+                elif fit and anchor + 1 == len(self._route) and can_repeat(program, call):
+                    target = ast.copy_location(ast.Attribute(given[0], name, ast.Load()), call)
+                    self._store(Store(call, target, given[2], fit))
 
     def _add(self, nodes: Sequence[ast.expr], depth: int, fit: Fit) -> None:
         for node in nodes:
@@ -281,6 +327,16 @@ class _Follower:
                     self._store(Store(call, target, word.value, fit, is_many=word.arg is None))
 
 
+def _name_fit(key: ast.expr, name: str) -> Fit:
+    """Never exact, since there is no target that an edit could write."""
+    if isinstance(key, ast.Constant):
+        return Fit.SHARED if key.value == name else Fit.NONE
+    if not isinstance(key, ast.JoinedStr):
+        return Fit.GUESS
+    texts = [str(part.value) for part in key.values if isinstance(part, ast.Constant)]
+    return Fit.SHARED if texts and all(text in name for text in texts) else Fit.NONE
+
+
 def _is_opaque(program: Program, value: ast.expr | None) -> bool:
     """Whether the source does not show what it is made of."""
     return value is None or (isinstance(value, ast.Call) and not program.callees(value))
@@ -302,7 +358,13 @@ def _additions(
 
 def reads_itself(store: Store) -> bool:
     if store.written is None or not isinstance(store.node, ast.Assign | ast.AugAssign):
-        return store.is_in_place
+        mentions = ast.walk(store.value) if store.value and not store.is_many else ()
+        is_again = name_of(getattr(store.node, "func", store.node)) in (
+            "setattr",
+            "register_buffer",
+        )
+        itself = ast.unparse(store.target)
+        return store.is_in_place or (is_again and itself in map(ast.unparse, mentions))
     read = (ast.unparse(n) for n in ast.walk(store.node.value) if type(n) is type(store.written))
     return isinstance(store.node, ast.AugAssign) or ast.unparse(store.written) in read
 

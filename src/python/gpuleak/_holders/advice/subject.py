@@ -1,14 +1,25 @@
 """A case together with what the source says of it: all that a remedy is written from."""
 
 import ast
+import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
-from gpuleak._holders.advice import edits, lifetimes
-from gpuleak._holders.advice.case import VARIABLES, Case, Edit, Location, Route
-from gpuleak._holders.advice.program import Program, UnsureError, name_of
-from gpuleak._holders.advice.stores import Stores, carrying, likeliest, stores_of
+from gpuleak._holders.advice import edits, inside, lifetimes
+from gpuleak._holders.advice.case import VARIABLES, Case, Edit, LibraryLine, Location, Route
+from gpuleak._holders.advice.inside import Inside, Node
+from gpuleak._holders.advice.installed import package_of, release_of
+from gpuleak._holders.advice.program import Function, Program, UnsureError, name_of
+from gpuleak._holders.advice.stores import (
+    Stores,
+    can_repeat,
+    carrying,
+    likeliest,
+    returns,
+    stores_of,
+)
 from gpuleak._holders.paths import joined
 from gpuleak._holders.steps import Kind
 
@@ -26,6 +37,117 @@ class Subject:
         self.stored_at: Location | None = None
         if self.store:
             self.point_at(self.store.node)
+        self.inside: Inside | None = None  # A library's statement, once a rule has looked for it.
+        self.change = ""  # What that library would have to do.
+        self.covered: list[Case] = []  # The rivals that its remedy deals with too.
+
+    def rivals(self) -> "Iterator[Subject]":
+        """The other holders that would keep the memory for long."""
+        for rival in self.case.rivals:
+            case = replace(rival, stack=self.case.stack)
+            if rival.is_lasting and not rival.cycle and case not in self.covered:
+                yield Subject(self.program, case)
+
+    @property
+    def stored_in(self) -> LibraryLine | None:
+        if self.inside is None:
+            return None
+        file, line, function, _ = edits.location(self.inside.program, self.inside.node)
+        return LibraryLine(file, line, function, *release_of(file))
+
+    def look_inside(self) -> bool:
+        """Whether a library makes the link. `stored_at` is then the user's call of its function."""
+        is_users = any(can_repeat(self.program, store.node) for store in self.stores.found)
+        is_users |= bool(self.stores.found) and self.case.growing[-1].is_users
+        if not self.inside and not is_users and self.program.reads:
+            self._adopt(self.ask(lambda program: inside.find_store(program, self.case)))
+        return self.inside is not None
+
+    def _adopt(self, found: Inside | None) -> None:
+        if found:
+            self.inside, self.store, self.stored_at = found, None, None
+            self._users_call()
+
+    def _users_call(self) -> ast.Call | None:
+        """Of the library's function that has the statement."""
+        function = self.inside.program.scope(self.inside.node) if self.inside else None
+        if not self.inside or not isinstance(function, ast.FunctionDef):
+            return None
+        owner = self.inside.program.parent(function)
+        if function.name == "__init__" or not isinstance(owner, ast.ClassDef):
+            return self.made_by(name_of(owner if function.name == "__init__" else function))
+        # Many classes have an `update`, so the user's variable must be one that the path names.
+        names = [place.step.name for place in self.case.growing if place.step.name]
+        names.append(self.users_name(owner.name).rpartition(".")[2])
+        return next(filter(None, (self.made_by(function.name, on=n) for n in names if n)), None)
+
+    def locate(self, word: str, find: Callable[[Program], Sequence[Node]]) -> Node | None:
+        """The user's one such statement, or with none, a library's in a file that has the word."""
+        found = self.ask(find) or []
+        if len(found) == 1:
+            self.point_at(found[0])
+            return found[0]
+        if not found and self.program.reads:
+            self._adopt(self.ask(lambda program: inside.locate(program, self.case, word, find)))
+        return self.inside.node if self.inside else None
+
+    def registered_by(self, *names: str, on: str = "") -> None:
+        """Finds the call that was given the function beyond the link: the user's, or a library's."""
+        code = self.case.code
+        name = code.name.rpartition(".")[2]
+
+        def calls(program: Program) -> list[ast.Call]:
+            found = [call for each in names for call in program.calls(each)]
+            found = [c for c in found if on in ("", name_of(getattr(c.func, "value", c.func)))]
+            lines = [c for c in found if c.lineno <= code.line <= (c.end_lineno or 0)]
+            passing = [call for call in found if name in map(name_of, ast.walk(call))]
+            return passing or [c for c in lines if program.source(c).path == code.file] or found
+
+        own = self.ask(calls) or []
+        is_own = any(name in map(name_of, ast.walk(call)) for call in own)
+        if self.program.reads and not is_own and (package_of(code.file) or not own):
+            for each in names if not on else (on,):
+                if not self.inside:
+                    self._adopt(self.ask(lambda p, w=each: inside.locate(p, self.case, w, calls)))  # type: ignore[misc]
+        if not self.inside:
+            self.made_by(*names, on=on, passing=name)
+
+    def users_name(self, function: str) -> str:
+        """The one variable that the user's code gives the result of this function or class."""
+        calls = self.ask(lambda program: program.calls(function)) or []
+        targets = [getattr(self.program.parent(call), "targets", [None])[0] for call in calls]
+        names = {edits.quote(t) if isinstance(t, ast.Name | ast.Attribute) else "" for t in targets}
+        return names.pop() if len(names) == 1 else ""
+
+    def owners_name(self) -> str:
+        """What the user calls the object that has the link, where no path leads to it."""
+        program = self.inside.program if self.inside else self.program
+        store = self.inside.store if self.inside else self.store
+        owner = getattr(store.target, "value", None) if store else None
+        function = program.scope(owner) if owner else None
+        if owner and isinstance(function, Function) and not program.class_of_self(owner):
+            if {ast.unparse(each) for each in returns(program, function)} == {ast.unparse(owner)}:
+                return self.users_name(name_of(function))
+        if owner and not self.inside and not program.class_of_self(owner):
+            return edits.quote(owner)
+        return self.users_name(self.case.path[-1].owner)
+
+    def called_at(self, method: str, receiver: str = "") -> str:
+        """Where the user's code already calls that method. Empty if it does not."""
+        for call in self.ask(lambda program: program.calls(method)) or []:
+            owner = name_of(getattr(call.func, "value", call.func))
+            if not receiver or owner == receiver.rpartition(".")[2]:
+                place = edits.location(self.program, call)
+                return f"{os.path.basename(place.file)}:{place.line}"
+        return ""
+
+    def already(self, method: str, receiver: str = "") -> str:
+        """What to say instead of advising a call that is there. Empty if it is not."""
+        place = self.called_at(method, receiver)
+        return place and (
+            f"It piles up before your call at {place} frees it. If nothing needs it for that long, "
+            "make that call more often, and on every path, as after an error."
+        )
 
     def ask(self, question: Callable[[Program], _Result]) -> _Result | None:
         try:
@@ -91,5 +213,9 @@ class Subject:
     @property
     def library(self) -> str:
         """The package that the link is inside, if it is not the user's."""
-        named = [p for p in self.case.growing if p.step.kind in (*VARIABLES, Kind.ATTRIBUTE)]
+        named = [
+            p
+            for p in inside.as_written(self.case.growing)
+            if p.step.kind in (*VARIABLES, Kind.ATTRIBUTE)
+        ]
         return named[-1].library if named and not self.stores.found else ""

@@ -97,7 +97,9 @@ def _fewer(subject: Subject, route: Route) -> str:
             "on their own object, or bound the cache."
         )
     if subject.inside and inside.is_memo(subject.inside):
-        return "Bound this cache, or tie each entry's life to that of its key with a weak reference."
+        return (
+            "Bound this cache, or tie each entry's life to that of its key with a weak reference."
+        )
     return "Take each out once it has served, or keep a weak reference or a plain number."
 
 
@@ -153,7 +155,9 @@ def _restoring(access: Access) -> str:
         f"{access.code} = copy.copy(initial)  # each time",
     ]
     access = access._replace(imports=(*access.imports, "copy"))
-    return "Where what was added will not be needed, put the first value back" + pasted([access], lines)
+    return "Where what was added will not be needed, put the first value back" + pasted(
+        [access], lines
+    )
 
 
 def _is_plain(shape: Shape) -> bool:
@@ -182,15 +186,21 @@ def _storing_less(subject: Subject) -> tuple[Access, list[str]] | None:
         return None
     code, item = access.code, _smaller(case, "v")
     if last.is_in_tuple or is_whole:
-        if named.step.kind in (Kind.CLOSURE, Kind.DEFAULT, Kind.ITEM) or (last.is_in_tuple and named.is_in_tuple):
+        if named.step.kind in (Kind.CLOSURE, Kind.DEFAULT, Kind.ITEM) or (
+            last.is_in_tuple and named.is_in_tuple
+        ):
             return None
-        statement = f"{code} = {_smaller(case, code)}" if is_whole else tensors.detaching(code, True)
+        statement = (
+            f"{code} = {_smaller(case, code)}" if is_whole else tensors.detaching(code, True)
+        )
     elif is_mapping(last):
         statement = f"{code}.update({{k: {item} for k, v in {code}.items()}})"
     elif "builtins.list" in last.classes:
         statement = f"{code}[:] = [{item} for v in {code}]"
     elif is_sequence(last):
-        statement = f"{code}.extend([{_smaller(case, f'{code}.popleft()')} for _ in range(len({code}))])"
+        statement = (
+            f"{code}.extend([{_smaller(case, f'{code}.popleft()')} for _ in range(len({code}))])"
+        )
     else:
         return None
     return access, access.lines(statement)
@@ -201,7 +211,9 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
     is_graph, gathers = case.waste == "graph", tensors.gathers(case)
     what = "its autograd graph" if is_graph else "the whole tensor that it is a view of"
     subject.change = f"This stores a tensor with {what}"
-    subject.change += ", so each call adds to the last one's graph" * bool(found and found.is_carried)
+    subject.change += ", so each call adds to the last one's graph" * bool(
+        found and found.is_carried
+    )
     subject.change += ". Store it detached" if is_graph else ". Store a copy"
     subject.change += ", and keep fewer" * (gathers and case.needs_more) + _rewritten(subject)
     text = f"{lead} {'each' if gathers else 'a'} tensor in `{link_name(case)}` with {what}. "
@@ -217,14 +229,20 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
     # A running mean seldom comes without a running variance, and either keeps the whole graph.
     for rival in subject.rivals():
         is_alike = rival.case.waste == case.waste and rival.look_inside()
-        if is_alike and rival.inside and (gathers or rival.inside.is_carried or tensors.gathers(rival.case)):
+        if (
+            is_alike
+            and rival.inside
+            and (gathers or rival.inside.is_carried or tensors.gathers(rival.case))
+        ):
             more = _storing_less(rival)
             if more and more[1][-1] not in lines:
                 accesses.append(more[0])
                 lines += more[1]
                 subject.covered.append(rival.case)
                 if found and rival.inside.node is not found.node:
-                    found = subject.inside = found._replace(others=(*found.others, rival.inside.node))
+                    found = subject.inside = found._replace(
+                        others=(*found.others, rival.inside.node)
+                    )
     when = "After each step, or every few, replace it with a copy"
     if is_graph:
         when = "Unless a later backward() has to go through it, detach it after each step"
@@ -256,7 +274,10 @@ def _chain(subject: Subject, lead: str) -> str:
         text = f"{lead} wrapping `{name}`, and each wrapper keeps the one before it. "
         if access is None or access.heads:
             return text + "Make that call only once for each object."
-        lines = [f"original = {access.code}  # before the call", f"{access.code} = original  # after"]
+        lines = [
+            f"original = {access.code}  # before the call",
+            f"{access.code} = original  # after",
+        ]
         return text + "Put the original back once a wrapper has served" + pasted([access], lines)
     subject.change = "Each object keeps the one before it, and so all. Copy only what it needs."
     text = f"{lead} a chain of objects, through `{name}`. "
@@ -268,11 +289,15 @@ def _chain(subject: Subject, lead: str) -> str:
 
 def _variable(subject: Subject, lead: str, route: Route) -> list[Remedy]:
     case, last = subject.case, route[-1]
-    can_assign = last.step.kind in (Kind.GLOBAL, Kind.ATTRIBUTE, Kind.FIELD) and not last.is_in_tuple
+    can_assign = (
+        last.step.kind in (Kind.GLOBAL, Kind.ATTRIBUTE, Kind.FIELD) and not last.is_in_tuple
+    )
     access = _reach(subject, route) if can_assign else None
     text = f"{lead} it in `{link_name(case)}`. "
     if access is None:
-        subject.change = "This keeps memory that has served. Let go of it sooner." * bool(subject.inside)
+        subject.change = "This keeps memory that has served. Let go of it sooner." * bool(
+            subject.inside
+        )
         return _with_last_resort(text + _unreachable(subject, route))
     dropping = "Once neither it nor your code will use that again, drop it"
     dropping += pasted([access], access.lines(f"{access.code} = None"))
@@ -317,9 +342,13 @@ def exit_handler(subject: Subject) -> list[Remedy]:
         access = Access(f"{owner}.{method}", imports=("atexit",))
     elif not cls and package_of(case.code.file):
         module = short_path(case.code.file).removesuffix(".py").removesuffix("/__init__")
-        access = Access(f"sys.modules[{module.replace('/', '.')!r}].{method}", imports=("atexit", "sys"))
+        access = Access(
+            f"sys.modules[{module.replace('/', '.')!r}].{method}", imports=("atexit", "sys")
+        )
         when = "If the program can end without it, unregister it after each use of the library"
-        return [Remedy(When.ANY, text + when + pasted([access], [f"atexit.unregister({access.code})"]))]
+        return [
+            Remedy(When.ANY, text + when + pasted([access], [f"atexit.unregister({access.code})"]))
+        ]
     else:
         return _with_last_resort(text + "Look for the library's call that closes that object.")
     lines = [f"atexit.unregister({access.code})", f"{access.code}()"]
@@ -334,7 +363,11 @@ def cycle(subject: Subject) -> str:
     name = link_name(case)
     if not subject.change:
         how = "Make it a weak reference, or clear it once it has served."
-        if place.step.kind is Kind.CLOSURE and subject.inside and name_of(subject.inside.node) == name:
+        if (
+            place.step.kind is Kind.CLOSURE
+            and subject.inside
+            and name_of(subject.inside.node) == name
+        ):
             how = f"`{name}` refers to itself. Define it outside, or delete it before returning."
         elif place.step.kind in VARIABLES:
             how = f"Set `{name}` to None before returning."

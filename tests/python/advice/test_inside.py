@@ -1,0 +1,92 @@
+"""Links that a library makes: its line is named, and the advice's code, pasted as it is, cures."""
+
+import json
+import re
+import subprocess
+import sys
+
+import jsonschema
+
+from python.advice.inside import LEAKS, LIBRARY, PROGRAM
+from python.advice.running import apply_patch, run_each
+from support.paths import ROOT
+from support.remedies import check_remedy
+
+SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())
+UPSTREAM = "To report it upstream"
+
+
+def followed(source, advice):
+    advice = advice.partition(UPSTREAM)[0]
+    lines = [line[4:] for line in advice.split("\n") if line.startswith("    ")]
+    before = re.findall(r"`(import \w+)`", advice) + [x for x in lines if "# before" in x]
+    lines = [line for line in lines if not re.search("# before|# after the loop", line)]
+    return source.replace("BEFORE", "\n".join(before)).replace("FIX", "\n    ".join(lines))
+
+
+def test_the_line_is_named_and_the_advice_cures(sweep):
+    marks = {}
+    for name, text in LIBRARY.items():
+        path = sweep.folder / "site-packages" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        for number, line in enumerate(text.split("\n"), 1):
+            marks.setdefault(line.partition("#> ")[2], []).append((str(path), number))
+    sweep.env["PYTHONPATH"] = str(sweep.folder / "site-packages")
+    sources = {name: PROGRAM.format(**leak._asdict()) for name, leak in LEAKS.items()}
+    scripts = {
+        name: sweep.write(f"uses_{name}.py", followed(source, ""))
+        for name, source in sources.items()
+    }
+    before, faults = run_each(sweep, "torch,torch._dynamo", scripts.values()), []
+    for name, leak in LEAKS.items():
+        outcome = before[scripts[name]]
+        found = outcome.findings(leak.verdict)
+        place = found[0].get("stored_in", {}) if found else {}
+        if (place.get("file"), place.get("line")) not in marks[name]:
+            faults.append(f"{name} is not told its line:\n{outcome.stderr}")
+            del scripts[name]
+            continue
+        advice = found[0]["advice"]
+        assert (place["package"], place["version"]) == ("gadget-kit", "1.2.3")
+        short = f"gadgets/{place['file'].rpartition('/')[2]}:{place['line']}"
+        assert f"gadget-kit 1.2.3, {short}" in advice.partition(UPSTREAM)[2]
+        assert re.search(f"stored in +{short} in ", outcome.stderr)
+        assert not any("site-packages" in each["file"] for each in found[0].get("edits", ()))
+        if leak.says not in " ".join(advice.split()) or re.search(r"\bruns?\b", advice):
+            faults.append(f"{name} is not told {leak.says!r}:\n{outcome.stderr}")
+        sweep.write(scripts[name].name, followed(sources[name], advice))
+    jsonschema.validate(outcome.report, SCHEMA)
+    after = run_each(sweep, "torch,torch._dynamo", scripts.values())
+    for name, script in scripts.items():
+        if after[script].exit_code != 0 or after[script].stdout != before[script].stdout:
+            faults.append(f"{name} is not cured:\n{script.read_text()}{after[script].stderr}")
+    assert not faults, "\n".join(faults)
+    check_remedy("Any other", before[scripts["meter"]], after[scripts["meter"]])
+
+
+def test_an_editable_package_is_the_users(sweep):
+    source = """
+        kept = []
+        def note(loss):
+            kept.append(loss.mean())
+        """
+    module = sweep.write("project/src/notes/__init__.py", source)
+    sweep.write("project/pyproject.toml", '[project]\nname = "notes"\nversion = "1"\n')
+    options = ["--no-index", "--no-build-isolation", "--no-deps", "--prefix", sweep.folder / "env"]
+    install = [sys.executable, "-m", "pip", "install", "-q", *options, "-e", module.parents[2]]
+    subprocess.run(install, check=True, capture_output=True)
+    (packages,) = sweep.folder.glob("env/lib*/*/site-packages")
+    program = f"""
+        import site, torch
+        site.addsitedir({str(packages)!r})
+        from notes import note
+        weight = torch.ones(256, requires_grad=True)
+        for _ in range(40):
+            note(torch.ones(256, 256) * weight)
+        """
+    outcome = sweep(program, env={"CUDA_VISIBLE_DEVICES": ""})
+    (leak,) = outcome.findings("leak")
+    assert leak["stored_at"]["file"] == str(module) and "stored_in" not in leak
+    apply_patch(sweep, outcome.out)
+    assert "kept.append(loss.mean().detach())" in module.read_text()
