@@ -1,5 +1,7 @@
 #include "advice/unheld.h"
 
+#include <string.h>
+
 enum { MOST_NAMED_PROCESSES = 64 };
 
 static const char *for_orphan(const report_process *process, arena *kept) {
@@ -17,6 +19,22 @@ static const char *for_orphan(const report_process *process, arena *kept) {
         pids = arena_format(kept, "%s %lld", pids, (long long)process->running.items[i]);
     return arena_format(kept, "End it, or let --kill-orphans do so:\n    kill -KILL%s\n%s", pids,
                         cause);
+}
+
+// A framework's allocator gives a stack of Python frames. The driver's blocks have native ones too.
+static bool is_tensors(const report_finding *finding) {
+    frame_list frames =
+        finding->allocated_inside.count ? finding->allocated_inside : finding->allocated_at;
+    const char *module = frames.count ? frames.items->module : "";
+    return !module || strstr(module, "/libc10") || strstr(module, "/libtorch");
+}
+
+static const char *for_tensors(bool grows) {
+    return grows ? "No Python object leads to these tensors, so they are held in the framework's "
+                   "own C++: by a graph or a callback that refers to itself, or by a cache. Try "
+                   "this line without autograd's hooks, compilation or asynchronous calls, to see "
+                   "which it is. Until then, give each run a process of its own."
+                 : "No Python object leads to these tensors: the framework's own C++ keeps them.";
 }
 
 const char *unheld_advice(const report_finding *finding, arena *kept) {
@@ -46,6 +64,8 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
         return grows ? "Free it once it is no longer needed: nothing does."
                      : "Free it before its run ends, unless later runs need it.";
     case HOLDER_EXTENSION:
+        if (is_tensors(finding))
+            return for_tensors(grows);
         return grows ? "No Python object explains this memory, so the native code on its stack has "
                        "not freed it. Look for that library's close or destroy call, or give each "
                        "run a process of its own."

@@ -62,8 +62,11 @@ class Graph:
     def roots(self) -> list[tuple[int, int]]:
         """Nodes with references that no object explains, and how many; 0 for a module's globals."""
 
-    def link(self, node_end: int, pairs: list[int], blocks: list[int], /) -> None:
-        """Add nodes, and edges as source, target, source… The methods below need this first."""
+    def link(self, node_end: int, pairs: list[int], blocks: list[int], detours: list[int], /) -> None:
+        """Add nodes, and edges as source, target, source… The methods below need this first.
+
+        A `tree` goes through one of the `detours` only where the same tier has no other way.
+        """
 
     def cut(self, parent: int, children: list[int], cut: bool, /) -> None:
         """With no children, all its edges."""

@@ -31,6 +31,7 @@ enum {
     NODE_PINNED = 1 << 11,   // Not live, yet the collector would spare it.
     NODE_SUSPECT = 1 << 12,  // It may own native memory. Retained as a watched object is.
     NODE_GREENLET = 1 << 13,
+    NODE_DETOUR = 1 << 14, // A tree goes through it only to what its tier has no other way to.
 };
 
 typedef struct {

@@ -254,15 +254,20 @@ static PyObject *list_roots(PyObject *self, PyObject *Py_UNUSED(unused)) {
 static PyObject *link_blocks(PyObject *self, PyObject *arguments) {
     graph *heap = graph_of(self);
     unsigned node_end = 0;
-    PyObject *lists[2];
-    if (!PyArg_ParseTuple(arguments, "IOO", &node_end, &lists[0], &lists[1]) ||
+    PyObject *lists[3];
+    if (!PyArg_ParseTuple(arguments, "IOOO", &node_end, &lists[0], &lists[1], &lists[2]) ||
         !is_linked(heap, false) || !is_node(heap->node_end, (size_t)node_end + 1))
         return NULL;
     node_list pairs = {0};
     node_list blocks = {0};
+    node_list detours = {0};
     bool ok = read_nodes(lists[0], node_end, false, &pairs) &&
               read_nodes(lists[1], node_end, false, &blocks) &&
+              read_nodes(lists[2], node_end, false, &detours) &&
               (graph_link(heap, node_end, pairs, blocks) || PyErr_NoMemory());
+    for (size_t i = 0; ok && i < detours.count; i++)
+        heap->flags[detours.items[i]] |= NODE_DETOUR;
+    PyMem_Free(detours.items);
     PyMem_Free(pairs.items);
     PyMem_Free(blocks.items);
     return ok ? none() : NULL;

@@ -3,10 +3,12 @@
 // Set in `reached`, above any node's number.
 #define ON_PATH (UINT32_C(1) << 31)
 
-// The queue holds `end` nodes, of which the first `done` have been followed.
+// The queue holds `end` nodes, of which the first `done` have been followed. Of those that have a
+// flag in `put_off`, only the ones among the first `all_done` have.
 typedef struct {
     graph *heap;
-    size_t done, end;
+    uint16_t put_off;
+    size_t all_done, done, end;
 } walk;
 
 static inline void arrive(walk *state, node_id node, node_id from) {
@@ -25,12 +27,18 @@ static inline void follow(walk *state, node_id node) {
 
 // Node zero is never reached, so as a goal it means "everything".
 static void spread(walk *state, node_id goal) {
-    while (state->done < state->end && !state->heap->reached[goal])
-        follow(state, state->heap->queue[state->done++]);
+    const graph *heap = state->heap;
+    const size_t *last = state->put_off ? &state->all_done : &state->done;
+    while (*last < state->end && !heap->reached[goal]) {
+        bool is_late = state->done == state->end;
+        node_id node = heap->queue[is_late ? state->all_done++ : state->done++];
+        if (is_late == (state->put_off && (heap->flags[node] & state->put_off)))
+            follow(state, node);
+    }
 }
 
-static walk spread_from(graph *heap, node_list starts) {
-    walk state = {.heap = heap};
+static walk spread_from(graph *heap, node_list starts, uint16_t put_off) {
+    walk state = {.heap = heap, .put_off = put_off};
     for (size_t i = 0; i < starts.count; i++) {
         if (starts.items[i])
             arrive(&state, starts.items[i], starts.items[i]);
@@ -42,7 +50,7 @@ static walk spread_from(graph *heap, node_list starts) {
 }
 
 node_list walk_reach(graph *heap, node_list starts) {
-    walk state = spread_from(heap, starts);
+    walk state = spread_from(heap, starts, 0);
     node_list found = {heap->queue, 0};
     for (size_t i = 0; i < state.end; i++) {
         node_id node = heap->queue[i];
@@ -73,7 +81,7 @@ node_list walk_cycle(graph *heap, node_id node) {
 }
 
 node_list walk_tree(graph *heap, node_list starts) {
-    walk state = spread_from(heap, starts);
+    walk state = spread_from(heap, starts, NODE_DETOUR);
     size_t start = state.end;
     for (size_t i = state.end; i--;) {
         node_id node = heap->queue[i];
@@ -96,7 +104,7 @@ node_id walk_take_parent(graph *heap, node_id node) {
 void walk_mark_live(graph *heap, node_list roots) {
     for (node_id node = 1; node < heap->node_end; node++)
         heap->flags[node] &= ~(NODE_LIVE | NODE_PINNED);
-    walk state = spread_from(heap, roots);
+    walk state = spread_from(heap, roots, 0);
     for (size_t i = 0; i < state.end; i++) {
         heap->flags[heap->queue[i]] |= NODE_LIVE;
         heap->reached[heap->queue[i]] = 0;

@@ -128,12 +128,13 @@ def share_out(paths: Paths, causes: list[Cause], last: set[Link]) -> None:
     not why that model will stay. Among the bounded ones, the most specific does.
     """
     snapshot = paths.snapshot
-    runs = {cause: snapshot.runs_of(cause.reach) for cause in causes}
-    bounded = set().union(*(cause.reach for cause in causes if len(runs[cause]) < MANY_RUNS))
+    claims = _claims(paths, causes)
+    runs = {cause: snapshot.runs_of(claims[cause]) for cause in causes}
+    bounded = set().union(*(claims[cause] for cause in causes if len(runs[cause]) < MANY_RUNS))
 
     def precedence(cause: Cause) -> tuple[object, ...]:
         count, link = len(runs[cause]), cause.link
-        size = snapshot.size_of(cause.reach)
+        size = snapshot.size_of(claims[cause])
         return (
             link in last,
             cause.known is not ADAPTERS,
@@ -148,14 +149,14 @@ def share_out(paths: Paths, causes: list[Cause], last: set[Link]) -> None:
     owners: dict[int, Cause] = {}
     for cause in sorted(causes, key=precedence):
         snapshot.check_time()
-        blocks = cause.reach.difference(owners)
+        blocks = claims[cause].difference(owners)
         if len(runs[cause]) >= MANY_RUNS and not bounded.isdisjoint(blocks):
             blocks -= bounded & _common_to_items(paths, cause.link)
         taker = cause
-        shared = cause.reach - blocks if blocks else set()
+        shared = claims[cause] - blocks if blocks else set()
         for rival in dict.fromkeys(owners[block] for block in sorted(shared) if block in owners):
             overlap = shared & rival.blocks
-            is_much = snapshot.size_of(overlap) >= SHARED * snapshot.size_of(cause.reach)
+            is_much = snapshot.size_of(overlap) >= SHARED * snapshot.size_of(claims[cause])
             if (
                 is_much
                 and rival.known is not ADAPTERS
@@ -165,6 +166,34 @@ def share_out(paths: Paths, causes: list[Cause], last: set[Link]) -> None:
                 break
         taker.blocks |= blocks
         owners.update(dict.fromkeys(blocks, taker))
+
+
+def _claims(paths: Paths, causes: list[Cause]) -> dict[Cause, set[int]]:
+    """What each leads to, less the weights behind its graphs if most are some model's anyway.
+
+    Otherwise it keeps old models, and will keep the latest too.
+    """
+    snapshot, claims = paths.snapshot, {cause: cause.reach for cause in causes}
+    weights = snapshot.weights_and_gradients if snapshot.graph_heads else set()
+    reaching = [cause for cause in causes if not weights.isdisjoint(cause.reach)]
+    if len(reaching) < 2:
+        return claims
+    with snapshot.graphs_cut():
+        direct = {
+            cause: weights.intersection(
+                snapshot.graph.reach([node for link in cause.links for node in link.targets])
+            )
+            for cause in reaching
+        }
+    held = set().union(*(direct[cause] for cause in reaching if cause.link.tier <= Tier.LIBRARY))
+    for cause in reaching:
+        behind = (cause.reach & weights) - direct[cause]
+        given = snapshot.size_of(behind & held)
+        if 2 * given > snapshot.size_of(behind):
+            claims[cause] = cause.reach - (behind & held)
+            if given > snapshot.size_of(claims[cause]):  # Earlier releases listed them under it.
+                cause.link.earlier_keys.append(cause.key)
+    return claims
 
 
 def _common_to_items(paths: Paths, link: Link) -> set[int]:

@@ -9,6 +9,7 @@ import types
 from _thread import _local
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 
 from gpuleak._holders import inspecting
@@ -19,8 +20,8 @@ from gpuleak._holders.origins import Origins
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.roots import EXIT_ARGUMENTS, Origin, Root, Tier
 from gpuleak._holders.steps import ITEM, Kind, Step
-from gpuleak._holders.torch_reader import HOOKS, MODULE_TABLES, SUBMODULES
-from gpuleak._holders.tree import Tree
+from gpuleak._holders.torch_reader import BUFFERS, GRAD_HOOKS, HOOKS, MODULE_TABLES, SUBMODULES
+from gpuleak._holders.tree import MAJOR_SHARE, Tree
 
 MANY_RUNS = 3
 
@@ -34,6 +35,7 @@ _STATE_DEPTH = 3  # From an optimizer: .state[*]['name']
 _MANY_ATTRIBUTES = 5
 _PYTESTS_RECORDS = ("_pytest.python", "_pytest.unittest", "_pytest.doctest", "_pytest.reports")
 _NAMED = (Kind.LOCAL, Kind.ATTRIBUTE, Kind.CLOSURE, Kind.DEFAULT)
+_IMPORTERS = ("__loader__", "__spec__")
 _NUMBER = re.compile(r"\d+")
 
 _Links = dict[tuple[tuple[str, ...], str], Link]  # By the texts of the path, and the origin.
@@ -41,24 +43,73 @@ _Links = dict[tuple[tuple[str, ...], str], Link]  # By the texts of the path, an
 
 def find_links(paths: Paths, contents: Contents, origins: Origins) -> list[Link]:
     """Leaves them cut."""
+    links = _search(paths, contents, origins)
+    strays = [link for link in links if link.path[0].step.name in _IMPORTERS]
+    return _search_again(paths, contents, origins, links, strays) if strays else links
+
+
+def _search_again(
+    paths: Paths, contents: Contents, origins: Origins, first: list[Link], strays: list[Link]
+) -> list[Link]:
+    """Without what imported each module. Under pytest that is pytest, and no global of the user's.
+
+    The first search is still needed, for the keys that suppressions know such holders by.
+    """
+    snapshot = paths.snapshot
+    for link in first:
+        paths.set_cut(link, False)
+    modules = [(node, snapshot.thing(node)) for node in snapshot.tiers]
+    pairs = [(n, id(names.get(i))) for n, names in modules if type(names) is dict for i in _IMPORTERS]
+    nodes = dict(snapshot.graph.find([address for _, address in pairs]))
+    for module, address in pairs:
+        if address in nodes:
+            snapshot.graph.cut(module, [nodes[address]], True)
+    links = _search(paths, contents, origins)
+    for stray in strays:
+        heirs = [link for link in links if 2 * len(link.blocks & stray.blocks) > len(stray.blocks)]
+        for heir in heirs:
+            heir.earlier.append(stray)
+        if not any(link.blocks & stray.blocks for link in links):  # It is the importer's own.
+            snapshot.graph.cut(stray.path[0].source, [stray.path[0].target], False)
+            paths.set_cut(stray, True)
+            links.append(stray)
+    return links
+
+
+def _search(paths: Paths, contents: Contents, origins: Origins) -> list[Link]:
     links: _Links = {}
     for _ in range(_ROUNDS):
         tree = Tree(paths, paths.snapshot.starts)
         if not tree.roots:
             break
         contents.learn(tree)
-        _Round(paths, tree, links, origins).run()
+        _Round(paths, contents, tree, links, origins).run()
         for link in links.values():
             paths.set_cut(link, True)
     for link in links.values():
         paths.snapshot.check_time()
         link.blocks = set(paths.snapshot.graph.reach(link.targets))
+        if link.onward and not _leads_to_much(paths, link):
+            link.onward = ()
     return list(links.values())
 
 
+def _leads_to_much(paths: Paths, link: Link) -> bool:
+    """Whether what has been put into the model may be growing, or is much beside its weights."""
+    snapshot = paths.snapshot
+    inner = (hop for hop in link.onward if hop.step.text not in MODULE_TABLES)
+    part = next(hop.target for hop in inner if paths.sort(hop.target) is not Sort.MODEL)
+    own = set(snapshot.graph.reach([part])) - snapshot.weights_and_gradients
+    is_growing = max(snapshot.runs_of(own), default=0) >= snapshot.first_age
+    return is_growing or snapshot.size_of(own) >= MAJOR_SHARE * snapshot.size_of(link.blocks)
+
+
 class _Round:
-    def __init__(self, paths: Paths, tree: Tree, links: _Links, origins: Origins) -> None:
+    def __init__(
+        self, paths: Paths, contents: Contents, tree: Tree, links: _Links, origins: Origins
+    ) -> None:
         self._paths = paths
+        self._contents = contents
         self._origins = origins
         self._thing = paths.snapshot.thing
         self._tree = tree
@@ -81,12 +132,18 @@ class _Round:
             link.earlier_keys = [
                 joined(self._identity(link.path[:end]))
                 for end, hop in enumerate(link.path[:-1], 1)
-                if self._is_pytests(hop)
+                if self._is_pytests(hop) or self._was_whole(hop, link.path[end:])
             ]
             if self._ends_at_state(link.path):
                 parts = self._tree.hops(link.path[-1].target)
                 keys = (joined(self._identity((*link.path, hop))) for hop in parts[:_MOST_PARTS])
                 link.earlier_keys += dict.fromkeys(keys)
+
+    def _was_whole(self, hop: Hop, rest: Path) -> bool:
+        """Earlier releases cut at a model and not at its buffer, and likewise at a hooked weight."""
+        is_model = self._paths.sort(hop.target) is Sort.MODEL
+        texts = [each.step.text for each in rest]
+        return BUFFERS in texts if is_model else texts[0] == GRAD_HOOKS
 
     def _identity(self, path: Path) -> tuple[str, ...]:
         root = self._thing(path[0].owner)
@@ -214,21 +271,32 @@ class _Round:
     def _leads_to_growth_in_model(self, path: Path) -> bool:
         """An attribute that grows has the same path before it has items of many ages as after."""
         last, tree = path[-1], self._tree
-        model = last.owner if last.step.text == SUBMODULES else last.target
+        model = last.owner if last.step.text in (SUBMODULES, BUFFERS) else last.target
         if last.target not in tree.growing or self._paths.sort(model) is not Sort.MODEL:
             return False
         if any(b.step.is_folded and a.step.text != SUBMODULES for a, b in pairwise(path)):
             return False
         pending = [last]
         for above in pending:  # It grows meanwhile.
+            if above.step.text == BUFFERS:
+                # Those that came with the weights are as young as they, and no more growing.
+                buffers = self._paths.snapshot.runs_of(tree.blocks_under(above.target))
+                if max(buffers) > self._newest_weight:
+                    return True
+                continue
             for hop in tree.hops(above.target):
                 if hop.target not in tree.growing:
                     continue
-                if SUBMODULES in (hop.step.text, above.step.text):
+                if SUBMODULES in (hop.step.text, above.step.text) or hop.step.text == BUFFERS:
                     pending.append(hop)
                 elif hop.step.text not in MODULE_TABLES:
                     return True
         return False
+
+    @cached_property
+    def _newest_weight(self) -> int:
+        snapshot = self._paths.snapshot
+        return max(snapshot.runs_of(self._contents.weights(set(snapshot.owners))), default=0)
 
     def _leads_to_history(self, path: Path) -> bool:
         """The same for an optimizer that has a list in its state for a parameter."""
@@ -265,7 +333,7 @@ class _Round:
         if sort is Sort.EXCEPTION:
             return False
         if sort is Sort.ARRAY:  # Nobody can cut inside an autograd graph.
-            return [h.step.text for h in self._tree.hops(hop.target)] == [HOOKS]
+            return [h.step.text for h in self._tree.hops(hop.target)] in ([HOOKS], [GRAD_HOOKS])
         # A run's object may well refer to one thing that an earlier run made.
         return count >= MANY_RUNS or (sort is Sort.OTHER and not hop.step.is_folded)
 

@@ -2,8 +2,9 @@
 
 import time
 from bisect import bisect_right
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -103,6 +104,20 @@ class Snapshot:
         blocks, first = self.blocks, self.first_block
         return {blocks[node - first][2] for node in nodes}
 
+    @cached_property
+    def weights_and_gradients(self) -> set[int]:
+        tensors = {node for node, role in self.roles.items() if role != SAVED}
+        return {block for block, owners in self.owners.items() if not tensors.isdisjoint(owners)}
+
+    @contextmanager
+    def graphs_cut(self) -> Iterator[None]:
+        """Meanwhile no walk goes through autograd's graphs."""
+        for node in self.graph_heads:
+            self.graph.cut(node, [], True)
+        yield
+        for node in self.graph_heads:
+            self.graph.cut(node, [], False)
+
     def reader_of(self, thing: object) -> Reader | None:
         cls = type(thing)
         if id(cls) not in self._reader_by_type:
@@ -145,7 +160,9 @@ class Snapshot:
         for block, owners in self.owners.items():
             for owner in owners:
                 self._pairs += owner, block
-        self.graph.link(self.first_block + len(self.blocks), self._pairs, list(self.owners))
+        # A loss leads to the weights too, and often in fewer steps than their model does.
+        end = self.first_block + len(self.blocks)
+        self.graph.link(end, self._pairs, list(self.owners), list(self.graph_heads))
         self._pairs.clear()
         self._cut_explained(unexplained)
         for greenlet, nodes in of_frames.items():
@@ -258,7 +275,10 @@ class Snapshot:
 
     def _unheld_blocks(self) -> dict[int, tuple[int, list[int]]]:
         """By address, those that nothing refers to, each with the tensors that only C++ keeps."""
-        referred = set(self._pairs[1::2])
+        blocks = {owner: block for block, owners in self.owners.items() for owner in owners}
+        edges = zip(self._pairs[::2], self._pairs[1::2], strict=True)
+        # It says nothing that a view refers to its base.
+        referred = {end for start, end in edges if blocks.get(start) != blocks.get(end)}
         found = {}
         for node, block in enumerate(self.blocks, self.first_block):
             owners = self.owners.get(node, [])

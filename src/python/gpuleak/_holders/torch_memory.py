@@ -16,7 +16,7 @@ from gpuleak import _heap
 _WORD = 8
 _AFTER_HEADER = 16  # In a Python object.
 _PYBIND_FLAGS = 48
-_SAVED_HOOKS = 56  # SavedVariable::hooks_, which is a word later if a version counter is before it.
+_SAVED_HOOKS = 48  # SavedVariable::hooks_ is one of the three words from here, by release.
 _PYTHON_HOOKS = b"N5torch8autograd20PySavedVariableHooksE"  # Then: pack, unpack and packed value.
 _LONGEST_NAME = 64
 _NODE_BYTES = 34 * _WORD  # As far as Node::post_hooks_. What follows has unused, stale parts.
@@ -67,7 +67,7 @@ class Pointer(enum.Enum):
 # By a part of a class's name, the words that follow its table of virtual functions.
 _FIELDS: dict[bytes, tuple[Pointer | None, ...]] = {
     b"PyFunction": (Pointer.HOOKS,),
-    b"PyAnomalyMetadata": (Pointer.METADATA,),
+    b"PyAnomalyMetadata": (*[None] * 5, Pointer.METADATA, Pointer.METADATA),  # After a text and a node.
     b"PythonCommHook": (Pointer.COMM_STATE, Pointer.COMM_HOOK),
     b"ConcretePyObjectHolder": (None, Pointer.VALUE, Pointer.VALUE),  # After one count or two.
 }
@@ -92,7 +92,7 @@ class CppObjects:
 
     def _saved_hooks(self, saved: object) -> int:
         variable = _word(id(saved) + _AFTER_HEADER)
-        words = _words(variable + _SAVED_HOOKS, 2 * _WORD)
+        words = _words(variable + _SAVED_HOOKS, 3 * _WORD)
         return next((word for word in words if self._class_at(word) == _PYTHON_HOOKS), 0)
 
     def read_saved(self, saved: object) -> tuple[Any, Any]:

@@ -38,7 +38,10 @@ _STEPS = {
 }
 # Their saved tensors have no attributes: a change in place to a view, and a Function in C++.
 _OPAQUE_NODES = ("CopySlices", "CppFunction")
-_DISTRIBUTED = ("Reducer", "Work", "GradBucket")
+_CONTAINERS = (
+    *(("torch._C", name) for name in ("Future", "ScriptObject")),
+    *(("torch._C._distributed_c10d", name) for name in ("Reducer", "Work", "GradBucket")),
+)
 
 _SPARSE_PARTS = {
     "torch.sparse_coo": ("_indices", "_values"),
@@ -59,8 +62,7 @@ class TorchReader(Reader):
         self._storage = core.StorageBase
         self._accumulator = core._functions.AccumulateGrad
         self._saved = core._autograd.SavedTensor
-        distributed = (loaded("torch._C._distributed_c10d", name) for name in _DISTRIBUTED)
-        self._containers = (core.Future, core.ScriptObject, *filter(None, distributed))
+        self._containers = tuple(filter(None, (loaded(*name) for name in _CONTAINERS)))
         self.types = (tensor, self._storage, core._FunctionBase, self._saved, *self._containers)
         self._cpp = torch_memory.CppObjects(core)
         self.families = (self._accumulator,)
@@ -179,7 +181,7 @@ class TorchReader(Reader):
         return base, hooks, (GRAD_FN, grad_fn), (GRAD, self._grad(tensor) if has_grad else None)
 
     def _tangent(self, tensor: Any) -> Any:
-        """A view would be given one by being asked. Its base has it."""
+        """Not a view's: it may be given one by being asked."""
         if self._base(tensor) is None and not self._dispatches_in_python(tensor):
             with suppress(RuntimeError), self._torch.no_grad():
                 return self._torch._unpack_dual(tensor, 0)[1]

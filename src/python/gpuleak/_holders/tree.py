@@ -8,7 +8,7 @@ from gpuleak._holders.torch_reader import BUFFERS, GRAD, GRAD_FN, MODULE_TABLES,
 _RUN_BITS = 61
 _LONGEST_TAIL = 12
 # A path goes on past a tensor if this much of the memory lies beyond it.
-_MAJOR_SHARE = 0.25
+MAJOR_SHARE = 0.25
 
 
 class Tree:
@@ -101,7 +101,7 @@ class Tree:
                 break
             hop = max(hops, key=lambda hop: (self.size[hop.target], hop.step.text))
             if sort is Sort.ARRAY:
-                is_major = self.size[hop.target] >= _MAJOR_SHARE * self.size[node]
+                is_major = self.size[hop.target] >= MAJOR_SHARE * self.size[node]
                 if hop.step.text == GRAD or not is_major:
                     break
             tail.append(hop)

@@ -21,7 +21,7 @@ from gpuleak._holders import Block, find_holders
 
 PIECE_BYTES = 1 << 18
 FIRST_AGE = 100
-found = []
+found, unexplained = [], []
 made = {}  # The order of the pieces, by address.
 
 
@@ -32,8 +32,12 @@ def look():
         search_with(lambda address: made.get(address, len(made)) // 2)
 
 
+def everything():
+    return _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING)
+
+
 def search_with(age_of):
-    live = _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING)
+    live = [each for each in everything() if (each.address, each.site) not in left]
     result = find_holders(
         [Block(each.address, each.size, FIRST_AGE + age_of(each.address)) for each in live],
         stack_of=lambda at: _gpuleak.frames_of(live[at].site),
@@ -45,6 +49,7 @@ def search_with(age_of):
         for holder in result.holders
     ]
     found.append(records)
+    unexplained.append(sum(live[at].size for at in result.unexplained))
 
 
 def new():
@@ -76,8 +81,10 @@ answers = {}
 for program in json.load(sys.stdin):
     found.clear()
     made.clear()
+    unexplained.clear()
+    left = {(each.address, each.site) for each in everything()}  # By earlier programs.
     with tempfile.TemporaryDirectory() as folder, redirect_stdout(None):
         run(program, folder)
-    answers[program["name"]] = {"looks": list(found)}
+    answers[program["name"]] = {"looks": list(found), "unexplained": list(unexplained)}
 gc.unfreeze()
 print(json.dumps(answers))

@@ -1,0 +1,219 @@
+"""Programs whose memory is held inside PyTorch, each with its one holder. « » mark the cut."""
+
+_DDP = """
+    import gc, tempfile, torch.distributed as dist
+    if not dist.is_initialized():
+        dist.init_process_group("gloo", f"file://{tempfile.mkdtemp()}/a", rank=0, world_size=1)
+    def wrapped():
+        return torch.nn.parallel.DistributedDataParallel(torch.nn.Embedding(256, 256))
+    def done(bucket):
+        future = torch.futures.Future()
+        future.set_result(bucket.buffer())
+        return future
+    def fit(net):
+        for _ in range(2): net(torch.arange(8)).sum().backward()
+"""
+_GRAPH = """
+    from torch.autograd.graph import saved_tensors_hooks
+    def leaf(): return torch.ones(1, requires_grad=True)
+    def activation(): return torch.ones(1 << 16) + leaf()
+"""
+
+LIVE = {
+    "topk": (
+        "kept = [torch.ones(1 << 16).topk(1 << 15) for _ in range(3)]; look()",
+        "«main.kept».indices",
+    ),
+    "sort_in_a_variable": (
+        """
+        def work():
+            ordered = new().sort()
+            look()
+        work()
+        """,
+        "",
+    ),
+    "max_with_a_graph": (
+        _GRAPH + "    kept = {i: activation().sin().max(0) for i in range(3)}; look()",
+        "",
+    ),
+    "method_as_pack_hook": (
+        _GRAPH
+        + """
+    class Offloader:
+        def __init__(self): self.buffer = new()
+        def pack(self, tensor): return tensor.detach()
+    with saved_tensors_hooks(Offloader().pack, lambda x: x):
+        loss = leaf().sin()
+    look()
+    """,
+        "",
+    ),
+    "hooks_in_a_graph": (
+        _GRAPH
+        + """
+    class Same(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x + 0)
+    def step():
+        a, b, c, d, e = (new() for _ in range(5))
+        x = leaf() * 2
+        x.register_hook(lambda grad: a)
+        x.grad_fn.register_hook(lambda *_: b)
+        x.grad_fn.register_prehook(lambda *_: c)
+        x.grad_fn.metadata["input"] = d
+        x = Same.apply(x)
+        x.grad_fn.register_hook(lambda *_: e)
+        return x + 1
+    loss = step(); look()
+    """,
+        "",
+    ),
+    "post_accumulate_hooks": (
+        _GRAPH
+        + """
+    weight = leaf()
+    for _ in range(8): weight.register_post_accumulate_grad_hook(lambda _, piece=new(): None)
+    look()
+    """,
+        "",
+    ),
+    "changed_view": (
+        _GRAPH
+        + """
+    def step():
+        x = activation()
+        x[1:].mul_(new()[1:])
+        return x.sum()
+    loss = step(); look()
+    """,
+        "",
+    ),
+    "retained_gradient": (
+        _GRAPH + "    x = activation(); x.retain_grad(); x.sum().backward(); look()",
+        "",
+    ),
+    "tangent": (
+        """
+        from torch.autograd import forward_ad
+        with forward_ad.dual_level() as level:
+            # The public make_dual imports much.
+            dual = torch._make_dual(new(), new(), level=level).clone()
+            look()
+        """,
+        "",
+    ),
+    "futures": (
+        """
+        def finished():
+            future = torch.futures.Future()
+            future.set_result([new()])
+            return future
+        futures = [finished() for _ in range(3)]; look()
+        """,
+        "",
+    ),
+    "torchscript": (
+        """
+        model = torch.jit._script.script(torch.nn.Sequential(torch.nn.Linear(256, 256)))
+        import gc; gc.collect(); look()
+        """,
+        "",
+    ),
+    "collectives": (
+        _DDP + "    handles = [dist.all_reduce(new(), async_op=True) for _ in range(3)]\n"
+        "    [handle.wait() for handle in handles]; look()",
+        "",
+    ),
+    "buckets": (_DDP + "    net = wrapped(); fit(net); look()", ""),
+}
+
+CYCLES = {
+    "packed_output": (
+        _GRAPH
+        + """
+    with saved_tensors_hooks(lambda x: x, lambda x: x):
+        for _ in range(3): activation().sigmoid()
+    look()
+    """,
+        "",
+    ),
+    "packed_in_an_object": (
+        _GRAPH
+        + """
+    class Box:
+        def __init__(self, tensor): self.tensor = tensor
+    with saved_tensors_hooks(Box, lambda box: box.tensor):
+        for _ in range(3): activation().exp()
+    look()
+    """,
+        "",
+    ),
+    "output_on_ctx": (
+        _GRAPH
+        + """
+    class Squash(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.outputs = [x.sigmoid()]
+            return ctx.outputs[0]
+    for _ in range(3): Squash.apply(activation())
+    look()
+    """,
+        "",
+    ),
+    "attribute": (
+        _GRAPH
+        + """
+    def step():
+        x = activation()
+        x.penalty = x.square().mean()
+    step(); step(); look()
+    """,
+        "",
+    ),
+    "metadata": (
+        _GRAPH
+        + """
+    def step():
+        x = activation()
+        x.grad_fn.metadata["output"] = x
+    step(); step(); look()
+    """,
+        "",
+    ),
+    "hooked_weight": (
+        """
+        def build():
+            weight = new().requires_grad_()
+            optimizer = torch.optim.SGD([weight], 0.1)
+            weight.register_post_accumulate_grad_hook(lambda _: optimizer.step())
+        build(); build(); look()
+        """,
+        "",
+    ),
+    "comm_state": (
+        _DDP
+        + """
+    class Job:
+        def __init__(self):
+            self.net = wrapped()
+            self.net.register_comm_hook(self, lambda job, bucket: done(bucket))
+            fit(self.net)
+    Job(); Job(); gc.collect(); look()
+    """,
+        "",
+    ),
+    "comm_hook": (
+        _DDP
+        + """
+    class Job:
+        def __init__(self):
+            self.net = wrapped()
+            self.net.register_comm_hook(None, self.reduce)
+            fit(self.net)
+        def reduce(self, _, bucket): return done(bucket)
+    Job(); Job(); gc.collect(); look()
+    """,
+        "",
+    ),
+}
