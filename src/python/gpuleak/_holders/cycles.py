@@ -65,6 +65,8 @@ def find_cycles(paths: Paths, contents: Contents, origins: Origins | None = None
         paths.add_edge(link, path[-1])
         link.blocks |= tree.blocks_under(root)
     contents.learn_garbage(anchors)
+    for link in links.values():
+        link.earlier = origins.as_native(link) if origins else []
     return list(links.values())
 
 

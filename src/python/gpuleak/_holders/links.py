@@ -91,6 +91,7 @@ def _search(paths: Paths, contents: Contents, origins: Origins) -> list[Link]:
         link.blocks = set(paths.snapshot.graph.reach(link.targets))
         if link.onward and not _leads_to_much(paths, link):
             link.onward = ()
+        link.earlier = origins.as_native(link)
     return list(links.values())
 
 

@@ -16,13 +16,17 @@ from gpuleak._holders.advice.cells import NOTEBOOK
 from gpuleak._holders.advice.program import Function, Program, UnsureError, name_of
 from gpuleak._holders.advice.stores import returns
 from gpuleak._holders.contents import Contents
-from gpuleak._holders.paths import Paths
+from gpuleak._holders.names import title_step
+from gpuleak._holders.paths import Hop, Link, Paths, joined
 from gpuleak._holders.results import Stack
+from gpuleak._holders.steps import NATIVE
+from gpuleak._holders.torch_reader import COMM_HOOK, COMM_STATE, METADATA, PACKED, VALUE
 from gpuleak._holders.tree import Tree
 
 _LONGEST_TEXT = 200
 _MOST_BLOCKS = 256  # Of one object, whose stacks are read.
 _NOTABLE_SHARE = 1 / 16  # Unrelated objects may well have some trifle from the same place.
+_ONCE_UNSEEN = (PACKED, COMM_STATE, COMM_HOOK, METADATA, VALUE)
 _BRACKETED_TARGETS = re.compile(r"^(for )?\(([^()=]+)\)( = | in )")
 
 
@@ -39,6 +43,7 @@ class Origins:
         program: Program,
         stack_of: Callable[[int], Stack] | None,
     ) -> None:
+        self._paths = paths
         self._snapshot = paths.snapshot
         self._contents = contents
         self._program = program
@@ -54,6 +59,18 @@ class Origins:
             words = self._choose(tree, node, self._stack_of)
             self._by_node[node] = f" from {words}" if words else ""
         return self._by_node[node]
+
+    def as_native(self, link: Link) -> list[Link]:
+        """How it was known while the search could not see through one of its hops."""
+        thing, root = self._snapshot.thing, self._snapshot.native_root
+        for hop in link.hops:
+            if hop.step.text in _ONCE_UNSEEN or inspecting.is_struct_sequence(thing(hop.owner)):
+                tree, step = Tree(self._paths, [hop.target]), title_step(thing(hop.target))
+                if tree.roots:
+                    key = joined([NATIVE.text, step.text]) + self.of(tree, hop.target)
+                    path = (Hop(step, root, root, hop.target),)
+                    return [Link(key, path, tree.tail(hop.target, is_chain=False))]
+        return []
 
     def _choose(self, tree: Tree, node: int, stack_of: Callable[[int], Stack]) -> str:
         """One place, however many allocated it, so that one cause stays one finding."""
