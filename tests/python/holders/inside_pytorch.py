@@ -18,11 +18,12 @@ _GRAPH = """
     def leaf(): return torch.ones(1, requires_grad=True)
     def activation(): return torch.ones(1 << 16) + leaf()
 """
+_LOSS = "«main.loss».grad_fn → autograd graph"
 
 LIVE = {
     "topk": (
         "kept = [torch.ones(1 << 16).topk(1 << 15) for _ in range(3)]; look()",
-        "«main.kept».indices",
+        "main.kept«[*]».indices → Tensor",
     ),
     "sort_in_a_variable": (
         """
@@ -31,11 +32,11 @@ LIVE = {
             look()
         work()
         """,
-        "",
+        "work() → «local ordered».indices → Tensor",
     ),
     "max_with_a_graph": (
         _GRAPH + "    kept = {i: activation().sin().max(0) for i in range(3)}; look()",
-        "",
+        "main.kept«[*]».values.grad_fn → autograd graph",
     ),
     "method_as_pack_hook": (
         _GRAPH
@@ -47,7 +48,7 @@ LIVE = {
         loss = leaf().sin()
     look()
     """,
-        "",
+        _LOSS,
     ),
     "hooks_in_a_graph": (
         _GRAPH
@@ -66,7 +67,7 @@ LIVE = {
         return x + 1
     loss = step(); look()
     """,
-        "",
+        _LOSS,
     ),
     "post_accumulate_hooks": (
         _GRAPH
@@ -75,7 +76,7 @@ LIVE = {
     for _ in range(8): weight.register_post_accumulate_grad_hook(lambda _, piece=new(): None)
     look()
     """,
-        "",
+        "«main.weight»._post_accumulate_grad_hooks[*] → <lambda> → default argument piece → Tensor",
     ),
     "changed_view": (
         _GRAPH
@@ -86,11 +87,11 @@ LIVE = {
         return x.sum()
     loss = step(); look()
     """,
-        "",
+        _LOSS,
     ),
     "retained_gradient": (
         _GRAPH + "    x = activation(); x.retain_grad(); x.sum().backward(); look()",
-        "",
+        "«main.x» → Tensor",
     ),
     "tangent": (
         """
@@ -100,7 +101,7 @@ LIVE = {
             dual = torch._make_dual(new(), new(), level=level).clone()
             look()
         """,
-        "",
+        "«main.dual» → forward-mode tangent → Tensor",
     ),
     "futures": (
         """
@@ -110,21 +111,24 @@ LIVE = {
             return future
         futures = [finished() for _ in range(3)]; look()
         """,
-        "",
+        "main.futures«[*]» → a value in C++[*] → Tensor",
     ),
     "torchscript": (
         """
         model = torch.jit._script.script(torch.nn.Sequential(torch.nn.Linear(256, 256)))
         import gc; gc.collect(); look()
         """,
-        "",
+        "«main.model» → RecursiveScriptModule",
     ),
     "collectives": (
         _DDP + "    handles = [dist.all_reduce(new(), async_op=True) for _ in range(3)]\n"
         "    [handle.wait() for handle in handles]; look()",
-        "",
+        "main.handles«[*]» → a value in C++ → Tensor",
     ),
-    "buckets": (_DDP + "    net = wrapped(); fit(net); look()", ""),
+    "buckets": (
+        _DDP + "    net = wrapped(); fit(net); reducer = net.reducer; del net; look()",
+        "«main.reducer» → a value in C++ → Parameter",
+    ),
 }
 
 CYCLES = {
@@ -135,7 +139,7 @@ CYCLES = {
         for _ in range(3): activation().sigmoid()
     look()
     """,
-        "",
+        "Tensor.grad_fn → «what the pack hook returned»",
     ),
     "packed_in_an_object": (
         _GRAPH
@@ -146,7 +150,7 @@ CYCLES = {
         for _ in range(3): activation().exp()
     look()
     """,
-        "",
+        "Box.tensor.grad_fn → «what the pack hook returned»",
     ),
     "output_on_ctx": (
         _GRAPH
@@ -159,7 +163,7 @@ CYCLES = {
     for _ in range(3): Squash.apply(activation())
     look()
     """,
-        "",
+        "SquashBackward«.outputs»[*].grad_fn",
     ),
     "attribute": (
         _GRAPH
@@ -169,7 +173,7 @@ CYCLES = {
         x.penalty = x.square().mean()
     step(); step(); look()
     """,
-        "",
+        "Tensor.grad_fn.next_functions[*] → saved tensor«.penalty»",
     ),
     "metadata": (
         _GRAPH
@@ -179,7 +183,7 @@ CYCLES = {
         x.grad_fn.metadata["output"] = x
     step(); step(); look()
     """,
-        "",
+        "Tensor.grad_fn.metadata«['output']»",
     ),
     "hooked_weight": (
         """
@@ -189,7 +193,7 @@ CYCLES = {
             weight.register_post_accumulate_grad_hook(lambda _: optimizer.step())
         build(); build(); look()
         """,
-        "",
+        "native → a table of hooks«[*]» → build.<locals>.<lambda> → closure variable optimizer → SGD",
     ),
     "comm_state": (
         _DDP
@@ -201,7 +205,7 @@ CYCLES = {
             fit(self.net)
     Job(); Job(); gc.collect(); look()
     """,
-        "",
+        "Job.net.reducer → «comm_hook's state»",
     ),
     "comm_hook": (
         _DDP
@@ -214,6 +218,6 @@ CYCLES = {
         def reduce(self, _, bucket): return done(bucket)
     Job(); Job(); gc.collect(); look()
     """,
-        "",
+        "Reducer → «comm_hook» → Job.reduce.__self__.net.reducer",
     ),
 }

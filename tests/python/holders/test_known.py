@@ -187,6 +187,7 @@ def test_what_tests_record(sweep):
 
     before = run("output")
     assert before.findings("leak")[0]["advice"].startswith("pytest keeps each test's item")
+    assert "__loader__" not in before.stderr
     check_remedy("pytest's items", before, run("output.size"), output="size .*")
 
 

@@ -80,7 +80,9 @@ def is_struct_sequence(thing: object) -> bool:
 
 def field_names(thing: object) -> Any:
     """Of a named tuple of either kind. A class may have anything under these names."""
-    return class_attribute(type(thing), "__match_args__" if is_struct_sequence(thing) else "_fields")
+    return class_attribute(
+        type(thing), "__match_args__" if is_struct_sequence(thing) else "_fields"
+    )
 
 
 def code_name(code: CodeType) -> str:

@@ -59,7 +59,9 @@ def _search_again(
     for link in first:
         paths.set_cut(link, False)
     modules = [(node, snapshot.thing(node)) for node in snapshot.tiers]
-    pairs = [(n, id(names.get(i))) for n, names in modules if type(names) is dict for i in _IMPORTERS]
+    pairs = [
+        (n, id(names.get(i))) for n, names in modules if type(names) is dict for i in _IMPORTERS
+    ]
     nodes = dict(snapshot.graph.find([address for _, address in pairs]))
     for module, address in pairs:
         if address in nodes:

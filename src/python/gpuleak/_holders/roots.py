@@ -31,6 +31,7 @@ class Origin(enum.Enum):
     SIGNAL_HANDLER = enum.auto()
     CONTEXT = enum.auto()
     HANDLED_EXCEPTION = enum.auto()
+    PYTEST = enum.auto()
     NATIVE = enum.auto()
 
 
@@ -71,7 +72,7 @@ class Roots:
         self._unexplained = unexplained
         self._by_address = {graph.address(node): node for node in unexplained}
 
-    def find(self) -> list[Root]:
+    def find(self, namespaces: list[int]) -> list[Root]:
         """The last is the native one."""
         found = [
             *self._variables(self._frames),
@@ -79,6 +80,7 @@ class Roots:
             *self._signal_handlers(),
             self._handled_exceptions(),
             self._contexts(),
+            self._pytest(namespaces),
             *self._temporaries(self._frames),
         ]
         native = Root(Origin.NATIVE, Tier.NATIVE, "native", nodes=self._remaining())
@@ -183,6 +185,18 @@ class Roots:
                 for variable, value in context.items():
                     name = inspecting.text_or(variable.name, "?")
                     root.steps.append((id(value), Step(f"ContextVar({name!r})", Kind.ENTRY, name)))
+        return root
+
+    def _pytest(self, namespaces: list[int]) -> Root:
+        """It lives as long as a module that it has imported, by way of that one's __loader__."""
+        root = Root(Origin.PYTEST, Tier.LIBRARY, "pytest")
+        hook = inspecting.loaded("_pytest.assertion.rewrite", "AssertionRewritingHook")
+        loaders = (self._graph.object(node).get("__loader__") for node in namespaces if hook)
+        if found := next((loader for loader in loaders if type(loader) is hook), None):
+            config = inspecting.attributes(found).get("config")
+            manager = inspecting.attributes(config).get("pluginmanager")
+            session = inspecting.attributes(manager).get("_name2plugin", {}).get("session")
+            root.nodes = [node for _, node in self._graph.find([id(session), id(config)])]
         return root
 
     def _frame_root(self, runner: int, code: CodeType) -> Root:

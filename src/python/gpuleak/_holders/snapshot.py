@@ -149,7 +149,8 @@ class Snapshot:
             unexplained[node] = unexplained.get(node, 0) + 1
         watched = self._follow_hidden_references(unexplained)
         unexplained = {node: count for node, count in unexplained.items() if count > 0}
-        self._add_roots(namespaces, Roots(self.graph, unexplained, running, suspended).find())
+        roots = Roots(self.graph, unexplained, running, suspended).find(namespaces)
+        self._add_roots(namespaces, roots)
         self.first_block = self._node_end
         if blocks is None:
             self._list_blocks(watched)

@@ -67,7 +67,11 @@ class Pointer(enum.Enum):
 # By a part of a class's name, the words that follow its table of virtual functions.
 _FIELDS: dict[bytes, tuple[Pointer | None, ...]] = {
     b"PyFunction": (Pointer.HOOKS,),
-    b"PyAnomalyMetadata": (*[None] * 5, Pointer.METADATA, Pointer.METADATA),  # After a text and a node.
+    b"PyAnomalyMetadata": (
+        *[None] * 5,
+        Pointer.METADATA,
+        Pointer.METADATA,
+    ),  # After a text and a node.
     b"PythonCommHook": (Pointer.COMM_STATE, Pointer.COMM_HOOK),
     b"ConcretePyObjectHolder": (None, Pointer.VALUE, Pointer.VALUE),  # After one count or two.
 }

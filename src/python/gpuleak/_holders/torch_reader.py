@@ -8,7 +8,14 @@ from types import MemberDescriptorType
 from typing import Any
 
 from gpuleak._holders import torch_memory
-from gpuleak._holders.inspecting import attributes, class_attribute, class_dict, class_name, loaded, mro
+from gpuleak._holders.inspecting import (
+    attributes,
+    class_attribute,
+    class_dict,
+    class_name,
+    loaded,
+    mro,
+)
 from gpuleak._holders.readers import Address, Extent, Reader
 from gpuleak._holders.torch_memory import Pointer
 from gpuleak._torch_release import release, too_old

@@ -27,7 +27,8 @@ made = {}  # The order of the pieces, by address.
 
 def look():
     """As early in a run, with all that grows of one age. If asked, also as later, with many."""
-    search_with(lambda address: 0)
+    only_pieces = program.get("only_pieces_grow")
+    search_with(lambda address: -1 if only_pieces and address not in made else 0)
     if program.get("also_late"):
         search_with(lambda address: made.get(address, len(made)) // 2)
 

@@ -1,0 +1,93 @@
+"""The search sees through PyTorch's own holders, and its paths end at what grows."""
+
+import textwrap
+
+from python.holders.inside_pytorch import CYCLES, LIVE
+
+PIECE = 1 << 18
+MODEL = """
+    class Head(torch.nn.Linear):
+        def __init__(self):
+            super().__init__(256, 256, bias=False)
+            self.register_buffer("seen", torch.ones(1))
+    model = torch.nn.Sequential(torch.nn.Linear(256, 256, bias=False), Head())
+"""
+
+
+def marked(holder):
+    texts = [text for text, _ in holder["held_by"]]
+    joints = ["" if at == 0 or text[0] in ".[" else " → " for at, text in enumerate(texts)]
+    texts[holder["cut"]] = f"«{texts[holder['cut']]}»"
+    return "".join(joint + text for joint, text in zip(joints, texts, strict=True))
+
+
+def test_each_has_one_holder_and_nothing_is_left_to_native_code(program):
+    cases = LIVE | CYCLES
+    given = [
+        {"name": name, "files": {"main.py": textwrap.dedent(source)}}
+        for name, (source, _) in cases.items()
+    ]
+    answers = program("evidence_of.py", stdin=given, torch=True)
+    holders = {name: answer["looks"][-1] for name, answer in answers.items()}
+    assert {
+        name: [(marked(h), h["also_held_by"], h["frees_bytes"] == h["bytes"]) for h in found]
+        for name, found in holders.items()
+    } == {name: [(path, [], True)] for name, (_, path) in cases.items()}
+    assert [name for name, answer in answers.items() if any(answer["unexplained"])] == []
+    assert [name for name, (holder,) in holders.items() if holder["garbage"]] == ["output_on_ctx"]
+
+    def earlier(name):
+        return [alias["key"].partition(" from ")[0] for alias in holders[name][0]["aliases"]]
+
+    assert earlier("topk") == ["native → Tensor"]
+    assert earlier("packed_in_an_object")[0] == "cycle Box.tensor"
+    assert "native → Tensor" in earlier("packed_output")
+    assert "native → Job" in earlier("comm_state")
+
+
+def test_paths_into_models_and_past_importers(program):
+    programs = {
+        "buffer": MODEL + "    model[1].seen = new(); look()",
+        "loss": MODEL + "    loss = model(torch.ones(8, 256)).sum(); look()",
+        "one_object": MODEL
+        + """
+    import types
+    job = types.SimpleNamespace(loss=model[1](torch.ones(256)).sum(), models=[[[model[1]]]])
+    del model; look()
+    """,
+        "importer": """
+    import json, types
+    __loader__ = json.decoder.registry = types.SimpleNamespace(kept=[new(), new()])
+    look(); del json.decoder.registry
+    """,
+        "importers_own": """
+    import types
+    __loader__ = types.SimpleNamespace(kept=[new(), new()]); look()
+    """,
+    }
+    given = [
+        {"name": name, "files": {"main.py": textwrap.dedent(source)}, "only_pieces_grow": True}
+        for name, source in programs.items()
+    ]
+    answers = program("evidence_of.py", stdin=given, torch=True)
+    holders = {name: answer["looks"][-1] for name, answer in answers.items()}
+    assert {
+        name: {marked(h): h["bytes"] // PIECE for h in found if h["bytes"] >= PIECE}
+        for name, found in holders.items()
+    } == {
+        "buffer": {
+            "main.model._modules[*]._buffers«['seen']» → Tensor": 1,
+            "main.model._modules«[*]» → Linear": 1,
+            "main.model._modules[*]«._parameters»['weight'] → Parameter": 1,
+        },
+        "loss": {"«main.model» → Sequential": 2},
+        "one_object": {"«main.job».models[*][*][*] → Head": 1},
+        "importer": {"json.decoder.registry.kept«[*]» → Tensor": 2},
+        "importers_own": {"main.__loader__.kept«[*]» → Tensor": 2},
+    }
+    keys = {
+        name: [a["key"] for h in found for a in h["aliases"]] for name, found in holders.items()
+    }
+    assert "main.model" in keys["buffer"]
+    assert "main.loss" in keys["loss"]
+    assert keys["importer"] == ["main.__loader__.kept[*]"]
