@@ -8,11 +8,13 @@ import sys
 import jsonschema
 
 from python.advice.inside import LEAKS, LIBRARY, PROGRAM
-from python.advice.running import apply_patch, run_each
+from python.advice.running import apply_patch
+from support.forked import run_forked
 from support.paths import ROOT
 from support.remedies import check_remedy
 
 SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())
+IMPORTS = "torch,torch._dynamo,gpuleak._holders"
 UPSTREAM = "To report it upstream"
 
 
@@ -34,13 +36,10 @@ def test_the_line_is_named_and_the_advice_cures(sweep):
             marks.setdefault(line.partition("#> ")[2], []).append((str(path), number))
     sweep.env["PYTHONPATH"] = str(sweep.folder / "site-packages")
     sources = {name: PROGRAM.format(**leak._asdict()) for name, leak in LEAKS.items()}
-    scripts = {
-        name: sweep.write(f"uses_{name}.py", followed(source, ""))
-        for name, source in sources.items()
-    }
-    before, faults = run_each(sweep, "torch,torch._dynamo", scripts.values()), []
+    scripts = {name: followed(source, "") for name, source in sources.items()}
+    before, faults = run_forked(sweep, IMPORTS, {f"a_{n}": s for n, s in scripts.items()}), []
     for name, leak in LEAKS.items():
-        outcome = before[scripts[name]]
+        outcome = before[f"a_{name}"]
         found = outcome.findings(leak.verdict)
         place = found[0].get("stored_in", {}) if found else {}
         if (place.get("file"), place.get("line")) not in marks[name]:
@@ -55,14 +54,15 @@ def test_the_line_is_named_and_the_advice_cures(sweep):
         assert not any("site-packages" in each["file"] for each in found[0].get("edits", ()))
         if leak.says not in " ".join(advice.split()) or re.search(r"\bruns?\b", advice):
             faults.append(f"{name} is not told {leak.says!r}:\n{outcome.stderr}")
-        sweep.write(scripts[name].name, followed(sources[name], advice))
+        scripts[name] = followed(sources[name], advice)
     jsonschema.validate(outcome.report, SCHEMA)
-    after = run_each(sweep, "torch,torch._dynamo", scripts.values())
+    after = run_forked(sweep, IMPORTS, {f"b_{name}": text for name, text in scripts.items()})
     for name, script in scripts.items():
-        if after[script].exit_code != 0 or after[script].stdout != before[script].stdout:
-            faults.append(f"{name} is not cured:\n{script.read_text()}{after[script].stderr}")
+        cured = after[f"b_{name}"]
+        if cured.exit_code != 0 or cured.stdout != before[f"a_{name}"].stdout:
+            faults.append(f"{name} is not cured:\n{script}{cured.stderr}")
     assert not faults, "\n".join(faults)
-    check_remedy("Any other", before[scripts["meter"]], after[scripts["meter"]])
+    check_remedy("Any other", before["a_meter"], after["b_meter"])
 
 
 def test_an_editable_package_is_the_users(sweep):

@@ -93,6 +93,8 @@ class Evidence:
             function=self._function(hops[len(link.path) - 1 :]),
             code=self._code(hops[len(link.path) - 1 :]),
             back=self._back(link),
+            is_weight=paths.sort(end) in (Sort.MODEL, Sort.OPTIMIZER)
+            or is_a(self._thing(end), inspecting.loaded("torch.nn", "Parameter") or ()),
             has_stale_state=len(growing) > 1 and self._has_stale_state(growing[-2].owner),
             waste="graph" if has_graph else "",
             to_host=self._to_host(link.blocks),

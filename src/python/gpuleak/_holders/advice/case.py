@@ -89,6 +89,7 @@ class Case:
     function: str = ""  # The first function beyond the link: a hook, a handler.
     code: Code = field(default_factory=Code)  # Of that function.
     back: Route = ()  # In a chain of objects, `growing` and then the link to the one before.
+    is_weight: bool = False  # `growing` ends at a parameter, a layer or an optimizer.
     has_stale_state: bool = False  # An optimizer's, for parameters that it no longer has.
     shapes: frozenset[Shape] = frozenset()  # Of the values at the end of `growing`.
     waste: str = ""  # "graph" or "view", if that is what most of the memory is held by.

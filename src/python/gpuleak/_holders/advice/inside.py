@@ -31,6 +31,7 @@ Node = ast.stmt | ast.expr
 
 # A word that more of a package has than this is too common to go by.
 _MOST_WIDE_CHARACTERS = 400_000
+_MOST_GUESSES = 2  # Functions that store to an attribute of that name, on no known object.
 _DROPS_GRAPH = ("detach", "data", "numpy")
 _NO_GRAPH = ("no_grad", "inference_mode")
 
@@ -66,26 +67,27 @@ def _files(route: Route) -> list[str]:
 
 
 def _views(users: Program, case: Case, word: str, is_wide: bool) -> Iterator[Installed]:
-    """The files that the path and the stack name, and then the rest of the likely packages."""
+    """The files that the path and the stack name, then the rest of the likely packages.
+
+    PyTorch is on every stack and under every model, so it comes last, and only for its own link.
+    """
     installed, route = Installed.beside(users), as_written(case.growing)
-    link = route[max(last_named(route), 0) :]
-    near = [case.code.file, *_files(route), *(file for file, _ in case.stack)]
+    link = route[max(last_named(route), 0) :][:1]
+    near = [*_files(link), case.code.file, *_files(route), *(file for file, _ in case.stack)]
     near = [path for path in near if package_of(path) != "torch"]
-    near += _files(link) if link[0].library == "torch" else [case.code.file]
-    installed.look_at(installed.having([*_files(link[:1])[:1], *near], word))
+    installed.look_at(installed.having(near, word))
     yield installed
-    if not is_wide:
-        return
     lines = (re.findall(r"(?m)^\s*(?:from|import) .*", each.text) for each in users.sources())
     imported = sorted({name for each in lines for name in re.findall(r"\w+", " ".join(each))})
-    for packages in (list(map(package_of, near)), imported):
-        paths = installed.files_of(
-            name for name in dict.fromkeys(packages) if name not in ("", "torch")
-        )
-        sources = installed.having(paths, word)
+    for packages in (list(map(package_of, near)), imported) if is_wide else ():
+        names = (name for name in dict.fromkeys(packages) if name not in ("", "torch"))
+        sources = installed.having(installed.files_of(names), word)
         if 0 < sum(len(each.text) for each in sources) <= _MOST_WIDE_CHARACTERS:
             installed.look_at(sources)
             yield installed
+    own = [*(_files(link) if link[0].library == "torch" else ()), case.code.file]
+    installed.look_at(installed.having((each for each in own if package_of(each) == "torch"), word))
+    yield installed
 
 
 def locate(
@@ -107,7 +109,7 @@ def find_store(users: Program, case: Case) -> Inside | None:
     piles_up = bool(case.cycle or case.is_chain or case.waste or route[-1].step.is_folded)
     place = route[last_named(route)]
     # Every job has such variables, and they are not worth reading a library for.
-    if not piles_up and (place.step.kind is Kind.LOCAL or case.has_weights and route[0].is_users):
+    if not piles_up and (place.step.kind is Kind.LOCAL or (case.is_weight and route[0].is_users)):
         return None
     if place.step.name == "grad" or (place.step.kind in VARIABLES and place.is_users):
         return None
@@ -147,6 +149,8 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
     def is_possible(store: Store) -> bool:
         if is_attribute and not can_repeat(installed, store.node):
             return False  # It only makes what something else fills.
+        if store.fit is Fit.GUESS and package_of(installed.source(store.node).path) == "torch":
+            return False
         if case.waste == "graph" and not case.cycle and _drops_graph(installed, store):
             return False
         return isinstance(installed.scope(store.node), Function)
@@ -169,6 +173,9 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
     if not found:
         return _binding(installed, route) if case.cycle else None
     best = max(found, key=rank)
+    is_vague = best.fit is Fit.GUESS and not _is_on_stack(installed, case, best.node)
+    if is_vague and len({installed.scope(store.node) for store in found}) > _MOST_GUESSES:
+        return None
     others = (
         each.node for each in found if rank(each) == rank(best) and each.node is not best.node
     )

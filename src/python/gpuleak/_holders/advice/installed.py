@@ -1,4 +1,4 @@
-"""The source of installed libraries, and their versions. Only files are read: nothing is imported."""
+"""The source of installed libraries, and their versions. Nothing is imported for it."""
 
 import ast
 import functools

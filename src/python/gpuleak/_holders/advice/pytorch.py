@@ -36,7 +36,7 @@ def context(subject: Subject) -> str | None:
         meanwhile = "Where no backward() follows, make the call under torch.no_grad()."
     return _fix(
         subject,
-        f"`ctx{place.step.text}` leads to an output of its own Function, whose grad_fn is that ctx.",
+        f"`ctx{place.step.text}` leads to its own Function's output, whose grad_fn is that ctx.",
         "In forward(), give such tensors to ctx.save_for_backward() instead. In backward(), read "
         "them from ctx.saved_tensors.",
         meanwhile,
@@ -121,16 +121,27 @@ def comm_hook(subject: Subject) -> str | None:
     name = "register_comm_hook"
     call = subject.locate(name, lambda program: program.calls(name))
     state = edits.quote(call.args[0]) if isinstance(call, ast.Call) and call.args else ""
-    change = (
-        f"Pass weakref.proxy({state or '…'}) as the state, and keep the object itself for as long as it trains."
-        if text == COMM_STATE
-        else "Make the hook a plain function, and pass what it needs as the state, in a weakref.proxy()."
+    given, change = (
+        "state",
+        (
+            f"Pass weakref.proxy({state or '…'}) as the state, and keep the object itself while it "
+            "trains."
+        ),
     )
+    if text == COMM_HOOK:
+        given, change = (
+            "hook",
+            (
+                "Make the hook a plain function, and pass what it needs as the state, in a "
+                "weakref.proxy()."
+            ),
+        )
     return _fix(
         subject,
-        f"DistributedDataParallel keeps the {'state' if text == COMM_STATE else 'hook'} of {name}() in C++, and that leads back to the wrapper, so no collection can free them.",
+        f"DistributedDataParallel keeps the {given} of {name}() in C++, and that leads back to the "
+        "wrapper, so no collection can free them.",
         change,
-        "Once a model has been trained, set the attribute on this path that has its wrapper to None.",
+        "Once a model is trained, set the attribute on this path that has its wrapper to None.",
     )
 
 

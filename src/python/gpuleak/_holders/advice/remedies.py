@@ -102,7 +102,8 @@ def _needs_own_remedy(rival: Subject, subject: Subject) -> bool:
     is_carried = subject.carrying or (subject.inside and subject.inside.is_carried)
     only_follows = is_carried and not rival.carrying and not tensors.gathers(rival.case)
     is_beyond = rival.case.path[: len(subject.case.path)] == subject.case.path
-    return rival.name != subject.name and not only_follows and not is_beyond
+    is_model = rival.case.is_weight and not rival.case.growing[-1].step.is_folded and rival.library
+    return rival.name != subject.name and not (only_follows or is_beyond or is_model)
 
 
 def _with_rivals(subject: Subject, remedy: Remedy) -> Remedy:
@@ -211,8 +212,8 @@ def _collectable(subject: Subject) -> list[Remedy]:
     )
     if place := subject.called_at("collect", "gc"):
         unplaced = (
-            f"{text} The gc.collect() at {place} does not free them in time. Move it to where their "
-            "variables are gone, such as before the next model is made, and never into each step."
+            f"{text} The gc.collect() at {place} does not free them in time. Move it to where "
+            "their variables are gone, such as before the next model is made, but not into each step."
         )
     blocks = subject.ask(lambda program: lifetimes.repeating_blocks(program, subject.case)) or []
     by_step = unplaced if subject.case.has_weights else _cut_in_each_step(subject, reason)
@@ -319,8 +320,8 @@ def _signal_handler(subject: Subject) -> str | None:
             "This handler keeps what it refers to. Put the earlier one back afterwards."
         )
         return (
-            f"{_named('signal handler', subject)} keeps what it refers to. Take the earlier one from "
-            "signal.getsignal() before the library's call, and put it back once that has served."
+            f"{_named('signal handler', subject)} keeps what it refers to. Take the earlier one "
+            "from signal.getsignal() before the library's call, and put it back afterwards."
         )
     return (
         f"{_named('signal handler', subject)} keeps what it refers to. signal.signal() returns the "

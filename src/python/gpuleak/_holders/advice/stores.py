@@ -109,9 +109,14 @@ def stores_of(program: Program, case: Case) -> Stores:
     stores = find_stores(program, case.growing)
     if case.waste != "graph" or case.target != "array":
         return stores
-    ends = [(each, fit) for end, fit in stores.ends for each in (end, *_other_names(program, end))]
     known = {store.node for store in stores.found}
-    writes = [s for end in ends for s in _writes_into(program, *end) if s.node not in known]
+    writes = [
+        store._replace(target=end)
+        for end, fit in stores.ends
+        for name in (end, *_other_names(program, end))
+        for store in _writes_into(program, name, fit)
+        if store.node not in known
+    ]
     gathering = carrying(program, Stores((*stores.found, *writes)))
     return stores._replace(found=(*stores.found, *(s for s in gathering if s.is_in_place)))
 
@@ -138,9 +143,8 @@ def _adds_to(program: Program, node: ast.AST) -> bool:
 
 def _writes_into(program: Program, tensor: ast.expr, fit: Fit) -> Iterator[Store]:
     node, above = tensor, program.parent(tensor)
-    if isinstance(tensor, ast.Name) and isinstance(above, ast.AugAssign) and is_written(tensor):
-        if not is_number(above.value):
-            yield Store(above, tensor, above.value, fit, is_in_place=True)
+    if isinstance(above, ast.AugAssign) and above.target is tensor and not is_number(above.value):
+        yield Store(above, tensor, above.value, fit, is_in_place=True)
     if isinstance(above, ast.Subscript) and above.value is tensor and is_written(above):
         value = assigned(program, above)
         if not (value and is_number(value)):

@@ -92,7 +92,7 @@ class Subject:
         return self.inside.node if self.inside else None
 
     def registered_by(self, *names: str, on: str = "") -> None:
-        """Finds the call that was given the function beyond the link: the user's, or a library's."""
+        """Finds the call that was given the function beyond the link, also in a library."""
         code = self.case.code
         name = code.name.rpartition(".")[2]
 
@@ -124,13 +124,13 @@ class Subject:
         program = self.inside.program if self.inside else self.program
         store = self.inside.store if self.inside else self.store
         owner = getattr(store.target, "value", None) if store else None
-        function = program.scope(owner) if owner else None
-        if owner and isinstance(function, Function) and not program.class_of_self(owner):
-            if {ast.unparse(each) for each in returns(program, function)} == {ast.unparse(owner)}:
-                return self.users_name(name_of(function))
-        if owner and not self.inside and not program.class_of_self(owner):
-            return edits.quote(owner)
-        return self.users_name(self.case.path[-1].owner)
+        if owner is None or program.class_of_self(owner):
+            return self.users_name(self.case.path[-1].owner)
+        function = program.scope(owner)
+        results = returns(program, function) if isinstance(function, Function) else []
+        if {ast.unparse(each) for each in results} == {ast.unparse(owner)}:
+            return self.users_name(name_of(function))
+        return "" if self.inside else edits.quote(owner)
 
     def called_at(self, method: str, receiver: str = "") -> str:
         """Where the user's code already calls that method. Empty if it does not."""

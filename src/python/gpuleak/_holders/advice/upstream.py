@@ -37,8 +37,13 @@ def link_name(case: Case) -> str:
     return place.step.name if place.owner and place.step.name else place.step.text
 
 
+def _gathers(case: Case) -> bool:
+    return case.growing[-1].step.is_folded and not case.growing[-1].is_in_tuple
+
+
 def _package(subject: Subject) -> str:
-    return subject.stored_in.package if subject.stored_in else subject.library
+    path = subject.stored_in.file if subject.stored_in else file_of(subject.library)
+    return release_of(path)[0] if package_of(path) else subject.library
 
 
 def report(subject: Subject) -> str:
@@ -124,8 +129,10 @@ def _emptying(subject: Subject, route: Route) -> str:
         code = f"{access.code}.cache_clear()"
     elif method and is_attribute:
         code = f"{access.code.rpartition('.')[0]}.{method}()"
-    elif MODULE in last.classes or last.is_in_tuple:
+    elif last.is_in_tuple:
         return _restoring(access)
+    elif MODULE in last.classes:
+        return "They are layers of the model, so make it anew, or delete those that have served."
     elif "queue.Queue" in last.classes or "_queue.SimpleQueue" in last.classes:
         return "They wait in a queue, so take them out as fast as they come."
     elif found and inside.is_memo(found):
@@ -147,16 +154,27 @@ def _emptying(subject: Subject, route: Route) -> str:
     return subject.already(name, receiver) or when + pasted([access], access.lines(code))
 
 
-def _restoring(access: Access) -> str:
-    if access.heads or access.code.endswith(("]", ".default")):
+def _putting_back(access: Access, when: str, is_method: bool = False) -> str:
+    owner, _, name = access.code.rpartition(".")
+    if not access.heads:
+        lines = [f"first_ = {access.code}  # before", f"{access.code} = first_  # afterwards"]
+        return when + pasted([access], lines)
+    if not name.isidentifier():
         return "Make its owner anew from time to time."
+    loops = " ".join(head.removesuffix(":") for head in access.heads)
+    value = f"vars({owner}).get({name!r})" if is_method else access.code
     lines = [
-        f"initial = copy.copy({access.code})  # before it grows",
-        f"{access.code} = copy.copy(initial)  # each time",
+        f"first_ = [({owner}, {value}) {loops}]  # before",
+        "for owner_, value_ in first_:  # afterwards",
+        f"    owner_.{name} = value_",
+        *[f"    if value_ is None: del owner_.{name}"] * is_method,
     ]
-    access = access._replace(imports=(*access.imports, "copy"))
-    return "Where what was added will not be needed, put the first value back" + pasted(
-        [access], lines
+    return when + pasted([access], lines)
+
+
+def _restoring(access: Access) -> str:
+    return _putting_back(
+        access, "Where what was added will not be needed, put the first value back"
     )
 
 
@@ -208,7 +226,7 @@ def _storing_less(subject: Subject) -> tuple[Access, list[str]] | None:
 
 def _wasteful(subject: Subject, lead: str, route: Route) -> str:
     case, found = subject.case, subject.inside
-    is_graph, gathers = case.waste == "graph", tensors.gathers(case)
+    is_graph, gathers = case.waste == "graph", _gathers(case)
     what = "its autograd graph" if is_graph else "the whole tensor that it is a view of"
     subject.change = f"This stores a tensor with {what}"
     subject.change += ", so each call adds to the last one's graph" * bool(
@@ -223,7 +241,10 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
         if _reach(subject, route[:-1]) or not is_graph:
             return text + _emptying(subject, route)
     if not cure:
-        how = "Unless it is differentiated, make the call under torch.no_grad(), or pass in detached tensors."
+        how = (
+            "Unless it is differentiated, make the call under torch.no_grad(), or pass in "
+            "detached tensors."
+        )
         return text + (how if is_graph else _unreachable(subject, route))
     accesses, lines = [cure[0]], cure[1]
     # A running mean seldom comes without a running variance, and either keeps the whole graph.
@@ -232,7 +253,7 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
         if (
             is_alike
             and rival.inside
-            and (gathers or rival.inside.is_carried or tensors.gathers(rival.case))
+            and (gathers or rival.inside.is_carried or _gathers(rival.case))
         ):
             more = _storing_less(rival)
             if more and more[1][-1] not in lines:
@@ -272,13 +293,9 @@ def _chain(subject: Subject, lead: str) -> str:
             "the original, or put it back afterwards."
         )
         text = f"{lead} wrapping `{name}`, and each wrapper keeps the one before it. "
-        if access is None or access.heads:
+        if access is None:
             return text + "Make that call only once for each object."
-        lines = [
-            f"original = {access.code}  # before the call",
-            f"{access.code} = original  # after",
-        ]
-        return text + "Put the original back once a wrapper has served" + pasted([access], lines)
+        return text + _putting_back(access, "Put the original back once a wrapper has served", True)
     subject.change = "Each object keeps the one before it, and so all. Copy only what it needs."
     text = f"{lead} a chain of objects, through `{name}`. "
     if access is None:
@@ -289,25 +306,21 @@ def _chain(subject: Subject, lead: str) -> str:
 
 def _variable(subject: Subject, lead: str, route: Route) -> list[Remedy]:
     case, last = subject.case, route[-1]
-    can_assign = (
-        last.step.kind in (Kind.GLOBAL, Kind.ATTRIBUTE, Kind.FIELD) and not last.is_in_tuple
-    )
-    access = _reach(subject, route) if can_assign else None
     text = f"{lead} it in `{link_name(case)}`. "
+    if not subject.inside:  # For all that is known, the library cannot do without it.
+        owner = "that call returns" if last.step.kind is Kind.LOCAL else "its owner is let go of"
+        return _with_last_resort(f"{text}It is freed once {owner}, or that is given another value.")
+    can_assign = last.step.kind in (Kind.GLOBAL, Kind.ATTRIBUTE, Kind.FIELD)
+    access = _reach(subject, route) if can_assign and not last.is_in_tuple else None
+    if subject.inside.is_carried:
+        subject.change = "This makes the value larger in each call. Keep only its latest part."
+        how = _restoring(access) if access else _unreachable(subject, route)
+        return _with_last_resort(f"{lead} adding to `{link_name(case)}`. {how}")
+    subject.change = "This keeps the last value alive until the next call. Clear it after use."
     if access is None:
-        subject.change = "This keeps memory that has served. Let go of it sooner." * bool(
-            subject.inside
-        )
         return _with_last_resort(text + _unreachable(subject, route))
-    dropping = "Once neither it nor your code will use that again, drop it"
-    dropping += pasted([access], access.lines(f"{access.code} = None"))
-    if not subject.inside:
-        return [Remedy(When.ANY, text + dropping)]
-    if not subject.inside.is_carried:
-        subject.change = "This keeps the last value alive until the next call. Clear it after use."
-        return [Remedy(When.ANY, text + dropping)]
-    subject.change = "This makes the value larger in each call. Keep only its latest part."
-    return [Remedy(When.ANY, f"{lead} adding to `{link_name(case)}`. {_restoring(access)}")]
+    text += "Once you will make no more calls that need that value, drop it"
+    return [Remedy(When.ANY, text + pasted([access], access.lines(f"{access.code} = None")))]
 
 
 def hook(subject: Subject) -> list[Remedy]:
@@ -335,7 +348,10 @@ def exit_handler(subject: Subject) -> list[Remedy]:
         "atexit keeps this handler's object and arguments until the program ends. Unregister it "
         "once it has served, or use weakref.finalize with a callback that does not refer to them."
     )
-    text = f"{_package(subject)} registers the exit handler `{case.code.name}`, which keeps its object and arguments. "
+    text = (
+        f"{_package(subject)} registers the exit handler `{case.code.name}`, which keeps its "
+        "object and arguments. "
+    )
     cls, _, method = case.code.name.rpartition(".")
     owner = subject.users_name(cls.rpartition(".")[2]) if cls else ""
     if owner and method.isidentifier() and not method.startswith("__") and "<" not in cls:
@@ -372,7 +388,7 @@ def cycle(subject: Subject) -> str:
         elif place.step.kind in VARIABLES:
             how = f"Set `{name}` to None before returning."
         elif case.target in ("method", "function", "generator"):
-            how = f"The {case.target} refers to its own owner. Store none, or let it refer to the owner weakly."
+            how = f"The {case.target} refers to its owner. Do not store it, or refer back weakly."
         freed = "only by the garbage collector" if case.cycle is Cycle.COLLECTABLE else "by nothing"
         subject.change = f"This closes a reference cycle, which is freed {freed}. {how}"
     owner = subject.owners_name() if place.step.kind is Kind.ATTRIBUTE and case.frees_all else ""
