@@ -193,7 +193,8 @@ CYCLES = {
             weight.register_post_accumulate_grad_hook(lambda _: optimizer.step())
         build(); build(); look()
         """,
-        "native → a table of hooks«[*]» → build.<locals>.<lambda> → closure variable optimizer → SGD",
+        "native → a table of hooks«[*]» → build.<locals>.<lambda>"
+        " → closure variable optimizer → SGD",
     ),
     "comm_state": (
         _DDP

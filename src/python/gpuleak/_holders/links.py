@@ -143,7 +143,7 @@ class _Round:
                 link.earlier_keys += dict.fromkeys(keys)
 
     def _was_whole(self, hop: Hop, rest: Path) -> bool:
-        """Earlier releases cut at a model and not at its buffer, and likewise at a hooked weight."""
+        """Earlier releases cut at a model and not at its buffer, and likewise with hooks."""
         is_model = self._paths.sort(hop.target) is Sort.MODEL
         texts = [each.step.text for each in rest]
         return BUFFERS in texts if is_model else texts[0] == GRAD_HOOKS

@@ -2,6 +2,7 @@
 
 import time
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -37,6 +38,8 @@ from gpuleak._holders.torch_reader import (
 # What a library raises for an object that is half built, freed or of an exotic kind.
 UNREADABLE = (RuntimeError, TypeError, ValueError, AttributeError, LookupError, ReferenceError)
 _MOST_REFERRERS = 64
+# After so many objects of one type in a row have explained nothing, the rest are passed over.
+_MOST_FRUITLESS = 128
 
 
 def _beside(blocks: Sequence[Block], native: Sequence[NativeBlock]) -> list[NativeBlock]:
@@ -256,15 +259,21 @@ class Snapshot:
             return
         unheld = self._unheld_blocks() if self._opaque else {}
         sources = watched if has_table else [row for row in watched if row[0] in self._opaque]
+        fruitless: Counter[int] = Counter()
         for node, thing, reader in sources if natives or unheld else ():
+            if fruitless[id(type(thing))] > _MOST_FRUITLESS:
+                continue
             self.check_time()
-            for step, address in reader.pointers(thing):
+            found = [row for row in reader.pointers(thing) if row[1] in natives or row[1] in unheld]
+            if not has_table:
+                fruitless[id(type(thing))] = 0 if found else fruitless[id(type(thing))] + 1
+            for step, address in found:
                 if child := natives.get(address):
                     self._point(node, step, child)
                     unexplained[child] -= 1
                     if step == NODE_HOOKS:
                         self._hook_tables.add(child)
-                elif address in unheld:
+                else:
                     block, tensors = unheld[address]
                     for tensor in tensors:
                         self._point(node, step, tensor)
@@ -290,7 +299,7 @@ class Snapshot:
     def _point(self, node: int, step: str, child: int) -> None:
         self._pairs += node, child
         self.pointers.setdefault(node, []).append((step, self.address(child)))
-        if step == COMM_STATE or step == COMM_HOOK:
+        if step in (COMM_STATE, COMM_HOOK):
             self._copies += [
                 (pair, child)
                 for pair in self.graph.referrers(child, _MOST_REFERRERS)

@@ -1,8 +1,8 @@
 """Reads from PyTorch's C++ objects what some of its releases do not show to Python.
 
-A pointer counts only after the C++ run-time type of its target has been checked, and is read through
-the kernel, which reports a bad one. An object is made of it only for past releases, whose layouts
-cannot change. All else is given as an address, so a new layout can only make this find less.
+A pointer counts only after the C++ run-time type of its target has been checked, and is read
+through the kernel, which reports a bad one. An object is made of it only for past releases, whose
+layouts cannot change. All else is given as an address, so a new layout only makes this find less.
 """
 
 import enum

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from operator import attrgetter
-from types import MemberDescriptorType
+from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 from gpuleak._holders import torch_memory
@@ -88,6 +88,7 @@ class TorchReader(Reader):
         self._grad_hooks = tensor._post_accumulate_grad_hooks.__get__
         level = loaded("torch.autograd.forward_ad", "_current_level")
         self._has_tangents = level == 0 and not core._are_functorch_transforms_active()
+        self._pack_hooks: dict[int, Address] = {}
         self._saved_fields: dict[int, list[Any]] = {}
 
     @contextmanager
@@ -208,7 +209,10 @@ class TorchReader(Reader):
         value, unpack = self._read_saved(saved)
         if unpack is None:
             return ((SAVED, value),)
-        pack = Address(self._cpp.pack_hook(saved))
+        pack = self._pack_hooks.get(id(unpack)) or Address(self._cpp.pack_hook(saved))
+        # Such a hook was made together with its partner. A plain function may serve with many.
+        if type(unpack) is MethodType or (type(unpack) is FunctionType and unpack.__closure__):
+            self._pack_hooks[id(unpack)] = pack
         return (PACKED, value), (UNPACK_HOOK, unpack), (PACK_HOOK, pack)
 
     def _hidden_in_node(self, node: Any) -> Iterator[tuple[str, Any]]:
