@@ -41,6 +41,7 @@ typedef struct {
     event ring[RING];
 
     atomic_bool locked;
+    atomic_bool has_failed;
     _Atomic int64_t ledger_high; // What the ledger counts when use is at its peak.
     _Atomic int64_t highest;
     uint64_t folded;
@@ -48,7 +49,7 @@ typedef struct {
     int64_t in_use, left_out, peaks, stamped, risen_to;
     int64_t from_passes, through_forward; // What backward passes have left: now, and back then.
     uint32_t latest_site;
-    bool in_pass, has_failed;
+    bool in_pass;
     site_sums *sites; // By ID.
     size_t capacity;
     uint64_t young[YOUNG_SLOTS]; // The live blocks made since the peak, with its number's low bits.
@@ -67,25 +68,26 @@ RARE_PATH static tape *start_tape(unsigned gauge) {
     return known;
 }
 
-// A holder that does not let go in a second is this thread, beneath a signal's handler.
+// A holder that does not let go in a second may be this thread, beneath a signal's handler. The
+// tape is then given up, and the journal keeps the peak as it was.
 RARE_PATH static bool await_lock(tape *own) {
     enum { YIELDS = 200, NAPS = 1000 };
-    for (int tries = 0; tries < YIELDS + NAPS; tries++) {
+    for (int tries = 0; tries < YIELDS + NAPS && !own->has_failed; tries++) {
         if (!atomic_exchange_explicit(&own->locked, true, memory_order_acquire))
             return true;
         tries < YIELDS ? sched_yield() : usleep(1000);
     }
+    if (!atomic_exchange(&own->has_failed, true))
+        blind_spot(STILL_JUDGED,
+                   "A thread stalled in a hook, so a later peak may have been missed.");
     return false;
 }
 
-// Acquire and release: each holder sees the sums as the one before left them.
+// Acquire and release: each holder sees the sums as the one before left them. A tape that has
+// failed is not folded again, as its ring may have wrapped.
 static bool try_lock(tape *own) {
-    return !atomic_exchange_explicit(&own->locked, true, memory_order_acquire) || await_lock(own);
-}
-
-static void lock(tape *own) {
-    while (!try_lock(own)) {
-    }
+    return !atomic_load_explicit(&own->has_failed, memory_order_relaxed) &&
+           (!atomic_exchange_explicit(&own->locked, true, memory_order_acquire) || await_lock(own));
 }
 
 static void unlock(tape *own) {
@@ -119,9 +121,10 @@ RARE_PATH static bool meet_site(tape *own, uint32_t id) {
     if (id >= own->capacity) {
         size_t capacity = 2 * (size_t)id + 64;
         site_sums *grown = realloc(own->sites, capacity * sizeof *grown);
-        own->has_failed |= !grown;
-        if (!grown)
+        if (!grown) {
+            own->has_failed = true;
             return false;
+        }
         memset(grown + own->capacity, 0, (capacity - own->capacity) * sizeof *grown);
         own->sites = grown;
         own->capacity = capacity;
@@ -227,7 +230,8 @@ static void stamp(tape *own) {
 }
 
 __attribute__((noinline)) static void catch_up(tape *own, const event *last) {
-    lock(own);
+    if (!try_lock(own))
+        return;
     fold_ring(own);
     if (last)
         fold(own, *last);
@@ -258,7 +262,8 @@ __attribute__((noinline)) void tape_note_high(unsigned gauge, int64_t in_use, ui
     tape *own = tapes[gauge];
     if (!own || in_use < atomic_load_explicit(&own->ledger_high, memory_order_relaxed))
         return;
-    lock(own);
+    if (!try_lock(own))
+        return;
     fold_ring(own);
     if (own->view.reached_at == own->view.events)
         own->view.run = run;

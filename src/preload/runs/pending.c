@@ -8,6 +8,7 @@
 static PER_PROCESS atomic_bool search_due;
 static PER_PROCESS atomic_bool peak_search_due;
 static PER_PROCESS atomic_bool warning_due;
+static atomic_bool agent_takes_peaks;
 static _Atomic(void (*)(void)) ask_agent;
 
 void pending_defer_to_agent(void (*ask)(void)) {
@@ -33,11 +34,12 @@ void pending_clear_search(void) {
 void pending_ask_for_peak_search(void) {
     void (*ask)(void) = ask_agent;
     peak_search_due = true;
-    if (ask)
+    if (ask && agent_takes_peaks)
         ask();
 }
 
 bool pending_take_peak_search(void) {
+    agent_takes_peaks = true;
     return atomic_exchange(&peak_search_due, false);
 }
 

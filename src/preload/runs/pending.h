@@ -13,7 +13,8 @@ void pending_add_search(void);
 bool pending_has_search(void);
 void pending_clear_search(void);
 
-// The search at the peak is for now or never, so this asks the agent at once.
+// The search at the peak is for now or never, so this asks the agent at once. It is not worth
+// loading the agent for, and so asks only one that has tried to take such a search before.
 void pending_ask_for_peak_search(void);
 bool pending_take_peak_search(void);
 

@@ -115,7 +115,8 @@ static void add_pieces(report_peak *peak, process *one, size_t site, peak_kind k
         bytes, name_of(kind, place->role), {0}, words.module, place->allocated_at};
     // A search for leaks names the optimizer, which also has the weights.
     bool is_models = kind <= KIND_GRADIENTS && words.variable.count;
-    share_list found = kind == KIND_IN_FLIGHT || is_models ? (share_list){0} : place->searched.shares;
+    share_list found =
+        kind == KIND_IN_FLIGHT || is_models ? (share_list){0} : place->searched.shares;
     SCOPED int64_t *parts = memory_new(found.count + 1, sizeof *parts);
     if (found.count)
         searches_share(one, found, bytes, parts);

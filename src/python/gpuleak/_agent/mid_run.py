@@ -84,3 +84,4 @@ def _attend() -> None:
 
 
 _gpuleak.attend_with(functools.partial(_heap.quietly, _attend))
+_gpuleak.take_peak_search()  # The library asks for none until this has been called.

@@ -76,12 +76,9 @@ def _unused_bytes(peak: Peak, graph: Graph) -> int:
     if graph.was_used or any(row.freed_in_pass for row in rows):
         return 0
     rows = [row for row in rows if row.blocks]
-    # The latest of a site's tensors is still in a variable, and is counted among the working ones.
-    shares = ((row, graph.shares[row.site]) for row in rows)
-    size = sum(r.bytes * min(4 * s.bytes // 3, s.whole) // s.whole for r, s in shares)
+    size = sum(r.bytes * graph.shares[r.site].bytes // graph.shares[r.site].whole for r in rows)
     each = [row.bytes // row.blocks for row in rows]
-    largest = max(each, default=0)
-    return size - min(sum(each) + largest, _WORKING_TENSORS * largest)
+    return size - min(sum(each), _WORKING_TENSORS * max(each, default=0))
 
 
 def _graphs(peak: Peak, found: Found, program: Program, is_last: bool) -> Iterator[_Item]:
