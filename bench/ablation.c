@@ -45,22 +45,23 @@ static inline void table_made(uint64_t address, uint64_t size, site_kind kind) {
                           kind);
 }
 
-// On a tape that nothing reports, and spread over as many sites as a step has.
+// On a tape that nothing reports, and spread over as many sites as a step has. The workloads
+// allocate on one thread at a time.
 enum { TAPE_SITES = 256, TAPE_BYTES = 4096 };
 static uint32_t tape_sites[TAPE_SITES];
 
-static inline void put_on_tape(uint64_t address, int64_t bytes, site_kind kind) {
-    tape_add(MOST_GAUGES - 1, address, bytes, tape_sites[hash_word(0, address) % TAPE_SITES],
-             kind.memory == MEMORY_DEVICE);
+static inline void put_on_tape(uint64_t address, int64_t bytes) {
+    tape_add(MOST_GAUGES - 1, address, bytes, tape_sites[hash_word(0, address) % TAPE_SITES], true);
 }
 
 static inline void tape_made(uint64_t address, uint64_t size, site_kind kind) {
-    (void)size;
-    put_on_tape(address, TAPE_BYTES, kind);
+    (void)size, (void)kind;
+    put_on_tape(address, TAPE_BYTES);
 }
 
 static inline void tape_freed(uint64_t address, site_kind kind) {
-    put_on_tape(address, -TAPE_BYTES, kind);
+    (void)kind;
+    put_on_tape(address, -TAPE_BYTES);
 }
 
 #define DEFINE_HOOKS(mode, made, freed)                                                      \

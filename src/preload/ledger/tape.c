@@ -7,12 +7,13 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "ledger/threads.h"
 #include "stack/backward.h"
 #include "support/blind_spots.h"
 #include "support/hot_path.h"
 #include "support/settings.h"
 
-enum { RING = 128, NOTABLE_RISE_DIVISOR = 16 };
+enum { RING = 1024, NOTABLE_RISE_DIVISOR = 16 };
 
 // A peak's blocks are followed to the end of the next backward pass, or for so many events.
 enum { MOST_FOLLOWED = 1 << 16, YOUNG_SLOTS = 1 << 13, YOUNG_PROBES = 8, PEAK_BITS = 16 };
@@ -38,6 +39,7 @@ typedef struct {
 
 typedef struct {
     _Atomic uint64_t head;
+    const thread_record *first_thread;
     event ring[RING];
 
     atomic_bool locked;
@@ -60,9 +62,12 @@ static HOT_DATA _Atomic(tape *) tapes[MOST_GAUGES];
 RARE_PATH static tape *start_tape(unsigned gauge) {
     tape *fresh = calloc(1, sizeof *fresh);
     tape *known = NULL;
-    if (!fresh)
+    if (!fresh) {
         blind_spot_no_memory();
-    else if (atomic_compare_exchange_strong(&tapes[gauge], &known, fresh))
+        return NULL;
+    }
+    fresh->first_thread = gauge == MEMORY_CPU ? this_thread : NULL;
+    if (atomic_compare_exchange_strong(&tapes[gauge], &known, fresh))
         return fresh;
     free(fresh);
     return known;
@@ -247,7 +252,7 @@ void tape_add(unsigned gauge, uint64_t key, int64_t bytes, uint32_t site_id, boo
         return;
     event next = {key << FLAG_BITS | (backward_is_running() ? IN_PASS : 0) | (bytes < 0),
                   (uint64_t)(bytes < 0 ? -bytes : bytes) << SITE_ID_BITS | site_id};
-    if (!serialised) {
+    if (!serialised && RARELY(!own->first_thread || own->first_thread != this_thread)) {
         catch_up(own, &next);
         return;
     }

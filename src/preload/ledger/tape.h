@@ -2,7 +2,8 @@
 //
 // A hook only appends to a ring, which is folded into the sums when it is full, when use is at a
 // new high, or when the sums are read. Invariants:
-//  1. One thread at a time appends to a ring. Any other change is folded at once, behind what the
+//  1. One thread at a time appends to a ring: on a GPU the one that has PyTorch's allocator locked,
+//     and on the CPU the first to allocate. Any other change is folded at once, behind what the
 //     ring has, so the order of the two kinds is kept.
 //  2. Only the holder of the tape's lock folds. It waits for nothing but malloc meanwhile.
 //  3. A ring is folded before it wraps.

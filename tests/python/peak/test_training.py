@@ -17,7 +17,8 @@ from torch import nn
 _gpuleak.tensor_bytes(0)  # Opens the journal, which a fork would do only later.
 torch.manual_seed(0)
 def layers(count, width):
-    return nn.Sequential(*(nn.Sequential(nn.Linear(width, width, bias=False), nn.Tanh()) for _ in range(count)))
+    linear = [nn.Linear(width, width, bias=False) for _ in range(count)]
+    return nn.Sequential(*(nn.Sequential(each, nn.Tanh()) for each in linear))
 """
 
 LOGITS = """
@@ -48,8 +49,8 @@ TEACHER = """
 
 # With the KiB that the peak must lose.
 AVOIDABLE = {
-    "output": (LOGITS.format(ENTROPY), 2048),
     "two_names": (LOGITS.format(f"scores = logits\n            {ENTROPY}"), 2048),
+    "tuple": (LOGITS.format(f"both = logits, step\n            {ENTROPY}"), 2048),
     "teacher": (TEACHER.format(".detach()"), 3000),
     "gradients": (
         """

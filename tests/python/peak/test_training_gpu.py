@@ -7,8 +7,10 @@ pytestmark = pytest.mark.gpu
 PROGRAM = """
     import sys, torch
     from torch import nn
-    torch.cuda.set_per_process_memory_fraction(2**31 / torch.cuda.get_device_properties(0).total_memory)
-    model = nn.Sequential(*(p for _ in range(24) for p in (nn.Linear(512, 512, bias=False), nn.Tanh())))
+    total = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(2**31 / total)
+    linear = [nn.Linear(512, 512, bias=False) for _ in range(24)]
+    model = nn.Sequential(*(part for each in linear for part in (each, nn.Tanh())))
     optimizer = torch.optim.Adam(model.cuda().parameters())
     for step in range(8):
         model(torch.randn(int(sys.argv[1]), 512, device="cuda")).sum().backward()

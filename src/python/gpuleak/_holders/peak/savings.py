@@ -1,7 +1,7 @@
 """The bytes that each change would free, and the sites at which they would be gone.
 
-It reads no heap, so it is asked again at the exit: of the final peak, and of all the source that has
-been imported by then.
+It reads no heap, so it is asked again at the exit: of the final peak, and of all the source that
+has been imported by then.
 """
 
 from collections.abc import Iterator

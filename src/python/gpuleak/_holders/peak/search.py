@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from types import FrameType
+from types import FrameType, MethodDescriptorType
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.advice import Program
@@ -24,7 +24,7 @@ _MOST_GRAPHS = 8
 
 
 def _running() -> tuple[Stack, dict[str, int]]:
-    """This thread's frames, less our own, and the globals of each file whose own code is running."""
+    """This thread's frames, less our own, and the globals of each module that is running."""
     main = inspecting.attributes(sys.modules.get("__main__"))
     stack, namespaces = [], {file: id(main) for file in [inspecting.file_of(main)] if file}
     frame: FrameType | None = sys._getframe(1)
@@ -113,7 +113,7 @@ def _add_holders(
 def _graphs(
     snapshot: Snapshot, tree: Tree, peak: Peak, sizes: Sizes, saved: set[int]
 ) -> list[Graph]:
-    """Those that the backward pass after the peak did not free, each with a witness of later ones."""
+    """Those that the pass after the peak did not free, each with a witness of later passes."""
     graphs: dict[tuple[tuple[str, int], ...], Graph] = {}
     for site, share in sizes.shares(saved).items():
         if peak.rows[site].bytes and not peak.rows[site].freed_in_pass:
@@ -133,7 +133,7 @@ def _graphs(
         for block in sorted(own, key=lambda block: -sizes.of_block[block][1])[:2]:
             node = snapshot.thing(parents[parents[block]])
             register = inspecting.class_attribute(type(node), "register_prehook")
-            if register and type(register) is type(str.join):
+            if inspecting.is_a(register, MethodDescriptorType):
                 with suppress(*UNREADABLE):
                     register(node, graph.note_backward)
                     graph.has_witness = True

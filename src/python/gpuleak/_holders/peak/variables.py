@@ -6,6 +6,7 @@ from _weakref import getweakrefcount
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from gpuleak import _heap
 from gpuleak._holders import inspecting
 from gpuleak._holders.advice import Program
 from gpuleak._holders.advice.case import Form, Shape
@@ -57,17 +58,17 @@ class Variables:
     def read(self, stack: Stack, namespaces: dict[str, int]) -> None:
         """`namespaces` has the address of the globals for each file whose own code is running."""
         things = [(node, self._snapshot.thing(node)) for node in self._snapshot.tiers]
-        roots = [(node, root) for node, root in things if type(root) is Root and root.code]
-        roots = [row for row in roots if self._snapshot.tiers[row[0]] is not Tier.INCIDENTAL]
+        roots = [
+            (node, root, root.code)
+            for node, root in things
+            if type(root) is Root and root.code and root.tier is not Tier.INCIDENTAL
+        ]
         for file, line in stack:
-            inside = [
-                (node, root)
-                for node, root in roots
-                if root.code.co_filename == file and has_line(root.code, line)
-            ]
+            inside = [row for row in roots if row[2].co_filename == file and has_line(row[2], line)]
             first, found = 0, {}
             if len(inside) == 1:  # In recursion, or on several threads, it is not known which.
-                first, found = inside[0][1].code.co_firstlineno, self._locals(*inside[0])
+                node, root, code = inside[0]
+                first, found = code.co_firstlineno, self._locals(node, root)
             elif not inside and (file, line) == next(f for f in reversed(stack) if f[0] == file):
                 found = self._globals(namespaces.get(file, 0))
             self.frames.append(Frame(file, first, line, tuple(self._held(file, found))))
@@ -135,17 +136,18 @@ class Variables:
                 parts = self._parts(reference, inspecting.attributes(owner))
                 found |= {f"{name}.{key}": part for key, part in parts.items() if key[0] != "_"}
         self._references |= {Name(frame, name, None): each for name, each in found.items()}
-        # What a library's frame shares with others is on its way through. The user's may all be spare.
+        # What a library's frame shares with others is only on its way through.
         within = self._live if is_users or not found else self._freed(found.values())
         for name, reference in found.items() if self._is_notable(within) else ():
             if not self._is_notable(self._reach(reference) & within):
                 continue
-            value, shape = self._graph.object(reference.target), Shape(Form.OPAQUE)
+            # The scan gives no object for a tuple, which may be half built. A variable's is whole.
+            value = _heap.object_at(self._graph.address(reference.target))
+            shape = Shape(Form.OPAQUE)
             if type(value) is dict and len(value) <= _MOST_KEYS:
                 parts = self._parts(reference, value)
                 self._references |= {Name(frame, name, key): part for key, part in parts.items()}
                 shape = Shape(Form.DICT, parts=tuple((key, shape) for key in parts))
-            # The scan gives no object for a tuple that only a frame refers to.
             if _is_inert(value):
                 yield Held(name, shape, is_inert=True)
 
