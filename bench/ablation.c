@@ -47,11 +47,14 @@ static inline void table_made(uint64_t address, uint64_t size, site_kind kind) {
 
 // On a tape that nothing reports, and spread over as many sites as a step has. The workloads
 // allocate on one thread at a time.
-enum { TAPE_SITES = 256, TAPE_BYTES = 4096 };
-static uint32_t tape_sites[TAPE_SITES];
+enum { TAPE_SITES = 128, TAPE_BYTES = 4096 };
+static uint32_t first_site;
+static tape_cursor cursor;
 
 static inline void put_on_tape(uint64_t address, int64_t bytes) {
-    tape_add(MOST_GAUGES - 1, address, bytes, tape_sites[hash_word(0, address) % TAPE_SITES], true);
+    if (address)
+        tape_add(MOST_GAUGES - 1, &cursor, address, bytes,
+                 first_site + 2 * (uint32_t)(hash_word(0, address) % TAPE_SITES), true);
 }
 
 static inline void tape_made(uint64_t address, uint64_t size, site_kind kind) {
@@ -145,8 +148,10 @@ EXPORTED size_t gpuleak_ablate(const char *mode) {
                           loaded_find_function(FREE_CPU).address,
                           loaded_find_function(REPORT_USAGE).address};
         dl_iterate_phdr(search_library, NULL);
-        for (size_t i = 0; i < TAPE_SITES; i++)
-            tape_sites[i] = site_intern((site_kind){.context = &tape_sites[i]}, NULL, 0)->id;
+        for (size_t i = 0; i < TAPE_SITES; i++) { // Their IDs go up in twos.
+            uint32_t id = site_intern((site_kind){.context = &links[i]}, NULL, 0)->id;
+            first_site = i ? first_site : id;
+        }
     }
     for (size_t i = 0; i < sizeof modes / sizeof *modes; i++) {
         if (strcmp(modes[i].name, mode) != 0)

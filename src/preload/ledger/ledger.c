@@ -18,6 +18,7 @@ typedef struct {
     _Atomic int64_t floor;
     _Atomic int64_t window_end;
     _Atomic int64_t windows_ended;
+    tape_cursor tape;
     _Atomic int64_t ceiling;         // Use above it ends the window early.
     _Atomic int64_t earlier_peak;    // In those that have ended since ledger_take_peak.
     _Atomic int64_t latest_new_site; // The work by then.
@@ -75,8 +76,10 @@ static inline bool count(uint64_t key, change delta, site_kind kind, bool serial
     else
         atomic_fetch_add_explicit(&level->live, delta.bytes, memory_order_relaxed);
     // CPU tensors beside a GPU have no peak in the report.
-    if (kind.memory == MEMORY_DEVICE || (kind.memory == MEMORY_CPU && !ledger_has_seen_gpu()))
-        tape_add(gauge_index(kind.memory, kind.device), key, delta.bytes, delta.site, serialised);
+    if (delta.bytes &&
+        (kind.memory == MEMORY_DEVICE || (kind.memory == MEMORY_CPU && !ledger_has_seen_gpu())))
+        tape_add(gauge_index(kind.memory, kind.device), &level->tape, key, delta.bytes, delta.site,
+                 serialised);
     if (delta.count < 0 || USUALLY(in_use(level) <= LOAD(level->peak)))
         return false;
     raise_to(&level->peak, in_use(level));

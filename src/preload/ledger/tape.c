@@ -7,23 +7,14 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "ledger/threads.h"
-#include "stack/backward.h"
 #include "support/blind_spots.h"
 #include "support/hot_path.h"
 #include "support/settings.h"
 
-enum { RING = 1024, NOTABLE_RISE_DIVISOR = 16 };
+enum { NOTABLE_RISE_DIVISOR = 16 };
 
 // A peak's blocks are followed to the end of the next backward pass, or for so many events.
 enum { MOST_FOLLOWED = 1 << 16, YOUNG_SLOTS = 1 << 13, YOUNG_PROBES = 8, PEAK_BITS = 16 };
-
-enum { FREED = 1, IN_PASS = 2, FLAG_BITS = 2 };
-
-typedef struct {
-    uint64_t key_and_flags;
-    uint64_t size_and_site;
-} event;
 
 typedef enum { SITE_UNSEEN, SITE_PLAIN, SITE_FORWARD, SITE_BACKWARD, SITE_LEFT_OUT } site_class;
 
@@ -38,15 +29,13 @@ typedef struct {
 } site_sums;
 
 typedef struct {
-    _Atomic uint64_t head;
-    const thread_record *first_thread;
-    event ring[RING];
-
+    tape_event ring[TAPE_RING_BYTES / sizeof(tape_event)];
+    tape_cursor *cursor;
     atomic_bool locked;
     atomic_bool has_failed;
     _Atomic int64_t ledger_high; // What the ledger counts when use is at its peak.
     _Atomic int64_t highest;
-    uint64_t folded;
+    const tape_event *unfolded;
     tape_view view;
     int64_t in_use, left_out, peaks, stamped, risen_to;
     int64_t from_passes, through_forward; // What backward passes have left: now, and back then.
@@ -57,20 +46,28 @@ typedef struct {
     uint64_t young[YOUNG_SLOTS]; // The live blocks made since the peak, with its number's low bits.
 } tape;
 
-static HOT_DATA _Atomic(tape *) tapes[MOST_GAUGES];
+static _Atomic(tape *) tapes[MOST_GAUGES];
+HOT_DATA _Atomic(const thread_record *) tape_cpu_thread;
 
-RARE_PATH static tape *start_tape(unsigned gauge) {
-    tape *fresh = calloc(1, sizeof *fresh);
+RARE_PATH static tape *start_tape(unsigned gauge, tape_cursor *cursor) {
+    tape *fresh =
+        aligned_alloc(TAPE_RING_BYTES, (sizeof *fresh / TAPE_RING_BYTES + 1) * TAPE_RING_BYTES);
     tape *known = NULL;
     if (!fresh) {
         blind_spot_no_memory();
         return NULL;
     }
-    fresh->first_thread = gauge == MEMORY_CPU ? this_thread : NULL;
-    if (atomic_compare_exchange_strong(&tapes[gauge], &known, fresh))
-        return fresh;
-    free(fresh);
-    return known;
+    memset(fresh, 0, sizeof *fresh);
+    fresh->cursor = cursor;
+    fresh->unfolded = fresh->ring;
+    if (!atomic_compare_exchange_strong(&tapes[gauge], &known, fresh)) {
+        free(fresh);
+        return known;
+    }
+    if (gauge == MEMORY_CPU)
+        tape_cpu_thread = this_thread;
+    *cursor = fresh->ring;
+    return fresh;
 }
 
 // A holder that does not let go in a second may be this thread, beneath a signal's handler. The
@@ -151,15 +148,15 @@ static bool is_young(tape *own, uint64_t key, bool freed) {
     return !freed;
 }
 
-static void follow(tape *own, site_sums *sums, event next) {
-    if (!is_young(own, next.key_and_flags >> FLAG_BITS, next.key_and_flags & FREED))
+__attribute__((noinline)) static void follow(tape *own, site_sums *sums, tape_event next) {
+    if (!is_young(own, next.key_and_flags >> TAPE_FLAG_BITS, next.key_and_flags & TAPE_FREED))
         *(own->in_pass ? &sums->freed_in_pass : &sums->freed_before_pass) +=
             (int64_t)(next.size_and_site >> SITE_ID_BITS);
     own->view.is_followed =
         own->view.events - own->view.reached_at > MOST_FOLLOWED && !own->in_pass;
 }
 
-static void turn_pass(tape *own) {
+RARE_PATH static void turn_pass(tape *own) {
     own->in_pass = !own->in_pass;
     if (own->in_pass) {
         own->view.opens_pass = own->latest_site;
@@ -182,19 +179,19 @@ static void raise_peak(tape *own, uint32_t id) {
     }
 }
 
-static inline void fold(tape *own, event next) {
+__attribute__((always_inline)) static inline void fold(tape *own, tape_event next) {
     uint32_t id = next.size_and_site & ((1U << SITE_ID_BITS) - 1);
     if (RARELY(id >= own->capacity || !own->sites[id].class) && !meet_site(own, id))
         return;
     site_sums *sums = &own->sites[id];
-    int64_t made = !(next.key_and_flags & FREED);
+    int64_t made = !(next.key_and_flags & TAPE_FREED);
     int64_t bytes = (int64_t)(next.size_and_site >> SITE_ID_BITS) * (2 * made - 1);
     if (RARELY(sums->class == SITE_LEFT_OUT)) {
         own->left_out += bytes;
         return;
     }
     own->view.events++;
-    if (RARELY(!(next.key_and_flags & IN_PASS) == own->in_pass))
+    if (RARELY(!(next.key_and_flags & TAPE_IN_PASS) == own->in_pass))
         turn_pass(own);
     if (RARELY(sums->peak != own->peaks))
         *sums = (site_sums){sums->bytes, sums->high,  sums->made,  sums->count, sums->class,
@@ -215,12 +212,12 @@ static inline void fold(tape *own, event next) {
         raise_peak(own, id);
 }
 
-static void fold_ring(tape *own) {
+__attribute__((noinline)) static void fold_ring(tape *own) {
     // Acquire: pairs with the release in tape_add, so the events are whole.
-    uint64_t head = atomic_load_explicit(&own->head, memory_order_acquire);
-    for (uint64_t next = own->folded; next < head; next++)
-        fold(own, own->ring[next % RING]);
-    own->folded = head;
+    const tape_event *end = atomic_load_explicit(own->cursor, memory_order_acquire);
+    for (const tape_event *next = own->unfolded; end && next < end; next++)
+        fold(own, *next);
+    own->unfolded = end ? end : own->unfolded;
 }
 
 // A peak is folded as it happens, so this is its time.
@@ -234,33 +231,28 @@ static void stamp(tape *own) {
     atomic_store_explicit(&own->ledger_high, own->view.bytes + own->left_out, memory_order_relaxed);
 }
 
-__attribute__((noinline)) static void catch_up(tape *own, const event *last) {
-    if (!try_lock(own))
+__attribute__((noinline)) void tape_add_at_once(unsigned gauge, tape_cursor *cursor,
+                                                tape_event next) {
+    tape *own = tapes[gauge] ? tapes[gauge] : start_tape(gauge, cursor);
+    if (!own || !try_lock(own))
         return;
     fold_ring(own);
-    if (last)
-        fold(own, *last);
+    fold(own, next);
     stamp(own);
     unlock(own);
 }
 
-void tape_add(unsigned gauge, uint64_t key, int64_t bytes, uint32_t site_id, bool serialised) {
-    tape *own = atomic_load_explicit(&tapes[gauge], memory_order_acquire);
-    if (RARELY(!own))
-        own = start_tape(gauge);
-    if (RARELY(!own || !bytes))
-        return;
-    event next = {key << FLAG_BITS | (backward_is_running() ? IN_PASS : 0) | (bytes < 0),
-                  (uint64_t)(bytes < 0 ? -bytes : bytes) << SITE_ID_BITS | site_id};
-    if (!serialised && RARELY(!own->first_thread || own->first_thread != this_thread)) {
-        catch_up(own, &next);
-        return;
+__attribute__((noinline)) void tape_wrap(unsigned gauge) {
+    tape *own = tapes[gauge];
+    bool is_locked = try_lock(own);
+    if (is_locked) {
+        fold_ring(own);
+        stamp(own);
+        own->unfolded = own->ring;
     }
-    uint64_t head = atomic_load_explicit(&own->head, memory_order_relaxed);
-    own->ring[head % RING] = next;
-    atomic_store_explicit(&own->head, head + 1, memory_order_release);
-    if (RARELY((head + 1) % RING == 0))
-        catch_up(own, NULL);
+    *own->cursor = own->ring;
+    if (is_locked)
+        unlock(own);
 }
 
 __attribute__((noinline)) void tape_note_high(unsigned gauge, int64_t in_use, uint32_t run) {
@@ -325,4 +317,5 @@ int64_t tape_highest(unsigned gauge) {
 // Another thread may have been folding, so nothing of a tape can be trusted enough to free it.
 void tape_after_fork(void) {
     memset((void *)tapes, 0, sizeof tapes);
+    tape_cpu_thread = NULL;
 }

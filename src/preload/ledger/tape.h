@@ -10,6 +10,21 @@
 #pragma once
 
 #include "ledger/sites.h"
+#include "ledger/threads.h"
+#include "stack/backward.h"
+
+enum { TAPE_FREED = 1, TAPE_IN_PASS = 2, TAPE_FLAG_BITS = 2, TAPE_RING_BYTES = 16 << 10 };
+
+typedef struct {
+    uint64_t key_and_flags;
+    uint64_t size_and_site;
+} tape_event;
+
+// Where a ring's next event goes, or NULL at first. The caller keeps it beside the rest of what a
+// hook touches. A ring is aligned to its size.
+typedef _Atomic(tape_event *) tape_cursor;
+
+extern _Atomic(const thread_record *) tape_cpu_thread;
 
 typedef struct {
     int64_t bytes;
@@ -31,8 +46,29 @@ typedef struct {
     size_t count;
 } tape_view;
 
+void tape_add_at_once(unsigned gauge, tape_cursor *cursor, tape_event next);
+void tape_wrap(unsigned gauge);
+
 // `bytes` is negative for a free. Calls about one total that are `serialised` must not overlap.
-void tape_add(unsigned gauge, uint64_t key, int64_t bytes, uint32_t site_id, bool serialised);
+static inline void tape_add(unsigned gauge, tape_cursor *cursor, uint64_t key, int64_t bytes,
+                            uint32_t site_id, bool serialised) {
+    tape_event next = {key << TAPE_FLAG_BITS | (backward_is_running() ? TAPE_IN_PASS : 0) |
+                           (bytes < 0),
+                       (uint64_t)(bytes < 0 ? -bytes : bytes) << SITE_ID_BITS | site_id};
+    serialised =
+        serialised || (gauge == MEMORY_CPU && this_thread && this_thread == tape_cpu_thread);
+    // Acquire: pairs with the store that starts the ring.
+    tape_event *slot = atomic_load_explicit(cursor, memory_order_acquire);
+    if (RARELY(!serialised || !slot)) {
+        tape_add_at_once(gauge, cursor, next);
+        return;
+    }
+    *slot++ = next;
+    // Release: whoever folds the ring sees the whole event.
+    atomic_store_explicit(cursor, slot, memory_order_release);
+    if (RARELY((uintptr_t)slot % TAPE_RING_BYTES == 0))
+        tape_wrap(gauge);
+}
 
 // After an allocation that may have set a peak. `in_use` is the ledger's figure.
 void tape_note_high(unsigned gauge, int64_t in_use, uint32_t run);
@@ -46,4 +82,5 @@ bool tape_read(unsigned gauge, bool now, tape_view *view);
 // Of the peak, without the cost of its rows.
 int64_t tape_highest(unsigned gauge);
 
+// The caller clears the cursors.
 void tape_after_fork(void);

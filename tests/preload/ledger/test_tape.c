@@ -15,6 +15,13 @@
 
 enum { SITES = 12, BLOCKS = 300, EVENTS = 5000, SEEDS = 20, GAUGE = MEMORY_DEVICE };
 
+static tape_cursor cursor;
+
+static void start_afresh(void) {
+    tape_after_fork();
+    cursor = NULL;
+}
+
 static uint32_t site_number(int number) {
     static char contexts[SITES];
     return site_intern((site_kind){.memory = MEMORY_DEVICE, .context = &contexts[number]}, NULL, 0)
@@ -35,12 +42,12 @@ static void check_seed(unsigned seed) {
     int64_t highs[SITES] = {0};
     int64_t in_use = 0;
     int64_t peak = 0;
-    tape_after_fork();
+    start_afresh();
     for (int event = 0; event < EVENTS; event++) {
         int block = rand_r(&seed) % BLOCKS;
         int place = block % SITES;
         int64_t bytes = sizes[block] ? -sizes[block] : 1 + rand_r(&seed) % 1000;
-        tape_add(GAUGE, 512 * (uint64_t)(block + 1), bytes, site_number(place),
+        tape_add(GAUGE, &cursor, 512 * (uint64_t)(block + 1), bytes, site_number(place),
                  rand_r(&seed) % 200);
         sizes[block] += bytes;
         live[place] += bytes;
@@ -74,16 +81,16 @@ static void test_the_peak_and_its_contents_are_exact(void **state) {
 static void test_only_the_peaks_own_blocks_are_followed(void **state) {
     (void)state;
     uint32_t place = site_number(0);
-    tape_after_fork();
+    start_afresh();
     for (uint64_t key = 1; key <= 3; key++)
-        tape_add(GAUGE, key, 1 << key, place, true);
-    tape_add(GAUGE, 3, -8, place, true);
+        tape_add(GAUGE, &cursor, key, 1 << key, place, true);
+    tape_add(GAUGE, &cursor, 3, -8, place, true);
     backward_running = true;
-    tape_add(GAUGE, 3, 5, place, true); // Another block, at an address that the peak had.
-    tape_add(GAUGE, 3, -5, place, true);
-    tape_add(GAUGE, 2, -4, place, true);
+    tape_add(GAUGE, &cursor, 3, 5, place, true); // Another block, at an address that the peak had.
+    tape_add(GAUGE, &cursor, 3, -5, place, true);
+    tape_add(GAUGE, &cursor, 2, -4, place, true);
     backward_running = false;
-    tape_add(GAUGE, 1, -2, place, true);
+    tape_add(GAUGE, &cursor, 1, -2, place, true);
     tape_view view;
     assert_true(tape_read(GAUGE, false, &view));
     assert_true(view.is_followed);
@@ -98,7 +105,7 @@ static void *churn(void *number) {
     int place = *(int *)number;
     uint32_t id = site_number(place);
     for (int event = 0; event <= 4 * EVENTS; event++)
-        tape_add(GAUGE, (uint64_t)place + 1, event % 2 ? -100 : 100, id, place == 0);
+        tape_add(GAUGE, &cursor, (uint64_t)place + 1, event % 2 ? -100 : 100, id, place == 0);
     return NULL;
 }
 
@@ -106,7 +113,7 @@ static void test_no_event_is_lost_among_threads(void **state) {
     (void)state;
     int numbers[] = {0, 1, 2};
     pthread_t threads[3];
-    tape_after_fork();
+    start_afresh();
     for (int i = 0; i < 3; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, churn, &numbers[i]), 0);
     for (int i = 0; i < 3; i++)
