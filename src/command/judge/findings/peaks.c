@@ -98,9 +98,10 @@ void peaks_list(sweep *all) {
                 (all->used_gpu ? index < MEMORY_DEVICE : index != MEMORY_CPU))
                 continue;
             size_t known = index_map_claim(&by_place, place_of(*one, total), highest.count);
-            candidate *rival =
-                known == highest.count ? ARRAY_APPEND(highest) : &highest.items[known];
-            *rival = next.held.told.bytes > rival->held.told.bytes ? next : *rival;
+            if (known >= highest.count)
+                *ARRAY_APPEND(highest) = next;
+            else if (next.held.told.bytes > highest.items[known].held.told.bytes)
+                highest.items[known] = next;
         }
     bool is_leaking = false;
     ARRAY_EACH (finding, all->report.findings)
