@@ -198,6 +198,18 @@ static int64_t freed_by_checkpoints(const peak_contents *split) {
     return layers ? bytes - smaller(input + one_layer * 3 / 2, 2 * (bytes / root)) : 0;
 }
 
+static int64_t freed_by_small_state(const peak_contents *split) {
+    int64_t bytes = 0;
+    for (size_t i = 0; i < split->held->rows.count; i++) {
+        size_t site = split->held->rows.items[i].site;
+        if (split->rows[i].of[KIND_STATE] &&
+            !stacks_has_frame(split->owner, site, "/bitsandbytes/", NULL) &&
+            !stacks_has_frame(split->owner, site, "/torchao/", NULL))
+            bytes += split->rows[i].of[KIND_STATE] / 4 * 3;
+    }
+    return bytes;
+}
+
 // What ran once before the training, such as the loading of a model, stays as high as it was.
 static bool is_in_step(const peak_contents *split, const profile_row *row) {
     const alloc_site *place = &split->owner->sites.items[row->site];
@@ -229,7 +241,7 @@ static void list_trade_offs(report_peak *peak, savings *all) {
                   "Gradient checkpointing (torch.utils.checkpoint) would compute most of the saved "
                   "activations again in the backward pass, at the cost of a second forward pass.");
 
-    tried = add_change(all, (saving){.bytes = split->sum.of[KIND_STATE] / 4 * 3});
+    tried = add_change(all, (saving){.bytes = freed_by_small_state(split)});
     for (size_t i = 0; i < held->rows.count; i++)
         tried->lowers[i] = is_in_step(split, &held->rows.items[i]);
     add_trade_off(peak, all, 0,
