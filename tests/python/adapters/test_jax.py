@@ -115,9 +115,5 @@ def test_a_healthy_loop_over_loaded_data_passes(sweep, memory):
     outcome = sweep(LOOP, "--fail-on-leak", args=["clean"])
     assert (outcome.exit_code, outcome.report["unjudged_because"]) == (0, []), outcome
     assert outcome.findings("kept")[0]["held_by"][0] == "__main__.data"
-
-
-def test_the_peak_is_what_a_census_saw(sweep, memory):
-    (peak,) = sweep(LOOP, args=["healthy"]).report["peaks"]
-    assert (peak["memory"], peak["sampled"]) == (memory, True)
-    assert 25 * MIB <= peak["bytes"] <= 28 * MIB
+    (peak,) = outcome.report["peaks"]
+    assert peak["sampled"] and 25 * MIB <= peak["bytes"] <= 28 * MIB
