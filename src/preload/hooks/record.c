@@ -65,7 +65,8 @@ static inline void record_new(ledger_layer layer, uint64_t key, uint64_t size, s
         }
         if (ledger_window_is_over(kind.memory, kind.device))
             checkpoints_end_window(kind.memory, kind.device, allocation.site, size);
-        if (RARELY(allocation.site == atomic_load_explicit(&peaks_awaited_site, memory_order_relaxed)))
+        if (RARELY(allocation.site ==
+                   atomic_load_explicit(&peaks_awaited_site, memory_order_relaxed)))
             peaks_arrive();
         activity.allocations++;
         activity.by_models += site_uses_model(allocation.site);
