@@ -42,6 +42,9 @@ def join(run: int, /) -> None:
 
 def open_here() -> int: ...
 def carried_bytes(run: int, /) -> int: ...
+def take_rise() -> int:
+    """How far use has risen at most since the last call: on one GPU, or else on the CPU."""
+
 def note(record: str, /) -> None:
     """Add one line of JSON to the journal."""
 
@@ -96,6 +99,12 @@ def frames_of(site: int, /) -> list[tuple[str, int]]:
 def tensor_bytes(device: int, /) -> int: ...
 def default_pool_bytes(device: int, /) -> int:
     """What the driver says is in use in the device's default pool. Negative if it does not."""
+
+def take_peak_search() -> bool:
+    """Whether the program has just come again to the statement that set its peak."""
+
+def peak(at_failure: bool, /) -> tuple[int, int, int, bool, list[dict[str, int]]]:
+    """The highest total at its peak, or the full GPU as it is now. See _holders/peak/facts.py."""
 
 def defer_out_of_memory() -> None: ...
 def take_out_of_memory() -> bool: ...

@@ -8,6 +8,7 @@
 #include "hooks/record.h"
 #include "journal/roster_writer.h"
 #include "runs/checkpoints.h"
+#include "runs/peaks.h"
 #include "runs/pending.h"
 #include "runs/questions.h"
 #include "runs/runs.h"
@@ -79,6 +80,7 @@ const agent_interface *agent_functions(void) {
         .open_here = runs_open_here,
         .set_up = runs_set_up,
         .carried_bytes = runs_carried_bytes,
+        .take_rise = runs_take_rise,
         .finish_runs = runs_finish,
         .search_due = searches_due,
         .blocks = blocks,
@@ -93,6 +95,8 @@ const agent_interface *agent_functions(void) {
         .warn_if_due = pending_give_warning,
         .hold_backward = backward_hold,
         .waiting_for_backward = backward_waiting,
+        .take_peak_search = peaks_take_search,
+        .peak = peaks_read,
         .defer_questions = questions_defer_to_agent,
         .attend_to_questions = questions_attend,
         .question_is_waiting = questions_are_waiting,

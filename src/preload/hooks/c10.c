@@ -110,6 +110,7 @@ HOT_PATH void report_usage(void *address, int64_t size, size_t allocated, size_t
 void report_failure(int64_t size, size_t allocated, size_t reserved, c10_device device) {
     if (device.type == C10_CUDA)
         record_out_of_memory((uint64_t)size, device_tensor(device), driver_space(device.index));
+    backward_running = false; // The exception will skip the end of any pass.
     REAL(report_failure, REPORT_FAILURE)(size, allocated, reserved, device);
 }
 
@@ -119,7 +120,9 @@ static void *run_backward(__typeof__(execute) *real, EXECUTE_WORDS) {
         settings_watching() && ledger_has_seen(MEMORY_DEVICE) ? capture_site(cpu_tensor, 0, 0) : 0;
     if (caller)
         backward_enter((backward_caller){.run = runs_owner(), .site = caller});
+    backward_begin(__builtin_frame_address(0));
     void *result = real(a, b, c, d, e, f, g, h, i);
+    backward_end(__builtin_frame_address(0));
     backward_leave();
     return result;
 }

@@ -6,7 +6,9 @@
 #include "support/per_process.h"
 
 static PER_PROCESS atomic_bool search_due;
+static PER_PROCESS atomic_bool peak_search_due;
 static PER_PROCESS atomic_bool warning_due;
+static atomic_bool agent_takes_peaks;
 static _Atomic(void (*)(void)) ask_agent;
 
 void pending_defer_to_agent(void (*ask)(void)) {
@@ -27,6 +29,18 @@ bool pending_has_search(void) {
 
 void pending_clear_search(void) {
     search_due = false;
+}
+
+void pending_ask_for_peak_search(void) {
+    void (*ask)(void) = ask_agent;
+    peak_search_due = true;
+    if (ask && agent_takes_peaks)
+        ask();
+}
+
+bool pending_take_peak_search(void) {
+    agent_takes_peaks = true;
+    return atomic_exchange(&peak_search_due, false);
 }
 
 void pending_add_warning(void) {

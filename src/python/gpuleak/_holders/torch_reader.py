@@ -32,6 +32,7 @@ SUBMODULES = "._modules"
 BUFFERS = "._buffers"
 MODULE_TABLES = (SUBMODULES, "._parameters", BUFFERS)
 WEIGHT = "weight"  # A role that a tensor may have, as may the steps GRAD and SAVED.
+STATE = "optimizer state"
 # The steps that may lead to any Python object, and not only to a tensor or a node.
 PYTHON_TARGETS = (PACK_HOOK, PACKED, UNPACK_HOOK, HOOKS, GRAD_HOOKS, OWN, OPAQUE)
 
