@@ -30,11 +30,11 @@ static bool is_tensors(const report_finding *finding) {
 }
 
 static const char *for_tensors(bool grows) {
-    return grows ? "No Python object leads to these tensors, so they are held in the framework's "
-                   "own C++: by a graph or a callback that refers to itself, or by a cache. Try "
-                   "this line without autograd's hooks, compilation or asynchronous calls, to see "
-                   "which it is. Until then, give each run a process of its own."
-                 : "No Python object leads to these tensors: the framework's own C++ keeps them.";
+    return grows ? "No Python object leads to these tensors, so they are held in C++. A framework "
+                   "keeps them for a graph or a callback that refers to itself, in its caches, and "
+                   "behind a DLPack capsule. See which of those this line's result goes into, or "
+                   "give each run a process of its own."
+                 : "No Python object leads to these tensors: they are held in C++.";
 }
 
 const char *unheld_advice(const report_finding *finding, arena *kept) {

@@ -43,6 +43,21 @@ def test_each_has_one_holder_and_nothing_is_left_to_native_code(program):
     assert earlier("packed_in_an_object")[0] == "cycle Box.tensor"
     assert "native → Tensor" in earlier("packed_output")
     assert "native → Job" in earlier("comm_state")
+    assert earlier("changed_view") == ["native"]
+
+
+def test_tensors_that_no_path_leads_to_are_not_put_down_to_an_extension(sweep):
+    source = """
+        import torch
+        capsules = []
+        def trial():
+            capsules.append(torch.utils.dlpack.to_dlpack(torch.ones(1 << 20)))
+        for _ in range(6):
+            trial()
+        """
+    (leak,) = sweep(source, "--run-function", "trial").findings("leak")
+    assert leak["held_by"] == ["native"]
+    assert "DLPack" in leak["advice"] and "destroy" not in leak["advice"]
 
 
 def test_paths_into_models_and_past_importers(program):

@@ -2,6 +2,7 @@
 
     alone      keeps other threads waiting meanwhile
     snapshot   the heap as a graph, with what `readers`, `roots` and `greenlets` add to it
+               (`torch_reader` for PyTorch, and `torch_memory` for what only its C++ shows)
     owners     which object native memory belongs to; `native_holders` describes those
     links      where to cut each path from a root; `cycles` does the same for garbage
     origins    what tells apart the holders that have no name

@@ -156,13 +156,8 @@ class Contents:
 
     def without_graphs(self, starts: list[int]) -> set[int]:
         """The blocks that the starts lead to by any other way than through autograd's graphs."""
-        graph, nodes = self._snapshot.graph, self._snapshot.graph_heads
-        for node in nodes:
-            graph.cut(node, [], True)
-        reached = set(graph.reach(starts))
-        for node in nodes:
-            graph.cut(node, [], False)
-        return reached
+        with self._snapshot.graphs_cut():
+            return set(self._snapshot.graph.reach(starts))
 
     def private_pools(self, blocks: set[int]) -> set[int]:
         return self._read_by(PoolReader, blocks)

@@ -31,7 +31,7 @@ from gpuleak._holders.readers import active_readers
 from gpuleak._holders.results import Alias, Block, Holder, NativeBlock, Search, Stack
 from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.snapshot import Snapshot
-from gpuleak._holders.steps import Kind, Step
+from gpuleak._holders.steps import NATIVE, Kind, Step
 from gpuleak._holders.torch_reader import GRAD_FN
 from gpuleak._holders.usage import Questions, Usage
 
@@ -249,6 +249,8 @@ class _Explainer:
             regrown=usage.is_regrown,
             wasted=snapshot.size_of(wasted),
         )
+        if 2 * snapshot.size_of(blocks & snapshot.pointed_at) > snapshot.size_of(blocks):
+            holder.aliases.append(Alias(key=NATIVE.text, held_by=[NATIVE.text]))  # It had none.
         if fully and self._stack_of:
             vetoes.watch(cause.key, case, holder.advice, self._evidence.samples)
         largest = max(blocks, key=lambda block: snapshot.block(block).size)
@@ -285,6 +287,9 @@ class _Explainer:
         # Where links have moved, another of its holders may be the one that comes first now.
         for link in (cause.link, *others):
             found += [Alias(key=key, held_by=self._texts(link)) for key in link.earlier_keys]
+            for path in link.earlier:
+                keys = (path.key, *path.earlier_keys)
+                found += [Alias(key=key, held_by=self._texts(path)) for key in keys]
         if cause.link.onward:
             found.append(Alias(key=cause.key, held_by=self._texts(cause.link)))
         return found

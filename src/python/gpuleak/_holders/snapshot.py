@@ -65,6 +65,7 @@ class Snapshot:
         self.graph_heads: set[int] = set()  # The nodes that are some tensor's grad_fn.
         self.native_root = 0
         self.pointers: dict[int, list[tuple[str, int]]] = {}  # The steps that `pointers` gave.
+        self.pointed_at: set[int] = set()  # The blocks that only those explain.
         self._opaque: set[int] = set()
         self._hook_tables: set[int] = set()  # Those whose node or tensor is known.
         self._copies: list[tuple[int, int]] = []  # Edges that only repeat another.
@@ -275,6 +276,7 @@ class Snapshot:
                         self._hook_tables.add(child)
                 else:
                     block, tensors = unheld[address]
+                    self.pointed_at.add(block)
                     for tensor in tensors:
                         self._point(node, step, tensor)
                     if not tensors:
