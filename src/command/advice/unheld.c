@@ -32,14 +32,20 @@ static bool is_tensors(const report_finding *finding) {
 static const char *for_tensors(bool grows) {
     return grows ? "No Python object leads to these tensors, so they are held in C++. A framework "
                    "keeps them for a graph or a callback that refers to itself, in its caches, and "
-                   "behind a DLPack capsule. See which of those this line's result goes into, or "
-                   "give each run a process of its own."
-                 : "No Python object leads to these tensors: they are held in C++.";
+                   "behind a DLPack capsule. See which of those this line's result goes into"
+                 : "No Python object leads to these tensors: they are held in C++";
+}
+
+// Ends the sentence. A process for each run is no help within one.
+static const char *or_else(const report_finding *finding, const char *advice, arena *kept) {
+    bool is_between_runs = finding->verdict == VERDICT_LEAK && !finding->within_run;
+    return arena_format(kept, "%s%s.", advice,
+                        is_between_runs ? ", or give each run a process of its own" : "");
 }
 
 const char *unheld_advice(const report_finding *finding, arena *kept) {
     bool grows = finding->verdict == VERDICT_LEAK;
-    const char *unless_kept = grows ? NULL : "Nothing to change: all later runs use it.";
+    const char *unless_kept = grows ? NULL : "Nothing to change: later work uses it.";
     switch (finding->holder) {
     case HOLDER_OBJECT:
         break;
@@ -50,10 +56,11 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
         if (finding->among_tests && !finding->gc_helps)
             return "Each test, or class of tests, keeps what this line made for it. Delete it in "
                    "the matching teardown, such as tearDownClass.";
-        return finding->gc_helps ? "What this line allocates ends up in a different reference "
-                                   "cycle each time. Call gc.collect() between runs."
-                                 : "What this line allocates gets a new holder each time. Let go "
-                                   "of each once it has served.";
+        return finding->gc_helps
+                   ? "What this line allocates ends up in a different reference "
+                     "cycle each time. Call gc.collect() between models, never in each step."
+                   : "What this line allocates gets a new holder each time. Let go "
+                     "of each once it has served.";
     case HOLDER_MANY:
         return "The total keeps rising, and no one holder or line explains it. This stack added "
                "the most.";
@@ -65,28 +72,28 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
                      : "Free it before its run ends, unless later runs need it.";
     case HOLDER_EXTENSION:
         if (is_tensors(finding))
-            return for_tensors(grows);
-        return grows ? "No Python object explains this memory, so the native code on its stack has "
-                       "not freed it. Look for that library's close or destroy call, or give each "
-                       "run a process of its own."
+            return or_else(finding, for_tensors(grows), kept);
+        return grows ? or_else(finding,
+                               "No Python object explains this memory, so the native code on its "
+                               "stack has "
+                               "not freed it. Look for that library's close or destroy call",
+                               kept)
                      : "No Python object explains this memory: the native code on its stack keeps "
                        "it.";
     case HOLDER_STREAM_WORKSPACE:
-        return unless_kept
-                   ? unless_kept
-                   : "PyTorch keeps a cuBLAS workspace for every CUDA stream that has "
-                     "multiplied matrices. Reuse one stream in all runs, or after each run, "
-                     "once no CUDA graph is left that may use one, call:\n    "
-                     "torch._C._cuda_clearCublasWorkspaces()";
+        return unless_kept ? unless_kept
+                           : "PyTorch keeps a cuBLAS workspace for every CUDA stream that has "
+                             "multiplied matrices. Reuse one stream, or from time to time, "
+                             "once no CUDA graph is left that may use one, call:\n    "
+                             "torch._C._cuda_clearCublasWorkspaces()";
     case HOLDER_HANDLE:
         return unless_kept ? unless_kept
-                           : "Each run makes a handle that is never destroyed. Frameworks keep one "
-                             "for each live thread, so end each run's threads, or reuse one.";
+                           : "Handles are made and never destroyed. Reuse one. Frameworks keep one "
+                             "for each live thread, so end the threads whose work is done.";
     case HOLDER_PROCESS_GROUP:
         return unless_kept ? unless_kept
-                           : "Each run makes a process group that is never destroyed. Reuse one, "
-                             "or pass each to torch.distributed.destroy_process_group() after its "
-                             "run.";
+                           : "Process groups are made and never destroyed. Reuse one, or pass each "
+                             "to torch.distributed.destroy_process_group() once it has served.";
     case HOLDER_PLAN_CACHE:
         return unless_kept ? unless_kept
                            : "PyTorch keeps a cuFFT plan for each size that it has transformed, "
@@ -110,9 +117,12 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
         return "Contexts from this line pile up as the memory does. Use the primary context, or "
                "destroy each.";
     case HOLDER_UNSEEN:
-        return "The driver's figure for this process keeps rising, by a route that gpuleak does "
-               "not see, such as a library that was opened with RTLD_DEEPBIND. Look for a missing "
-               "close or destroy call, or give each run a process of its own.";
+        return or_else(
+            finding,
+            "The driver's figure for this process keeps rising, by a route that gpuleak does "
+            "not see, such as a library that was opened with RTLD_DEEPBIND. Look for a missing "
+            "close or destroy call",
+            kept);
     case HOLDER_PROCESS:
         return for_orphan(&finding->process, kept);
     }

@@ -22,6 +22,8 @@ def lost(given, written, path=""):
 def with_every_new_field():
     sample = samples.training(cut_short=True, still_running=True)
     sample["findings"].append(samples.finding("kept", bounded_by="a deque of at most 3 items"))
+    place = {"file": "site-packages/m.py", "line": 5, "function": "add"}
+    sample["findings"][0]["stored_in"] = {**place, "package": "meters", "version": "1.2"}
     sample["runs"].append(samples.run(1, parent="r0"))
     return sample
 

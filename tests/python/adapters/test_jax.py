@@ -5,6 +5,7 @@ import importlib.util
 import pytest
 
 from support.releases import releases
+from support.remedies import check_remedy
 
 MIB = 1 << 20
 
@@ -117,3 +118,29 @@ def test_a_healthy_loop_over_loaded_data_passes(sweep, memory):
     assert outcome.findings("kept")[0]["held_by"][0] == "__main__.data"
     (peak,) = outcome.report["peaks"]
     assert peak["sampled"] and 25 * MIB <= peak["bytes"] <= 28 * MIB
+
+
+STATIC = """
+import functools, jax, numpy
+
+class Config:
+    def __init__(self, i):
+        self.table = jax.device_put(numpy.full((512, 512), i, "float32"))
+
+@functools.partial(jax.jit, static_argnums=0)
+def step(config):
+    return config.table + 1
+
+for i in range(12):
+    print(step(Config(i)).is_fully_addressable)
+    # remedy
+"""
+
+
+def test_executables_that_pile_up_under_a_static_argument(sweep):
+    sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
+    before = sweep(STATIC, "--fail-on-leak")
+    (leak,) = before.findings("leak")
+    assert leak["stored_at"]["line"] == 8
+    (line,) = (each.strip() for each in leak["advice"].split("\n") if each.startswith("    "))
+    check_remedy("JAX", before, sweep(STATIC.replace("# remedy", line), "--fail-on-leak"))

@@ -312,7 +312,7 @@ PLAIN = {
         """,
     ),
     "`gc.freeze()`": Remedy(
-        "Freeze only before the first run",
+        "Freeze only once, before the loop",
         """
         gc.freeze()  # +
         def trial(i):
@@ -321,6 +321,76 @@ PLAIN = {
             model.parts = [model]
             gc.freeze()  # -
             return score(model)
+        """,
+    ),
+    "`ctx.result`": Remedy(
+        "ctx.save_for_backward()",
+        """
+        gc.set_threshold(10**6)
+        class Squash(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                result = x.sigmoid()
+                ctx.result = result  # -
+                ctx.save_for_backward(result)  # +
+                return result
+        def trial(i):
+            return Squash.apply(build().weight).sum().item()
+        """,
+        "cycle",
+    ),
+    "`what the pack hook returned`": Remedy(
+        "tensor.detach()",
+        """
+        def pack(tensor):
+            return tensor  # -
+            return tensor.detach()  # +
+        def trial(i):
+            with torch.autograd.graph.saved_tensors_hooks(pack, lambda packed: packed):
+                return build().weight.sigmoid().sum().item()
+        """,
+    ),
+    "an attribute of a tensor": Remedy(
+        "\n    code.penalty = None",
+        """
+        def encode():
+            result = build().weight * 2
+            result.penalty = result.square().mean()
+            return result
+        def trial(i):
+            code = encode()
+            code.penalty = None  # +
+            return code.sum().item()
+        """,
+    ),
+    "`comm_hook`": Remedy(
+        "weakref.proxy(self)",
+        """
+        import tempfile, torch.distributed as dist
+        dist.init_process_group("gloo", f"file://{tempfile.mkdtemp()}/a", rank=0, world_size=1)
+        class Job:
+            def __init__(self):
+                self.net = torch.nn.parallel.DistributedDataParallel(build())
+                self.net.register_comm_hook(self, lambda state, bucket: None)  # -
+                self.net.register_comm_hook(weakref.proxy(self), lambda state, bucket: None)  # +
+        def trial(i):
+            result = score(Job().net.module)
+            gc.collect()
+            return result
+        """,
+    ),
+    "`optimizer.state[*]`": Remedy(
+        "\n    for old_ in optimizer.state.keys() - used_:\n        del optimizer.state[old_]",
+        """
+        optimizer = torch.optim.Adam([build().weight])
+        def trial(i):
+            weight = optimizer.param_groups[0]["params"][0] = build().weight
+            used_ = {p for group in optimizer.param_groups for p in group['params']}  # +
+            for old_ in optimizer.state.keys() - used_:  # +
+                del optimizer.state[old_]  # +
+            weight.sum().backward()
+            optimizer.step()
+            return weight.sum().item()
         """,
     ),
     "`logging`": Remedy(
@@ -354,6 +424,19 @@ PLAIN = {
 
 # No rows of the manual, but ways of writing that have misled the search or the edits.
 IDIOMS = {
+    "a cache that is already cleared, but too late": Remedy(
+        "piles up before your call at",
+        """
+        @functools.cache
+        def load(i):
+            return build()
+        def trial(i):
+            result = score(load(i))
+            load.cache_clear()  # +
+            if i > 99: load.cache_clear()
+            return result
+        """,
+    ),
     "an average meter": Remedy(
         "`self.sum` keeps",
         """

@@ -18,8 +18,8 @@ IMPORTS = "torch,torch._dynamo,gpuleak._holders"
 UPSTREAM = "To report it upstream"
 
 
-def followed(source, advice):
-    advice = advice.partition(UPSTREAM)[0]
+def followed(source, *texts):
+    advice = "\n".join(text.partition(UPSTREAM)[0] for text in texts)
     lines = [line[4:] for line in advice.split("\n") if line.startswith("    ")]
     before = re.findall(r"`(import \w+)`", advice) + [x for x in lines if "# before" in x]
     lines = [line for line in lines if not re.search("# before|# after the loop", line)]
@@ -36,7 +36,7 @@ def test_the_line_is_named_and_the_advice_cures(sweep):
             marks.setdefault(line.partition("#> ")[2], []).append((str(path), number))
     sweep.env["PYTHONPATH"] = str(sweep.folder / "site-packages")
     sources = {name: PROGRAM.format(**leak._asdict()) for name, leak in LEAKS.items()}
-    scripts = {name: followed(source, "") for name, source in sources.items()}
+    scripts = {name: followed(source) for name, source in sources.items()}
     before, faults = run_forked(sweep, IMPORTS, {f"a_{n}": s for n, s in scripts.items()}), []
     for name, leak in LEAKS.items():
         outcome = before[f"a_{name}"]
@@ -54,7 +54,7 @@ def test_the_line_is_named_and_the_advice_cures(sweep):
         assert not any("site-packages" in each["file"] for each in found[0].get("edits", ()))
         if leak.says not in " ".join(advice.split()) or re.search(r"\bruns?\b", advice):
             faults.append(f"{name} is not told {leak.says!r}:\n{outcome.stderr}")
-        scripts[name] = followed(sources[name], advice)
+        scripts[name] = followed(sources[name], *(each["advice"] for each in found))
     jsonschema.validate(outcome.report, SCHEMA)
     after = run_forked(sweep, IMPORTS, {f"b_{name}": text for name, text in scripts.items()})
     for name, script in scripts.items():

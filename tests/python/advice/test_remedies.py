@@ -39,6 +39,10 @@ def test_following_it_works(sweep, imports, remedies):
             continue
         if re.search(r"GPU|the host|cpu\b", found[0]["advice"]):
             faults.append(f"{script.name} has no GPU:\n{before[script].stderr}")
+        if found[0].get("within_run") and re.search(
+            r"(?i)(each|the|its|next) run\b", found[0]["advice"]
+        ):
+            faults.append(f"{script.name} has no runs:\n{before[script].stderr}")
         followed.append(script)
         if re.search("# [-+]", remedy.source):
             sweep.write(script.name, version(remedy, "# -"))

@@ -46,7 +46,7 @@ def context(subject: Subject) -> str | None:
 def tensors_attribute(subject: Subject) -> str | None:
     place = subject.case.path[-1]
     is_own = place.step.kind is Kind.ATTRIBUTE and place.step.name != "grad"
-    if TENSOR not in place.classes or not is_own or subject.case.waste != "graph":
+    if TENSOR not in place.classes or not is_own or not subject.passes(r".*\.grad_fn$"):
         return None
     subject.look_inside()
     owner = subject.owners_name()

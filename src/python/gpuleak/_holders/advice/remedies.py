@@ -388,14 +388,19 @@ def _context_variable(subject: Subject) -> str | None:
     )
 
 
-def _native(subject: Subject) -> str | None:
+def _native(subject: Subject) -> list[Remedy] | None:
     if subject.case.origin is not Origin.NATIVE or subject.stores.found:
         return None
-    return (
-        f"Native code holds a reference to this {subject.case.path[0].step.text}, and no Python "
-        "object explains it. Look for a close or destroy call in the extension that it was given "
-        "to, or give each run a process of its own."
+    if subject.look_inside():
+        return None  # Whatever has the object, the link that grows is inside it.
+    held = subject.case.path[0]
+    how = "Look for the call that releases it, in the library that it was given to."
+    if subject.case.target == "array" and len(subject.case.growing) == 1:
+        how = "A framework does so for a graph or a callback that has it, and in its caches."
+    text = (
+        f"C or C++ holds a reference to this {held.step.text}, and no Python object explains it. "
     )
+    return upstream.with_last_resort(text + how)
 
 
 def _temporary(subject: Subject) -> str | None:

@@ -9,7 +9,7 @@ import textwrap
 from gpuleak._holders.advice import edits, inside, tensors
 from gpuleak._holders.advice.access import MODULE, Access, is_mapping, is_sequence, pasted, reach
 from gpuleak._holders.advice.case import VARIABLES, Case, Form, Remedy, Route, Shape, When
-from gpuleak._holders.advice.inside import as_written, last_named
+from gpuleak._holders.advice.inside import Inside, as_written, last_named
 from gpuleak._holders.advice.installed import file_of, package_of, release_of, short_path
 from gpuleak._holders.advice.program import name_of
 from gpuleak._holders.advice.subject import Subject
@@ -46,6 +46,11 @@ def _package(subject: Subject) -> str:
     return release_of(path)[0] if package_of(path) else subject.library
 
 
+def _quoted(found: Inside) -> str:
+    is_decorator = found.node in getattr(found.program.parent(found.node), "decorator_list", ())
+    return edits.head(found.node) and "@" * is_decorator + edits.head(found.node)
+
+
 def report(subject: Subject) -> str:
     """The lines to paste into an issue. Empty for Python's own library, which keeps by design."""
     place, found = subject.stored_in, subject.inside
@@ -55,7 +60,7 @@ def report(subject: Subject) -> str:
     lines = [" ".join(release_of(path)).strip()]
     if place and found:
         lines[0] += f", {short_path(path)}:{place.line}, in {place.function}"
-        lines += [f"    {code}" for code in [edits.head(found.node)] if code]
+        lines += [f"    {code}" for code in [_quoted(found)] if code]
         others = [edits.location(found.program, each) for each in found.others[:_MOST_OTHERS]]
         lines += [f"Also {short_path(each.file)}:{each.line}" for each in others]
     lines.append(f"Link: {link_name(subject.case)}")
@@ -87,10 +92,10 @@ def stores(subject: Subject) -> list[Remedy] | None:
         text = f"{lead} each item of `{link_name(case)}`. {_emptying(subject, route)}"
     else:
         return _variable(subject, lead, route)
-    return _with_last_resort(text)
+    return with_last_resort(text)
 
 
-def _with_last_resort(text: str) -> list[Remedy]:
+def with_last_resort(text: str) -> list[Remedy]:
     leak = [] if "\n" in text else [Remedy(When.LEAK, text + _OWN_PROCESS)]
     return [*leak, Remedy(When.ANY, text)]
 
@@ -249,21 +254,21 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
     accesses, lines = [cure[0]], cure[1]
     # A running mean seldom comes without a running variance, and either keeps the whole graph.
     for rival in subject.rivals():
-        is_alike = rival.case.waste == case.waste and rival.look_inside()
-        if (
-            is_alike
-            and rival.inside
-            and (gathers or rival.inside.is_carried or _gathers(rival.case))
-        ):
-            more = _storing_less(rival)
-            if more and more[1][-1] not in lines:
-                accesses.append(more[0])
-                lines += more[1]
-                subject.covered.append(rival.case)
-                if found and rival.inside.node is not found.node:
-                    found = subject.inside = found._replace(
-                        others=(*found.others, rival.inside.node)
-                    )
+        other = rival.inside if rival.case.waste == case.waste and rival.look_inside() else None
+        more = (
+            _storing_less(rival) if other and (other.is_carried or _gathers(rival.case)) else None
+        )
+        if not found or not other or not more:
+            continue
+        subject.covered.append(rival.case)
+        is_new = other.node not in (found.node, *found.others)
+        if is_new:
+            found = subject.inside = found._replace(others=(*found.others, other.node))
+        if (is_new or not cure[0].heads or link_name(rival.case) != link_name(case)) and more[1][
+            -1
+        ] not in lines:
+            accesses.append(more[0])
+            lines += more[1]
     when = "After each step, or every few, replace it with a copy"
     if is_graph:
         when = "Unless a later backward() has to go through it, detach it after each step"
@@ -309,16 +314,16 @@ def _variable(subject: Subject, lead: str, route: Route) -> list[Remedy]:
     text = f"{lead} it in `{link_name(case)}`. "
     if not subject.inside:  # For all that is known, the library cannot do without it.
         owner = "that call returns" if last.step.kind is Kind.LOCAL else "its owner is let go of"
-        return _with_last_resort(f"{text}It is freed once {owner}, or that is given another value.")
+        return with_last_resort(f"{text}It is freed once {owner}, or that is given another value.")
     can_assign = last.step.kind in (Kind.GLOBAL, Kind.ATTRIBUTE, Kind.FIELD)
     access = _reach(subject, route) if can_assign and not last.is_in_tuple else None
     if subject.inside.is_carried:
         subject.change = "This makes the value larger in each call. Keep only its latest part."
         how = _restoring(access) if access else _unreachable(subject, route)
-        return _with_last_resort(f"{lead} adding to `{link_name(case)}`. {how}")
+        return with_last_resort(f"{lead} adding to `{link_name(case)}`. {how}")
     subject.change = "This keeps the last value alive until the next call. Clear it after use."
     if access is None:
-        return _with_last_resort(text + _unreachable(subject, route))
+        return with_last_resort(text + _unreachable(subject, route))
     text += "Once you will make no more calls that need that value, drop it"
     return [Remedy(When.ANY, text + pasted([access], access.lines(f"{access.code} = None")))]
 
@@ -332,7 +337,7 @@ def hook(subject: Subject) -> list[Remedy]:
     text = f"{_package(subject)} registers the hook `{name}`, and does not remove it. "
     access = reach(case.growing[:-1]) if case.growing[-1].step.is_folded else None
     if access is None or not name:
-        return _with_last_resort(text + "Make that call only once, or look for one that undoes it.")
+        return with_last_resort(text + "Make that call only once, or look for one that undoes it.")
     lines = access.lines(
         f"for key_, hook_ in list({access.code}.items()):",
         f"    if {name!r} in repr(hook_):",
@@ -366,7 +371,7 @@ def exit_handler(subject: Subject) -> list[Remedy]:
             Remedy(When.ANY, text + when + pasted([access], [f"atexit.unregister({access.code})"]))
         ]
     else:
-        return _with_last_resort(text + "Look for the library's call that closes that object.")
+        return with_last_resort(text + "Look for the library's call that closes that object.")
     lines = [f"atexit.unregister({access.code})", f"{access.code}()"]
     call = subject.inside.node if subject.inside else None
     lines = lines[: 1 if len(getattr(call, "args", ())) > 1 else 2]
