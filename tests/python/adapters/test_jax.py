@@ -141,6 +141,6 @@ def test_executables_that_pile_up_under_a_static_argument(sweep):
     sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
     before = sweep(STATIC, "--fail-on-leak")
     (leak,) = before.findings("leak")
-    assert leak["stored_at"]["line"] == 8
+    assert leak["stored_at"]["line"] == 7
     (line,) = (each.strip() for each in leak["advice"].split("\n") if each.startswith("    "))
     check_remedy("JAX", before, sweep(STATIC.replace("# remedy", line), "--fail-on-leak"))

@@ -128,7 +128,7 @@ def share_out(paths: Paths, causes: list[Cause], last: set[Link]) -> None:
     not why that model will stay. Among the bounded ones, the most specific does.
     """
     snapshot = paths.snapshot
-    claims = _without_attachments(paths, _claims(paths, causes))
+    claims = _claims(paths, causes)
     runs = {cause: snapshot.runs_of(claims[cause]) for cause in causes}
     bounded = set().union(*(claims[cause] for cause in causes if len(runs[cause]) < MANY_RUNS))
 
@@ -194,18 +194,6 @@ def _claims(paths: Paths, causes: list[Cause]) -> dict[Cause, set[int]]:
             if given > snapshot.size_of(claims[cause]):  # Earlier releases listed them under it.
                 cause.link.earlier_keys.append(cause.key)
     return claims
-
-
-def _without_attachments(paths: Paths, claims: dict[Cause, set[int]]) -> dict[Cause, set[int]]:
-    """What gathers on a weight is behind every graph of it, and no graph is why it stays."""
-    gathering = [
-        cause
-        for cause in claims
-        if cause.link.path[-1].step.is_folded and cause.link.tier <= Tier.LIBRARY
-        if any(paths.sort(hop.owner) is Sort.ARRAY for hop in cause.link.path)
-    ]
-    attached = set().union(*(claims[cause] for cause in gathering))
-    return {cause: own if cause in gathering else own - attached for cause, own in claims.items()}
 
 
 def _common_to_items(paths: Paths, link: Link) -> set[int]:

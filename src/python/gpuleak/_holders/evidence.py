@@ -261,7 +261,8 @@ class Evidence:
             if self._paths.sort(hop.owner) is Sort.EXCEPTION:
                 break
             is_named = hops[at - 1].step.kind in (Kind.ATTRIBUTE, Kind.FIELD)
-            if self._paths.sort(hop.owner) is Sort.ARRAY and is_named:
+            is_attached = hop.step.kind is Kind.ATTRIBUTE and hop.step.text != GRAD
+            if self._paths.sort(hop.owner) is Sort.ARRAY and is_named and not is_attached:
                 return hops[:at]
             if self._paths.is_tuple(hop.owner) and self._paths.sort(hop.target) is Sort.ARRAY:
                 return hops[: at + 1]

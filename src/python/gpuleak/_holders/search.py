@@ -190,7 +190,7 @@ class _Explainer:
             rivals = [
                 other
                 for other in every
-                if other is not cause and other.link.tier <= Tier.LIBRARY and not other.link.cycle
+                if other is not cause and other.link.tier is Tier.USER and not other.link.cycle
                 if 2 * size_of(other.reach & blocks) > size_of(blocks)
             ]
             if rivals and not gathers(self._evidence.brief(cause.link)):

@@ -176,6 +176,11 @@ def _jax(subject: Subject, text: str) -> str:
             and any(word.arg in ("static_argnums", "static_argnames") for word in call.keywords)
         ]
 
+    subject.covered += [
+        rival.case
+        for rival in subject.rivals()
+        if not rival.case.path[0].is_users or rival.case.origin is Origin.NATIVE
+    ]
     calls = subject.ask(with_static_arguments) or []
     if len(calls) == 1:
         subject.point_at(calls[0])

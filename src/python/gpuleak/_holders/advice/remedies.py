@@ -61,7 +61,8 @@ def advise(program: Program, case: Case) -> Advice:
 
 
 def _work_out(program: Program, case: Case) -> Advice:
-    subject = Subject(program, case)
+    own = Subject(program, case)
+    subject = _cause_behind(own) or own
     remedies = _first_that_applies(subject)
     if not case.cycle:
         remedies = [
@@ -69,7 +70,7 @@ def _work_out(program: Program, case: Case) -> Advice:
         ]
     report, at, inside = upstream.report(subject), subject.stored_at, subject.stored_in
     remedies = [r._replace(text=r.text + report, stored_at=at, stored_in=inside) for r in remedies]
-    if not case.cycle and (late := _late(subject)):
+    if not case.cycle and (late := _late(own)):
         remedies.insert(0, late)
     remedies = [
         r._replace(text=r.text + _NO_REASON) if r.stored_at and r.stored_at.keep == "" else r
@@ -80,6 +81,25 @@ def _work_out(program: Program, case: Case) -> Advice:
     is_unwanted = case.cycle or case.is_exception
     kept = remedies[-1].text if is_unwanted and not remedies[-1].edits else KEPT
     return (Remedy(When.KEPT, kept, (), at, inside), *remedies)
+
+
+def _cause_behind(subject: Subject) -> Subject | None:
+    """A loss leads to all that a library carries on, or gathers on a weight, and is not why."""
+    case = subject.case
+    if case.target != "array" or case.known or case.cycle or case.growing[-1].step.is_folded:
+        return None
+    if (
+        subject.carrying
+        or not case.growing[-1].is_users
+        or case.growing[-1].step.kind not in VARIABLES
+    ):
+        return None
+    for rival in subject.rivals():
+        found = rival.inside if not rival.case.known and rival.look_inside() else None
+        if found and (found.is_carried or rival.case.growing[-1].step.is_folded):
+            others = tuple(each for each in case.rivals if each.path != rival.case.path)
+            return Subject(subject.program, replace(rival.case, rivals=others))
+    return None
 
 
 def _piles_up(subject: Subject) -> bool:
@@ -213,7 +233,7 @@ def _collectable(subject: Subject) -> list[Remedy]:
     if place := subject.called_at("collect", "gc"):
         unplaced = (
             f"{text} The gc.collect() at {place} does not free them in time. Move it to where "
-            "their variables are gone, such as before the next model is made, but not into each step."
+            "their variables are gone, such as before the next model is made, but into no step."
         )
     blocks = subject.ask(lambda program: lifetimes.repeating_blocks(program, subject.case)) or []
     by_step = unplaced if subject.case.has_weights else _cut_in_each_step(subject, reason)
