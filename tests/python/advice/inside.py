@@ -73,12 +73,17 @@ class Squash(torch.autograd.Function):
         return gradient * ctx.result
 """,
     "gadgets/tools.py": """
-import atexit, functools, weakref, torch
+import atexit, functools, threading, torch
 class Meter:
     def __init__(self):
         self.values = []
     def add(self, value):
         self.values.append(value)  #> meter
+    def mean(self):
+        return _joined(self.values).mean()
+def _joined(values):
+    values = [each.reshape(1) for each in values]
+    return torch.cat(values)
 class Log:
     def __init__(self):
         self.items = []
@@ -130,6 +135,16 @@ class Saver:
         atexit.register(self.flush)  #> atexit
     def flush(self):
         pass
+class Prefetcher:
+    def __init__(self):
+        self.rows, self.done = torch.ones(64, 256), threading.Event()
+        self.thread = threading.Thread(target=self._wait, daemon=True)  #> thread
+        self.thread.start()
+    def _wait(self):
+        self.done.wait()
+    def stop(self):
+        self.done.set()
+        self.thread.join()
 def patch(layer):
     inner, scale = layer.forward, torch.ones(64, 256)
     layer.forward = lambda rows: inner(rows) * scale  #> wrapped
@@ -191,6 +206,7 @@ LEAKS = {
     "decorator": Leak("It is a cache", step="gadgets.grid(step)"),
     "parameter": Leak("parameters()", step="gadgets.track(model)"),
     "atexit": Leak("atexit.unregister(saver.flush)", step="saver = gadgets.Saver()"),
+    "thread": Leak("fetcher.stop()", step="fetcher = gadgets.Prefetcher()"),
     "wrapped": Leak("Put the original back", step="gadgets.patch(model[0])"),
     "attribute": Leak("code.penalty = None", step="code = gadgets.penalized(model(rows))"),
     "recursive": Leak("refers to itself", step="gadgets.flatten(model(rows))", verdict="cycle"),

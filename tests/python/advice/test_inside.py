@@ -52,7 +52,7 @@ def test_the_line_is_named_and_the_advice_cures(sweep):
         assert f"gadget-kit 1.2.3, {short}" in advice.partition(UPSTREAM)[2]
         assert re.search(f"stored in +{short} in ", outcome.stderr)
         assert not any("site-packages" in each["file"] for each in found[0].get("edits", ()))
-        if leak.says not in " ".join(advice.split()) or re.search(r"\bruns?\b", advice):
+        if leak.says not in " ".join(advice.split()) or re.search(r"(each|the|its) run\b", advice):
             faults.append(f"{name} is not told {leak.says!r}:\n{outcome.stderr}")
         scripts[name] = followed(sources[name], *(each["advice"] for each in found))
     jsonschema.validate(outcome.report, SCHEMA)

@@ -33,6 +33,7 @@ from gpuleak._holders.vetoes import Sample, has_run_backward
 # Their attributes are whoever's put them there.
 _CONTAINERS = ("builtins", "types", "collections", "argparse", "_thread", "functools")
 _IN_FUNCTIONS = (Kind.LOCAL, Kind.CLOSURE, Kind.DEFAULT, Kind.TEMPORARY)
+_LONG_CHAIN = 6
 _MAJOR_SHARE = 0.25
 _MOST_MEMBERS = 64
 _TOLERANCE = 1 << 20
@@ -60,6 +61,13 @@ def _kind_of(thing: object) -> str:
     return "function" if is_function else "method" if type(thing) is types.MethodType else ""
 
 
+def _head_of_chain(route: Route) -> Route:
+    """Up to an attribute that comes again and again, as where each wrapper has the last one."""
+    links = [(p.owner, p.step.text) if p.step.kind is Kind.ATTRIBUTE else None for p in route]
+    starts = (at for at, link in enumerate(links) if link and links.count(link) >= _LONG_CHAIN)
+    return route[: next(starts, 0)]
+
+
 class Evidence:
     def __init__(
         self, paths: Paths, contents: Contents, stack_of: Callable[[int], Stack] | None
@@ -78,15 +86,17 @@ class Evidence:
         known = recognise(paths.signature(link.hops), is_cycle=bool(link.cycle))
         known = known or (None if link.cycle else recognise_object(paths.signature(growing)))
         has_graph = any(hop.step.text == GRAD_FN for hop in hops[len(link.path) :])
+        route = self._route(growing)
+        head = () if link.cycle else _head_of_chain(route)
         return Case(
             path=self._route(link.path),
-            growing=self._route(growing),
+            growing=head or route,
             text=joined([step.text for step in paths.render(growing, 0)[0]]),
             signature=paths.signature(hops if link.cycle else growing),
             known=known.key if known else "",
             origin=root.origin if type(root) is Root else None,
             cycle=link.cycle,
-            is_chain=link.is_chain,
+            is_chain=link.is_chain or bool(head),
             is_exception=any(paths.sort(hop.target) is Sort.EXCEPTION for hop in link.hops),
             has_class=any(is_a(self._thing(hop.target), type) for hop in link.hops),
             target="array" if paths.sort(end) is Sort.ARRAY else _kind_of(self._thing(end)),

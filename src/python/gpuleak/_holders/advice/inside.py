@@ -167,6 +167,7 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
             _is_on_stack(installed, case, store.node),
             can_repeat(installed, store.node),
             is_given,
+            store.fit,
         )
 
     found = list(filter(is_possible, stores.found))
@@ -261,6 +262,7 @@ def readers(inside: Inside) -> list[ast.expr]:
         for each in inside.stores.mentions
         if isinstance(getattr(each, "ctx", None), ast.Load) and not _empties(program, each)
         if program.statement(each) not in filling
+        and not isinstance(program.parent(each), ast.Assign)
     ]
 
 
@@ -271,4 +273,7 @@ def is_memo(inside: Inside) -> bool:
     uses = readers(inside)
     parents = [program.parent(each) for each in uses]
     looks = any(isinstance(each, ast.Compare) or name_of(each) == "get" for each in parents)
+    looks |= any(
+        isinstance(above, ast.Try) for each in uses for above in program.within_scope(each)
+    )
     return looks and all(program.scope(each) is function for each in uses)

@@ -138,7 +138,8 @@ def _torchmetrics(subject: Subject, fact: str) -> str | None:
     call = subject.made_by("update", on=name.rpartition(".")[2]) if name else None
     name = _receiver(subject, call, "torchmetrics.")
     whole = "make it with compute_on_cpu=True" if subject.case.to_host else "suppress the finding"
-    if place := subject.called_at("reset", name):
+    # Lightning resets a metric that is logged as an object.
+    if place := subject.called_at("reset", name) or subject.called_at("log", passing=name):
         return (
             f"{fact} It piles up before your call at {place} does that. If one result is to cover "
             f"all those batches, {whole}. Otherwise, compute it over fewer."

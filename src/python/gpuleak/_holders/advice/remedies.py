@@ -373,6 +373,9 @@ def _finalizer(subject: Subject) -> str | None:
 def _hook(subject: Subject) -> list[Remedy] | str | None:
     if subject.stores.found or not subject.passes(r"torch\..*_hooks$|native a table of hooks$"):
         return None
+    route = subject.case.growing
+    if not any(place.step.text.endswith("hooks") for place in route[-2:]) and subject.look_inside():
+        return None  # There is one hook, and something in it grows.
     subject.registered_by(*_REGISTERS_HOOK)
     if subject.inside:
         return upstream.hook(subject)
@@ -393,6 +396,8 @@ def _thread(subject: Subject) -> str | None:
         p.step.is_folded for p in case.growing[1:] if case.origin is Origin.THREAD
     ):
         return None  # One long-lived thread, and something in it that grows.
+    if stopping := upstream.thread(subject):
+        return stopping
     return (
         "A thread that is still running holds it. Once its work is done, tell the thread to stop, "
         "and join it."

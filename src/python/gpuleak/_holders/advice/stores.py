@@ -257,7 +257,7 @@ class _Follower:
     def _written(self, target: ast.expr, depth: int, fit: Fit) -> None:
         program, left = self._program, len(self._route) - depth
         statement, value = program.statement(target), assigned(program, target)
-        if isinstance(statement, ast.Delete):
+        if isinstance(statement, ast.Delete) or self._rebinds_parameter(target, depth):
             return
         if left == 0:
             is_bare = isinstance(statement, ast.AnnAssign) and not statement.value
@@ -277,6 +277,15 @@ class _Follower:
                     self._alias(result, depth, min(fit, Fit.SHARED))
         elif isinstance(value, ast.Name) and fit > Fit.GUESS:
             self._alias(value, depth, min(fit, Fit.SHARED))
+
+    def _rebinds_parameter(self, target: ast.expr, depth: int) -> bool:
+        """That leaves what the helper was given as it is."""
+        program, step = self._program, self._route[depth - 1].step
+        if not isinstance(target, ast.Name) or _adds_to(program, target):
+            return False
+        is_link = step.kind in VARIABLES and step.name == target.id
+        bound = program.bound_in_scope(program.variable(target))
+        return not is_link and any(isinstance(each, ast.arg) for each in bound)
 
     def _item(self, node: ast.expr, key: ast.expr, depth: int, fit: Fit) -> None:
         step = self._route[depth].step

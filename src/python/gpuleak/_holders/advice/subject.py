@@ -132,11 +132,14 @@ class Subject:
             return self.users_name(name_of(function))
         return "" if self.inside else edits.quote(owner)
 
-    def called_at(self, method: str, receiver: str = "") -> str:
+    def called_at(self, method: str, receiver: str = "", passing: str | None = None) -> str:
         """Where the user's code already calls that method. Empty if it does not."""
         for call in self.ask(lambda program: program.calls(method)) or []:
             owner = name_of(getattr(call.func, "value", call.func))
-            if not receiver or owner == receiver.rpartition(".")[2]:
+            is_given = passing is None or passing.rpartition(".")[2] in filter(
+                None, map(name_of, call.args)
+            )
+            if is_given and (not receiver or owner == receiver.rpartition(".")[2]):
                 place = edits.location(self.program, call)
                 return f"{os.path.basename(place.file)}:{place.line}"
         return ""

@@ -11,7 +11,7 @@ from gpuleak._holders.advice.access import MODULE, Access, is_mapping, is_sequen
 from gpuleak._holders.advice.case import VARIABLES, Case, Form, Remedy, Route, Shape, When
 from gpuleak._holders.advice.inside import Inside, as_written, last_named
 from gpuleak._holders.advice.installed import file_of, package_of, release_of, short_path
-from gpuleak._holders.advice.program import name_of
+from gpuleak._holders.advice.program import Program, name_of
 from gpuleak._holders.advice.subject import Subject
 from gpuleak._holders.paths import Cycle
 from gpuleak._holders.steps import Kind
@@ -89,6 +89,9 @@ def stores(subject: Subject) -> list[Remedy] | None:
         text = _wasteful(subject, lead, route)
     elif route[-1].step.is_folded:
         subject.change = "Each entry keeps its memory, and they pile up. " + _fewer(subject, route)
+        if decorator := _users_cache(subject, route):
+            subject.point_at(decorator)
+            subject.change = ""  # The library does as it was told.
         text = f"{lead} each item of `{link_name(case)}`. {_emptying(subject, route)}"
     else:
         return _variable(subject, lead, route)
@@ -111,6 +114,15 @@ def _fewer(subject: Subject, route: Route) -> str:
             "Bound this cache, or tie each entry's life to that of its key with a weak reference."
         )
     return "Take each out once it has served, or keep a weak reference or a plain number."
+
+
+def _users_cache(subject: Subject, route: Route) -> ast.expr | None:
+    if not subject.inside or not route[0].is_users or not inside.is_memo(subject.inside):
+        return None
+    names = [place.step.name for place in route[:2] if place.is_users and place.step.name]
+    nodes = subject.ask(lambda program: [n for name in names for n in program.mentions(name)]) or []
+    functions = [node for node in nodes if isinstance(node, ast.FunctionDef)]
+    return next((each.decorator_list[-1] for each in functions if each.decorator_list), None)
 
 
 def _unreachable(subject: Subject, route: Route) -> str:
@@ -298,8 +310,8 @@ def _chain(subject: Subject, lead: str) -> str:
             "the original, or put it back afterwards."
         )
         text = f"{lead} wrapping `{name}`, and each wrapper keeps the one before it. "
-        if access is None:
-            return text + "Make that call only once for each object."
+        if access is None or case.target != "function":  # Other wrappers come with more changes.
+            return text + "Make that call only once for each object, or undo it before the next."
         return text + _putting_back(access, "Put the original back once a wrapper has served", True)
     subject.change = "Each object keeps the one before it, and so all. Copy only what it needs."
     text = f"{lead} a chain of objects, through `{name}`. "
@@ -335,7 +347,11 @@ def hook(subject: Subject) -> list[Remedy]:
         "that this returns and call its remove(), or register the hook only once."
     )
     text = f"{_package(subject)} registers the hook `{name}`, and does not remove it. "
-    access = reach(case.growing[:-1]) if case.growing[-1].step.is_folded else None
+    *table, last = case.growing
+    is_table = (
+        last.step.is_folded and is_mapping(last) and table and table[-1].step.text.endswith("hooks")
+    )
+    access = reach(tuple(table)) if is_table else None
     if access is None or not name:
         return with_last_resort(text + "Make that call only once, or look for one that undoes it.")
     lines = access.lines(
@@ -376,6 +392,31 @@ def exit_handler(subject: Subject) -> list[Remedy]:
     call = subject.inside.node if subject.inside else None
     lines = lines[: 1 if len(getattr(call, "args", ())) > 1 else 2]
     return [Remedy(When.ANY, text + f"Once you are done with `{owner}`" + pasted([access], lines))]
+
+
+def thread(subject: Subject) -> str | None:
+    """If a library has started it."""
+    names = {place.owner.removesuffix("()") for place in subject.case.growing}
+    names = {name.rpartition(".")[2] for name in (*names, subject.case.code.name)} - {"", "Thread"}
+
+    def starts(program: Program) -> list[ast.Call]:
+        calls = program.calls("Thread")
+        return [call for call in calls if not names.isdisjoint(map(name_of, ast.walk(call)))]
+
+    subject.locate("Thread", starts)
+    if not subject.inside:
+        return None
+    subject.change = "This thread outlives its work, with all that it refers to. Stop and join it."
+    text = f"{_package(subject)} starts a thread, which holds it for as long as it runs. "
+    program, node = subject.inside.program, subject.inside.node
+    cls = next((each for each in program.ancestors(node) if isinstance(each, ast.ClassDef)), None)
+    owner = subject.users_name(cls.name) if cls else ""
+    for method in cls.body if cls and owner else ():
+        is_public = isinstance(method, ast.FunctionDef) and not method.name.startswith("_")
+        if is_public and ".join()" in ast.unparse(method) and "(self)" in edits.head(method):
+            stopping = f"Once you are done with `{owner}`:\n    {owner}.{name_of(method)}()"
+            return text + (subject.already(name_of(method), owner) or stopping)
+    return text + "Once its work is done, call what closes the object that started it."
 
 
 def cycle(subject: Subject) -> str:
