@@ -1,7 +1,8 @@
 """Programs whose memory is held inside PyTorch, each with its one holder. « » mark the cut."""
 
 _DDP = """
-    import gc, tempfile, torch.distributed as dist
+    import gc, os, tempfile, torch.distributed as dist
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"  # Or it looks up the machine's name.
     if not dist.is_initialized():
         dist.init_process_group("gloo", f"file://{tempfile.mkdtemp()}/a", rank=0, world_size=1)
     def wrapped():

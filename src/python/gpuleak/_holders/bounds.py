@@ -124,14 +124,6 @@ def _optimized(optimizer: object) -> list[Any]:
     return [each for group in _groups(optimizer) for each in _items(group.get("params"), list)]
 
 
-def replaced_parameters(optimizer: object) -> int:
-    """How many of the parameters that it has state for are in none of its groups."""
-    state = inspecting.attributes(optimizer).get("state")
-    keys = [key for key, _ in inspecting.entries(state)] if is_a(state, dict) else []
-    tensors = {id(key) for key in keys if is_a(key, inspecting.loaded("torch", "Tensor"))}
-    return len(tensors.difference(map(id, _optimized(optimizer))))
-
-
 def _weights(model: object) -> list[Any]:
     modules, seen, found = [model], {id(model)}, []
     for module in modules:  # It grows meanwhile.
