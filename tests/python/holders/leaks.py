@@ -382,7 +382,7 @@ PATHS = {
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(Model()))
         """,
         "native → «Model»",
-        "process of its own",
+        "no Python object explains it",
         None,
     ),
     "loop variable": Leak(
@@ -415,7 +415,7 @@ PATHS = {
             shlex.kept.append(Model())
         """,
         "shlex.kept«[*]»",
-        "inside shlex",
+        "shlex keeps each item",
         "shlex.kept.clear()",
     ),
     "a long way of the user's, and a short one of a library's": Leak(

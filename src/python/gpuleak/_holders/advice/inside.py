@@ -96,6 +96,8 @@ def locate(
     """What `find` gives, in files that have the word."""
     for installed in _views(users, case, word, True):
         found = list(find(installed))
+        if package_of(case.code.file) != "torch":  # PyTorch's own uses of its API are not meant.
+            found = [node for node in found if package_of(installed.source(node).path) != "torch"]
         found = [node for node in found if _is_on_stack(installed, case, node)] or found
         if found:
             return Inside(installed, found[0], others=tuple(found[1:]))

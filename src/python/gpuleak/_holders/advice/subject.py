@@ -94,13 +94,17 @@ class Subject:
     def registered_by(self, *names: str, on: str = "") -> None:
         """Finds the call that was given the function beyond the link, also in a library."""
         code = self.case.code
-        name = code.name.rpartition(".")[2]
+        name = code.name.rpartition(".")[2] or None
 
         def calls(program: Program) -> list[ast.Call]:
             found = [call for each in names for call in program.calls(each)]
             found = [c for c in found if on in ("", name_of(getattr(c.func, "value", c.func)))]
             lines = [c for c in found if c.lineno <= code.line <= (c.end_lineno or 0)]
             passing = [call for call in found if name in map(name_of, ast.walk(call))]
+            # A library's call must be tied to the function, by its name, its line or its package.
+            found = [
+                c for c in found if package_of(program.source(c).path) == package_of(code.file)
+            ]
             return passing or [c for c in lines if program.source(c).path == code.file] or found
 
         own = self.ask(calls) or []
@@ -110,7 +114,7 @@ class Subject:
                 if not self.inside:
                     self._adopt(self.ask(lambda p, w=each: inside.locate(p, self.case, w, calls)))  # type: ignore[misc]
         if not self.inside:
-            self.made_by(*names, on=on, passing=name)
+            self.made_by(*names, on=on, passing=name or "")
 
     def users_name(self, function: str) -> str:
         """The one variable that the user's code gives the result of this function or class."""
