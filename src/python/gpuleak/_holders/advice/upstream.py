@@ -117,7 +117,8 @@ def _fewer(subject: Subject, route: Route) -> str:
 
 
 def _users_cache(subject: Subject, route: Route) -> ast.expr | None:
-    if not subject.inside or not route[0].is_users or not inside.is_memo(subject.inside):
+    """The decorator, if it is a table behind a function of the user's."""
+    if not route[0].is_users or not is_mapping(route[-1]):
         return None
     names = [place.step.name for place in route[:2] if place.is_users and place.step.name]
     nodes = subject.ask(lambda program: [n for name in names for n in program.mentions(name)]) or []
