@@ -137,8 +137,16 @@ class Subject:
         return "" if self.inside else edits.quote(owner)
 
     def called_at(self, method: str, receiver: str = "", passing: str | None = None) -> str:
-        """Where the user's code already calls that method. Empty if it does not."""
+        """Where the user's code already calls that method. Empty if it does not.
+
+        Only the files on the path and the stack count: a call elsewhere is for something else.
+        """
+        files = [*(file for file, _ in self.case.stack), *(p.file for p in self.case.growing)]
+        files = [os.path.abspath(file) for file in files if file]
         for call in self.ask(lambda program: program.calls(method)) or []:
+            source = self.program.source(call)
+            if source.path not in files and not source.cells:
+                continue
             owner = name_of(getattr(call.func, "value", call.func))
             is_given = passing is None or passing.rpartition(".")[2] in filter(
                 None, map(name_of, call.args)
