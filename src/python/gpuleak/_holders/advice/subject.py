@@ -94,7 +94,7 @@ class Subject:
     def registered_by(self, *names: str, on: str = "") -> None:
         """Finds the call that was given the function beyond the link, also in a library."""
         code = self.case.code
-        name = code.name.rpartition(".")[2] or None
+        name = code.name.rpartition(".")[2] or "?"  # Most nodes have an empty name.
 
         def calls(program: Program) -> list[ast.Call]:
             found = [call for each in names for call in program.calls(each)]
@@ -114,7 +114,7 @@ class Subject:
                 if not self.inside:
                     self._adopt(self.ask(lambda p, w=each: inside.locate(p, self.case, w, calls)))  # type: ignore[misc]
         if not self.inside:
-            self.made_by(*names, on=on, passing=name or "")
+            self.made_by(*names, on=on, passing=name)
 
     def users_name(self, function: str) -> str:
         """The one variable that the user's code gives the result of this function or class."""
