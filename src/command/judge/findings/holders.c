@@ -123,7 +123,14 @@ static void add_aliases(report_finding *finding, sweep *all, const holder_record
     }
 }
 
-// Where its holder is not inferred, as in the first release, such memory is known by its stack.
+// An earlier release found no holder for such memory.
+static bool was_known_by_stack(const holder_record *keeper) {
+    ARRAY_EACH (alias, keeper->aliases)
+        if (strcmp(alias->key, "native") == 0)
+            return true;
+    return *keeper->inferred_from;
+}
+
 static void add_stack_alias(report_finding *finding, process *one, size_t site) {
     static path_step native[] = {{.text = "native", .kind = STEP_NATIVE}};
     uint64_t fingerprint = stack_fingerprint(one, site);
@@ -158,8 +165,9 @@ static void add_holder(report_finding *finding, sweep *all, const cause *subject
         copy_holder(finding, all, subject->keeper);
         add_aliases(finding, all, subject->keeper);
     }
-    if (subject->by == BY_HOLDER && *subject->keeper->inferred_from) {
-        finding->inferred_from = subject->keeper->inferred_from;
+    if (subject->by == BY_HOLDER && was_known_by_stack(subject->keeper)) {
+        finding->inferred_from =
+            *subject->keeper->inferred_from ? subject->keeper->inferred_from : NULL;
         ARRAY_EACH (cut, subject->slices)
             if (cut == subject->slices.items || cut[-1].site != cut->site)
                 add_stack_alias(finding, subject->owner, cut->site);

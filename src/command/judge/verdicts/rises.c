@@ -39,8 +39,22 @@ static void set_moments(rise *found, line along, int64_t since) {
     }
 }
 
+// A reading of a clock that counts passes has the least that was there while it lasted, or it would
+// be of some point within a step. The last may outlast the holder, so it ends if half has gone.
+static void settle(line along, const int64_t *bytes, size_t length) {
+    for (size_t at = 0; at < along.count; at++) {
+        bool is_last = at + 1 == along.count;
+        size_t from = along.moments[at];
+        for (size_t i = from; i < (is_last ? length : along.moments[at + 1]); i++) {
+            if (is_last && bytes[i] < bytes[from] / 2)
+                break;
+            along.points[at].bytes = smaller(along.points[at].bytes, bytes[i]);
+        }
+    }
+}
+
 static rise rise_along(const cause *subject, const int64_t *readings, const int64_t *bytes,
-                       size_t length) {
+                       size_t length, bool counts_passes) {
     SCOPED trend_point *points = memory_new(length, sizeof *points);
     SCOPED size_t *moments = memory_new(length, sizeof *moments);
     line along = {points, moments, 0};
@@ -50,6 +64,8 @@ static rise rise_along(const cause *subject, const int64_t *readings, const int6
         moments[along.count] = i;
         points[along.count++] = (trend_point){readings[i], bytes[i]};
     }
+    if (counts_passes)
+        settle(along, bytes, length);
     trend shape = trend_of(along.points, along.count, subject->table->tolerance);
     rise found = {.kind = shape.kind, .rises = shape.rises};
     if (found.kind != TREND_FLAT) {
@@ -97,19 +113,26 @@ static rise rise_until(const cause *subject, const int64_t *bytes, size_t length
     for (progress_clock clock = 0; clock <= ON_TIME && found.kind == TREND_FLAT; clock++) {
         for (size_t i = 0; i < length; i++)
             readings[i] = cause_reading(subject, i, clock);
-        found = rise_along(subject, readings, bytes, length);
+        found = rise_along(subject, readings, bytes, length,
+                           clock == ON_BACKWARD || clock == ON_FORWARD);
+        // A deep model's pass may count as several, and its first one then looks like a rise. In a
+        // training, the backward passes have told already.
+        if (clock == ON_FORWARD &&
+            cause_reading(subject, found.end, ON_BACKWARD) >=
+                cause_reading(subject, found.first, ON_BACKWARD) + FEWEST_REPEATS)
+            found = (rise){0};
     }
     // Unrelated things are in no one loop.
     if (!subject->table->at_run_ends && subject->by != BY_NOTHING_SHARED) {
         size_t top = rises_top(subject, bytes);
         size_t last = read_loop_clock(subject, bytes, top, readings);
         if (found.kind == TREND_FLAT && subject->repeats)
-            found = rise_along(subject, readings, bytes, length);
+            found = rise_along(subject, readings, bytes, length, false);
         // Workers that share a loop let go one by one, as it comes to its end.
         if (found.kind == TREND_FLAT && subject->repeats && subject->keeper &&
             subject->keeper->collection && top < length &&
             readings[last] - readings[top] < readings[last] / MINOR_SHARE_DIVISOR)
-            found = rise_along(subject, readings, bytes, top + 1);
+            found = rise_along(subject, readings, bytes, top + 1, false);
         found.loop_ended = last + 1 < subject->known;
     }
     return found;
