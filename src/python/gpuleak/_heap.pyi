@@ -62,7 +62,9 @@ class Graph:
     def roots(self) -> list[tuple[int, int]]:
         """Nodes with references that no object explains, and how many; 0 for a module's globals."""
 
-    def link(self, node_end: int, pairs: list[int], blocks: list[int], detours: list[int], /) -> None:
+    def link(
+        self, node_end: int, pairs: list[int], blocks: list[int], detours: list[int], /
+    ) -> None:
         """Add nodes, and edges as source, target, source… The methods below need this first.
 
         A `tree` goes through one of the `detours` only where the same tier has no other way.

@@ -42,6 +42,24 @@ def infer(count=64):
 
 # The source, and words in the holder's path.
 LEAKS = {
+    "state_lent_to_a_failed_pass": (
+        """
+        class Cell(nn.Linear):
+            def forward(self, state, is_full):
+                if is_full:
+                    raise MemoryError
+                return super().forward(state).tanh()
+        def main():
+            cell, state = Cell(64, 64), rows(4096)
+            for number in range(41):
+                state = cell(state, number == 40)
+        try:
+            main()
+        except MemoryError as error:
+            sys.last_traceback = error.__traceback__
+        """,
+        ["state"],
+    ),
     "many_small_tensors": (
         """
         optimizer, crumbs = adam(), []
@@ -396,6 +414,40 @@ CYCLES = {
 
 # The source, and words in the reason for which its largest finding is bounded.
 HEALTHY = {
+    "few_steps_of_a_deep_model": (
+        """
+        class Block(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.norm = nn.LayerNorm(128)
+                self.up, self.down = nn.Linear(128, 384), nn.Linear(384, 128)
+            def forward(self, x):
+                return x + self.down(nn.functional.gelu(self.up(self.norm(x))))
+        model = nn.Sequential(nn.Linear(128, 128), Block(), Block(), Block(), nn.Linear(128, 4096))
+        optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
+        for _ in range(3):
+            x = torch.randn(2048, 128)
+            out = model(x)
+            loss = out.square().mean()
+            loss.backward()
+            optimizer.step()
+            optimizer.zero_grad(set_to_none=False)
+        """,
+        "",
+    ),
+    "failed_in_its_first_pass": (
+        """
+        class Full(nn.Module):
+            def forward(self, x):
+                raise MemoryError
+        layers = [part for _ in range(40) for part in (nn.Linear(64, 64), nn.Tanh())]
+        try:
+            nn.Sequential(*layers, Full())(rows(4096))
+        except MemoryError as error:
+            sys.last_traceback = error.__traceback__
+        """,
+        "one forward pass",
+    ),
     "output_with_its_graph": (
         """
         model = nn.Sequential(nn.Embedding(256, 8), nn.Linear(8, 1024))

@@ -10,7 +10,7 @@ LIVE = [
     *("worker_thread_and_os_exit", "asyncio", "forked_server", "failed_search", "result_of_views"),
     *("unread_after_a_long_training", "garbage_for_100_steps", "in_a_function", "filling_deque"),
     *("filling_cache", "unfreezing", "longer_inputs", "generation", "evaluated_once"),
-    *("epoch_outputs", "deleted_model"),
+    *("epoch_outputs", "deleted_model", "failed_in_its_first_pass", "state_lent_to_a_failed_pass"),
 ]
 
 # OpenMP hangs in a fork of a process that has used its threads.

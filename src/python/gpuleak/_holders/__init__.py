@@ -9,7 +9,8 @@
     causes     which link answers for which block
     search     puts it in words, with `names`, `paths`, `contents` and `known`
     evidence   what `advice` needs to know of each holder, with `shapes`
-    usage      whether the program ever reads what a holder keeps; `bounds`, how far it can grow
+    usage      whether the program ever reads what a holder keeps; `bounds`, how far it can grow,
+               with `passes`
 
 None of it may run the program's code, so objects are read only as `inspecting` does it. None of it
 may make a reference cycle either, which would keep tensors alive after the search.

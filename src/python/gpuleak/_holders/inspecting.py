@@ -101,3 +101,7 @@ def function_of(thing: Any) -> FunctionType | None:
     if type(thing) is MethodType:
         thing = thing.__func__
     return thing if type(thing) is FunctionType else None
+
+
+def calls_module(code: CodeType) -> bool:
+    return code.co_name == "_call_impl" and code.co_filename.endswith("/torch/nn/modules/module.py")

@@ -53,6 +53,7 @@ class Root:
     nodes: list[int] = field(default_factory=list)
     steps: list[tuple[int, Step]] = field(default_factory=list)  # To these addresses.
     code: CodeType | None = None  # Of a frame.
+    in_pass: bool = False  # That runs within a call of a model.
 
 
 class Roots:
@@ -68,6 +69,13 @@ class Roots:
         self._frames = running + suspended
         self._oldest_thread = running[-1][0]
         self._greenlets = {frame[0] for frame in suspended}
+        self._in_pass = {
+            id(frame)
+            for at, outer in enumerate(self._frames)
+            if inspecting.calls_module(outer[1])
+            for frame in self._frames[: at + 1]
+            if frame[0] == outer[0]
+        }
         self._graph = graph
         self._unexplained = unexplained
         self._by_address = {graph.address(node): node for node in unexplained}
@@ -99,11 +107,12 @@ class Roots:
 
     def _variables(self, frames: list[RunningFrame]) -> Iterator[Root]:
         nodes = dict(self._graph.find([address for frame in frames for address in frame[2]]))
-        for thread, code, addresses, _ in frames:
+        for frame in frames:
+            _, code, addresses, _ = frame
             held = {address: nodes[address] for address in addresses if address in nodes}
             if not held:
                 continue
-            root = self._frame_root(thread, code)
+            root = self._frame_root(frame)
             root.nodes = list(held.values())
             for address in addresses:
                 if held.get(address) in self._unexplained:
@@ -122,12 +131,12 @@ class Roots:
             if self._graph.address(node) not in slots
         ]
         native = {id(cls) for cls in classes if inspecting.class_module(cls) != "builtins"}
-        for thread, code, _, addresses in frames:
-            nodes = {a: self._by_address[a] for a in addresses if a in self._by_address}
+        for frame in frames:
+            nodes = {a: self._by_address[a] for a in frame[3] if a in self._by_address}
             addresses = [a for a in nodes if id(type(self._graph.object(nodes[a]))) not in native]
             if not addresses:
                 continue
-            root = self._frame_root(thread, code)
+            root = self._frame_root(frame)
             root.tier = Tier.INCIDENTAL
             for address in addresses:
                 if self._take(root, address):
@@ -199,13 +208,14 @@ class Roots:
             root.nodes = [node for _, node in self._graph.find([id(session), id(config)])]
         return root
 
-    def _frame_root(self, runner: int, code: CodeType) -> Root:
+    def _frame_root(self, frame: RunningFrame) -> Root:
+        runner, code, _, _ = frame
         path = code.co_filename
         tier = Tier.USER if inspecting.is_users_file(path) else Tier.LIBRARY
         if inspecting.is_own_file(path):
             tier = Tier.INCIDENTAL
         root = Root(Origin.FRAME, tier, f"{inspecting.code_name(code)}()", os.path.basename(path))
-        root.code = code
+        root.code, root.in_pass = code, id(frame) in self._in_pass
         if runner in self._greenlets:
             root.origin = Origin.GREENLET
             root.note += ", waiting in a greenlet"
