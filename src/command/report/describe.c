@@ -105,7 +105,7 @@ static char *headline_clauses(const sweep_report *report) {
         fprintf(out, ", %zu suppressed", suppressed);
     const report_peak *peak = describe_leading_peak(report);
     if (peak && peak->gates)
-        fputs(", too high a peak", out);
+        fputs(", peak too high", out);
     if (report->result == RESULT_PASS)
         fprintf(out, ", %s", describe_pass(report));
     return phrase_end(&words);

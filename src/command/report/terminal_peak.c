@@ -76,6 +76,15 @@ static int64_t write_avoidable(layout *page, const sweep_report *report, const r
     return saved;
 }
 
+// They cost speed or change the training, so a job with room to spare is told of none.
+static size_t trade_offs_to_show(const sweep_report *report, const report_peak *peak) {
+    if (report->out_of_memory.count || peak->gates || peak->change == CHANGE_GROWN)
+        return TRADE_OFFS;
+    if (peak->capacity_bytes <= 0)
+        return 1;
+    return peak->bytes >= peak->capacity_bytes / 2 ? TRADE_OFFS : 0;
+}
+
 void terminal_in_use(layout *page, const sweep_report *report, const report_peak *peak) {
     content_list parts = peak->contains;
     while (parts.count > 1 && parts.items[parts.count - 1].bytes < peak->bytes / TRIFLE_DIVISOR)
@@ -84,10 +93,11 @@ void terminal_in_use(layout *page, const sweep_report *report, const report_peak
     if (!peak->added.count)
         write_largest(page, peak);
     bool is_needed = write_avoidable(page, report, peak) < peak->bytes / NOTABLE_DIVISOR;
+    size_t most = is_needed ? trade_offs_to_show(report, peak) : 0;
     size_t count = 0;
     ARRAY_EACH (option, peak->trade_offs)
-        if (is_needed && option->bytes >= peak->bytes / NOTABLE_DIVISOR &&
-            option->bytes >= report->tolerance_bytes && count < TRADE_OFFS)
+        if (count < most && option->bytes >= peak->bytes / NOTABLE_DIVISOR &&
+            option->bytes >= report->tolerance_bytes)
             write_sized(page, count++ ? "" : "could save", "about ", option->bytes,
                         memory_copy_text(option->advice));
     terminal_row(page, "room", describe_room(peak));

@@ -28,9 +28,17 @@ def test_a_peak_says_where_what_and_what_is_avoidable():
 
 
 def test_trifles_are_not_mentioned_and_trade_offs_then_are():
-    text = render("terminal", report(peaks=[full_peak(avoidable=[saving(8)])]))
+    tight = full_peak(avoidable=[saving(8)], capacity_bytes=12 << 30)
+    text = render("terminal", report(peaks=[tight]))
     assert "avoidable" not in text and "about 2.44 GiB  Use gradient checkpointing." in text
     assert "peak" not in render("terminal", report(peaks=[peak(bytes=MIB // 2)]))
+
+
+def test_a_job_with_room_to_spare_is_told_of_no_trade_off():
+    roomy = report(runs=1, peaks=[full_peak(avoidable=[])])
+    assert "could save" not in render("terminal", roomy)
+    text = render("terminal", {**roomy, "max_peak": "4G"})
+    assert "could save" in text and "FAIL, 1 run, peak too high. The peak is 3.98 GiB over" in text
 
 
 def test_below_a_peak_each_holder_that_stays_has_one_line():

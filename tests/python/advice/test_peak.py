@@ -30,14 +30,14 @@ def test_edits_free_the_memory_and_keep_the_output(sweep):
 
 DRIVER = """
 import json, sys, types
-from gpuleak._holders.advice import Edit, Program, peak
+from gpuleak._holders.advice import Program, peak
 from gpuleak._holders.advice.case import Form, Shape
-path, first, line, name, taken = json.loads(sys.argv[1])
+path, first, line, name = json.loads(sys.argv[1])
 sys.modules["job"] = types.ModuleType("job")
 sys.modules["job"].__file__ = path
 frame = peak.Frame(path, first, line, (peak.Held(name, Shape(Form.TENSOR), True),))
 items = peak.unread(Program(), [frame])
-edits = peak.together(items, [Edit(path, number, "", "", "utf-8") for number in taken])
+edits = peak.together(items)
 lines = [[(edit.line, edit.after) for edit in each] for each in edits]
 print(json.dumps([(item.advice, each) for item, each in zip(items, lines)]))
 """
@@ -48,26 +48,25 @@ STEP = """def step(model, batch):
 """
 
 
-def ask(sweep, text, first, line, name, taken=(), file="job.py", driver=DRIVER):
+def ask(sweep, text, first, line, name, file="job.py", driver=DRIVER):
     path = sweep.folder / file
     path.parent.mkdir(exist_ok=True)
     path.write_text(textwrap.dedent(text))
-    question = json.dumps([str(path), first, line, name, taken])
+    question = json.dumps([str(path), first, line, name])
     outcome = sweep.plain(driver, args=[question], env=ENVIRONMENT)
     assert outcome.exit_code == 0, outcome
     return json.loads(outcome.stdout)
 
 
-def test_an_edit_keeps_off_the_lines_of_a_leaks_edits(sweep):
-    [(advice, edits)] = ask(sweep, STEP, 1, 4, "outputs", taken=[3])
-    assert advice.startswith("`outputs` is not read after line 3")
-    assert edits == [[4, "    del outputs\n    loss.backward()"]]
-    assert ask(sweep, STEP, 1, 4, "outputs", taken=[3, 4]) == [[advice, []]]
+def test_sloppy_code_gets_no_edit_that_changes_it(sweep):
+    script = Path(__file__).with_name("sloppy.py").read_text()
+    outcome = sweep.plain(script, args=[sweep.folder], env=ENVIRONMENT)
+    assert (outcome.exit_code, outcome.stdout) == (0, ""), outcome
 
 
 def test_a_librarys_variable_gets_advice_only(sweep):
     [(advice, edits)] = ask(sweep, STEP, 1, 4, "outputs", file="site-packages/fit.py")
-    assert "inside a library" in advice
+    assert advice.startswith("`outputs` is not read after line 3") and "inside a library" in advice
     assert not edits
 
 

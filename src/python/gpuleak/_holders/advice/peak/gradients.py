@@ -86,19 +86,32 @@ def _block_of(program: Program, statement: ast.AST) -> list[ast.stmt]:
 
 
 def _need_no_hidden_use(meanings: Meanings, stack: list[ast.stmt]) -> None:
-    """By a model or a hook, or by what goes on after a forward pass has failed."""
+    """By a model, a hook or a callback, or by what goes on after a forward pass has failed."""
     program, members = meanings.program, meanings.symbols.members
     need_no_raw_memory(program, stack[0])
     hidden = [*members("forward"), *members("__call__")]
     for word in effects.FORWARD_HOOKS:
         hidden += program.calls(word)
+    readers = set(map(program.scope, program.attributes("grad")))
+    hidden += (f for f in readers if isinstance(f, Function) and _runs_unnamed(meanings, f))
     for above in (above for each in stack for above in program.within_scope(each)):
         if hasattr(above, "handlers") or may_swallow(meanings, above):
             block = _block_of(program, above)
-            hidden += block[block.index(above) + 1 :]  # type: ignore[arg-type]
+            first = 0 if program.loops(above) else block.index(above)  # type: ignore[arg-type]
+            hidden += (each for each in block[first:] if each is not above)
             hidden += [*getattr(above, "handlers", ()), *getattr(above, "finalbody", ())]
     if members("zero_grad") or _uses_gradients(meanings, hidden):
         raise UnsureError
+
+
+def _runs_unnamed(meanings: Meanings, function: Function) -> bool:
+    """Whether it may run where no call names it, as a callback or a property does."""
+    program, symbols = meanings.program, meanings.symbols
+    if isinstance(function, ast.Lambda):
+        taker = getattr(program.parent(function), "func", function)
+        return name_of(taker) not in ("filter", "map")
+    mentions = symbols.mentions(symbols.variable(function))
+    return any(getattr(program.parent(each), "func", None) is not each for each in mentions)
 
 
 def _may_need(meanings: Meanings, statement: ast.stmt, owner: ast.expr) -> bool:

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from gpuleak._holders.advice import edits
 from gpuleak._holders.advice.edits import Insertion
 from gpuleak._holders.advice.peak.items import GIVES_UP, Spare, lines_of
-from gpuleak._holders.advice.program import Program, UnsureError, is_written, name_of
+from gpuleak._holders.advice.program import Function, Program, UnsureError, is_written, name_of
 from gpuleak._holders.advice.proof import effects
 from gpuleak._holders.advice.proof.flow import ANY, Value, operands
 from gpuleak._holders.advice.proof.forward import prove_same_without_graph
@@ -37,7 +37,7 @@ def graph_off(program: Program, stack: Sequence[tuple[str, int]]) -> Spare | Non
             item = _advice(program, statement)._replace(frame=at)
             try:
                 way = _without_graph(lives, statement)
-                _need_no_autocast(lives.meanings, list(filter(None, statements[at:])))
+                _need_no_autocast(lives.meanings, stack[at:], statements[at:])
                 return item.edited(way)
             except DifferentiatedError:
                 is_shared = True  # It may be a helper that the training calls too.
@@ -132,11 +132,23 @@ def _prove_unused(lives: Lives, statement: _Simple, value: ast.expr) -> None:
                     raise
 
 
-def _need_no_autocast(meanings: Meanings, stack: list[ast.stmt]) -> None:
+def _need_no_autocast(
+    meanings: Meanings, stack: Sequence[tuple[str, int]], statements: list[ast.stmt | None]
+) -> None:
     """It would keep the weights that it casts, with no graph, for the rest of its block."""
-    for statement in stack:
-        for above in meanings.program.within_scope(statement):
-            if isinstance(above, ast.With) and above.body != stack[:1]:
+    program = meanings.program
+    if any(file.endswith("/autocast_mode.py") for file, _ in stack):  # As a decorator.
+        raise UnsureError
+    for at, statement in enumerate(statements):
+        if not statement:
+            continue
+        # A trainer that calls a method, as Lightning does `training_step`, has its own autocast.
+        scope, callers = program.scope(statement), statements[at + 1 : at + 2]
+        is_method = isinstance(scope, Function) and program.is_method(scope)
+        if is_method and callers == [None] and name_of(scope) != "forward":
+            raise UnsureError
+        for above in program.within_scope(statement):
+            if isinstance(above, ast.With) and above.body != statements[:1]:
                 names = [n for item in above.items for n in meanings.names(item.context_expr)]
                 if may_swallow(meanings, above) or any("autocast" in each for each in names):
                     raise UnsureError

@@ -1,7 +1,6 @@
 """What the peak's analysis is asked and what it answers, and edits that work together."""
 
 import ast
-import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -64,29 +63,30 @@ class Spare(NamedTuple):
         return self
 
 
-def together(items: Sequence[Spare], taken: Iterable[Edit] = ()) -> list[tuple[Edit, ...]]:
-    """The edits to report for each of the chosen items, which come in order of their worth.
+def together(items: Sequence[Spare]) -> list[tuple[Edit, ...]]:
+    """The edits to report for each of the items, which come in order of their worth.
 
-    Items that share a line all get the same edit for it, with all their changes, so any order of
-    replacing lines gives one result. `taken` has the edits that leaks may be given. Their lines
-    are left alone, and an item that cannot do without one, or that clashes with an earlier item,
-    gets no edits. Its saving is then no part of what the patch saves.
+    The judge may keep any few of them. So an item's lines are its own where that can be, and items
+    that must share one get all of each other's edits: half of an edit may not even compile. An item
+    that clashes with an earlier one gets none.
     """
-    taken = list(taken)
-    busy = {(edit.file, edit.line) for edit in taken}
     chosen: list[Way] = []
     merged: tuple[Edit, ...] = ()
     for item in items:
-        chosen.append(())
+        busy = {place for way in chosen for place in _places(way)}
         earlier = [other for other, way in zip(items, chosen, strict=False) if way]
-        if any(_clashes(item, each) for each in earlier) or any(_reads(e, item) for e in taken):
-            continue
-        for way in (way for way in item.ways if busy.isdisjoint(_places(way))):
+        ways = () if any(_clashes(item, each) for each in earlier) else item.ways
+        chosen.append(())
+        for way in sorted(ways, key=lambda way: not busy.isdisjoint(_places(way))):
             with suppress(UnsureError):
                 merged = whole_lines(sorted((i for w in (*chosen, way) for i in w), key=_order))
                 chosen[-1] = way
                 break
-    return [tuple(e for e in merged if (e.file, e.line) in _places(way)) for way in chosen]
+    groups = list(map(_places, chosen))
+    for places in map(_places, chosen):
+        joined = places.union(*(each for each in groups if each & places))
+        groups = [joined if each & places else each for each in groups]
+    return [tuple(e for e in merged if (e.file, e.line) in places) for places in groups]
 
 
 def _places(way: Way) -> set[tuple[str, int]]:
@@ -107,13 +107,6 @@ def _clashes(one: Spare, other: Spare) -> bool:
     return any(each.name and each.name in roots and each.key is None for each in (one, other))
 
 
-def _reads(edit: Edit, item: Spare) -> bool:
-    """Whether it adds a use of the variable, which the proof has not seen."""
-    word = re.compile(rf"\b{re.escape(item.name)}\b(?! = None)")
-    is_near = bool(item.name) and edit.file == item.gone.file
-    return is_near and bool(word.search(edit.after)) and not word.search(edit.before)
-
-
 def lines_of(program: Program, scope: ast.AST, numbers: Iterable[int]) -> Lines:
     """As the user knows them, which differs in a notebook."""
     source = program.source(scope)
@@ -123,8 +116,9 @@ def lines_of(program: Program, scope: ast.AST, numbers: Iterable[int]) -> Lines:
     return Lines(file, line, frozenset(number for at, number in places if at == file))
 
 
-def need_no_raw_memory(program: Program, node: ast.AST) -> None:
+def need_no_raw_memory(program: Program, node: ast.AST, *attributes: str) -> None:
     """A CUDA graph or another stream may use memory that no variable is read for."""
-    for word in ("CUDAGraph", "Stream", "ExternalStream"):
-        if any(program.module(each) is program.module(node) for each in program.seen(word)):
-            raise UnsureError
+    found = [n for word in ("CUDAGraph", "Stream", "ExternalStream") for n in program.seen(word)]
+    found += (n for word in attributes for n in program.seen(word) if isinstance(n, ast.Attribute))
+    if program.module(node) in map(program.module, found):
+        raise UnsureError

@@ -24,7 +24,8 @@ from gpuleak._holders.advice.stores import assigned
 
 # What these give has no other name.
 _LOADS = ("torch.load()", "pickle.load()", "safetensors.torch.load_file()", "joblib.load()")
-_GIVES_ADDRESS = ("data_ptr", "ctypes", "__cuda_array_interface__", "__array_interface__")
+# An address may be taken of an item, a view or another name, so any in the file counts.
+_GIVES_ADDRESS = ("data_ptr", "ptr", "ctypes", "__cuda_array_interface__", "__array_interface__")
 
 
 class _LibraryFile(Program):
@@ -70,9 +71,7 @@ def _spare(lives: Lives, frame: Frame, held: Held) -> Iterator[Spare]:
         home, life = lives.of_attribute(program.declaration(scope, root), attribute)
     else:
         return
-    need_no_raw_memory(program, home)
-    if any(name_of(program.parent(each)) in _GIVES_ADDRESS for each in life.reads):
-        return
+    need_no_raw_memory(program, home, *_GIVES_ADDRESS)
     line = frame.line + program.offset_of(file)
     now = {step for step, lines in life.order.lines.items() if line in lines}
     value = _Value(program, home, life, now if frame.line and home is scope else {EXIT})

@@ -16,7 +16,7 @@ from gpuleak._holders.advice.proof.meanings import (
     Meanings,
 )
 from gpuleak._holders.advice.proof.symbols import body_of, is_resumable
-from gpuleak._holders.advice.stores import is_in_place
+from gpuleak._holders.advice.stores import assigned, is_in_place
 
 # A call of what these make runs what they were given.
 _WRAPS = re.compile(
@@ -27,6 +27,8 @@ _CONVOLUTIONAL = re.compile(
 )
 _ADDS = ("append", "extend", "insert", "add_module", "register_module", "update")
 _ASKS = effects.AUTOGRAD | {"is_grad_enabled"}
+# With no graph to record, PyTorch takes another kernel for it, whose results differ a little.
+_OTHER_KERNEL = "torch.nn.LSTM()"
 _RUNS_ANYTHING = ("eval", "exec", "next", "setattr", "getattr", "map", "filter", "partial")
 
 
@@ -34,6 +36,17 @@ def prove_same_without_graph(meanings: Meanings, node: ast.expr) -> None:
     if any(map(meanings.program.mentions, effects.FORWARD_HOOKS)):
         raise UnsureError
     _Forward(meanings).run(node)
+
+
+def _may_change_input(meanings: Meanings, call: ast.Call, callee: Meaning) -> bool:
+    """As `ReLU(inplace=True)` does, also at the head of a `Sequential`."""
+    first = meanings.layers(callee)[0] if getattr(callee, "call", None) else callee
+    if not isinstance(first, Library) or not effects.can_work_in_place(first.name.strip("()")):
+        return False
+    made = first.call or call
+    options = [w.value for w in made.keywords if w.arg in ("inplace", None)]
+    options += [each for each in made.args if getattr(each, "value", None) is True]
+    return any(getattr(each, "value", True) is not False for each in options)
 
 
 class _Forward:
@@ -61,6 +74,13 @@ class _Forward:
             self._need_own(node.target)
         elif isinstance(node, ast.Call):
             self._call(node, may_store)
+        elif isinstance(node, ast.Attribute):
+            for member in self._meanings.symbols.members(node.attr):
+                decorators = list(map(name_of, getattr(member, "decorator_list", ())))
+                if "cached_property" in decorators:
+                    raise UnsureError
+                if "property" in decorators:
+                    self._callee(member)
 
     def _need_own(self, node: ast.expr) -> None:
         """What is changed in place was made by the function that changes it."""
@@ -90,9 +110,27 @@ class _Forward:
                     return None
         if UNKNOWN in callees:
             return self._parts(function)
+        # Attention chooses its kernel by whether the mask needs a gradient.
+        masks = [*call.args[3:4], *(w.value for w in call.keywords if w.arg in ("attn_mask", None))]
+        if name == "scaled_dot_product_attention" and set(map(type, masks)) - {ast.Constant}:
+            raise UnsureError
         for callee in callees:
             self._callee(callee)
+            if _may_change_input(self._meanings, call, callee):
+                self._need_fresh(next(iter(call.args), call.func))
         return None
+
+    def _need_fresh(self, node: ast.expr) -> None:
+        """It was computed on the way. A write to a tensor from outside would go unrecorded."""
+        values: list[ast.expr | None] = [node]
+        if isinstance(node, ast.Name) and self._program.scope(node) in self._functions:
+            symbols = self._meanings.symbols
+            bindings = symbols.bindings(symbols.variable(node))
+            earlier = (each for each in bindings if getattr(each, "lineno", 0) < node.lineno)
+            values = [assigned(self._program, each) for each in earlier]
+        made = (each for each in values if isinstance(each, ast.Call | ast.BinOp))
+        if all(name_of(getattr(each, "func", each)) in effects.VIEWS for each in made):
+            raise UnsureError
 
     def _callee(self, callee: Meaning) -> None:
         if callee in self._seen or callee == PLAIN:
@@ -113,7 +151,7 @@ class _Forward:
                 self._parts(each)
             self._added_to(callee)
         elif callee.call:
-            if not effects.is_layer(callee.name[:-2]):
+            if not effects.is_layer(callee.name[:-2]) or callee.name == _OTHER_KERNEL:
                 raise UnsureError
         elif not effects.is_inert(callee.name) or callee.name.split(".")[-1] in _RUNS_ANYTHING:
             raise UnsureError

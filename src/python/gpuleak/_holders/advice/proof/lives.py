@@ -21,6 +21,9 @@ from gpuleak._holders.advice.proof.rebinding import leading_to, reads_of, runs_i
 from gpuleak._holders.advice.proof.symbols import own_nodes
 
 _PROMPTS = ("builtins.breakpoint", "pdb.set_trace", "ipdb.set_trace", "IPython.embed")
+# They look up the names in a text among their caller's variables, as in `cProfile.run("fit(x)")`.
+_RUN_TEXT = ("run", "query", "eval", "evaluate", "sql")
+_IMPORTS_MAIN = re.compile(r"\b(from __main__ import|import __main__)\b")
 _BINDS_BY_TEXT = ast.ExceptHandler | ast.MatchAs | ast.MatchStar | ast.MatchMapping
 _FINDS_MODULES = (
     r"\bsys\.modules\b|\bimport_module\b|\b__import__\b|\bgetmodule\b|\bimport modules\b"
@@ -97,14 +100,22 @@ class Lives:
         if calls is None:
             raise UnsureError
         places = {node: runs_in(meanings, node) for node in (*others, *calls)}
-        if any(isinstance(at, ast.Module) and at is not scope for at in places.values()):
-            raise UnsureError
+        # A library that is given an object may call its methods, whatever its class.
+        for at in set(places.values()) - {scope}:
+            if isinstance(at, ast.Module) or isinstance(program.parent(at), ast.ClassDef):
+                raise UnsureError
         # A default or a decorator is evaluated where the function is defined.
         return self._life(scope, own, [n for n in places if scope in program.ancestors(n)])
 
     def _unnamed_reads(self, variable: Variable, nodes: list[ast.AST]) -> list[ast.AST]:
         program, scope = self._program, variable.scope
-        found: list[ast.AST] = [*program.attributes("f_locals")]
+        found: list[ast.AST] = [*program.attributes("f_locals"), *program.calls("getargvalues")]
+        for call in (
+            call for word in _RUN_TEXT for call in map(program.parent, program.seen(word))
+        ):
+            if isinstance(call, ast.Call) and scope in program.ancestors(call):
+                words = re.findall(r"\w+", " ".join(_texts(call)))
+                found += [call] * (variable.name in words)
         is_first = isinstance(scope, Function) and variable.name in map(
             name_of, parameters(scope)[:1]
         )
@@ -125,7 +136,7 @@ class Lives:
     def _reads_of_global(self, variable: Variable) -> list[ast.AST]:
         program, meanings, (module, name) = self._program, self.meanings, variable
         is_prompted = sys.flags.inspect or hasattr(sys, "ps1") or os.environ.get("PYTHONINSPECT")
-        if is_prompted or program.is_notebook:
+        if is_prompted or program.is_notebook or any(map(_IMPORTS_MAIN.search, _texts(module))):
             raise UnsureError
         found: list[ast.AST] = [
             *program.attributes("f_globals"),
@@ -150,8 +161,7 @@ class Lives:
 
     def _left_by_text(self, call: ast.AST, variable: Variable) -> list[ast.AST]:
         """Code that is run from text may define functions, which go by names that nothing binds."""
-        texts = (n.value for n in ast.walk(call) if isinstance(n, ast.Constant))
-        if any(isinstance(text, str) and variable.name in text for text in texts):
+        if any(variable.name in text for text in _texts(call)):
             raise UnsureError
         symbols = self.meanings.symbols
         calls = (n.func for n in ast.walk(variable.scope) if isinstance(n, ast.Call))
@@ -196,6 +206,11 @@ class Lives:
         if is_recursive or ENTRY in life.order.leading(map(life.step, life.reads), life.ends):
             raise UnsureError
         return scope, life
+
+
+def _texts(node: ast.AST) -> list[str]:
+    values = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+    return [each for each in values if isinstance(each, str)]
 
 
 def _is_brief(program: Program, node: ast.AST) -> bool:
