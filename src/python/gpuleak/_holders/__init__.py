@@ -2,13 +2,15 @@
 
     alone      keeps other threads waiting meanwhile
     snapshot   the heap as a graph, with what `readers`, `roots` and `greenlets` add to it
+               (`torch_reader` for PyTorch, and `torch_memory` for what only its C++ shows)
     owners     which object native memory belongs to; `native_holders` describes those
     links      where to cut each path from a root; `cycles` does the same for garbage
     origins    what tells apart the holders that have no name
     causes     which link answers for which block
     search     puts it in words, with `names`, `paths`, `contents` and `known`
     evidence   what `advice` needs to know of each holder, with `shapes`
-    usage      whether the program ever reads what a holder keeps; `bounds`, how far it can grow
+    usage      whether the program ever reads what a holder keeps; `bounds`, how far it can grow,
+               with `passes`
 
 None of it may run the program's code, so objects are read only as `inspecting` does it. None of it
 may make a reference cycle either, which would keep tensors alive after the search.
