@@ -222,12 +222,20 @@ static void write_brief_finding(layout *page, const sweep_report *report,
     write_suppression(page, finding);
 }
 
+// A step's own tensors, as a checkpoint caught them. The peak tells those better.
+static bool is_told_by_peak(const sweep_report *report, const report_finding *finding) {
+    return finding->verdict == VERDICT_KEPT && finding->within_run && finding->bounded_by &&
+           !finding->gates && !finding->suppressed.line &&
+           !describe_names_holder(finding->held_by) && describe_leading_peak(report);
+}
+
 static void write_findings(layout *page, const run_index *index, bool gating) {
     size_t full = gating ? FULL_FINDINGS : 0;
     size_t count = 0;
     ARRAY_EACH (finding, index->report->findings) {
         if (finding->gates != gating || describe_is_plain_holder(index->report, finding) ||
-            describe_is_in_books(finding) || count++ >= full + BRIEF_FINDINGS)
+            describe_is_in_books(finding) || is_told_by_peak(index->report, finding) ||
+            count++ >= full + BRIEF_FINDINGS)
             continue;
         if (count <= full + 1 || !gating)
             layout_end_line(page);

@@ -49,6 +49,13 @@ def test_below_a_peak_each_holder_that_stays_has_one_line():
     ]
 
 
+def test_below_a_peak_what_is_bounded_and_has_no_holder_is_left_to_the_page():
+    fields = {"verdict": "kept", "within_run": True, "bounded_by": "the program"}
+    unnamed = finding(**fields, held_by=["unknown"], step_kinds=["unknown"])
+    assert "bounded (the program)" in render("terminal", report(unnamed))
+    assert "bounded" not in render("terminal", report(unnamed, peaks=[peak()]))
+
+
 def test_a_librarys_variable_gives_way_to_the_users_line():
     inner = samples.piece(9, "saved activations", 19, ["cross_entropy()", "local input"])
     text = render("terminal", report(peaks=[peak([inner])]))
