@@ -126,12 +126,28 @@ static const char taken[] =
     "    gpuleak ps";
 static const char left[] = "Earlier runs left most of it. Let go of it before the next run begins.";
 
+// A search at the failure meets the variables of the step in hand, which are no fault. A later one
+// meets holders that were not there yet, such as the traceback of this very error.
+static bool may_have_caused(const report_finding *finding, const report_failure *event) {
+    const path_step *root = finding->held_by.items;
+    if (!finding->held_by.count || !event->holders.count)
+        return true;
+    bool is_met = root->kind != STEP_GLOBAL;
+    ARRAY_EACH (holder, event->holders)
+        is_met |= holder->held_by.count && strcmp(holder->held_by.items->text, root->text) == 0;
+    bool gathers = root->kind != STEP_FRAME || remedy_for(finding->remedies, "full");
+    ARRAY_EACH (step, finding->held_by)
+        gathers |= step->kind == STEP_ITEM;
+    return is_met && gathers;
+}
+
 // Of the largest finding that accounts for much of this share.
 static const char *finding_advice(const sweep_report *report, const report_failure *event,
                                   bool within_run, int64_t share) {
     ARRAY_EACH (finding, report->findings)
         if (finding->verdict != VERDICT_KEPT && finding->within_run == within_run &&
-            finding->device == event->device && finding->bytes >= share / 4 && *finding->advice)
+            finding->device == event->device && finding->bytes >= share / 4 && *finding->advice &&
+            may_have_caused(finding, event))
             return finding->advice;
     return NULL;
 }
@@ -165,22 +181,19 @@ static const char *fragmentation_advice(const report_failure *event, arena *kept
     return text;
 }
 
-// What would make room for the request. What is only avoidable changes no result, so it comes
-// first.
+// What is only avoidable changes no result, so it comes first. The view has its details, and those
+// of the trade-offs.
 static const char *work_advice(const report_failure *event, arena *kept) {
-    const report_peak *in_use = &event->in_use;
     int64_t avoidable = 0;
-    ARRAY_EACH (item, in_use->avoidable)
+    ARRAY_EACH (item, event->in_use.avoidable)
         avoidable += item->bytes;
-    if (avoidable >= event->requested_bytes && in_use->avoidable.count)
-        return arena_format(
-            kept, "%s of what was in use is avoidable, which leaves room for this request. %s",
-            size_format(avoidable).text, in_use->avoidable.items->advice);
-    if (in_use->trade_offs.count && in_use->trade_offs.items->bytes >= event->requested_bytes)
-        return arena_format(
-            kept, "The work itself needs more memory than there is. %s Or use a smaller batch.",
-            in_use->trade_offs.items->advice);
-    return too_large;
+    if (avoidable <= 0)
+        return too_large;
+    return arena_format(kept, "Free the %s that is avoidable. %s %s", size_format(avoidable).text,
+                        avoidable >= event->requested_bytes
+                            ? "That makes room for this request. If a later one fails,"
+                            : "That is not enough for this request, so also",
+                        "use a smaller batch or input, lower precision or gradient checkpointing.");
 }
 
 static const char *failure_advice(const sweep_report *report, const report_failure *event,

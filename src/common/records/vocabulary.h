@@ -61,6 +61,7 @@
     R(largest_holders, F(holders, holders)) \
     R(held, F(holders, holders)) \
     R(kinds, F(integers, rows)) \
+    R(rounding, F(integers, rows)) \
     R(variable, F(path, held_by) F(integers, sites)) \
     R(module, F(text, name) F(integers, sites)) \
     R(savings, F(flag, failed)) \

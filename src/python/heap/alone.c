@@ -3,6 +3,7 @@
 // run. A watching thread would not do: only its owner can safely unlock the GIL's mutex.
 #include "heap/alone.h"
 
+#include "heap/frames.h"
 #include "heap/gil.h"
 
 #include <errno.h>
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 enum { TICK_NS = 100000000, TICKS_UNTIL_OVERDUE = 300, MOST_TRIES = 20 };
+enum { MOST_NAPS = 250, NAP_US = 1000 };
 
 static const char *const NO_GIL = "this Python lays out its GIL in an unknown way";
 static const char *const NO_TIMER = "the system gave it no timer";
@@ -147,11 +149,26 @@ static const char *stop_others(void) {
     return STUCK;
 }
 
+// In `x.grad = None`, PyTorch releases the GIL and frees the gradient while `x` still points to it.
+// A search that read `x.grad` then would crash. A thread that stays there is at something else.
+static const char *stop_others_safely(void) {
+    for (int naps = 0;; naps++) {
+        const char *problem = stop_others();
+        if (problem || naps == MOST_NAPS || gil_has_one_thread() ||
+            !frames_others_may_be_at("grad"))
+            return problem;
+        let_others_run(true);
+        PyThreadState *thread = PyEval_SaveThread();
+        usleep(NAP_US);
+        PyEval_RestoreThread(thread);
+    }
+}
+
 static PyObject *alone(PyObject *Py_UNUSED(module), PyObject *function) {
     if (own.is_in_call)
         return PyObject_CallNoArgs(function);
     pid_t process = getpid();
-    own.problem = stop_others();
+    own.problem = stop_others_safely();
     if (!own.problem)
         busy_in = process;
     own.is_in_call = true;

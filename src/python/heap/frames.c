@@ -155,6 +155,47 @@ PyObject *frames_stacks(void) {
     return of_all_threads(add_code);
 }
 
+// An instruction's second byte has the low bits of its argument.
+static bool may_be_at(PyObject *frame, const char *attribute) {
+    PyObject *code = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
+    PyObject *names = PyObject_GetAttrString(code, "co_names");
+    bool is_there = false;
+    for (Py_ssize_t i = 0; names && i < PyTuple_Size(names); i++) {
+        if (PyUnicode_CompareWithASCIIString(PyTuple_GetItem(names, i), attribute) != 0)
+            continue;
+        PyObject *bytes = PyObject_GetAttrString(code, "co_code");
+        PyObject *offset = bytes ? PyObject_GetAttrString(frame, "f_lasti") : NULL;
+        Py_ssize_t at = offset ? PyLong_AsSsize_t(offset) : -1;
+        is_there = at >= 0 && at + 1 < PyBytes_Size(bytes) &&
+                   (uint8_t)PyBytes_AsString(bytes)[at + 1] == (uint8_t)i;
+        Py_DecRef(offset);
+        Py_DecRef(bytes);
+    }
+    Py_DecRef(names);
+    Py_DecRef(code);
+    return is_there;
+}
+
+bool frames_others_may_be_at(const char *attribute) {
+    PyObject *function = PySys_GetObject("_current_frames");
+    int was_enabled = PyGC_Disable();
+    PyObject *threads =
+        function && PyCFunction_Check(function) ? PyObject_CallNoArgs(function) : NULL;
+    PyObject *thread = NULL;
+    PyObject *innermost = NULL;
+    bool is_any = false;
+    for (Py_ssize_t at = 0; threads && !is_any && PyDict_Next(threads, &at, &thread, &innermost);) {
+        is_any = PyLong_AsUnsignedLong(thread) != PyThread_get_thread_ident() &&
+                 may_be_at(innermost, attribute);
+        PyErr_Clear();
+    }
+    PyErr_Clear();
+    Py_DecRef(threads);
+    if (was_enabled)
+        PyGC_Enable();
+    return is_any;
+}
+
 bool frames_add_greenlet(PyObject *frames, PyTypeObject *base, PyObject *greenlet) {
     // Through the base's descriptor, whatever a subclass overrides.
     PyObject *field = PyObject_GetAttrString((PyObject *)base, "gr_frame");

@@ -16,5 +16,9 @@ bool frames_add_greenlet(PyObject *frames, PyTypeObject *base, PyObject *greenle
 // [(thread, code)] for every running frame, innermost first.
 PyObject *frames_stacks(void);
 
+// Whether another thread may be stopped at an instruction that names this attribute. It does not
+// look at which instruction that is, so it errs on the side of yes. It leaves no exception.
+bool frames_others_may_be_at(const char *attribute);
+
 // The `variables` of one frame object, running or not.
 PyObject *frames_variables(PyObject *frame);

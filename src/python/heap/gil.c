@@ -66,7 +66,7 @@ bool gil_find(void) {
 }
 
 // A thread is listed before it first locks the mutex. New interpreters come before the main one.
-static bool is_only_thread(void) {
+bool gil_has_one_thread(void) {
     PyInterpreterState *interpreter = PyInterpreterState_Main();
     PyThreadState *thread = PyThreadState_Get();
     return PyInterpreterState_Head() == interpreter &&
@@ -81,7 +81,7 @@ void gil_reserve(void) {
     gil->mutex.__data.__count = 1;
     gil->mutex.__data.__kind = PTHREAD_MUTEX_RECURSIVE_NP;
     atomic_thread_fence(memory_order_seq_cst); // A thread that is not listed yet will see that.
-    must_be_plain_again = !is_only_thread();
+    must_be_plain_again = !gil_has_one_thread();
 }
 
 void gil_unreserve(void) {
@@ -93,7 +93,7 @@ void gil_unreserve(void) {
 }
 
 void gil_prepare(void) {
-    if (python_layout_of(interpreter_minor()) && is_only_thread() && gil_find()) {
+    if (python_layout_of(interpreter_minor()) && gil_has_one_thread() && gil_find()) {
         gil_reserve();
         gil_unreserve();
     }

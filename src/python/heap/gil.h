@@ -20,3 +20,6 @@ void gil_unreserve(void);
 
 // Whether the thread that reserved it has let go of it, and is not in the middle of that.
 bool gil_is_idle(void);
+
+// Whether this is the only thread that Python knows of.
+bool gil_has_one_thread(void);

@@ -77,4 +77,33 @@ def test_a_failed_request_is_told_what_was_in_use_and_what_need_not_be(sweep):
     assert event["in_use"]["bytes"] == 80 * MIB
     (item,) = event["in_use"]["avoidable"]
     assert (item["bytes"], item["held_by"]) == (64 * MIB, ["main()", "local raw"])
-    assert "`raw` is not read" in event["advice"]
+    assert "`raw` is not read" in item["advice"]
+    assert event["advice"].startswith("Free the 64 MiB that is avoidable. That makes room")
+
+
+@pytest.mark.usefixtures("device_buffers")
+def test_the_error_that_ends_the_job_is_not_blamed_for_itself(sweep):
+    program = """
+        import _gpuleak
+        from buffers import MIB, Buffer
+        from device import use
+        from gpuleak._agent import search
+
+        def array(mib):
+            made = Buffer(mib * MIB, mib << 32)
+            _gpuleak.array_allocated(made.address, made.size, 0)
+            return made
+
+        def trial():
+            first, second = array(400), array(300)
+            _gpuleak.array_allocated(0, 350 * MIB, 0) or search.explain_out_of_memory()
+            raise MemoryError(first.size + second.size)
+
+        use()
+        trial()
+    """
+    report = sweep(program, "--run-function", "trial").report
+    (event,) = report["out_of_memory"]
+    assert event["advice"].startswith("The work itself needs more")
+    assert {piece["held_by"][0] for piece in event["in_use"]["pieces"]} == {"trial()"}
+    assert "last_traceback" not in str(report["peaks"])

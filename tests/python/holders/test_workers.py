@@ -55,3 +55,32 @@ CHECKED = """
 def test_a_worker_runs_on_before_the_allocator_is_asked_anything(sweep):
     outcome = sweep(PROGRAM.format(CHECKED), env={"OMP_NUM_THREADS": 1})
     assert (outcome.stdout, "Could not" in outcome.stderr) == ("finished\n", False)
+
+
+def test_no_search_reads_a_gradient_that_another_thread_is_freeing(sweep):
+    program = """
+        import gc, threading, torch
+        from gpuleak import _heap
+        from gpuleak._holders import find_holders
+        gc.freeze()
+        weights = [torch.nn.Parameter(torch.zeros(8)) for _ in range(256)]
+        done = threading.Event()
+
+        def train():
+            while not done.is_set():
+                for each in weights:
+                    each.grad = torch.zeros(8)
+                for each in weights:
+                    each.grad = None
+
+        def read():
+            return all(each.grad is None or each.grad.shape == (8,) for each in weights)
+
+        threading.Thread(target=train, daemon=True).start()
+        print(all(done.wait(0.001) or _heap.alone(read) for _ in range(200)))
+        print(all(done.wait(0.001) or find_holders([]).complete for _ in range(4)))
+        done.set()
+        threading.enumerate()[-1].join()
+    """
+    outcome = sweep(program, env={"OMP_NUM_THREADS": 1})
+    assert (outcome.exit_code, outcome.stdout) == (0, "True\nTrue\n")

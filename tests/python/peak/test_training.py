@@ -102,6 +102,13 @@ AVOIDABLE = {
 }
 
 NEEDED = {
+    "wide_head": """
+        model = nn.Sequential(nn.Sequential(nn.Linear(64, 2048)))
+        for step in range(12):
+            scores = model(torch.randn(256, 64))
+            scores.square().mean().backward()
+            print(scores.shape)
+    """,
     "saved_too": LOGITS.format("loss = logits.square().mean()"),
     "weakly_held": "\n    import weakref"
     + LOGITS.format(f"watch = weakref.ref(logits)\n            {ENTROPY}"),
@@ -157,6 +164,13 @@ def test_the_edits_save_what_they_promise_and_change_no_result(before, tmp_path)
 
 def test_what_is_needed_is_not_called_avoidable(before):
     assert [name for name in NEEDED if before[name].report["peaks"][0]["avoidable"]] == []
+
+
+def test_weights_are_the_models_though_a_graph_leads_to_them_sooner(before):
+    largest = next(
+        p for p in before["wide_head"].report["peaks"][0]["pieces"] if p["what"] == "weights"
+    )
+    assert largest["held_by"] == ["__main__.model"]
 
 
 def test_one_long_batch_is_split_by_kind_holder_and_module(before):

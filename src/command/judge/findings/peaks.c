@@ -69,7 +69,8 @@ static report_peak describe(sweep *all, const gauge *total, const peak_contents 
 report_peak peaks_describe_failure(sweep *all, process *one, const memory_failure *failure) {
     if (failure->in_use.told.bytes <= 0)
         return (report_peak){0};
-    peak_contents split = contents_split(one, &failure->in_use);
+    peak_contents split =
+        contents_split(one, &failure->in_use, failure->held.bytes ? &failure->held : NULL);
     return describe(all, process_gauge(one, MEMORY_DEVICE, failure->entry.device), &split,
                     failure->savings);
 }
@@ -107,7 +108,7 @@ void peaks_list(sweep *all) {
     ARRAY_EACH (finding, all->report.findings)
         is_leaking |= finding->verdict != VERDICT_KEPT;
     ARRAY_EACH (each, highest) {
-        peak_contents split = contents_split(each->owner, &each->held);
+        peak_contents split = contents_split(each->owner, &each->held, NULL);
         report_peak peak = describe(all, each->total, &split, each->owner->savings);
         peak.over_time = over_time_of_peaks(all, each->total, &peak);
         if (peak.memory == MEMORY_DEVICE && !is_leaking)

@@ -5,8 +5,9 @@
 #include "judge/peak/batch.h"
 
 enum {
-    // The allocator cannot use all of its segments.
-    USABLE_PERCENT = 94,
+    // The allocator cannot use all of its segments, nor what is too small for the largest block.
+    USABLE_PERCENT = 96,
+    LOST_BLOCK_DIVISOR = 2,
     // Gradients at the peak may be from this pass or stay for good, so there must be few.
     GRADIENT_DIVISOR = 16,
     // Autocast's copies of the weights are saved like activations, and do not grow.
@@ -28,14 +29,19 @@ int64_t batch_percent(const peak_contents *split, const gauge *total) {
     const int64_t *sum = split->sum.of;
     const profile *held = split->held;
     process *one = split->owner;
-    int64_t fixed = sum[KIND_WEIGHTS] + sum[KIND_STATE] + sum[KIND_LIBRARIES];
+    int64_t fixed = sum[KIND_WEIGHTS] + sum[KIND_STATE] + sum[KIND_LIBRARIES] + sum[KIND_ROUNDING];
     int64_t used = 0;
+    int64_t largest = 0;
     int64_t unsure = sum[KIND_GRADIENTS];
     for (size_t i = 0; i < held->rows.count; i++) {
         const profile_row *row = &held->rows.items[i];
         used += row->freed_in_pass;
+        const int64_t *own = split->rows[i].of;
         // Such as a data set, which is made once.
-        fixed += one->sites.items[row->site].repeats ? 0 : split->rows[i].of[KIND_OTHER];
+        int64_t once = one->sites.items[row->site].repeats ? 0 : own[KIND_OTHER];
+        fixed += once;
+        if (own[KIND_SAVED] + own[KIND_IN_FLIGHT] + own[KIND_OTHER] - once > row->bytes / 2)
+            largest = larger(largest, row->bytes / row->blocks);
     }
     int64_t growing = held->told.bytes - fixed;
     int64_t room = total->total - total->outside - overhead(total);
@@ -44,6 +50,7 @@ int64_t batch_percent(const peak_contents *split, const gauge *total) {
     if (!is_steady || room <= 0 || growing <= 0 || used < growing / 2 ||
         unsure > growing / GRADIENT_DIVISOR || growing < SAVED_PER_WEIGHT * sum[KIND_WEIGHTS])
         return ABSENT;
+    growing += largest / LOST_BLOCK_DIVISOR;
     double percent = 100 * ((double)room * USABLE_PERCENT / 100 - (double)fixed) / (double)growing;
     return percent < 100 || percent > MOST_PERCENT ? ABSENT : (int64_t)percent;
 }

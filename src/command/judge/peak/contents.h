@@ -10,6 +10,7 @@ typedef enum {
     KIND_STATE,
     KIND_SAVED,
     KIND_LIBRARIES,
+    KIND_ROUNDING,
     KIND_IN_FLIGHT,
     KIND_OTHER,
     PEAK_KINDS,
@@ -23,11 +24,13 @@ typedef struct {
 typedef struct {
     process *owner;
     const profile *held;
+    share_list *holders; // Of each row, largest first.
     kind_sizes *rows;
     kind_sizes sum;
 } peak_contents;
 
-peak_contents contents_split(process *one, const profile *held);
+// `then` is what a search found at that very moment, or NULL.
+peak_contents contents_split(process *one, const profile *held, const holdings *then);
 
 // Fills in `contains` and `pieces`.
 void contents_list(report_peak *peak, const peak_contents *split);

@@ -56,7 +56,7 @@ static change *add_change(savings *all, saving told) {
 
 static const holder_record *main_keeper(const savings *all, size_t row) {
     const process *one = all->split->owner;
-    share_list found = one->sites.items[all->held->rows.items[row].site].searched.shares;
+    share_list found = all->split->holders[row];
     return found.count && found.items->holder != NO_INDEX ? &one->holders.items[found.items->holder]
                                                           : NULL;
 }

@@ -113,6 +113,7 @@ typedef struct {
 typedef struct {
     holder_path variable;
     const char *module;
+    double rounding; // The part of its weights, gradients and state that is beyond their tensors.
 } site_words;
 
 // One site's part in a peak.

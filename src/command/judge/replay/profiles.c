@@ -73,6 +73,10 @@ static site_words *words_for(process *one, int64_t id) {
 bool profiles_note(process *one, const record *entry) {
     if (entry->type == record_type_kinds)
         return note_kinds(one, entry->kinds.rows);
+    if (entry->type == record_type_rounding)
+        EACH_ROW (row, entry->rounding.rows, 3)
+            if (row[2] > 0 && row[2] < row[1])
+                words_for(one, row[0])->rounding = (double)row[2] / (double)row[1];
     if (entry->type == record_type_savings) {
         one->savings_are_failures = entry->savings.failed && latest_failure(one);
         one->savings = entry->savings.failed ? one->savings : (saving_list){0};

@@ -281,6 +281,7 @@ bool replay_record(process *one, const record *entry) {
         return can_own_memory(one, entry->out_of_memory.run) &&
                on_gpu(one, entry, entry->out_of_memory.device);
     case record_type_kinds:
+    case record_type_rounding:
     case record_type_variable:
     case record_type_module:
     case record_type_savings:

@@ -80,6 +80,8 @@ def _search(peak: "Peak", *, is_here: bool) -> "Found | None":
     found = search_peak(peak, lambda: _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING), is_here=is_here)
     if found:
         search.write_kinds(found.kinds)
+        if found.rounding:
+            write("rounding", rows=found.rounding[: 3 * search.SHARES_PER_RECORD])
         for steps in dict.fromkeys(found.holders.values()):
             sites = [site for site, own in found.holders.items() if own == steps]
             write("variable", held_by=search.path_rows(list(steps)), sites=sites[:_MOST_SITES])

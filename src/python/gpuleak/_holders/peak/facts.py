@@ -76,6 +76,7 @@ class Graph:
 @dataclass
 class Found:
     kinds: list[int] = field(default_factory=list)  # The rows of a `kinds` record.
+    rounding: list[int] = field(default_factory=list)  # And of a `rounding` record.
     holders: dict[int, tuple[Step, ...]] = field(default_factory=dict)  # By site.
     frames: list[Frame] = field(default_factory=list)
     dropped: list[Dropped] = field(default_factory=list)

@@ -1,6 +1,7 @@
 """One look through the heap, in the statement that reaches a peak or has run out of memory."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from types import FrameType, MethodDescriptorType
@@ -21,6 +22,8 @@ from gpuleak._holders.torch_reader import GRAD, SAVED
 from gpuleak._holders.tree import Tree
 
 _MOST_GRAPHS = 8
+# PyTorch's allocator does not split a block for a remainder up to 1 MiB, and counts in 512 bytes.
+_MOST_ROUNDING = (1 << 20) + 512
 
 
 def _running() -> tuple[Stack, dict[str, int]]:
@@ -86,15 +89,36 @@ def _describe(snapshot: Snapshot, peak: Peak, sizes: Sizes) -> Found:
     saved = {block for block in kinds if kinds[block] == SAVED}
     found.graphs = _graphs(snapshot, tree, peak, sizes, saved)
     _add_holders(found, paths, tree, peak, sizes, saved)
-    # The shortest way to a weight is through the optimizer, so the later word is the model's.
+    # The shortest way to a weight is through the optimizer or a graph. The later word is a model's.
     objects = (node for node in tree.nodes if node < snapshot.first_block)
-    if optimizers := [node for node in objects if paths.sort(node) is Sort.OPTIMIZER]:
-        for node in optimizers:
+    detours = [node for node in objects if paths.sort(node) is Sort.OPTIMIZER]
+    if detours := detours + list(snapshot.graph_heads):
+        for node in detours:
             snapshot.graph.cut(node, [], True)
         _add_holders(found, paths, Tree(paths, snapshot.starts), peak, sizes, saved)
-        for node in optimizers:
+        for node in detours:
             snapshot.graph.cut(node, [], False)
+    found.rounding = _rounding(snapshot, sizes, kinds.keys() - saved)
     return found
+
+
+def _rounding(snapshot: Snapshot, sizes: Sizes, blocks: set[int]) -> list[int]:
+    """Rows of a site, its bytes among these blocks, and how many of those no tensor shows."""
+    wholes: Counter[int] = Counter()
+    spare: Counter[int] = Counter()
+    for block in blocks:
+        site, size = sizes.of_block[block]
+        wholes[site] += size
+        with suppress(*UNREADABLE):
+            shown = []
+            for thing in map(snapshot.thing, snapshot.owners[block]):
+                reader = snapshot.reader_of(thing)
+                shown.append((reader.used_bytes(thing) if reader else None) or 0)
+            # The tensors may be views of all of it, or each of its own part.
+            fitting = [n for n in (sum(shown), max(shown)) if size // 2 <= n <= size]
+            if fitting and 0 < size - fitting[0] <= _MOST_ROUNDING:
+                spare[site] += size - fitting[0]
+    return [value for site, size in spare.most_common() for value in (site, wholes[site], size)]
 
 
 def _add_holders(
