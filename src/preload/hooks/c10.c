@@ -24,6 +24,7 @@
     "_ZN5torch8autograd6Engine7executeERKSt6vectorINS0_4EdgeESaIS3_EERKS2_IN2at6TensorESaIS9_" \
     "EEbbbS7_"
 #define EXECUTE_WITH_FLAG EXECUTE "b"
+#define CURRENT_TASK "_ZN5torch8autograd25get_current_graph_task_idEv"
 #define THREAD_INIT "_ZN5torch8autograd6Engine11thread_initEiRKSt10shared_ptrINS0_10ReadyQueueEEb"
 #define CAPTURE_BEGIN "_ZN2at4cuda9CUDAGraph13capture_beginESt4pairIyyE21cudaStreamCaptureMode"
 #define CAPTURE_END "_ZN2at4cuda9CUDAGraph11capture_endEv"
@@ -114,15 +115,28 @@ void report_failure(int64_t size, size_t allocated, size_t reserved, c10_device 
     REAL(report_failure, REPORT_FAILURE)(size, allocated, reserved, device);
 }
 
+// A pass that ended with an exception is still marked as running, but PyTorch knows better.
+static bool is_within_pass(void) {
+    static _Atomic(int (*)(void)) known;
+    if (!backward_is_running())
+        return false;
+    int (*current_task)(void) = known;
+    if (!current_task)
+        known = current_task = loaded_find_function(CURRENT_TASK).address;
+    return current_task && current_task() >= 0;
+}
+
 static void *run_backward(__typeof__(execute) *real, EXECUTE_WORDS) {
     backward_pass_gate();
     uint32_t caller =
         settings_watching() && ledger_has_seen(MEMORY_DEVICE) ? capture_site(cpu_tensor, 0, 0) : 0;
     if (caller)
         backward_enter((backward_caller){.run = runs_owner(), .site = caller});
-    backward_begin(__builtin_frame_address(0));
+    bool is_outermost = !is_within_pass();
+    backward_running = true;
     void *result = real(a, b, c, d, e, f, g, h, i);
-    backward_end(__builtin_frame_address(0));
+    if (is_outermost)
+        backward_running = false;
     backward_leave();
     return result;
 }

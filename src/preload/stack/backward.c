@@ -76,21 +76,6 @@ void backward_pass_gate(void) {
 }
 
 HOT_DATA atomic_bool backward_running;
-static THREAD_LOCAL uintptr_t outermost_frame;
-
-void backward_begin(const void *frame) {
-    if (on_autograd_thread() || (backward_running && (uintptr_t)frame < outermost_frame))
-        return;
-    outermost_frame = (uintptr_t)frame;
-    backward_running = true;
-}
-
-void backward_end(const void *frame) {
-    if ((uintptr_t)frame != outermost_frame)
-        return;
-    outermost_frame = 0;
-    backward_running = false;
-}
 
 int64_t backward_count(void) {
     return passes;

@@ -28,11 +28,7 @@ backward_caller backward_borrow(void);
 void backward_pass_gate(void);
 int64_t backward_count(void);
 
-// Bracket the engine's work. `frame` is the address of the caller's own, which tells a pass within
-// a pass from one that follows an exception.
-void backward_begin(const void *frame);
-void backward_end(const void *frame);
-
+// Set while the engine is at work.
 extern atomic_bool backward_running;
 
 static inline bool backward_is_running(void) {

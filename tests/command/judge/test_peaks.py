@@ -62,3 +62,28 @@ def test_a_peak_that_rises_in_every_step_is_journaled_as_a_logarithm(sweep):
         assert outcome.report["peaks"][0]["bytes"] == 32 * MIB + 512 * (steps - 1)
         sizes.append(sum(len(json.dumps(r)) for r in outcome.records if r["type"] == "peak"))
     assert 0 < sizes[2] - sizes[1] < 1.5 * (sizes[1] - sizes[0])
+
+
+def test_rounding_is_set_apart_and_a_large_block_lowers_the_forecast(sweep):
+    """A training's figures, in the journal of a program whose three sites stand for its own."""
+    outcome = sweep(SPIKE, args=["exits"])
+    (journal,) = outcome.out.glob("*.jsonl")
+    *records, end = [r for r in outcome.records if r["type"] != "peak"]
+    last = [r for r in outcome.records if r["type"] == "peak"][-1]
+    weights, gradients, saved = [r["id"] for r in records if r["type"] == "site"][-3:]
+
+    def judged(blocks):
+        rows = [weights, 11 * MIB, 1, 0, 0, 0, 0, saved, 200 * MIB, blocks, 200 * MIB, 0, 0, 0]
+        rows += [gradients, 2 * MIB, 1, 0, 0, 0, 1]
+        added = [
+            {"type": "kinds", "rows": [weights, 11 * MIB, 11 * MIB, 0, 0, 0]},
+            {"type": "rounding", "rows": [weights, 11 * MIB, MIB]},
+            {**last, "bytes": 213 * MIB, "updates": 8, "rows": rows},
+        ]
+        journal.write_text("".join(json.dumps(r) + "\n" for r in [*records, *added, end]))
+        return sweep.gpuleak("report", journal.parent, out=journal.parent).report["peaks"][0]
+
+    many, one = judged(200), judged(1)
+    parts = {part["what"]: round(part["bytes"] / MIB, 2) for part in many["contains"]}
+    assert (parts["weights"], parts["gradients"], parts["allocator's rounding"]) == (10, 2, 1)
+    assert many["batch_percent"] / one["batch_percent"] == pytest.approx(1.5, rel=0.02)

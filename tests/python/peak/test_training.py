@@ -51,6 +51,17 @@ TEACHER = """
 AVOIDABLE = {
     "two_names": (LOGITS.format(f"scores = logits\n            {ENTROPY}"), 2048),
     "tuple": (LOGITS.format(f"both = logits, step\n            {ENTROPY}"), 2048),
+    "after_failed_pass": (
+        """
+    failing = torch.ones(1, requires_grad=True)
+    failing.register_hook(lambda _: 1 / 0)
+    try:
+        failing.backward()
+    except ZeroDivisionError:
+        pass"""
+        + LOGITS.format(ENTROPY).replace("main()\n", "list(map(lambda _: main(), [0]))\n"),
+        2048,
+    ),
     "teacher": (TEACHER.format(".detach()"), 3000),
     "gradients": (
         """
@@ -104,6 +115,7 @@ AVOIDABLE = {
 NEEDED = {
     "wide_head": """
         model = nn.Sequential(nn.Sequential(nn.Linear(64, 2048)))
+        model[0][0].bias = nn.Parameter(torch.zeros(2048 + 256)[:2048])
         for step in range(12):
             scores = model(torch.randn(256, 64))
             scores.square().mean().backward()
@@ -171,6 +183,11 @@ def test_weights_are_the_models_though_a_graph_leads_to_them_sooner(before):
         p for p in before["wide_head"].report["peaks"][0]["pieces"] if p["what"] == "weights"
     )
     assert largest["held_by"] == ["__main__.model"]
+
+
+def test_the_search_measures_what_a_block_has_beyond_its_weight(before):
+    found = [r["rows"][1:] for r in before["wide_head"].records if r["type"] == "rounding"]
+    assert found == [[9 * KIB, KIB]]
 
 
 def test_one_long_batch_is_split_by_kind_holder_and_module(before):
