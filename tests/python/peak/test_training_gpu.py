@@ -36,4 +36,5 @@ def test_the_batch_that_is_forecast_runs_and_a_larger_one_is_explained(sweep):
     assert sweep.plain(PROGRAM, args=[rows, "drop"]).exit_code == 0
     (event,) = sweep(PROGRAM, args=[rows * 6 // 5, "drop"]).report["out_of_memory"]
     assert event["in_use"]["contains"][0]["what"] == "saved activations"
-    assert "checkpoint" in event["advice"]
+    assert event["advice"].startswith("The work itself needs more")
+    assert "last_traceback" not in str(event["in_use"])
