@@ -212,12 +212,16 @@ void suppressions_write(const suppression_file *file, FILE *out) {
         fprintf(out, "%s\n", file->lines.items[i]);
 }
 
-// Takes `text`.
+static bool matches_as_it_is(const suppression *rule, const char *text) {
+    SCOPED char *normal = pattern_normalize(text);
+    return pattern_matches(rule->subject, normal);
+}
+
+// Takes `text`. Its secrets may be hidden already, and hiding them again may hide more.
 static bool matches(const suppression *rule, char *text) {
+    bool matched = matches_as_it_is(rule, text);
     secrets_hide_in_quotes(text);
-    char *normal = pattern_normalize(text);
-    bool matched = pattern_matches(rule->subject, normal);
-    free(normal);
+    matched = matched || matches_as_it_is(rule, text);
     free(text);
     return matched;
 }

@@ -53,7 +53,7 @@
               F(path, held_by) F(texts, notes) F(optional, cut) F(paths, also_held_by) \
               F(contents, contains) F(optional, frees_bytes) F(flag, gc_helps) F(text, advice) \
               F(text, bound) F(integer, bound_bytes) F(flag, collection) F(flag, graph) \
-              F(flag, model) F(flag, kv_cache) F(flag, in_call) F(flag, in_pass) \
+              F(flag, model) F(flag, kv_cache) F(flag, in_call) F(flag, one_pass) \
               F(remedies, remedies) F(holders, aliases) F(text, inferred_from) \
               F(integer, pins) F(text, reads) F(flag, regrown) F(integer, wasted) \
               F(integer, items) F(integer, blocks) F(texts, types)) \
@@ -64,7 +64,7 @@
     R(rounding, F(integers, rows)) \
     R(variable, F(path, held_by) F(integers, sites)) \
     R(module, F(text, name) F(integers, sites)) \
-    R(savings, F(flag, failed)) \
+    R(savings, F(flag, failed) F(integer, copies)) \
     R(saving, F(path, held_by) F(remedies, remedies) F(integer, bytes) F(integers, sites) \
               F(flag, graph)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \

@@ -435,6 +435,24 @@ HEALTHY = {
         """,
         "",
     ),
+    "called_once": (
+        """
+        model = nn.Sequential(*(nn.Sequential(nn.Linear(64, 64), nn.Tanh()) for _ in range(8)))
+        out = model(rows(4096))
+        """,
+        "one forward pass",
+    ),
+    "killed_in_its_first_pass": (
+        """
+        class Last(nn.Module):
+            def forward(self, x):
+                os._exit(0)
+        layers = [part for _ in range(80) for part in (nn.Linear(64, 64), nn.Tanh())]
+        for _ in range(9):
+            nn.Sequential(*layers, Last())(rows(2048))
+        """,
+        "one forward pass",
+    ),
     "failed_in_its_first_pass": (
         """
         class Full(nn.Module):
@@ -442,7 +460,8 @@ HEALTHY = {
                 raise MemoryError
         layers = [part for _ in range(40) for part in (nn.Linear(64, 64), nn.Tanh())]
         try:
-            nn.Sequential(*layers, Full())(rows(4096))
+            for _ in range(9):
+                nn.Sequential(*layers, Full())(rows(4096))
         except MemoryError as error:
             sys.last_traceback = error.__traceback__
         """,

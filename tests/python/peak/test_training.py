@@ -190,6 +190,19 @@ def test_the_search_measures_what_a_block_has_beyond_its_weight(before):
     assert found == [[9 * KIB, KIB]]
 
 
+def test_the_search_measures_autocasts_copies_of_the_weights(tmp_path):
+    body = """
+        model = layers(8, 64)
+        for step in range(8):
+            with torch.autocast("cpu", torch.bfloat16):
+                loss = model(torch.randn(2048, 64)).float().sum()
+            loss.backward()
+    """
+    records = run_all(tmp_path, {"cast": source(body)})["cast"].records
+    # The first layer's input needs no gradient, so its weight is not saved.
+    assert {r["copies"] for r in records if r["type"] == "savings"} == {7 * 64 * 64 * 2}
+
+
 def test_one_long_batch_is_split_by_kind_holder_and_module(before):
     (peak,) = before["all_kinds"].report["peaks"]
     parts = {part["what"]: part["bytes"] // KIB for part in peak["contains"]}

@@ -1,16 +1,15 @@
-// Each moment of a step has a part that grows with the batch, and at least the model, its state and
-// the libraries besides. So at no moment is the growing part larger than the peak less those, and
-// scaling that much is safe whichever moment becomes the highest. It is also close, if the peak is
-// nearly all of one or the other.
+// Each moment of a step has a part that grows with the batch, and the model, its state and the
+// libraries besides. The growing part is largest at the peak, if that has few gradients, so scaling
+// it there is safe whichever moment becomes the highest.
 #include "judge/peak/batch.h"
 
 enum {
     // The allocator cannot use all of its segments, nor what is too small for the largest block.
-    USABLE_PERCENT = 96,
+    USABLE_PERCENT = 94,
     LOST_BLOCK_DIVISOR = 2,
-    // Gradients at the peak may be from this pass or stay for good, so there must be few.
+    // With more gradients than this, a larger batch would have its peak earlier in the pass.
     GRADIENT_DIVISOR = 16,
-    // Autocast's copies of the weights are saved like activations, and do not grow.
+    // With less, the optimizer's temporaries may be much of what seems to grow.
     SAVED_PER_WEIGHT = 3,
     // From far away, a small error in what grows is a large one in the batch.
     MOST_PERCENT = 1600,
@@ -30,9 +29,9 @@ int64_t batch_percent(const peak_contents *split, const gauge *total) {
     const profile *held = split->held;
     process *one = split->owner;
     int64_t fixed = sum[KIND_WEIGHTS] + sum[KIND_STATE] + sum[KIND_LIBRARIES] + sum[KIND_ROUNDING];
+    fixed += sum[KIND_GRADIENTS] + larger(0, smaller(one->weight_copies, sum[KIND_WEIGHTS]));
     int64_t used = 0;
     int64_t largest = 0;
-    int64_t unsure = sum[KIND_GRADIENTS];
     for (size_t i = 0; i < held->rows.count; i++) {
         const profile_row *row = &held->rows.items[i];
         used += row->freed_in_pass;
@@ -48,7 +47,8 @@ int64_t batch_percent(const peak_contents *split, const gauge *total) {
     room = total->limit > 0 ? smaller(room, total->limit) : room;
     bool is_steady = held->told.updates > 1 && !one->failures.count && process_run_count(one) <= 1;
     if (!is_steady || room <= 0 || growing <= 0 || used < growing / 2 ||
-        unsure > growing / GRADIENT_DIVISOR || growing < SAVED_PER_WEIGHT * sum[KIND_WEIGHTS])
+        sum[KIND_GRADIENTS] > growing / GRADIENT_DIVISOR ||
+        growing < SAVED_PER_WEIGHT * sum[KIND_WEIGHTS])
         return ABSENT;
     growing += largest / LOST_BLOCK_DIVISOR;
     double percent = 100 * ((double)room * USABLE_PERCENT / 100 - (double)fixed) / (double)growing;

@@ -257,6 +257,7 @@ typedef struct {
     index_list searched;  // Groups with pending shares.
 
     saving_list savings;       // From the latest search at the peak.
+    int64_t weight_copies;     // That it found among the saved activations.
     bool savings_are_failures; // Those that are being read are for the latest failure instead.
     ARRAY(site_words) words;
     index_map words_by_id;

@@ -80,6 +80,7 @@ bool profiles_note(process *one, const record *entry) {
     if (entry->type == record_type_savings) {
         one->savings_are_failures = entry->savings.failed && latest_failure(one);
         one->savings = entry->savings.failed ? one->savings : (saving_list){0};
+        one->weight_copies = entry->savings.copies;
     }
     if (entry->type == record_type_saving && entry->saving.remedies.count)
         note_saving(one, &entry->saving);

@@ -173,8 +173,8 @@ static cover work_in_hand(const rising *facts) {
     // Such a cache has blocks of each size apart, so larger work leaves the smaller ones idle.
     if (cause_site(subject)->role == ROLE_SLOT && cause_site(subject)->sizes.count > FEWEST_REPEATS)
         return (cover){COVERS_ALL, words};
-    // A graph that one forward pass is still building may be too large, but does not pile up.
-    if (facts->keeper.in_pass && facts->is_within_run && !facts->trains)
+    // The graph of one forward pass may be too large, but does not pile up.
+    if (facts->keeper.one_pass && facts->is_within_run && !facts->trains)
         return (cover){COVERS_ALL, "one forward pass"};
     if (subject->rise.accumulates || facts->keeper.regrown || subject->by == BY_REMAINDER)
         return NONE;

@@ -57,7 +57,8 @@ def _write_savings(
     from gpuleak._holders.advice.case import Remedy, When
     from gpuleak._holders.peak import savings_of
 
-    write("savings", failed=failed)  # Should the rest fail, no earlier edit stands.
+    # Should the rest fail, no earlier edit stands.
+    write("savings", failed=failed, copies=found.weight_copies)
     for spare, held_by, size, sites, is_graph in savings_of(
         peak, found, is_last=is_last, is_late=is_late
     ):

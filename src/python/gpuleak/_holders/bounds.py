@@ -9,12 +9,11 @@ from typing import Any
 from gpuleak._holders import inspecting
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE
-from gpuleak._holders.passes import is_in_pass
 from gpuleak._holders.paths import Link, Path, Paths, Sort
 from gpuleak._holders.results import Bounds
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 from gpuleak._holders.steps import Kind
-from gpuleak._holders.torch_reader import GRAD, GRAD_FN, SAVED, WEIGHT
+from gpuleak._holders.torch_reader import GRAD, GRAD_FN, WEIGHT
 
 _DEFAULT_CACHE_SIZE = 128
 # For weights of 16 bits, a copy and AMSGrad's three moments, each of 32, come to this many times.
@@ -43,8 +42,6 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
     )
     if link.cycle:
         return found
-    is_in_graph = any(snapshot.roles.get(snapshot.owners[block][0]) == SAVED for block in blocks)
-    found.in_pass = is_in_graph and not found.collection and is_in_pass(snapshot, link, blocks)
     size, optimizer = snapshot.size_of(blocks), outermost.get(Sort.OPTIMIZER)
     if declared := _declared_length(paths, link.hops[: len(single) + 1]):
         what, found.items, longest = declared

@@ -103,5 +103,8 @@ def function_of(thing: Any) -> FunctionType | None:
     return thing if type(thing) is FunctionType else None
 
 
+MODULE_FILE = "/torch/nn/modules/module.py"
+
+
 def calls_module(code: CodeType) -> bool:
-    return code.co_name == "_call_impl" and code.co_filename.endswith("/torch/nn/modules/module.py")
+    return code.co_name == "_call_impl" and code.co_filename.endswith(MODULE_FILE)

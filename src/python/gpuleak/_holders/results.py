@@ -68,7 +68,7 @@ class Bounds:
     collection: bool = False  # It is the items of one.
     graph: bool = False  # It is behind an autograd graph.
     model: bool = False  # It is the weights of a single model, with what belongs to them.
-    in_pass: bool = False  # Only the variables of an unfinished forward pass have it.
+    one_pass: bool = False  # It is the graph of a single forward pass.
 
 
 @dataclass

@@ -26,6 +26,7 @@ from gpuleak._holders.links import MANY_RUNS, find_links
 from gpuleak._holders.names import title_of, title_step
 from gpuleak._holders.native_holders import other_processes, owned_by
 from gpuleak._holders.origins import Origins
+from gpuleak._holders.passes import is_one_pass
 from gpuleak._holders.paths import Cycle, Link, Path, Paths
 from gpuleak._holders.readers import active_readers
 from gpuleak._holders.results import Alias, Block, Holder, NativeBlock, Search, Stack
@@ -249,6 +250,11 @@ class _Explainer:
             regrown=usage.is_regrown,
             wasted=snapshot.size_of(wasted),
         )
+        saved = self._contents.activations(blocks) - self._contents.weights(blocks)
+        if saved and is_notable and self._stack_of and not holder.bounds.collection:
+            holder.bounds.one_pass = is_one_pass(
+                snapshot, link, saved, self._stack_of, self._program
+            )
         if 2 * snapshot.size_of(blocks & snapshot.pointed_at) > snapshot.size_of(blocks):
             holder.aliases.append(Alias(key=NATIVE.text, held_by=[NATIVE.text]))  # It had none.
         if fully and self._stack_of:

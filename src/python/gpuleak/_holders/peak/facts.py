@@ -82,6 +82,7 @@ class Found:
     dropped: list[Dropped] = field(default_factory=list)
     graphs: list[Graph] = field(default_factory=list)
     gradients: int = 0
+    weight_copies: int = 0
     is_before_pass: bool = False  # The graph was whole, so what it has saved is known.
 
 

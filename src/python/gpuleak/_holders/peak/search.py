@@ -18,7 +18,7 @@ from gpuleak._holders.results import Block, Stack, kind_rows
 from gpuleak._holders.roots import Tier
 from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
-from gpuleak._holders.torch_reader import GRAD, SAVED
+from gpuleak._holders.torch_reader import GRAD, GRAD_FN, NEXT, SAVED
 from gpuleak._holders.tree import Tree
 
 _MOST_GRAPHS = 8
@@ -87,6 +87,7 @@ def _describe(snapshot: Snapshot, peak: Peak, sizes: Sizes) -> Found:
     found = Found(kind_rows((*sizes.of_block[block], kinds.get(block)) for block in sizes.of_block))
     found.gradients = snapshot.size_of([block for block in kinds if kinds[block] == GRAD])
     saved = {block for block in kinds if kinds[block] == SAVED}
+    found.weight_copies = snapshot.size_of([b for b in saved if _is_weight_copy(snapshot, b)])
     found.graphs = _graphs(snapshot, tree, peak, sizes, saved)
     _add_holders(found, paths, tree, peak, sizes, saved)
     # The shortest way to a weight is through the optimizer or a graph. The later word is a model's.
@@ -100,6 +101,18 @@ def _describe(snapshot: Snapshot, peak: Peak, sizes: Sizes) -> Found:
             snapshot.graph.cut(node, [], False)
     found.rounding = _rounding(snapshot, sizes, kinds.keys() - saved)
     return found
+
+
+def _is_weight_copy(snapshot: Snapshot, block: int) -> bool:
+    """Autocast makes those, and they are saved like activations."""
+    for tensor in map(snapshot.thing, snapshot.owners[block]):
+        with suppress(*UNREADABLE):
+            reader = snapshot.reader_of(tensor)
+            node = dict(reader.hidden(tensor)).get(GRAD_FN) if reader else None
+            if reader and inspecting.class_name(type(node)) == "ToCopyBackward0":
+                source = dict(reader.hidden(node)).get(NEXT)
+                return inspecting.class_name(type(source)) == "AccumulateGrad"
+    return False
 
 
 def _rounding(snapshot: Snapshot, sizes: Sizes, blocks: set[int]) -> list[int]:
