@@ -142,6 +142,9 @@ def fingerprints(key: str, /) -> tuple[int, ...]:
     """Of a holder with this key, for each kind of memory."""
 
 def interpreter_address() -> int: ...
+def has_glibc_chunks() -> bool:
+    """Whether malloc keeps an allocation's size in the word before it."""
+
 def peek(address: int, size: int, /) -> bytes:
     """Fewer bytes, or none, where the memory cannot be read."""
 

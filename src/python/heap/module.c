@@ -7,6 +7,7 @@
 #include "heap/quiet.h"
 #include "heap/signals.h"
 
+#include <malloc.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -63,6 +64,21 @@ static PyObject *peek(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *bytes = PyBytes_FromStringAndSize(copy, got < 0 ? 0 : got);
     PyMem_Free(copy);
     return bytes;
+}
+
+// Whether the word before an allocation is its size. Not so with jemalloc or tcmalloc preloaded.
+static PyObject *has_glibc_chunks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
+    bool has = true;
+    for (size_t size = 40; has && size < 1000; size *= 3) {
+        size_t *block = malloc(size);
+        size_t header = 0;
+        struct iovec to = {&header, sizeof header};
+        struct iovec from = {block ? block - 1 : NULL, sizeof header};
+        has = process_vm_readv(getpid(), &to, 1, &from, 1, 0) > 0 &&
+              (header & ~(size_t)0xF) == malloc_usable_size(block) + sizeof header;
+        free(block);
+    }
+    return PyBool_FromLong(has);
 }
 
 static PyObject *capsule(PyObject *Py_UNUSED(module), PyObject *address) {
@@ -181,6 +197,7 @@ static PyMethodDef functions[] = {
     {"interpreter_address", interpreter_address, METH_NOARGS, NULL},
     {"signal_handler", signal_handler, METH_O, NULL},
     {"peek", peek, METH_VARARGS, NULL},
+    {"has_glibc_chunks", has_glibc_chunks, METH_NOARGS, NULL},
     {"capsule", capsule, METH_O, NULL},
     {"object_at", object_at, METH_O, NULL},
     {"is_own_file", is_own_file, METH_O, NULL},

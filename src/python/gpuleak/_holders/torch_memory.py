@@ -19,9 +19,12 @@ _PYBIND_FLAGS = 48
 _SAVED_HOOKS = 48  # SavedVariable::hooks_ is one of the three words from here, by release.
 _PYTHON_HOOKS = b"N5torch8autograd20PySavedVariableHooksE"  # Then: pack, unpack and packed value.
 _LONGEST_NAME = 64
+_MANGLED = re.compile(rb"\*?[\dNSZ]\w{4,}")
 _NODE_BYTES = 34 * _WORD  # As far as Node::post_hooks_. What follows has unused, stale parts.
 _LARGEST_OBJECT = 4096
 _LARGEST_VECTOR = 1 << 18
+_CHUNK_STEP = 16
+_MOST_SLACK = 32  # That glibc gives beyond what was asked for.
 _ADDRESSES = range(1 << 16, 1 << 47)
 
 
@@ -85,13 +88,14 @@ class CppObjects:
         self._wrap = core._wrap_tensor_impl
         self._function_bytes = core._FunctionBase.__basicsize__
         self._class_names: dict[int, bytes] = {}
+        self._has_chunks = _heap.has_glibc_chunks()
 
     def _class_at(self, address: int) -> bytes:
         """The mangled name, from the type_info that precedes the table of virtual functions."""
         table = _word(address)
         if table not in self._class_names:
-            name = _word(_word(table - _WORD) + _WORD)
-            self._class_names[table] = _heap.peek(name, _LONGEST_NAME).partition(b"\0")[0]
+            text = _heap.peek(_word(_word(table - _WORD) + _WORD), _LONGEST_NAME)
+            self._class_names[table] = name[0] if (name := _MANGLED.match(text)) else b""
         return self._class_names[table]
 
     def _saved_hooks(self, saved: object) -> int:
@@ -126,11 +130,22 @@ class CppObjects:
             node = next((word for word in last if b"PyNode" in self._class_at(word)), 0)
         return self._pointers(_words(node, _NODE_BYTES))
 
+    def _room_at(self, address: int) -> int:
+        """glibc keeps a chunk's size in the word before it. Another malloc tells nothing."""
+        is_chunk = self._has_chunks and address % _CHUNK_STEP == 0
+        return (_word(address - _WORD) & -_CHUNK_STEP) - _WORD if is_chunk else 0
+
     def _allocation(self, address: int) -> tuple[int, ...]:
-        """glibc keeps a chunk's size in the word before it. make_shared puts two words first."""
+        """make_shared puts two words first."""
         lead = 2 * _WORD * (b"_Sp_counted_ptr_inplace" in self._class_at(address - 2 * _WORD))
-        size = (_word(address - lead - _WORD) & ~0xF) - _WORD - lead
+        size = self._room_at(address - lead) - lead
         return _words(address, size) if 0 < size <= _LARGEST_OBJECT else ()
+
+    def _is_vector(self, start: int, end: int, limit: int) -> bool:
+        """Any three rising addresses look like one, with all the heap between them as items."""
+        if not start <= end <= limit <= start + _LARGEST_VECTOR:
+            return False
+        return not self._has_chunks or 0 <= self._room_at(start) - (limit - start) <= _MOST_SLACK
 
     def _pointers(self, first: tuple[int, ...]) -> Iterator[tuple[Pointer, int]]:
         pending, seen = [first], set()
@@ -142,8 +157,9 @@ class CppObjects:
                 name = self._class_at(word)
                 if not name:  # A vector is its start, its end and the end of its room.
                     end, limit = (*words[at + 1 : at + 3], 0, 0)[:2]
-                    if word < end <= limit <= word + _LARGEST_VECTOR:
+                    if (self._has_chunks or words is first) and self._is_vector(word, end, limit):
                         pending.append(_words(word, end - word))
+                        seen.update((end, limit))
                 elif name.endswith(b"TensorImplE"):
                     yield Pointer.DATA, self._data_of(word)
                 elif _CONTAINERS.search(name) or (words is first and _PARTS.search(name)):
