@@ -42,6 +42,11 @@ static const double NOTABLE_SECONDS = 2;
 // such a share of it. After the free searches, the work or the growth must double for another.
 enum { FREE_SEARCHES = 8, FEWEST_TO_LIST = 96, NOTABLE_SHARE_DIVISOR = 8 };
 
+// Once searches have taken this long beyond half of the process's time, the next one waits for the
+// job to catch up. Those at the end, at a full GPU and for a question never do.
+static const double FREE_SEARCH_SECONDS = 5;
+static const double LONGEST_SEARCH_SECONDS = 30;
+
 // From so many runs on, the searches between them name most of what grows.
 enum { MANY_RUNS = 3 };
 
@@ -64,9 +69,29 @@ static PER_PROCESS struct {
     int64_t limits[MOST_DEVICES];
     unsigned searches;
     bool has_listed; // A search has come since a model was at work.
+    double started;
+    double searching_since; // Zero once the latest search has been added to `search_seconds`.
+    double search_seconds;
 } state;
 
 static PER_PROCESS _Atomic int64_t replays;
+
+// A search counts as lasting until the next window or run ends.
+bool checkpoints_can_afford_search(void) {
+    double now = clock_seconds(CLOCK_MONOTONIC);
+    if (state.started == 0)
+        state.started = now;
+    if (state.searching_since > 0) {
+        double taken = now - state.searching_since;
+        state.search_seconds += taken < LONGEST_SEARCH_SECONDS ? taken : LONGEST_SEARCH_SECONDS;
+        state.searching_since = 0;
+    }
+    return state.search_seconds <= FREE_SEARCH_SECONDS + (now - state.started) / 2;
+}
+
+void checkpoints_time_search(void) {
+    state.searching_since = clock_seconds(CLOCK_MONOTONIC);
+}
 
 static void add_floor(history *past, ledger_window ended) {
     if (past->count == KEPT_FLOORS) {
@@ -113,7 +138,7 @@ static void decide(history *past, ledger_window ended, int64_t capacity) {
         pending_add_warning();
     }
     past->stage = stage;
-    if (pending_can_add_search() && needs_search(past, ended)) {
+    if (checkpoints_can_afford_search() && pending_can_add_search() && needs_search(past, ended)) {
         past->search_from = ended.work * 2;
         past->searched_growth = larger(past->searched_growth, progress.growing_unexplained);
         pending_add_search();

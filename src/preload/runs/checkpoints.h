@@ -13,8 +13,12 @@ void checkpoints_end_window(memory_kind memory, int device, uint32_t place, uint
 // A graph's launch is work, and stands for a pass of a model, though it allocates nothing.
 void checkpoints_count_replay(int device);
 
-// Under the boundary lock.
+// These three under the boundary lock.
 void checkpoints_note_search(void);
+
+// Searches in mid-run and between runs share a budget, which grows with the job's own time.
+void checkpoints_time_search(void);
+bool checkpoints_can_afford_search(void);
 
 // Journals a cap on what this process may use of a GPU.
 void checkpoints_note_limit(int device, int64_t bytes);

@@ -44,7 +44,8 @@ static bool may_search_early(void) {
 }
 
 static bool due_between_runs(void) {
-    if (!settings_exceeds_tolerance(totals.unsearched_explained + totals.unsearched_unexplained))
+    if (!checkpoints_can_afford_search() ||
+        !settings_exceeds_tolerance(totals.unsearched_explained + totals.unsearched_unexplained))
         return false;
     if (schedule.skipped < schedule.gap) {
         schedule.skipped++;
@@ -206,6 +207,8 @@ live_block *searches_list_blocks(search_scope scope, size_t *count) {
     }
     if (scope == SCOPE_LASTING)
         checkpoints_note_search();
+    if (scope == SCOPE_LASTING || scope == SCOPE_SURVIVORS)
+        checkpoints_time_search();
     state_unlock();
     *count = list.count;
     return list.blocks;
