@@ -44,6 +44,7 @@ def test_each_has_one_holder_and_nothing_is_left_to_native_code(program):
     assert "native → Tensor" in earlier("packed_output")
     assert "native → Job" in earlier("comm_state")
     assert earlier("changed_view") == ["native"]
+    assert holders["hooked_weight"][0]["notes"][0] == "a cycle through autograd"
 
 
 def test_tensors_that_no_path_leads_to_are_not_put_down_to_an_extension(sweep):
@@ -106,3 +107,81 @@ def test_paths_into_models_and_past_importers(program):
     assert "main.model" in keys["buffer"]
     assert "main.loss" in keys["loss"]
     assert keys["importer"] == ["main.__loader__.kept[*]"]
+
+
+def test_what_grows_answers_and_not_what_only_leads_to_it(program):
+    programs = {
+        "on_a_weight": """
+    model = torch.nn.Linear(4, 4)
+    optimizer = torch.optim.Adam(model.parameters())
+    model.weight.history = [new() for _ in range(8)]
+    loss = model(torch.ones(4)).sum(); loss.backward(); optimizer.step(); look()
+    """,
+        "in_cpp": """
+    import gc
+    class Log(torch.nn.Module):
+        seen: list[torch.Tensor]
+        def __init__(self): super().__init__(); self.seen = []
+    log = torch.jit._script.script(Log())
+    log.seen = [new() for _ in range(8)]
+    gc.collect(); look()
+    """,
+        "being_added_to": """
+    def work():
+        total = sum((new() + torch.ones(1, requires_grad=True)).sin().sum() for _ in range(8))
+        total = total + (look() or 1)
+    work()
+    """,
+    }
+    given = [
+        {"name": name, "files": {"main.py": textwrap.dedent(source)}, "also_late": True}
+        for name, source in programs.items()
+    ]
+    library = """
+        import torch
+        class Codebook(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.register_buffer("mean", torch.zeros(1))
+            def forward(self, x, then):
+                self.mean = self.mean * 0.9 + x.sin().mean()
+                embed = self.mean * x.cos()
+                then()
+        """
+    main = """
+        import codebook
+        model = codebook.Codebook()
+        for step in range(8):
+            model(new() + torch.ones(1, requires_grad=True), look if step == 7 else int)
+        """
+    files = {"main.py": main, "site-packages/codebook.py": library}
+    given.append({"name": "statistic", "files": {k: textwrap.dedent(v) for k, v in files.items()}})
+    answers = program("evidence_of.py", stdin=given, torch=True)
+    largest = {name: answer["looks"][-1][0] for name, answer in answers.items()}
+    assert {name: marked(holder) for name, holder in largest.items()} == {
+        "on_a_weight": "main.model._parameters['weight'].history«[*]» → Tensor",
+        "in_cpp": "main.log._c → «a value in C++» → UntypedStorage",
+        "being_added_to": "work() → «local total».grad_fn → autograd graph",
+        "statistic": "main.model._buffers«['mean']».grad_fn → autograd graph",
+    }
+    assert "optimizer state" not in largest["on_a_weight"]["contains"][0]["what"]
+    assert largest["being_added_to"]["frees_bytes"] >= 8 * PIECE
+    assert not any(any(answer["unexplained"]) for answer in answers.values())
+
+
+def test_three_rising_addresses_are_a_vector_only_if_malloc_agrees(program):
+    source = """
+        import ctypes
+        from gpuleak._holders.torch_memory import CppObjects
+        libc = ctypes.CDLL(None)
+        libc.calloc.restype = ctypes.c_void_p
+        tensor, start = new(), libc.calloc(1, 4096)
+        ctypes.c_size_t.from_address(start + 1024).value = tensor._cdata
+        def found(*offsets):
+            words = tuple(start + offset for offset in offsets)
+            return [address for _, address in CppObjects(torch._C)._pointers(words)]
+        assert found(0, 2048, 4096) == [tensor.data_ptr()]
+        assert found(0, 2048, 3072) == found(512, 2048, 4096) == []
+        """
+    given = [{"name": "vector", "files": {"main.py": textwrap.dedent(source)}}]
+    program("evidence_of.py", stdin=given, torch=True)

@@ -8,7 +8,7 @@ from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.paths import Link, Paths, Sort, joined
 from gpuleak._holders.roots import Root, Tier
 from gpuleak._holders.steps import Step
-from gpuleak._holders.torch_reader import SUBMODULES
+from gpuleak._holders.torch_reader import MODULE_TABLES, SUBMODULES, WEIGHT
 
 # Two links are one cause if they share this much of the lesser one, in each of the same runs. An
 # optimizer with two moments shares a third of its memory with its model.
@@ -54,6 +54,14 @@ def is_inside_optimizer(paths: Paths, link: Link) -> bool:
     )
 
 
+def starts_at_users(paths: Paths, link: Link) -> bool:
+    """Whether one of the user's variables leads to it, if only by way of a model's tables."""
+    if link.cycle or link.tier is not Tier.LIBRARY:
+        return link.tier is Tier.USER and not link.cycle
+    is_in_model = any(hop.step.text in MODULE_TABLES for hop in link.path)
+    return is_in_model and paths.snapshot.tiers.get(link.path[0].owner) is Tier.USER
+
+
 def _is_passing(paths: Paths, link: Link) -> bool:
     """Whether it is a tensor on its way through a call: a temporary, or a library's variable."""
     root = paths.snapshot.thing(link.path[0].owner)
@@ -70,7 +78,7 @@ def _is_passing(paths: Paths, link: Link) -> bool:
 def passers(paths: Paths, causes: list[Cause]) -> set[Link]:
     """Those that mostly lead to what the user's variables keep, as each step's output does."""
     size_of = paths.snapshot.size_of
-    kept = set().union(*(cause.reach for cause in causes if cause.link.tier is Tier.USER))
+    kept = set().union(*(cause.reach for cause in causes if starts_at_users(paths, cause.link)))
     return {
         cause.link
         for cause in causes
@@ -174,7 +182,11 @@ def _claims(paths: Paths, causes: list[Cause]) -> dict[Cause, set[int]]:
     Otherwise it keeps old models, and will keep the latest too.
     """
     snapshot, claims = paths.snapshot, {cause: cause.reach for cause in causes}
-    weights = snapshot.weights_and_gradients if snapshot.graph_heads else set()
+    if not snapshot.graph_heads:
+        return claims
+    with snapshot.graphs_cut():  # What has been put on a weight goes with it.
+        on_weights = snapshot.graph.reach([n for n, it in snapshot.roles.items() if it == WEIGHT])
+    weights = snapshot.weights_and_gradients.union(on_weights)
     reaching = [cause for cause in causes if not weights.isdisjoint(cause.reach)]
     if len(reaching) < 2:
         return claims

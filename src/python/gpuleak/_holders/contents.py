@@ -68,6 +68,8 @@ class Contents:
         inside: dict[int, tuple[dict[int, str], str]] = {}
         for node, parent in zip(nodes, parents, strict=True):
             if label := inside.get(parent):
+                if label[0] is self._optimizers and self._snapshot.roles.get(node) == WEIGHT:
+                    continue  # What has been put on a weight is no part of the state.
                 if node < first_block:
                     is_state = label[0] is self._models and self._is_optimizer_state(node)
                     inside[node] = (self._optimizers, "") if is_state else label

@@ -20,7 +20,15 @@ from gpuleak._holders.origins import Origins
 from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.roots import EXIT_ARGUMENTS, Origin, Root, Tier
 from gpuleak._holders.steps import ITEM, Kind, Step
-from gpuleak._holders.torch_reader import BUFFERS, GRAD_HOOKS, HOOKS, MODULE_TABLES, SUBMODULES
+from gpuleak._holders.torch_reader import (
+    BUFFERS,
+    GRAD,
+    GRAD_HOOKS,
+    HOOKS,
+    MODULE_TABLES,
+    SUBMODULES,
+    WEIGHT,
+)
 from gpuleak._holders.tree import MAJOR_SHARE, Tree
 
 MANY_RUNS = 3
@@ -107,6 +115,11 @@ def _leads_to_much(paths: Paths, link: Link) -> bool:
     return is_growing or snapshot.size_of(own) >= MAJOR_SHARE * snapshot.size_of(link.blocks)
 
 
+def _is_put_on(hop: Hop) -> bool:
+    """For a hop from a tensor: whether it is an attribute that PyTorch did not give it."""
+    return hop.step.kind is Kind.ATTRIBUTE and hop.step.text != GRAD
+
+
 class _Round:
     def __init__(
         self, paths: Paths, contents: Contents, tree: Tree, links: _Links, origins: Origins
@@ -146,6 +159,8 @@ class _Round:
         """Earlier releases cut at a model and not at its buffer, and likewise with hooks."""
         is_model = self._paths.sort(hop.target) is Sort.MODEL
         texts = [each.step.text for each in rest]
+        if self._paths.snapshot.roles.get(hop.target) == WEIGHT and _is_put_on(rest[0]):
+            return True
         return BUFFERS in texts if is_model else texts[0] == GRAD_HOOKS
 
     def _identity(self, path: Path) -> tuple[str, ...]:
@@ -333,10 +348,15 @@ class _Round:
         if count < 2:
             return False
         sort = self._paths.sort(hop.target)
-        if sort is Sort.EXCEPTION:
+        # A C++ object may have the memory of many runs itself, with nothing further in to cut.
+        if sort is Sort.EXCEPTION or not (hops := self._tree.hops(hop.target)):
             return False
         if sort is Sort.ARRAY:  # Nobody can cut inside an autograd graph.
-            return [h.step.text for h in self._tree.hops(hop.target)] in ([HOOKS], [GRAD_HOOKS])
+            if self._paths.snapshot.roles.get(hop.target) == WEIGHT and any(
+                _is_put_on(each) and self._tree.run_count(each.target) >= MANY_RUNS for each in hops
+            ):
+                return True
+            return [each.step.text for each in hops] in ([HOOKS], [GRAD_HOOKS])
         # A run's object may well refer to one thing that an earlier run made.
         return count >= MANY_RUNS or (sort is Sort.OTHER and not hop.step.is_folded)
 

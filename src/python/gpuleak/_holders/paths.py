@@ -163,6 +163,7 @@ class Paths:
                 steps.append(title_step(owner))
                 notes.append(self.note(hop.owner, counts))
             elif at and at != cut and hop.step == hops[at - 1].step and hop.step.text == NEXT:
+                notes[-1] = self.note(hop.target, counts)  # What follows is written on the last.
                 continue
             if at == cut:
                 cut_step = len(steps)

@@ -18,6 +18,7 @@ from gpuleak._holders.causes import (
     is_inside_optimizer,
     passers,
     share_out,
+    starts_at_users,
 )
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
@@ -124,12 +125,14 @@ class _Explainer:
         self._questions = Questions()
         self._in_graphs: set[int] = set()  # The blocks that only autograd's graphs keep.
         self._bystanders: set[Link] = set()
+        self._passers: set[Link] = set()
         self._blind_spots: list[str] = []
 
     def explain(self, native: Sequence[NativeBlock]) -> Search:
         snapshot, paths = self._snapshot, self._paths
         causes = group(paths, self._links)
-        self._bystanders = bystanders(paths, causes) | passers(paths, causes)
+        self._passers = passers(paths, causes)
+        self._bystanders = bystanders(paths, causes) | self._passers
         share_out(paths, causes, self._bystanders)
         if self._stack_of:
             self._bystanders |= hand_on(paths, causes, self._stack_of)
@@ -190,7 +193,7 @@ class _Explainer:
             rivals = [
                 other
                 for other in every
-                if other is not cause and other.link.tier is Tier.USER and not other.link.cycle
+                if other is not cause and starts_at_users(self._paths, other.link)
                 if 2 * size_of(other.reach & blocks) > size_of(blocks)
             ]
             if rivals and not gathers(self._evidence.brief(cause.link)):
@@ -310,7 +313,9 @@ class _Explainer:
         For a path from a root that is after a collection, and for a cycle without one.
         """
         snapshot, paths = self._snapshot, self._paths
-        for link in cause.links:
+        # What is only on its way through a call will be gone in a moment.
+        cut = [*cause.links, *(() if cause.link.cycle else self._passers)]
+        for link in cut:
             paths.set_cut(link, True)
         aliased = [] if cause.known else cause.link.aliased
         for hop in aliased:
@@ -329,7 +334,7 @@ class _Explainer:
             others = [link for link in others if link not in repeats]
             stays = set(snapshot.graph.reach(snapshot.starts))
             stays.update(*(o.blocks for o in others if o.cycle in (Cycle.HIDDEN, Cycle.FROZEN)))
-        for link in cause.links:
+        for link in cut:
             paths.set_cut(link, False)
         if aliased and (alias := paths.alias(aliased[0])):
             path = (*cause.link.path[:-1], cause.link.path[-1]._replace(step=alias))
@@ -351,6 +356,8 @@ class _Explainer:
         steps, notes, cut = self._paths.render(hops, len(link.path) - 1, counts)
         if link.cycle:
             return steps, notes, cut
+        if hops[0].target in self._snapshot.cyclic_tables:
+            notes[0] = "a cycle through autograd"
         end = self._snapshot.thing(hops[-1].target)
         title = "autograd graph" if steps[-1].text == GRAD_FN else title_of(end)
         if title != steps[-1].text:

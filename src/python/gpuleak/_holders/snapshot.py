@@ -66,6 +66,7 @@ class Snapshot:
         self.native_root = 0
         self.pointers: dict[int, list[tuple[str, int]]] = {}  # The steps that `pointers` gave.
         self.pointed_at: set[int] = set()  # The blocks that only those explain.
+        self.cyclic_tables: set[int] = set()  # Of hooks that lead back to their node or tensor.
         self._opaque: set[int] = set()
         self._hook_tables: set[int] = set()  # Those whose node or tensor is known.
         self._copies: list[tuple[int, int]] = []  # Edges that only repeat another.
@@ -333,6 +334,7 @@ class Snapshot:
             graph.mark_live(self.starts)
             if stuck := [n for members, _ in graph.cycles() for n in members if n in tables]:
                 graph.cut(root, stuck, False)
+                self.cyclic_tables.update(stuck)
 
     def _add_roots(self, namespaces: list[int], roots: list[Root]) -> None:
         names = {n: inspecting.text_or(self.thing(n).get("__name__"), "?") for n in namespaces}
