@@ -122,8 +122,9 @@ def test_what_grows_answers_and_not_what_only_leads_to_it(program):
     class Log(torch.nn.Module):
         seen: list[torch.Tensor]
         def __init__(self): super().__init__(); self.seen = []
+        def forward(self, x): self.seen.append(x.detach())
     log = torch.jit._script.script(Log())
-    log.seen = [new() for _ in range(8)]
+    for _ in range(8): log(new())
     gc.collect(); look()
     """,
         "being_added_to": """
@@ -160,7 +161,7 @@ def test_what_grows_answers_and_not_what_only_leads_to_it(program):
     largest = {name: answer["looks"][-1][0] for name, answer in answers.items()}
     assert {name: marked(holder) for name, holder in largest.items()} == {
         "on_a_weight": "main.model._parameters['weight'].history«[*]» → Tensor",
-        "in_cpp": "main.log._c → «a value in C++» → UntypedStorage",
+        "in_cpp": "main.log«._c» → ScriptModule",
         "being_added_to": "work() → «local total».grad_fn → autograd graph",
         "statistic": "main.model._buffers«['mean']».grad_fn → autograd graph",
     }
