@@ -131,6 +131,7 @@ typedef struct {
 
     void (*defer_checkpoints)(void (*ask)(void));
     bool (*growth_search_due)(void);
+    void (*note_unfinished_pass)(void);
     void (*warn_if_due)(void);
     bool (*hold_backward)(bool hold);
     int (*waiting_for_backward)(void);

@@ -71,6 +71,9 @@ def suspend_compiler_with(swap: Callable[[object], object], /) -> None:
     """That call is made between `earlier = swap(None)` and `swap(earlier)`."""
 
 def growth_search_due() -> bool: ...
+def note_unfinished_pass() -> None:
+    """The latest search met a graph that may yet outlive its forward pass."""
+
 def warn_if_due() -> None: ...
 def hold_backward(hold: bool, /) -> bool:
     """Keep other threads' backward passes from starting. False if another thread does already."""

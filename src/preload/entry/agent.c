@@ -92,6 +92,7 @@ const agent_interface *agent_functions(void) {
         .activity = record_activity,
         .defer_checkpoints = pending_defer_to_agent,
         .growth_search_due = pending_has_search,
+        .note_unfinished_pass = checkpoints_note_unfinished_pass,
         .warn_if_due = pending_give_warning,
         .hold_backward = backward_hold,
         .waiting_for_backward = backward_waiting,

@@ -59,6 +59,7 @@ typedef struct {
     int64_t warn_from;
     int64_t searched_growth; // The most that has brought on a search, or a warning.
     int64_t warned_growth;
+    int64_t searched_floor; // When the latest search was asked for.
     int64_t stride;
     int64_t ceiling;
 } history;
@@ -75,6 +76,7 @@ static PER_PROCESS struct {
 } state;
 
 static PER_PROCESS _Atomic int64_t replays;
+static PER_PROCESS atomic_bool was_in_pass;
 
 // A search counts as lasting until the next window or run ends.
 bool checkpoints_can_afford_search(void) {
@@ -117,6 +119,8 @@ static bool is_notable(const history *past, int64_t capacity, bool model_at_work
 // For sites whose growth has yet to be explained. Or to list the holders of a job that may have let
 // go of everything by its end.
 static bool needs_search(const history *past, ledger_window ended) {
+    if (was_in_pass && past->rising_since > 0 && ended.floor / 2 >= past->searched_floor)
+        return true;
     int64_t growth = progress.growing_unexplained;
     if (settings_exceeds_tolerance(growth) &&
         growth >= progress.growing_explained / NOTABLE_SHARE_DIVISOR &&
@@ -141,6 +145,7 @@ static void decide(history *past, ledger_window ended, int64_t capacity) {
     if (checkpoints_can_afford_search() && pending_can_add_search() && needs_search(past, ended)) {
         past->search_from = ended.work * 2;
         past->searched_growth = larger(past->searched_growth, progress.growing_unexplained);
+        past->searched_floor = ended.floor;
         pending_add_search();
     }
 }
@@ -216,6 +221,11 @@ void checkpoints_note_search(void) {
     pending_clear_search();
     state.searches++;
     state.has_listed |= progress.model_repeats;
+    was_in_pass = false;
+}
+
+void checkpoints_note_unfinished_pass(void) {
+    was_in_pass = true;
 }
 
 void checkpoints_note_limit(int device, int64_t bytes) {

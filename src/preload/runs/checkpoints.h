@@ -20,5 +20,9 @@ void checkpoints_note_search(void);
 void checkpoints_time_search(void);
 bool checkpoints_can_afford_search(void);
 
+// What the latest search found is excused only while its forward pass lasts, so if memory goes on
+// rising there must be another.
+void checkpoints_note_unfinished_pass(void);
+
 // Journals a cap on what this process may use of a GPU.
 void checkpoints_note_limit(int device, int64_t bytes);

@@ -186,3 +186,21 @@ def test_three_rising_addresses_are_a_vector_only_if_malloc_agrees(program):
         """
     given = [{"name": "vector", "files": {"main.py": textwrap.dedent(source)}}]
     program("evidence_of.py", stdin=given, torch=True)
+
+
+def test_graphs_that_outlive_their_long_passes_are_not_excused_as_one_pass(sweep):
+    source = """
+        import torch
+        class Recurrent(torch.nn.Linear):
+            def forward(self, state):
+                for _ in range(1000):
+                    state = super().forward(state).tanh()
+                return state.sum()
+        def main():
+            model, scores = Recurrent(64, 64), []
+            for _ in range(6):
+                scores.append(model(torch.ones(64, 64)))
+        main()
+        """
+    (leak,) = sweep(source).findings("leak")
+    assert "local scores" in leak["held_by"]
