@@ -42,6 +42,11 @@ static const double NOTABLE_SECONDS = 2;
 // such a share of it. After the free searches, the work or the growth must double for another.
 enum { FREE_SEARCHES = 8, FEWEST_TO_LIST = 96, NOTABLE_SHARE_DIVISOR = 8 };
 
+// Once searches have taken this long beyond half of the process's time, the next one waits for the
+// job to catch up. Those at the end, at a full GPU and for a question never do.
+static const double FREE_SEARCH_SECONDS = 5;
+static const double LONGEST_SEARCH_SECONDS = 30;
+
 // From so many runs on, the searches between them name most of what grows.
 enum { MANY_RUNS = 3 };
 
@@ -54,6 +59,7 @@ typedef struct {
     int64_t warn_from;
     int64_t searched_growth; // The most that has brought on a search, or a warning.
     int64_t warned_growth;
+    int64_t searched_floor; // When the latest search was asked for.
     int64_t stride;
     int64_t ceiling;
 } history;
@@ -64,9 +70,30 @@ static PER_PROCESS struct {
     int64_t limits[MOST_DEVICES];
     unsigned searches;
     bool has_listed; // A search has come since a model was at work.
+    double started;
+    double searching_since; // Zero once the latest search has been added to `search_seconds`.
+    double search_seconds;
 } state;
 
 static PER_PROCESS _Atomic int64_t replays;
+static PER_PROCESS atomic_bool was_in_pass;
+
+// A search counts as lasting until the next window or run ends.
+bool checkpoints_can_afford_search(void) {
+    double now = clock_seconds(CLOCK_MONOTONIC);
+    if (state.started == 0)
+        state.started = now;
+    if (state.searching_since > 0) {
+        double taken = now - state.searching_since;
+        state.search_seconds += taken < LONGEST_SEARCH_SECONDS ? taken : LONGEST_SEARCH_SECONDS;
+        state.searching_since = 0;
+    }
+    return state.search_seconds <= FREE_SEARCH_SECONDS + (now - state.started) / 2;
+}
+
+void checkpoints_time_search(void) {
+    state.searching_since = clock_seconds(CLOCK_MONOTONIC);
+}
 
 static void add_floor(history *past, ledger_window ended) {
     if (past->count == KEPT_FLOORS) {
@@ -92,6 +119,8 @@ static bool is_notable(const history *past, int64_t capacity, bool model_at_work
 // For sites whose growth has yet to be explained. Or to list the holders of a job that may have let
 // go of everything by its end.
 static bool needs_search(const history *past, ledger_window ended) {
+    if (was_in_pass && past->rising_since > 0 && ended.floor / 2 >= past->searched_floor)
+        return true;
     int64_t growth = progress.growing_unexplained;
     if (settings_exceeds_tolerance(growth) &&
         growth >= progress.growing_explained / NOTABLE_SHARE_DIVISOR &&
@@ -113,9 +142,10 @@ static void decide(history *past, ledger_window ended, int64_t capacity) {
         pending_add_warning();
     }
     past->stage = stage;
-    if (pending_can_add_search() && needs_search(past, ended)) {
+    if (checkpoints_can_afford_search() && pending_can_add_search() && needs_search(past, ended)) {
         past->search_from = ended.work * 2;
         past->searched_growth = larger(past->searched_growth, progress.growing_unexplained);
+        past->searched_floor = ended.floor;
         pending_add_search();
     }
 }
@@ -191,6 +221,11 @@ void checkpoints_note_search(void) {
     pending_clear_search();
     state.searches++;
     state.has_listed |= progress.model_repeats;
+    was_in_pass = false;
+}
+
+void checkpoints_note_unfinished_pass(void) {
+    was_in_pass = true;
 }
 
 void checkpoints_note_limit(int device, int64_t bytes) {
