@@ -41,6 +41,13 @@ class Quantizer(torch.nn.Module):
     def forward(self, rows):
         blend(self.usage, rows.cos().sin().mean())
         return rows
+class Smoother(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.keep, self.level = 0.9, torch.zeros(())
+    def forward(self, rows):
+        self.level.mul_(self.keep).add_(rows.cos().sin().mean())  #> chained
+        return rows
 class Observer(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -55,6 +62,16 @@ class Attention(Recording):
 class Masked(torch.nn.Module):
     @functools.cache  #> cached
     def mask(self, step):
+        return torch.ones(64, 256)
+def eager_cache(function):
+    cached = functools.cache(function)
+    @functools.wraps(function)
+    def wrapper(*given):
+        return cached(*given)
+    return wrapper
+class Anchors:
+    @eager_cache  #> decorated
+    def at(self, step):
         return torch.ones(64, 256)
 class Memory(torch.nn.Module):
     def __init__(self):
@@ -73,7 +90,7 @@ class Squash(torch.autograd.Function):
         return gradient * ctx.result
 """,
     "gadgets/tools.py": """
-import atexit, functools, threading, torch
+import atexit, collections, functools, threading, torch
 class Meter:
     def __init__(self):
         self.values = []
@@ -148,6 +165,60 @@ class Prefetcher:
 def patch(layer):
     inner, scale = layer.forward, torch.ones(64, 256)
     layer.forward = lambda rows: inner(rows) * scale  #> wrapped
+class Names:
+    def __init__(self, model):
+        self.names = {}
+        for name, weight in model.named_parameters():
+            self.names[weight] = name
+    def of(self, tensor):
+        if tensor not in self.names:
+            self.names[tensor] = type(tensor).__name__  #> filled
+        return self.names[tensor]
+class Sums:
+    def __init__(self):
+        self.sums = {}
+    def add(self, key, rows):
+        if key not in self.sums:
+            self.sums[key] = torch.zeros(64, 256)  #> sums
+        self.sums[key].add_(rows)
+class Engine:
+    def __init__(self, rows):
+        self.rows, self.handlers = rows.detach() * 2, collections.defaultdict(list)
+    def on(self, event, handler, *given):
+        if given:
+            self.handlers[event].append((handler, given))
+        else:
+            self.handlers[event].append((handler, (self,)))  #> handlers
+class _Capture:
+    def __init__(self):
+        self.seen = []
+    def take(self, rows, detach=False):
+        if detach:
+            self.seen.append(rows.detach())
+        else:
+            self.seen.append(rows)  #> captured
+        rows.register_hook(lambda gradient: self and None)
+class Explainer:
+    def __init__(self, rows):
+        self.capture = _Capture()
+        self.capture.take(rows.sin())
+def tag(rows):
+    base = rows.detach() * 2
+    base.first = base[0]  #> tagged
+def nudge(rows):
+    weight = torch.nn.Parameter(rows.detach() * 2)
+    weight.grad = weight * 3  #> gradient
+def factor(rows):
+    table = torch.zeros(64, 256)
+    for at in range(1, 3):
+        table[at] = (table[:at] * rows[:at]).sum(0)  #> written
+    return table[0].detach()
+def watch(model, rows):
+    for layer in model:
+        if isinstance(layer, torch.nn.Linear):
+            if not hasattr(layer, "inputs"):
+                layer.inputs = []
+            layer.inputs.append(rows)  #> namesake
 def penalized(rows):
     code = rows * 2
     code.penalty = code.square().mean()  #> attribute
@@ -162,15 +233,13 @@ PROGRAM = """import gadgets, gc, torch
 torch.manual_seed(0)
 gc.set_threshold(10**6)
 model = torch.nn.Sequential(torch.nn.Linear(8, 256), {layer})
-optimizer = torch.optim.SGD(model.parameters(), 0.01)
 {before}
 BEFORE
 for step in range(80):
     rows = torch.randn(64, 8)
-    optimizer.zero_grad()
+    model.zero_grad()
     loss = {loss}.square().mean()
     loss.backward()
-    optimizer.step()
     {step}
     FIX
 print(loss.item())
@@ -184,12 +253,39 @@ class Leak(NamedTuple):
     step: str = "pass"
     loss: str = "model(rows)"
     verdict: str = "leak"
+    has_code: bool = True
 
 
 LEAKS = {
     "running": Leak("detach", "gadgets.Norm(), gadgets.Norm()"),
     "helper": Leak("detach", "gadgets.Quantizer()"),
+    "chained": Leak("written into it, unless its gradients are needed.", "gadgets.Smoother()"),
     "registered": Leak("detach", "gadgets.Observer()"),
+    "decorated": Leak("Anchors.at", "", "anchors = gadgets.Anchors()", "anchors.at(step)"),
+    "filled": Leak(
+        "that it was made with",
+        before="names = gadgets.Names(model)",
+        step="print(names.of(model[0].bias), names.of(torch.ones(64, 256)))",
+    ),
+    "sums": Leak("It reads them at", "", "sums = gadgets.Sums()", "sums.add(step, 1)"),
+    "namesake": Leak(
+        ".clear()",
+        before="class Own(torch.nn.Identity): inputs = [1]\nmodel.append(Own())",
+        step="gadgets.watch(model, torch.ones(64, 256)); print(Own.inputs)",
+    ),
+    "captured": Leak(
+        "explainer.capture.seen = None", step="explainer = gadgets.Explainer(model(rows))"
+    ),
+    "tagged": Leak("gc.get_objects()", step="gadgets.tag(model(rows))"),
+    "handlers": Leak(
+        "weak reference", step="gadgets.Engine(model(rows)).on('end', print)", verdict="cycle"
+    ),
+    "gradient": Leak(
+        "detach what is stored in `.grad`", step="gadgets.nudge(model(rows))", has_code=False
+    ),
+    "written": Leak(
+        "under `with torch.no_grad():`", step="gadgets.factor(model(rows))", has_code=False
+    ),
     "base": Leak(".clear()", "gadgets.Attention()"),
     "grown": Leak(
         "put the first value back", "", "memory = gadgets.Memory()", "memory(model(rows))"

@@ -1,12 +1,16 @@
 """Links that a library makes: its line is named, and the advice's code, pasted as it is, cures."""
 
 import json
+import os
 import re
 import subprocess
 import sys
+import types
 
 import jsonschema
+import pytest
 
+from gpuleak._holders.advice.installed import release_of
 from python.advice.inside import LEAKS, LIBRARY, PROGRAM
 from python.advice.running import apply_patch
 from support.forked import run_forked
@@ -14,14 +18,16 @@ from support.paths import ROOT
 from support.remedies import check_remedy
 
 SCHEMA = json.loads((ROOT / "docs/report.schema.json").read_text())
-IMPORTS = "torch,torch._dynamo,gpuleak._holders"
+IMPORTS = "torch,gpuleak._holders"
 UPSTREAM = "To report it upstream"
 
 
 def followed(source, *texts):
     advice = "\n".join(text.partition(UPSTREAM)[0] for text in texts)
     lines = [line[4:] for line in advice.split("\n") if line.startswith("    ")]
-    before = re.findall(r"`(import \w+)`", advice) + [x for x in lines if "# before" in x]
+    before = re.findall(r"`((?:from [\w.]+ )?import \w+)`", advice) + [
+        x for x in lines if "# before" in x
+    ]
     lines = [line for line in lines if not re.search("# before|# after the loop", line)]
     return source.replace("BEFORE", "\n".join(before)).replace("FIX", "\n    ".join(lines))
 
@@ -55,6 +61,8 @@ def test_the_line_is_named_and_the_advice_cures(sweep):
         if leak.says not in " ".join(advice.split()) or re.search(r"(each|the|its) run\b", advice):
             faults.append(f"{name} is not told {leak.says!r}:\n{outcome.stderr}")
         scripts[name] = followed(sources[name], *(each["advice"] for each in found))
+        if not leak.has_code:
+            del scripts[name]
     jsonschema.validate(outcome.report, SCHEMA)
     after = run_forked(sweep, IMPORTS, {f"b_{name}": text for name, text in scripts.items()})
     for name, script in scripts.items():
@@ -63,6 +71,23 @@ def test_the_line_is_named_and_the_advice_cures(sweep):
             faults.append(f"{name} is not cured:\n{script}{cured.stderr}")
     assert not faults, "\n".join(faults)
     check_remedy("Any other", before["a_meter"], after["b_meter"])
+
+
+@pytest.mark.parametrize(
+    ("record", "version", "shown"),
+    [
+        ("odd-2.0.dist-info", "1.0", "2.0"),
+        ("odd-2.0\n    rm x.dist-info", "1.0", "1.0"),
+        ("other-1.0.dist-info", "1.0\n    rm x", ""),
+    ],
+)
+def test_only_a_version_passes_for_one(tmp_path, monkeypatch, record, version, shown):
+    root = tmp_path / "site-packages"
+    (root / record).mkdir(parents=True)
+    os.mkfifo(root / record / "RECORD")
+    monkeypatch.setitem(sys.modules, "odd", types.ModuleType("odd"))
+    sys.modules["odd"].__version__ = version
+    assert release_of(str(root / "odd/__init__.py")) == ("odd", shown)
 
 
 def test_an_editable_package_is_the_users(sweep):

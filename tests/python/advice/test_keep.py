@@ -21,7 +21,7 @@ PROGRAM = '''
             # gpuleak: keep only text
             """))
         bare.append(torch.ones(256, 256))  # gpuleak: keep
-        capped.append(torch.ones(256, 256))  # gpuleak: keep max=1MiB a few
+        capped.append(torch.ones(256, 256))  # gpuleak: keep max = 1MiB a few
         # gpuleak: keep on a line of its own
         above.append(torch.ones(256, 256))
         (beside.append(torch.ones(256, 256)),

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -19,10 +19,10 @@ from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.names import COLLECTIONS, GENERATORS, title_of
-from gpuleak._holders.paths import Hop, Link, Path, Paths, Sort, joined
+from gpuleak._holders.paths import Cycle, Hop, Link, Path, Paths, Sort, joined
 from gpuleak._holders.readers import TORCH_TO_HOST
 from gpuleak._holders.results import Stack
-from gpuleak._holders.roots import Root, Tier
+from gpuleak._holders.roots import Origin, Root, Tier
 from gpuleak._holders.shapes import Shapes, has_plain_keys, plain_parts
 from gpuleak._holders.snapshot import UNREADABLE
 from gpuleak._holders.steps import ITEM, Kind, attribute
@@ -33,7 +33,9 @@ from gpuleak._holders.vetoes import Sample, has_run_backward
 # Their attributes are whoever's put them there.
 _CONTAINERS = ("builtins", "types", "collections", "argparse", "_thread", "functools")
 _IN_FUNCTIONS = (Kind.LOCAL, Kind.CLOSURE, Kind.DEFAULT, Kind.TEMPORARY)
+_NAMESPACES = (types.ModuleType, type)
 _LONG_CHAIN = 6
+_LONGEST_HANDLE = 3
 _MAJOR_SHARE = 0.25
 _MOST_MEMBERS = 64
 _TOLERANCE = 1 << 20
@@ -103,6 +105,7 @@ class Evidence:
             function=self._function(hops[len(link.path) - 1 :]),
             code=self._code(hops[len(link.path) - 1 :]),
             back=self._back(link),
+            inner=self._inner(link) if link.cycle else (),
             is_weight=paths.sort(end) in (Sort.MODEL, Sort.OPTIMIZER)
             or is_a(self._thing(end), inspecting.loaded("torch.nn", "Parameter") or ()),
             has_stale_state=len(growing) > 1 and self._has_stale_state(growing[-2].owner),
@@ -123,6 +126,9 @@ class Evidence:
             for rival in rivals
             if rival.tier is not Tier.INCIDENTAL
         ]
+        if case.cycle is Cycle.HIDDEN or case.origin is Origin.NATIVE:
+            case = self._with_alike(case, links[0], blocks)
+            case = replace(case, made_at=self._made_at(links[0].path[-1].target, blocks))
         return replace(
             case,
             siblings=frozenset(hop.step.name for link in links for hop in link.path),
@@ -156,6 +162,10 @@ class Evidence:
             return Usage(Reads.ITEMS)  # One of ever more modules need not be in each pass.
         if is_cache or sort is Sort.MODEL or (is_table and sort is not Sort.ARRAY):
             return Usage(Reads.ALL)
+        if sort is Sort.ARRAY and last.target in link.targets:
+            own, size_of = self._contents.without_graphs(link.targets), self._snapshot.size_of
+            if 2 * size_of(own & blocks) < size_of(blocks):
+                return Usage()  # To read a loss is not to read what its graph leads to.
         is_plain = sort is Sort.ARRAY or is_a(self._thing(last.target), (*COLLECTIONS, type(None)))
         if not (last.step.is_folded or link.is_chain or is_plain):
             return Usage()  # The source does not show which of an object's methods read what.
@@ -289,15 +299,77 @@ class Evidence:
             return ()
         if not link.tail or link.tail[0].step.kind is not Kind.ATTRIBUTE:
             return ()
-        table = inspecting.entries(inspecting.attributes(self._thing(node)))[:_MOST_MEMBERS]
-        nodes = dict(graph.find([id(value) for _, value in table]))
         return tuple(
-            self._route((*link.path, Hop(attribute(name), node, node, nodes[id(value)])))
-            for name, value in table
-            if type(name) is str
-            and id(value) in nodes
-            and not blocks.isdisjoint(graph.reach([nodes[id(value)]]))
+            self._route((*link.path, hop))
+            for hop in self._attributes(node)
+            if not blocks.isdisjoint(graph.reach([hop.target]))
         )
+
+    def _attributes(self, node: int) -> list[Hop]:
+        """Those that lead to any memory."""
+        table = inspecting.entries(inspecting.attributes(self._thing(node)))[:_MOST_MEMBERS]
+        nodes = dict(self._snapshot.graph.find([id(value) for _, value in table]))
+        return [
+            Hop(attribute(name), node, node, nodes[id(value)])
+            for name, value in table
+            if type(name) is str and id(value) in nodes
+        ]
+
+    def _is_librarys(self, node: int) -> bool:
+        """Whether it is an object of a library's class, and no model, tensor or container."""
+        package = _package(inspecting.class_module(type(self._thing(node))))
+        is_plain = self._paths.sort(node) is Sort.OTHER and package not in _CONTAINERS
+        return is_plain and package not in ("", "torch", "gpuleak")
+
+    def _with_alike(self, case: Case, link: Link, blocks: set[int]) -> Case:
+        """Each object that is lost now was once within reach, as the latest one still may be."""
+        hops = (hop for hop in link.hops[len(link.path) - 1 :] if hop.step.kind is Kind.ATTRIBUTE)
+        lost = next((hop.owner for hop in hops if self._is_librarys(hop.owner)), 0)
+        if not lost:
+            return case
+        alike: dict[int, list[Route]] = {}
+        pending: list[Path] = [(hop,) for hop in self._users_variables()]
+        for path in pending:
+            self._snapshot.check_time()
+            node = path[-1].target
+            if type(self._thing(node)) is type(self._thing(lost)):
+                alike.setdefault(node, []).append(self._route(path))
+            elif len(path) < _LONGEST_HANDLE and not is_a(self._thing(node), _NAMESPACES):
+                pending += [(*path, hop) for hop in self._attributes(node)]
+        holding = (
+            hop.step.name
+            for hop in self._attributes(lost)
+            if self._paths.sort(hop.target) not in (Sort.MODEL, Sort.OPTIMIZER)
+            and not blocks.isdisjoint(self._snapshot.graph.reach([hop.target]))
+        )
+        return replace(case, alike=tuple(map(tuple, alike.values())), holding=tuple(holding))
+
+    def _users_variables(self) -> Iterator[Hop]:
+        snapshot = self._snapshot
+        for start in (each for each, tier in snapshot.tiers.items() if tier is Tier.USER):
+            root = self._thing(start)
+            nodes = root.nodes if type(root) is Root else []
+            if type(root) is dict:
+                values = [id(value) for _, value in inspecting.entries(root)]
+                nodes = [node for _, node in snapshot.graph.find(values)]
+            hops = (Hop(self._paths.step(start, start, each), start, start, each) for each in nodes)
+            yield from (hop for hop in hops if hop.step.kind in VARIABLES)
+
+    def _made_at(self, tensor: int, blocks: set[int]) -> tuple[tuple[str, int], ...]:
+        snapshot = self._snapshot
+        block = next((each for each in blocks if tensor in snapshot.owners.get(each, ())), 0)
+        return (
+            tuple(self._stack_of(block - snapshot.first_block)) if block and self._stack_of else ()
+        )
+
+    def _inner(self, link: Link) -> Route:
+        is_named = any(hop.step.kind in (*VARIABLES, Kind.ATTRIBUTE) for hop in link.path)
+        hops = list(link.path if is_named else link.tail + link.path)
+        for hop in link.tail if is_named else ():
+            if hop.step.kind not in (Kind.ITEM, Kind.FIELD) or self._paths.is_tuple(hop.owner):
+                break
+            hops.append(hop)
+        return self._route(tuple(hops)) if len(hops) > len(link.path) else ()
 
     def _function(self, hops: Path) -> str:
         if hops[0].step.kind is Kind.ENTRY and hops[0].step.name:

@@ -16,7 +16,7 @@ _INDENT = "    "
 class Access(NamedTuple):
     code: str
     heads: tuple[str, ...] = ()  # The loops and tests that it has to be inside.
-    imports: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()  # Modules, or whole statements.
     scope: str = ""  # The user's function that has the variable.
 
     def lines(self, *statements: str) -> list[str]:
@@ -26,7 +26,8 @@ class Access(NamedTuple):
 
 def pasted(accesses: Sequence[Access], lines: Sequence[str]) -> str:
     """The end of a sentence, and then the code."""
-    imports = dict.fromkeys(f"`import {name}`" for each in accesses for name in each.imports)
+    names = (name for each in accesses for name in each.imports)
+    imports = dict.fromkeys(f"`{name}`" if " " in name else f"`import {name}`" for name in names)
     where = f", in {accesses[0].scope}" if accesses and accesses[0].scope else ""
     needs = f", with {' and '.join(imports)} at the top of the file" if imports else ""
     return f"{where}{needs}:" + "".join(f"\n{_INDENT}{line}" for line in lines)
@@ -42,7 +43,14 @@ def is_sequence(place: Place) -> bool:
 
 def _in_module(module: str, name: str) -> Access:
     """A package may have put a function in the place of its module of the same name."""
-    parts = module.split(".")
+    parts, value = module.split("."), inspecting.loaded(module, name)
+    users = (each for each in list(sys.modules) if type(each) is str)
+    namesakes = (
+        inspecting.loaded(each, name) for each in filter(inspecting.is_users_module, users)
+    )
+    is_class = len(parts) > 1 and inspecting.is_a(value, type)
+    if is_class and all(each is None or each is value for each in namesakes):
+        return Access(name, imports=(f"from {module} import {name}",))
     for end in range(1, len(parts)):
         there = inspecting.loaded(".".join(parts[:end]), parts[end])
         if there is not sys.modules.get(".".join(parts[: end + 1])):
@@ -77,7 +85,7 @@ def reach(route: Route, cls: str = "") -> Access | None:
         if end > at:
             found = _each_layer(found, rest[end], cls)
         elif at and rest[at - 1].step.is_folded:
-            found = _of_its_kind(found, rest[at])
+            found = _of_its_kind(found, rest[at], cls)
         found, at = _step(found, rest[end]) if found else None, end + 1
     return found
 
@@ -90,20 +98,23 @@ def _each_layer(model: Access, place: Place, cls: str) -> Access | None:
     if not place.step.name or "*" in place.step.name:
         return None
     each = "module" if MODULE in place.classes else "parameter"
-    test, imports = f"getattr({each}_, {place.step.name!r}, None) is not None", model.imports
+    heads = (*model.heads, f"for {each}_ in {model.code}.{each}s():")
+    return _of_its_kind(model._replace(code=f"{each}_", heads=heads), place, cls)
+
+
+def _of_its_kind(item: Access, place: Place, cls: str) -> Access:
+    """Beside it may be objects whose attribute of that name is None, or means something else."""
+    if place.step.kind is not Kind.ATTRIBUTE:
+        return item
+    test, imports = f"getattr({item.code}, {place.step.name!r}, None) is not None", item.imports
     owner = next((name for name in place.classes if name.endswith(f".{cls}")), "")
     if owner and inspecting.loaded(*owner.rsplit(".", 1)):
         named = _in_module(*owner.rsplit(".", 1))
-        test, imports = f"isinstance({each}_, {named.code}) and {test}", imports + named.imports
-    heads = (*model.heads, f"for {each}_ in {model.code}.{each}s():", f"if {test}:")
-    return Access(f"{each}_", heads, imports, model.scope)
-
-
-def _of_its_kind(item: Access, place: Place) -> Access:
-    """A collection may have other things too, as a list of callbacks does."""
-    if place.step.kind is not Kind.ATTRIBUTE:
-        return item
-    return item._replace(heads=(*item.heads, f"if hasattr({item.code}, {place.step.name!r}):"))
+        test, imports = f"isinstance({item.code}, {named.code}) and {test}", imports + named.imports
+    elif MODULE in place.classes and place.library:
+        package = place.classes[0].partition(".")[0]
+        test = f"type({item.code}).__module__.startswith({package!r}) and {test}"
+    return item._replace(heads=(*item.heads, f"if {test}:"), imports=imports)
 
 
 def _step(owner: Access, place: Place) -> Access | None:

@@ -89,6 +89,12 @@ class Case:
     function: str = ""  # The first function beyond the link: a hook, a handler.
     code: Code = field(default_factory=Code)  # Of that function.
     back: Route = ()  # In a chain of objects, `growing` and then the link to the one before.
+    inner: Route = ()  # In a cycle, `path` and on through the collections that the link holds.
+    # Where the memory has no path from the program: its live objects of the class that has the
+    # link, each by all the paths from a variable, and that class's attributes that hold memory.
+    alike: tuple[tuple[Route, ...], ...] = ()
+    holding: tuple[str, ...] = ()
+    made_at: tuple[tuple[str, int], ...] = ()  # The stack of a tensor that a cycle is cut at.
     is_weight: bool = False  # `growing` ends at a parameter, a layer or an optimizer.
     has_stale_state: bool = False  # An optimizer's, for parameters that it no longer has.
     shapes: frozenset[Shape] = frozenset()  # Of the values at the end of `growing`.

@@ -33,7 +33,7 @@ def keep_reason(source: Source, node: ast.stmt | ast.expr) -> str | None:
             is_here = token.type == tokenize.COMMENT and token.start[0] >= node.lineno
             if is_here and (found := _KEEP.search(token.string)):
                 reason = re.split(r"(?:^|\s)#\s", found[1])[0].strip()  # Another tool's may follow.
-                is_valid = re.search(r"\w", reason) and not re.search(r"(?i)\bmax=\d", reason)
+                is_valid = re.search(r"\w", reason) and not re.search(r"(?i)\bmax\s*=\s*\d", reason)
                 return _shown(reason)[:_LONGEST_REASON] if is_valid else ""
     return None
 

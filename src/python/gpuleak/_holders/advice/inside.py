@@ -22,6 +22,9 @@ from gpuleak._holders.advice.stores import (
     Stores,
     can_repeat,
     carrying,
+    is_in_place,
+    is_number,
+    reads_itself,
     stores_of,
     variable_of,
 )
@@ -98,14 +101,26 @@ def locate(
         found = list(find(installed))
         if package_of(case.code.file) != "torch":  # PyTorch's own uses of its API are not meant.
             found = [node for node in found if package_of(installed.source(node).path) != "torch"]
-        found = [node for node in found if _is_on_stack(installed, case, node)] or found
+        found = [node for node in found if is_on_stack(installed, case, node)] or found
         if found:
             return Inside(installed, found[0], others=tuple(found[1:]))
     return None
 
 
+def as_decorated(route: Route) -> Route:
+    """Without the variable in which a decorator's wrapper keeps its cache: that serves anyone."""
+    kinds = [place.step.kind for place in route[-3:]]
+    is_wrapped = kinds[1:] == [Kind.CLOSURE, Kind.CACHED] and kinds[0] is not Kind.CLOSURE
+    return (*route[:-2], route[-1]) if is_wrapped and not route[-3].is_users else route
+
+
 def find_store(users: Program, case: Case) -> Inside | None:
     route = as_written(case.back or case.growing)
+    routes = dict.fromkeys((as_written(case.inner), as_decorated(route), route))
+    return next(filter(None, (_store_for(users, case, each) for each in routes)), None)
+
+
+def _store_for(users: Program, case: Case, route: Route) -> Inside | None:
     if last_named(route) < 0:
         return None
     piles_up = bool(case.cycle or case.is_chain or case.waste or route[-1].step.is_folded)
@@ -121,7 +136,7 @@ def find_store(users: Program, case: Case) -> Inside | None:
         words = [(name, is_wide)] if name.isidentifier() else []
         words += [("setattr", False)] * (piles_up and place.step.kind is Kind.ATTRIBUTE)
         for word, wide in words:
-            for installed in _views(users, case, word, wide):
+            for installed in _views(users, replace(case, growing=route), word, wide):
                 if found := _likeliest(installed, replace(case, growing=each)):
                     return found
     return None
@@ -153,7 +168,11 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
             return False  # It only makes what something else fills.
         if store.fit is Fit.GUESS and package_of(installed.source(store.node).path) == "torch":
             return False
-        if case.waste == "graph" and not case.cycle and _drops_graph(installed, store):
+        if (
+            case.waste == "graph"
+            and not case.cycle
+            and drops_graph(installed, store.node, store.value)
+        ):
             return False
         return isinstance(installed.scope(store.node), Function)
 
@@ -162,13 +181,20 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
         is_given = isinstance(function, Function) and len(
             parameters(function)
         ) > installed.is_method(function)
+        parts = list(ast.walk(store.value)) if store.value else []
+        whole = [n for n in parts if not isinstance(installed.parent(n), ast.Attribute)]
         return (
             store.fit > Fit.GUESS,
             not _only_converts(store),
             store in carried,
-            _is_on_stack(installed, case, store.node),
+            not (case.cycle and drops_graph(installed, store.node, store.value)),
+            (case.code.name.rpartition(".")[2] or "?") in map(name_of, whole),
+            is_on_stack(installed, case, store.node),
+            # A constructor runs once for each object, so it does not make one grow.
+            bool(case.cycle) or not is_in_constructor(installed, store),
             can_repeat(installed, store.node),
             is_given,
+            bool(case.cycle) and any(map(installed.class_of_self, whole)),  # type: ignore[arg-type]
             store.fit,
         )
 
@@ -176,7 +202,7 @@ def _likeliest(installed: Installed, case: Case) -> Inside | None:
     if not found:
         return _binding(installed, route) if case.cycle else None
     best = max(found, key=rank)
-    is_vague = best.fit is Fit.GUESS and not _is_on_stack(installed, case, best.node)
+    is_vague = best.fit is Fit.GUESS and not is_on_stack(installed, case, best.node)
     if is_vague and len({installed.scope(store.node) for store in found}) > _MOST_GUESSES:
         return None
     others = (
@@ -206,13 +232,17 @@ def _binding(installed: Installed, route: Route) -> Inside | None:
     return Inside(installed, installed.statement(bound[0])) if bound else None
 
 
-def _is_on_stack(program: Program, case: Case, node: Node) -> bool:
+def is_on_stack(program: Program, case: Case, node: Node) -> bool:
     """Whether its function allocated the memory, or called what did."""
     function, path = program.scope(node), program.source(node).path
     if not isinstance(function, Function):
         return False
     lines = range(first_line_of(function), (function.end_lineno or 0) + 1)
     return any(file == path and line in lines for file, line in case.stack)
+
+
+def is_in_constructor(program: Program, store: Store) -> bool:
+    return name_of(program.scope(store.node)) == "__init__"
 
 
 def _only_converts(store: Store) -> bool:
@@ -223,12 +253,12 @@ def _only_converts(store: Store) -> bool:
     return value is not None and ast.unparse(value) == ast.unparse(store.target)
 
 
-def _drops_graph(program: Program, store: Store) -> bool:
-    if name_of(getattr(store.value, "func", store.value or store.node)) in _DROPS_GRAPH:
+def drops_graph(program: Program, node: Node, value: ast.expr | None) -> bool:
+    if name_of(getattr(value, "func", value or node)) in _DROPS_GRAPH:
         return True
     heads = [
         getattr(head, "context_expr", head)
-        for above in program.within_scope(store.node)
+        for above in program.within_scope(node)
         for head in (*getattr(above, "items", ()), *getattr(above, "decorator_list", ()))
     ]
     return any(name_of(getattr(head, "func", head)) in _NO_GRAPH for head in heads)
@@ -268,10 +298,20 @@ def readers(inside: Inside) -> list[ast.expr]:
     ]
 
 
+def _changes(node: ast.AST) -> bool:
+    if isinstance(node, ast.AugAssign):
+        return not is_number(node.value)
+    name = node.attr if isinstance(node, ast.Attribute) else ""
+    return is_in_place(name) or name in ("append", "extend")
+
+
 def is_memo(inside: Inside) -> bool:
-    """Whether the function that fills it first looks whether it has the entry, and is the only
-    one to read it."""
+    """Whether the function that fills it first looks whether it has the entry, is the only one to
+    read it, and changes no entry, as one that keeps a sum for each key does."""
     program, function = inside.program, inside.program.scope(inside.node)
+    stores = [each for each in inside.stores.found if program.scope(each.node) is function]
+    if len(stores) > 1 or any(map(reads_itself, stores)) or any(map(_changes, ast.walk(function))):
+        return False
     uses = readers(inside)
     parents = [program.parent(each) for each in uses]
     looks = any(isinstance(each, ast.Compare) or name_of(each) == "get" for each in parents)

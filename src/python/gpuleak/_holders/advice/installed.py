@@ -19,7 +19,9 @@ from gpuleak._holders.advice.program import (
 )
 
 _FOLDER = "-packages/"
-_RELEASE = re.compile(r"([^-]+)-([^-]+)(?:\.dist-info|-py[\d.]+\.egg-info|\.egg-info)")
+# These end up among lines to paste, so nothing else may pass for a name or a version.
+_VERSION = r"[0-9][\w.+!]{0,63}"
+_RELEASE = re.compile(rf"([\w.]+)-({_VERSION})(?:\.dist-info|-py[\d.]+\.egg-info|\.egg-info)")
 
 
 def package_of(path: str) -> str:
@@ -45,6 +47,7 @@ def release_of(path: str) -> tuple[str, str]:
     with suppress(OSError):
         found = [match for name in os.listdir(root) if (match := _RELEASE.fullmatch(name))]
     version = inspecting.text_or(inspecting.loaded(package, "__version__"), "")
+    version = version if re.fullmatch(rf"v?{_VERSION}(-[\w.]{{1,32}})?", version) else ""
     # `pip install --target` leaves the records of earlier versions behind.
     found.sort(key=lambda match: (match[1].lower() != package.lower(), match[2] != version))
     for match in found:
@@ -54,6 +57,8 @@ def release_of(path: str) -> tuple[str, str]:
 
 
 def _lists(folder: str, path: str) -> bool:
+    if not os.path.isfile(f"{folder}/RECORD"):  # Opening a pipe might block.
+        return False
     with suppress(OSError), open(f"{folder}/RECORD", "rb") as record:
         return b"\n" + os.fsencode(path) + b"," in b"\n" + record.read()
     return False

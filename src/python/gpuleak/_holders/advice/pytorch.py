@@ -1,19 +1,24 @@
 """Remedies for what a program hands to PyTorch, which then holds it as it was told to."""
 
 import ast
+import os
+from dataclasses import replace
 
 from gpuleak._holders.advice import edits, upstream
 from gpuleak._holders.advice.access import TENSOR, pasted, reach
-from gpuleak._holders.advice.inside import Node, last_named
+from gpuleak._holders.advice.inside import Node, drops_graph, is_on_stack, last_named
+from gpuleak._holders.advice.installed import package_of
 from gpuleak._holders.advice.program import Function, Program, is_written, name_of, parameters
-from gpuleak._holders.advice.stores import returns
+from gpuleak._holders.advice.stores import assigned, is_number, returns, writes_into_result
 from gpuleak._holders.advice.subject import Subject
+from gpuleak._holders.inspecting import is_users_file
 from gpuleak._holders.paths import Cycle
 from gpuleak._holders.steps import Kind
-from gpuleak._holders.torch_reader import COMM_HOOK, COMM_STATE, PACKED
+from gpuleak._holders.torch_reader import COMM_HOOK, COMM_STATE, GRAD, PACKED, SAVED
 
 CONTEXT = "torch.autograd.function.FunctionCtx"
 OPTIMIZER = "torch.optim.optimizer.Optimizer"
+_AUTOGRADS_STEPS = ("grad_fn", "next_functions[*]", "_base")
 _SAVING = "saved_tensors_hooks"
 
 
@@ -65,6 +70,81 @@ def tensors_attribute(subject: Subject) -> str | None:
             subject, fault, "Return it beside the tensor, or store it detached.", f"Once {cutting}"
         )
     return f"{fault} Keep it in a variable of its own. Or, once {cutting}"
+
+
+def _graphs_in_gradients(program: Program) -> list[Node]:
+    """The statements that may leave a `.grad` with a graph."""
+    found: list[Node] = [
+        call
+        for call in program.calls("backward")
+        if any(w.arg == "create_graph" and ast.unparse(w.value) != "False" for w in call.keywords)
+    ]
+    for target in filter(is_written, program.attributes("grad")):
+        value = assigned(program, target)
+        if value and not is_number(value) and not drops_graph(program, target, value):
+            found.append(program.statement(target))
+    return found
+
+
+def gradient(subject: Subject) -> str | None:
+    case = replace(subject.case, stack=subject.case.made_at)
+    if case.path[-1].step.text != GRAD:
+        return None
+
+    def that_ran(program: Program) -> list[Node]:
+        """Many a library has such a statement somewhere."""
+        return [node for node in _graphs_in_gradients(program) if is_on_stack(program, case, node)]
+
+    is_inside = any(subject.locate_inside(w, that_ran, case) for w in ("grad", "create_graph"))
+    own = [] if is_inside else subject.ask(_graphs_in_gradients) or []
+    node = subject.inside.node if subject.inside else own[0] if len(own) == 1 else None
+    if node and not subject.inside:
+        subject.point_at(node)
+    fault = "A weight's `.grad` has a graph that leads back to it, so no collection can free them."
+    clearing = "Call the model's zero_grad(set_to_none=True) once its gradients have served."
+    if node is None:
+        return f"{fault} {clearing}"
+    change = "Unless it is differentiated, detach what is stored in `.grad`."
+    if isinstance(node, ast.Call):
+        change = "backward(create_graph=True) makes it, and torch.autograd.grad() would not."
+    return _fix(subject, fault, change if subject.inside else f"{change} {clearing}", clearing)
+
+
+def in_place_write(subject: Subject) -> str | None:
+    """A cycle that is all autograd's, so that the program has no link to cut."""
+    case = subject.case
+    steps = (line.rpartition(".")[2] for line in case.signature.split("\n"))
+    is_autograds = all(each in _AUTOGRADS_STEPS or each.endswith(SAVED) for each in steps)
+    if case.cycle is not Cycle.HIDDEN or not is_autograds:
+        return None
+    file, line = next((each for each in case.made_at if package_of(each[0]) != "torch"), ("", 0))
+
+    def writes(program: Program) -> list[Node]:
+        found = writes_into_result(program, program.statement_at(file, line))
+        return list(dict.fromkeys(store.node for store in found))
+
+    if package_of(file):
+        subject.locate_inside("torch", writes, replace(case, stack=case.made_at))
+    elif file and len(own := subject.ask(writes) or []) == 1:
+        subject.point_at(own[0])
+    if not subject.inside and not subject.stored_at and not subject.passes(r".*CopySlices"):
+        return None
+    calls = (each for each in case.stack if is_users_file(each[0]))
+    call = next((f" at {os.path.basename(path)}:{number}" for path, number in calls), "")
+    fault = (
+        "A tensor is written in place with a value whose graph has saved that tensor, or a view of "
+        "it, so no collection can free them."
+    )
+    change = (
+        "Unless it is differentiated, compute it under torch.no_grad(). Otherwise gather its parts "
+        "in a list, for torch.stack()."
+    )
+    meanwhile = (
+        f"Unless a backward() has to go through it, put your statement{call} under "
+        "`with torch.no_grad():`."
+    )
+    is_unseen = package_of(file) and not subject.inside
+    return f"{fault} {meanwhile}" if is_unseen else _fix(subject, fault, change, meanwhile)
 
 
 def _pack_hooks(program: Program) -> list[Node]:

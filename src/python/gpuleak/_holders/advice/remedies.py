@@ -171,11 +171,6 @@ def _cutting(subject: Subject) -> str:
     step = place.step
     if case.has_class:
         return "A class is always in a cycle. Define this one once, outside any function."
-    if step.text == ".grad":
-        return (
-            "backward(create_graph=True) makes it. Use torch.autograd.grad() instead, or call the "
-            "model's zero_grad(set_to_none=True) once its gradients have served."
-        )
     if not case.frees_all:
         return "More than one link closes it, so cutting only the marked one does not free it."
     if step.kind is Kind.CLOSURE:
@@ -611,7 +606,9 @@ _FOR_CYCLES: tuple[Rule, ...] = (
     pytorch.pack_hook,
     pytorch.comm_hook,
     _frozen,
+    pytorch.gradient,
     pytorch.tensors_attribute,
+    pytorch.in_place_write,
     _hidden,
     libraries.known,
     _collectable,

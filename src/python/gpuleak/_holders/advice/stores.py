@@ -121,6 +121,14 @@ def stores_of(program: Program, case: Case) -> Stores:
     return stores._replace(found=(*stores.found, *(s for s in gathering if s.is_in_place)))
 
 
+def writes_into_result(program: Program, statement: ast.stmt | None) -> list[Store]:
+    """The in-place writes to the tensor that this statement makes, also in a helper."""
+    targets = [each for each in getattr(statement, "targets", ()) if isinstance(each, ast.Name)]
+    uses = [use for each in targets for use in program.uses(program.variable(each))]
+    names = [name for use in uses for name in (use, *_other_names(program, use))]
+    return [store for name in names for store in _writes_into(program, name, Fit.EXACT)]
+
+
 def _other_names(program: Program, tensor: ast.expr) -> list[ast.expr]:
     """The mentions of a variable that is given it and nothing else, or of a helper's parameter."""
     above, names = program.parent(tensor), list[ast.AST | None]()

@@ -16,6 +16,7 @@ from gpuleak._holders.advice.stores import (
     Stores,
     can_repeat,
     carrying,
+    find_stores,
     likeliest,
     returns,
     stores_of,
@@ -87,9 +88,17 @@ class Subject:
         if len(found) == 1:
             self.point_at(found[0])
             return found[0]
-        if not found and self.program.reads:
-            self._adopt(self.ask(lambda program: inside.locate(program, self.case, word, find)))
+        if not found:
+            self.locate_inside(word, find, self.case)
         return self.inside.node if self.inside else None
+
+    def locate_inside(
+        self, word: str, find: Callable[[Program], Sequence[Node]], case: Case
+    ) -> bool:
+        """The same, only in libraries, and with the stack of that case."""
+        if self.program.reads:
+            self._adopt(self.ask(lambda program: inside.locate(program, case, word, find)))
+        return self.inside is not None
 
     def registered_by(self, *names: str, on: str = "") -> None:
         """Finds the call that was given the function beyond the link, also in a library."""
@@ -109,10 +118,10 @@ class Subject:
 
         own = self.ask(calls) or []
         is_own = any(name in map(name_of, ast.walk(call)) for call in own)
-        if self.program.reads and not is_own and (package_of(code.file) or not own):
+        if not is_own and (package_of(code.file) or not own):
             for each in names if not on else (on,):
                 if not self.inside:
-                    self._adopt(self.ask(lambda p, w=each: inside.locate(p, self.case, w, calls)))  # type: ignore[misc]
+                    self.locate_inside(each, calls, self.case)
         if not self.inside:
             self.made_by(*names, on=on, passing=name)
 
@@ -127,7 +136,10 @@ class Subject:
         """What the user calls the object that has the link, where no path leads to it."""
         program = self.inside.program if self.inside else self.program
         store = self.inside.store if self.inside else self.store
-        owner = getattr(store.target, "value", None) if store else None
+        target = store.target if store else None
+        while isinstance(target, ast.Subscript):
+            target = target.value
+        owner = getattr(target, "value", None)
         if owner is None or program.class_of_self(owner):
             return self.users_name(self.case.path[-1].owner)
         function = program.scope(owner)
@@ -135,6 +147,18 @@ class Subject:
         if {ast.unparse(each) for each in results} == {ast.unparse(owner)}:
             return self.users_name(name_of(function))
         return "" if self.inside else edits.quote(owner)
+
+    def latest_alike(self) -> Route:
+        """To the one live object of the lost ones' class that each round makes anew. Or empty."""
+
+        def rounds(route: Route) -> int:
+            found = (self.ask(lambda program: find_stores(program, route[:1])) or Stores()).found
+            in_loop = any(self.program.loops(store.node) for store in found)
+            return in_loop + any(can_repeat(self.program, store.node) for store in found)
+
+        ranks = {routes[0]: min(map(rounds, routes)) for routes in self.case.alike}
+        best = [route for route, rank in ranks.items() if rank and rank == max(ranks.values())]
+        return best[0] if len(best) == 1 else ()
 
     def called_at(self, method: str, receiver: str = "", passing: str | None = None) -> str:
         """Where the user's code already calls that method. Empty if it does not.

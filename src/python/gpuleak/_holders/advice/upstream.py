@@ -4,20 +4,32 @@ Each sets `Subject.change`, which is what the library would have to do. No edit 
 """
 
 import ast
+import re
 import textwrap
 
 from gpuleak._holders.advice import edits, inside, tensors
-from gpuleak._holders.advice.access import MODULE, Access, is_mapping, is_sequence, pasted, reach
-from gpuleak._holders.advice.case import VARIABLES, Case, Form, Remedy, Route, Shape, When
+from gpuleak._holders.advice.access import (
+    MODULE,
+    TENSOR,
+    Access,
+    is_mapping,
+    is_sequence,
+    pasted,
+    reach,
+)
+from gpuleak._holders.advice.case import VARIABLES, Case, Form, Place, Remedy, Route, Shape, When
 from gpuleak._holders.advice.inside import Inside, as_written, last_named
 from gpuleak._holders.advice.installed import file_of, package_of, release_of, short_path
 from gpuleak._holders.advice.program import Program, name_of
+from gpuleak._holders.advice.stores import can_repeat
 from gpuleak._holders.advice.subject import Subject
 from gpuleak._holders.paths import Cycle
 from gpuleak._holders.steps import Kind
 
 _WIDTH = 72
 _MOST_OTHERS = 3
+_MOST_HOLDING = 8
+_COPYABLE = {"builtins.dict", "builtins.list", "builtins.set", "collections.deque"}
 _OWN_PROCESS = " Failing that, give each run a process of its own, with multiprocessing's 'spawn'."
 # The collector then has only what the loop has made to go through.
 COLLECTING_IN_STEPS = (
@@ -30,7 +42,7 @@ COLLECTING_IN_STEPS = (
 
 
 def link_name(case: Case) -> str:
-    route = as_written(case.back or case.growing)
+    route = inside.as_decorated(as_written(case.back or case.inner or case.growing))
     place = route[max(last_named(route), 0)]
     if place.step.kind is Kind.ATTRIBUTE:
         return place.owner.removeprefix("class ") + place.step.text
@@ -48,7 +60,9 @@ def _package(subject: Subject) -> str:
 
 def _quoted(found: Inside) -> str:
     is_decorator = found.node in getattr(found.program.parent(found.node), "decorator_list", ())
-    return edits.head(found.node) and "@" * is_decorator + edits.head(found.node)
+    is_chained = isinstance(found.program.parent(found.node), ast.Attribute)
+    code = edits.head(found.program.statement(found.node) if is_chained else found.node)
+    return code and "@" * is_decorator + code
 
 
 def report(subject: Subject) -> str:
@@ -61,9 +75,11 @@ def report(subject: Subject) -> str:
     if place and found:
         lines[0] += f", {short_path(path)}:{place.line}, in {place.function}"
         lines += [f"    {code}" for code in [_quoted(found)] if code]
-        others = [edits.location(found.program, each) for each in found.others[:_MOST_OTHERS]]
-        lines += [f"Also {short_path(each.file)}:{each.line}" for each in others]
-    lines.append(f"Link: {link_name(subject.case)}")
+        others = dict.fromkeys(edits.location(found.program, each)[:2] for each in found.others)
+        also = [f"Also {short_path(file)}:{at}" for file, at in others if (file, at) != place[:2]]
+        lines += also[:_MOST_OTHERS]
+    if not (name := link_name(subject.case)).startswith("."):  # Otherwise it is autograd's.
+        lines.append(f"Link: {name}")
     prose, _, code = subject.change.partition("\n")
     lines += [*textwrap.wrap(prose, _WIDTH), *filter(None, [code])]
     return "\nTo report it upstream, paste:" + "".join(f"\n    {line}" for line in lines)
@@ -107,7 +123,9 @@ def _fewer(subject: Subject, route: Route) -> str:
     if route[-1].step.kind is Kind.CACHED:
         return (
             "The cache keeps each call's arguments, `self` included, and its result. Keep results "
-            "on their own object, or bound the cache."
+            "on their own object, or cache a function that is not given the object."
+            if route[max(last_named(inside.as_decorated(route)), 0)].step.kind is Kind.ATTRIBUTE
+            else "The cache keeps each call's arguments and its result. Give it a smaller bound."
         )
     if subject.inside and inside.is_memo(subject.inside):
         return (
@@ -153,6 +171,9 @@ def _emptying(subject: Subject, route: Route) -> str:
         return "They are layers of the model, so make it anew, or delete those that have served."
     elif "queue.Queue" in last.classes or "_queue.SimpleQueue" in last.classes:
         return "They wait in a queue, so take them out as fast as they come."
+    elif found and is_attribute and _starts_filled(found, last):
+        when = "Where nothing will need the later items, go back to those that it was made with"
+        return _putting_back(access, when, copy=".copy()")
     elif found and inside.is_memo(found):
         when = "It is a cache, and is filled again as needed. Empty it from time to time"
     elif found and reads:
@@ -172,19 +193,28 @@ def _emptying(subject: Subject, route: Route) -> str:
     return subject.already(name, receiver) or when + pasted([access], access.lines(code))
 
 
-def _putting_back(access: Access, when: str, is_method: bool = False) -> str:
+def _starts_filled(found: Inside, item: Place) -> bool:
+    """Then emptying it would lose what the constructor has put there."""
+    first = [inside.is_in_constructor(found.program, each) for each in found.stores.found]
+    return any(first) and not all(first) and not _COPYABLE.isdisjoint(item.classes)
+
+
+def _putting_back(access: Access, when: str, is_method: bool = False, copy: str = "") -> str:
     owner, _, name = access.code.rpartition(".")
     if not access.heads:
-        lines = [f"first_ = {access.code}  # before", f"{access.code} = first_  # afterwards"]
+        lines = [
+            f"first_ = {access.code}{copy}  # before",
+            f"{access.code} = first_{copy}  # afterwards",
+        ]
         return when + pasted([access], lines)
     if not name.isidentifier():
         return "Make its owner anew from time to time."
     loops = " ".join(head.removesuffix(":") for head in access.heads)
-    value = f"vars({owner}).get({name!r})" if is_method else access.code
+    value = f"vars({owner}).get({name!r})" if is_method else access.code + copy
     lines = [
         f"first_ = [({owner}, {value}) {loops}]  # before",
         "for owner_, value_ in first_:  # afterwards",
-        f"    owner_.{name} = value_",
+        f"    owner_.{name} = value_{copy}",
         *[f"    if value_ is None: del owner_.{name}"] * is_method,
     ]
     return when + pasted([access], lines)
@@ -250,8 +280,12 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
     subject.change += ", so each call adds to the last one's graph" * bool(
         found and found.is_carried
     )
-    subject.change += ". Store it detached" if is_graph else ". Store a copy"
-    subject.change += ", and keep fewer" * (gathers and case.needs_more) + _rewritten(subject)
+    how = "Store it detached" if is_graph else "Store a copy"
+    if found and found.store and found.store.is_in_place:
+        how = "Detach the tensors that are written into it"
+    subject.change += f". {how}"
+    subject.change += ", and keep fewer" * (gathers and case.needs_more)
+    subject.change += ", unless its gradients are needed" * is_graph + _rewritten(subject)
     text = f"{lead} {'each' if gathers else 'a'} tensor in `{link_name(case)}` with {what}. "
     cure = _storing_less(subject)
     if gathers and (case.needs_more or not cure):
@@ -290,15 +324,25 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
 
 
 def _rewritten(subject: Subject) -> str:
-    """The end of a sentence, with the library's statement as it should be."""
-    store = subject.inside.store if subject.inside else None
-    if store is None or store.value is None or store.is_many:
+    """The end of a sentence, with the library's statement as it should be.
+
+    The job shows only what the link holds. So the value must be just that, and no operand, which
+    may be a number, and no other statement may be the one that stored it.
+    """
+    found = subject.inside
+    store = found.store if found else None
+    if not found or not store or store.value is None or store.is_many or store.is_in_place:
+        return "."
+    later = [each for each in found.stores.found if can_repeat(found.program, each.node)]
+    values = {each.value and ast.unparse(each.value) for each in later}
+    if isinstance(store.node, ast.AugAssign) or (len(values) > 1 and not found.is_carried):
         return "."
     before, value = edits.head(store.node), ast.unparse(store.value)
     is_atom = isinstance(store.value, ast.Name | ast.Attribute | ast.Subscript | ast.Call)
     after = _smaller(subject.case, value if is_atom else f"({value})")
-    start, there, end = before.rpartition(value)
-    return f":\n    {start}{after}{end}" if there and after and "tree_map" not in after else "."
+    parts = re.split(rf"(?<![\w.'\"]){re.escape(value)}(?![\w=]| =)", before)
+    is_plain = len(parts) == 2 and after and "tree_map" not in after
+    return f":\n    {after.join(parts)}" if is_plain else "."
 
 
 def _chain(subject: Subject, lead: str) -> str:
@@ -354,10 +398,17 @@ def hook(subject: Subject) -> list[Remedy]:
     )
     access = reach(tuple(table)) if is_table else None
     if access is None or not name:
-        return with_last_resort(text + "Make that call only once, or look for one that undoes it.")
+        if cutting := letting_go(subject):
+            subject.change += " Or have the hook refer to its object weakly."
+        how = cutting or "Make that call only once, or look for one that undoes it."
+        return with_last_resort(text + how)
+    # The whole name, or the user's own hooks might go too.
+    test = (
+        f"{f' {name} '!r} in repr(hook_)" if case.code.line else f"type(hook_).__name__ == {name!r}"
+    )
     lines = access.lines(
         f"for key_, hook_ in list({access.code}.items()):",
-        f"    if {name!r} in repr(hook_):",
+        f"    if {test}:",
         f"        del {access.code}[key_]",
     )
     when = "Once those hooks have done their work, take them out"
@@ -438,7 +489,39 @@ def cycle(subject: Subject) -> str:
             how = f"The {case.target} refers to its owner. Do not store it, or refer back weakly."
         freed = "only by the garbage collector" if case.cycle is Cycle.COLLECTABLE else "by nothing"
         subject.change = f"This closes a reference cycle, which is freed {freed}. {how}"
-    owner = subject.owners_name() if place.step.kind is Kind.ATTRIBUTE and case.frees_all else ""
-    if not owner or place.step.name.startswith("__"):
+    can_cut = place.step.kind is Kind.ATTRIBUTE and not place.step.name.startswith("__")
+    if cutting := letting_go(subject):
+        return cutting
+    owner = subject.owners_name() if can_cut and case.frees_all else ""
+    if can_cut and case.holding and not (owner and len(case.holding) == 1):
+        names = " and ".join(f"`{each}`" for each in case.holding[:_MOST_HOLDING])
+        return f"Once a `{place.owner}` has served, and while you have it, set its {names} to None."
+    if owner:
+        return f"Once you are done with `{owner}`, cut it:\n    {owner}{place.step.text} = None"
+    is_tensors = can_cut and case.frees_all and place.classes[:1] == (TENSOR,)
+    return _sweeping(place.step.name) if is_tensors and case.cycle is Cycle.HIDDEN else ""
+
+
+def letting_go(subject: Subject) -> str:
+    """Empties the library's object while one of the user's variables still leads to it."""
+    route = subject.latest_alike()
+    owner, names = subject.code(route), subject.case.holding
+    if not owner or not 0 < len(names) <= _MOST_HOLDING or not all(map(str.isidentifier, names)):
         return ""
-    return f"Once you are done with `{owner}`, cut it:\n    {owner}{place.step.text} = None"
+    when = f"Once you are done with each `{route[0].step.name}`, and before it is let go of, cut it"
+    lines = [f"{owner}.{name} = None" for name in names]
+    return when + pasted([Access(owner, scope=route[0].owner)], lines)
+
+
+def _sweeping(name: str) -> str:
+    """The collector lists such tensors, though it cannot free them."""
+    lines = [
+        "for object_ in gc.get_objects():",
+        f"    if type(object_) is torch.Tensor and {name!r} in vars(object_):",
+        f"        del object_.{name}",
+    ]
+    when = (
+        "None of your variables leads to it. At a point where no tensor needs its "
+        f"`{name}`, such as after every tenth step, take it from them all"
+    )
+    return when + pasted([Access("", imports=("gc", "torch"))], lines)
