@@ -217,7 +217,7 @@ def search_now(scope: int) -> None:
         of_all=scope != _gpuleak.SCOPE_SURVIVORS,
         in_mid_run=scope == _gpuleak.SCOPE_LASTING,
     )
-    if any(holder.bounds.in_pass for holder in found.holders):
+    if any(holder.bounds.one_pass for holder in found.holders):
         _gpuleak.note_unfinished_pass()
     pins = _pins_of(scope)
     for holder in found.holders:
