@@ -133,11 +133,23 @@ static void write_cause(const report_finding *leak, FILE *out) {
             ")", out);
 }
 
+// A search passes over a pass's lesser stacks, which rise with its graph until they are searched
+// too.
+static bool may_be_part_of_excused(const sweep_report *report, const report_finding *leak) {
+    enum { LESSER_DIVISOR = 8 };
+    if (!leak->held_by.count || leak->held_by.items->kind != STEP_UNKNOWN)
+        return false;
+    ARRAY_EACH (other, report->findings)
+        if (other->bounded_by && other->within_run && other->bytes / LESSER_DIVISOR > leak->bytes)
+            return true;
+    return false;
+}
+
 const report_finding *describe_largest_leak(const sweep_report *report) {
     const report_finding *leak = NULL;
     ARRAY_EACH (finding, report->findings)
         if (finding->gates && finding->verdict == VERDICT_LEAK &&
-            (!leak || finding->bytes > leak->bytes))
+            (!leak || finding->bytes > leak->bytes) && !may_be_part_of_excused(report, finding))
             leak = finding;
     return leak;
 }

@@ -76,13 +76,11 @@ static int64_t write_avoidable(layout *page, const sweep_report *report, const r
     return saved;
 }
 
-// They cost speed or change the training, so a job with room to spare is told of none.
+// They cost speed or change the training, so a job with room to spare is told only of the best.
 static size_t trade_offs_to_show(const sweep_report *report, const report_peak *peak) {
     if (report->out_of_memory.count || peak->gates || peak->change == CHANGE_GROWN)
         return TRADE_OFFS;
-    if (peak->capacity_bytes <= 0)
-        return 1;
-    return peak->bytes >= peak->capacity_bytes / 2 ? TRADE_OFFS : 0;
+    return peak->capacity_bytes > 0 && peak->bytes >= peak->capacity_bytes / 2 ? TRADE_OFFS : 1;
 }
 
 void terminal_in_use(layout *page, const sweep_report *report, const report_peak *peak) {

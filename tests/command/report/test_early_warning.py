@@ -30,6 +30,13 @@ def test_without_a_holder_it_names_the_line():
     )
 
 
+def test_a_little_with_no_holder_beside_an_excused_rise_gets_none():
+    graph = {**growing(), "verdict": "kept", "gates": False, "bounded_by": "one forward pass"}
+    unheld = growing(2, held_by=["unknown"], step_kinds=["unknown"])
+    assert " 6 MiB so far" in warning(unheld)
+    assert warning(graph, unheld) == ""
+
+
 def test_is_about_the_largest_leak_that_gates():
     others = [finding("cycle", per_run=9 * GIB), finding(memory="cpu"), finding("kept")]
     assert warning(*others) == ""

@@ -34,11 +34,13 @@ def test_trifles_are_not_mentioned_and_trade_offs_then_are():
     assert "peak" not in render("terminal", report(peaks=[peak(bytes=MIB // 2)]))
 
 
-def test_a_job_with_room_to_spare_is_told_of_no_trade_off():
-    roomy = report(runs=1, peaks=[full_peak(avoidable=[])])
-    assert "could save" not in render("terminal", roomy)
+def test_a_job_with_room_to_spare_is_told_of_one_trade_off():
+    options = [{"bytes": 2 << 30, "advice": text} for text in ("checkpointing", "8-bit")]
+    roomy = report(runs=1, peaks=[full_peak(avoidable=[], trade_offs=options)])
+    text = render("terminal", roomy)
+    assert "checkpointing" in text and "8-bit" not in text
     text = render("terminal", {**roomy, "max_peak": "4G"})
-    assert "could save" in text and "FAIL, 1 run, peak too high. The peak is 3.98 GiB over" in text
+    assert "8-bit" in text and "FAIL, 1 run, peak too high. The peak is 3.98 GiB over" in text
 
 
 def test_below_a_peak_each_holder_that_stays_has_one_line():

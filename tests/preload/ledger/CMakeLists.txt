@@ -15,3 +15,5 @@ foreach(test test_table test_table_threads test_table_suspended)
     target_compile_options(${test} PRIVATE -UNDEBUG)
     target_link_libraries(${test} PRIVATE preload_room)
 endforeach()
+# Each case starts afresh as a forked child does, which leaves the old tapes behind.
+set_tests_properties(test_tape PROPERTIES ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)

@@ -209,7 +209,9 @@ def test_garbage_gates_only_when_asked_to(run_pytest, sweep):
     source = """
         from unittest import mock
         import pytest
-        from job import build
+        from job import build, gc
+
+        gc.disable()  # A collection that came by chance would make the garbage only late.
 
         @pytest.mark.parametrize("_", range(4))
         def test_callback(_):

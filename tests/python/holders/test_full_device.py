@@ -1,5 +1,7 @@
 """What the agent records of the holders when an allocation fails."""
 
+import json
+
 import pytest
 
 MIB = 1 << 20
@@ -48,6 +50,22 @@ def test_those_that_take_most_room_are_listed_as_for_a_question(sweep):
         ("__main__.largest", 32 * MIB, 0),
         ("native", 16 * MIB, 0),
     ]
+
+
+@pytest.mark.usefixtures("device_buffers")
+@pytest.mark.parametrize("one_pass", [False, True])
+def test_the_graph_of_the_pass_that_failed_is_not_blamed(sweep, one_pass):
+    """PyTorch's tensors cannot be on the stand-in, so a holder's record is made to say so."""
+    outcome = sweep(PROGRAM.replace("1 << 40", "MIB").replace("segment(256)", "segment(2)"))
+    (journal,) = outcome.out.glob("*.jsonl")
+    records = outcome.records
+    for record in records:
+        if record["type"] == "held" and record["holders"][0].get("key") == "__main__.largest":
+            remedies = [{"when": "full", "text": "Detach it."}]
+            record["holders"][0] |= {"one_pass": one_pass, "remedies": remedies}
+    journal.write_text("".join(json.dumps(record) + "\n" for record in records))
+    (event,) = sweep.gpuleak("report", journal.parent, out=journal.parent).report["out_of_memory"]
+    assert (event["holders"][0].get("advice") == "Detach it.") != one_pass
 
 
 @pytest.mark.usefixtures("device_buffers")

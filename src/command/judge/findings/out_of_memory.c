@@ -20,6 +20,8 @@ static void list_holders(report_failure *entry, sweep *all, process *one,
         if (failure->listed.count || cause_site(subject)->device != entry->device)
             continue;
         report_finding held = holders_describe(all, subject, subject->bytes);
+        if (subject->keeper && subject->keeper->one_pass) // It is the work, and no fault.
+            held.remedies.count = 0;
         *ARENA_APPEND(all->kept, entry->holders) = (report_holder){
             held.held_by, held.bytes, held.remedies, "", held.contains, held.pins_bytes};
     }
