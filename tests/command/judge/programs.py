@@ -435,6 +435,21 @@ HEALTHY = {
         """,
         "",
     ),
+    "searched_as_it_is_regrown": (
+        """
+        @torch.no_grad()
+        def decode(length):
+            token = torch.randn(8, 1, 512)
+            keys = values = torch.empty(8, 0, 512)
+            for _ in range(length):
+                keys = torch.cat([keys, token], 1)
+                values = torch.cat([values, token], 1)
+                token = nn.functional.scaled_dot_product_attention(token, keys, values)
+            return token.sum().item()
+        decode(300)
+        """,
+        "",
+    ),
     "called_once": (
         """
         model = nn.Sequential(*(nn.Sequential(nn.Linear(64, 64), nn.Tanh()) for _ in range(8)))

@@ -11,7 +11,7 @@ LIVE = [
     *("unread_after_a_long_training", "garbage_for_100_steps", "in_a_function", "filling_deque"),
     *("filling_cache", "unfreezing", "longer_inputs", "generation", "evaluated_once"),
     *("epoch_outputs", "deleted_model", "failed_in_its_first_pass", "state_lent_to_a_failed_pass"),
-    *("called_once", "killed_in_its_first_pass"),
+    *("called_once", "killed_in_its_first_pass", "searched_as_it_is_regrown"),
 ]
 
 # OpenMP hangs in a fork of a process that has used its threads.

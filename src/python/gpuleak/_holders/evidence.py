@@ -164,7 +164,8 @@ class Evidence:
             return Usage(Reads.ALL)
         if sort is Sort.ARRAY and last.target in link.targets:
             own, size_of = self._contents.without_graphs(link.targets), self._snapshot.size_of
-            if 2 * size_of(own & blocks) < size_of(blocks):
+            behind = blocks.intersection(self._snapshot.graph.reach(link.targets)) - own
+            if 2 * size_of(behind) > size_of(blocks):
                 return Usage()  # To read a loss is not to read what its graph leads to.
         is_plain = sort is Sort.ARRAY or is_a(self._thing(last.target), (*COLLECTIONS, type(None)))
         if not (last.step.is_folded or link.is_chain or is_plain):
