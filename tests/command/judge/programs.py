@@ -437,16 +437,18 @@ HEALTHY = {
     ),
     "searched_as_it_is_regrown": (
         """
+        project = nn.Linear(512, 1536)
         @torch.no_grad()
         def decode(length):
             token = torch.randn(8, 1, 512)
             keys = values = torch.empty(8, 0, 512)
             for _ in range(length):
-                keys = torch.cat([keys, token], 1)
-                values = torch.cat([values, token], 1)
-                token = nn.functional.scaled_dot_product_attention(token, keys, values)
+                query, key, value = project(token).chunk(3, -1)
+                keys = torch.cat([keys, key], 1)
+                values = torch.cat([values, value], 1)
+                token = nn.functional.scaled_dot_product_attention(query, keys, values)
             return token.sum().item()
-        decode(300)
+        decode(400)
         """,
         "",
     ),
