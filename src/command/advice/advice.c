@@ -232,10 +232,10 @@ static const char *failure_advice(const sweep_report *report, const report_failu
 }
 
 void advice_choose(sweep_report *report, arena *kept) {
-    ARRAY_EACH (finding, report->findings)
+    ARRAY_EACH (finding, report->findings) {
         advise_finding(finding, kept);
-    ARRAY_EACH (finding, report->findings)
         finding->advice = freeing_advice(finding, kept);
+    }
     reconcile_edits(report);
     ARRAY_EACH (peak, report->peaks)
         reconcile_avoidable(report, peak);

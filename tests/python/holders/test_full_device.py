@@ -36,6 +36,18 @@ PROGRAM = """
         _gpuleak.array_allocated(0, 1 << 40, 0)
 """
 
+WITH_ARRAYS = """
+        import _gpuleak
+        from buffers import MIB, Buffer
+        from device import use
+        from gpuleak._agent import search
+
+        def array(mib):
+            made = Buffer(mib * MIB, mib << 32)
+            _gpuleak.array_allocated(made.address, made.size, 0)
+            return made
+"""
+
 
 @pytest.mark.usefixtures("device_buffers")
 def test_those_that_take_most_room_are_listed_as_for_a_question(sweep):
@@ -70,17 +82,7 @@ def test_the_graph_of_the_pass_that_failed_is_not_blamed(sweep, one_pass):
 
 @pytest.mark.usefixtures("device_buffers")
 def test_a_failed_request_is_told_what_was_in_use_and_what_need_not_be(sweep):
-    program = """
-        import _gpuleak
-        from buffers import MIB, Buffer
-        from device import use
-        from gpuleak._agent import search
-
-        def array(mib):
-            made = Buffer(mib * MIB, mib << 32)
-            _gpuleak.array_allocated(made.address, made.size, 0)
-            return made
-
+    program = f"""{WITH_ARRAYS}
         def main():
             raw, needed = array(64), array(16)
             print(raw.size)
@@ -101,17 +103,7 @@ def test_a_failed_request_is_told_what_was_in_use_and_what_need_not_be(sweep):
 
 @pytest.mark.usefixtures("device_buffers")
 def test_the_error_that_ends_the_job_is_not_blamed_for_itself(sweep):
-    program = """
-        import _gpuleak
-        from buffers import MIB, Buffer
-        from device import use
-        from gpuleak._agent import search
-
-        def array(mib):
-            made = Buffer(mib * MIB, mib << 32)
-            _gpuleak.array_allocated(made.address, made.size, 0)
-            return made
-
+    program = f"""{WITH_ARRAYS}
         def trial():
             first, second = array(400), array(300)
             _gpuleak.array_allocated(0, 350 * MIB, 0) or search.explain_out_of_memory()

@@ -32,10 +32,7 @@ static void list_holders(report_failure *entry, sweep *all, process *one,
 
 static report_failure describe(sweep *all, process *one, const memory_failure *failure) {
     report_failure entry = failure->entry;
-    if (failure->run != RUN_SETUP && failure->run <= process_run_count(one))
-        entry.run = all->runs.items[process_run(one, failure->run)->sweep_index].id;
-    else if (one->whole_run != NO_INDEX)
-        entry.run = all->runs.items[one->whole_run].id;
+    entry.run = sweep_run_id(all, one, (int64_t)failure->run);
     // A process that is a single run, or has none, has no set-up.
     if (process_run_count(one) <= (one->whole_run != NO_INDEX)) {
         entry.this_run_bytes += entry.setup_bytes;

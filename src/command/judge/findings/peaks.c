@@ -6,12 +6,6 @@
 #include "judge/peak/savings.h"
 #include "judge/replay/stacks.h"
 
-static const char *run_id(const sweep *all, process *one, int64_t number) {
-    if (number > RUN_SETUP && (size_t)number <= process_run_count(one))
-        return all->runs.items[process_run(one, (size_t)number)->sweep_index].id;
-    return one->whole_run == NO_INDEX ? NULL : all->runs.items[one->whole_run].id;
-}
-
 // A journal of an earlier release has only each window's peak, or each run's.
 static profile profile_of(const process *one, const gauge *total) {
     profile held = total->peak;
@@ -46,7 +40,7 @@ static report_peak describe(sweep *all, const gauge *total, const peak_contents 
         .smi = gauge_smi_number(all, total),
         .pid = one->header.pid,
         .rank = larger(one->rank, ABSENT),
-        .run = run_id(all, one, told->run),
+        .run = sweep_run_id(all, one, told->run),
         .step = steps > 0 && step > 0 ? step : ABSENT,
         .at_ms = told->time_us ? larger(0, told->time_us - all->started_us) / 1000 : ABSENT,
         .bytes = told->bytes,

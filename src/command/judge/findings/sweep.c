@@ -36,3 +36,9 @@ process_ending sweep_ending_of(const sweep *all, const process *one) {
                ? ENDING_NOT_YET
                : ENDING_CUT_SHORT;
 }
+
+const char *sweep_run_id(const sweep *all, process *one, int64_t number) {
+    if (number > RUN_SETUP && (size_t)number <= process_run_count(one))
+        return all->runs.items[process_run(one, (size_t)number)->sweep_index].id;
+    return one->whole_run == NO_INDEX ? NULL : all->runs.items[one->whole_run].id;
+}

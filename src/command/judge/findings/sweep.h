@@ -51,6 +51,9 @@ bool sweep_is_running(const sweep *all, identity who, const roster_header *roste
 
 process_ending sweep_ending_of(const sweep *all, const process *one);
 
+// The report's ID for a process's run, or else for the run that the process is. May be NULL.
+const char *sweep_run_id(const sweep *all, process *one, int64_t number);
+
 static inline smi_number gauge_smi_number(const sweep *all, const gauge *device) {
     bool can_ask = all->settings.number_gpu && device->uuid && *device->uuid;
     return can_ask ? all->settings.number_gpu(device->uuid) : (smi_number){0};

@@ -38,10 +38,14 @@ static int64_t peak_after(const savings *all) {
         int64_t high = high_of(held, &held->rows.items[i]);
         int64_t top = held->told.bytes;
         int64_t freed = 0;
-        ARRAY_EACH (each, all->changes)
-            if (each->is_chosen && each->lowers[i])
-                *(each->told.is_graph ? &top : &freed) +=
-                    each->told.bytes * (each->told.is_graph ? -1 : 1);
+        ARRAY_EACH (each, all->changes) {
+            if (!each->is_chosen || !each->lowers[i])
+                continue;
+            if (each->told.is_graph)
+                top -= each->told.bytes;
+            else
+                freed += each->told.bytes;
+        }
         highest = larger(highest, smaller(high, top) - freed);
     }
     return has_own_row ? highest : held->told.bytes;
@@ -115,7 +119,7 @@ static void add_told(savings *all, const saving *told, size_t gathered) {
     change *added = add_change(all, *told);
     bool is_repeat = false;
     ARRAY_EACH (id, told->site_ids) {
-        size_t site = index_map_find(&all->split->owner->site_by_id, (uint64_t)*id);
+        size_t site = process_site_index(all->split->owner, *id);
         size_t row = index_map_find(&all->held->row_by_site, site);
         if (row == NO_INDEX)
             continue;
@@ -134,10 +138,14 @@ static int64_t peak_with(savings *all, change *one, bool is_chosen) {
     return peak;
 }
 
+static int64_t least_worth_saving(const report_peak *peak, const savings *all) {
+    return larger(peak->bytes / TRIFLE_DIVISOR, all->report->tolerance_bytes);
+}
+
 // Two changes may each save nothing without the other, so all are tried together before any is
 // left out. Those that remain are listed best first.
 static void choose(report_peak *peak, savings *all, bool with_edits) {
-    int64_t trifle = larger(peak->bytes / TRIFLE_DIVISOR, all->report->tolerance_bytes);
+    int64_t trifle = least_worth_saving(peak, all);
     SCOPED ARRAY(change *) wanted = {0};
     ARRAY_EACH (each, all->changes)
         each->is_chosen |= (each->told.remedy.edits.count > 0) == with_edits;
@@ -222,7 +230,7 @@ static bool is_in_step(const peak_contents *split, const profile_row *row) {
 static void add_trade_off(report_peak *peak, savings *all, int64_t floor, const char *advice) {
     change *only = &all->changes.items[all->changes.count - 1];
     int64_t bytes = peak->bytes - larger(floor, peak_with(all, only, true));
-    if (bytes >= larger(peak->bytes / TRIFLE_DIVISOR, all->report->tolerance_bytes))
+    if (bytes >= least_worth_saving(peak, all))
         *ARENA_APPEND(all->split->owner->kept, peak->trade_offs) =
             (report_trade_off){bytes, advice};
 }

@@ -90,7 +90,7 @@ static int64_t live_on(const process *one, const run_history *owner, const gauge
 }
 
 static void note_failure(process *one, const gauge *device, const out_of_memory_record *told) {
-    size_t site = index_map_find(&one->site_by_id, (uint64_t)told->site);
+    size_t site = process_site_index(one, told->site);
     size_t number = (size_t)told->run;
     int64_t setup = live_on(one, process_run(one, RUN_SETUP), device);
     int64_t own = number == RUN_SETUP ? 0 : live_on(one, process_run(one, number), device);

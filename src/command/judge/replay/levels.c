@@ -22,7 +22,7 @@ void levels_change(process *one, size_t site, int64_t count, int64_t bytes) {
 // The allocation that ends a window is left out of it. It may be about to replace another, as when
 // a buffer is regrown, and both would count.
 static void add_levels(process *one, gauge *total, const checkpoint_record *told) {
-    size_t newest = index_map_find(&one->site_by_id, (uint64_t)told->site);
+    size_t newest = process_site_index(one, told->site);
     if (newest != NO_INDEX &&
         (site_gauge(one, newest) != total || one->sites.items[newest].now.bytes < told->size))
         newest = NO_INDEX;

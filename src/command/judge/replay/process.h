@@ -330,3 +330,8 @@ static inline identity process_identity(const process *one) {
 static inline bool exceeds_tolerance(const process *one, int64_t bytes) {
     return bytes > 0 && bytes >= one->settings->tolerance;
 }
+
+// NO_INDEX if no record has described a site with this ID.
+static inline size_t process_site_index(const process *one, int64_t id) {
+    return index_map_find(&one->site_by_id, (uint64_t)id);
+}

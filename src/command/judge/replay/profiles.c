@@ -1,9 +1,5 @@
 #include "judge/replay/profiles.h"
 
-static size_t site_numbered(const process *one, int64_t id) {
-    return index_map_find(&one->site_by_id, (uint64_t)id);
-}
-
 static memory_failure *latest_failure(const process *one) {
     return one->failures.count ? &one->failures.items[one->failures.count - 1] : NULL;
 }
@@ -15,10 +11,10 @@ bool profiles_add_rows(process *one, gauge *total, const peak_record *told) {
     profile *held = told->failed ? &latest_failure(one)->in_use : &total->peak;
     held->told = *told;
     held->told.rows = (integer_list){0};
-    held->site = site_numbered(one, told->site);
+    held->site = process_site_index(one, told->site);
     held->row_by_site.owner = one->kept;
     EACH_ROW (row, told->rows, PEAK_COLUMNS) {
-        size_t site = site_numbered(one, row[PEAK_SITE]);
+        size_t site = process_site_index(one, row[PEAK_SITE]);
         if (site == NO_INDEX)
             return false;
         size_t index = index_map_claim(&held->row_by_site, site, held->rows.count);
@@ -40,7 +36,7 @@ bool profiles_add_rows(process *one, gauge *total, const peak_record *told) {
 // The search that saw the most of a site is the one to go by.
 static bool note_kinds(process *one, integer_list rows) {
     EACH_ROW (row, rows, 2 + SEARCHED_KINDS) {
-        size_t site = site_numbered(one, row[0]);
+        size_t site = process_site_index(one, row[0]);
         alloc_site *place = site == NO_INDEX ? NULL : &one->sites.items[site];
         if (place && row[1] >= place->kinds_whole) {
             place->kinds_whole = row[1];

@@ -55,10 +55,6 @@ static run_history *begun_run(process *one, int64_t number) {
     return number > 0 && (size_t)number <= process_run_count(one) ? &one->runs.items[number] : NULL;
 }
 
-static size_t site_numbered(const process *one, int64_t id) {
-    return index_map_find(&one->site_by_id, (uint64_t)id);
-}
-
 static bool on_frame(process *one, const frame_record *frame) {
     if (index_map_claim(&one->frame_by_id, (uint64_t)frame->id, one->frames.count) !=
         one->frames.count)
@@ -97,7 +93,7 @@ static bool on_seen(process *one, const seen_record *seen) {
 
 static bool on_changes(process *one, const changes_record *changes) {
     EACH_ROW (row, changes->values, 4) {
-        size_t site = site_numbered(one, row[1]);
+        size_t site = process_site_index(one, row[1]);
         if (site == NO_INDEX || !can_own_memory(one, row[0]))
             return false;
         levels_change(one, site, row[2], row[3]);
@@ -108,12 +104,12 @@ static bool on_changes(process *one, const changes_record *changes) {
 
 static bool on_progress(process *one, const progress_record *news) {
     ARRAY_EACH (id, news->repeating) {
-        if (site_numbered(one, *id) == NO_INDEX)
+        if (process_site_index(one, *id) == NO_INDEX)
             return false;
-        one->sites.items[site_numbered(one, *id)].repeats = true;
+        one->sites.items[process_site_index(one, *id)].repeats = true;
     }
     EACH_ROW (row, news->enlarged, 2) {
-        size_t site = site_numbered(one, row[0]);
+        size_t site = process_site_index(one, row[0]);
         if (site == NO_INDEX)
             return false;
         *ARENA_APPEND(one->kept, one->sites.items[site].sizes) =
@@ -183,7 +179,7 @@ static bool on_holder(process *one, const holder_record *told) {
         if (!can_own_memory(one, row[0]))
             return false;
         // Another thread may have allocated from a new site after the snapshot.
-        share part = {site_numbered(one, row[1]), keeper, row[2], false};
+        share part = {process_site_index(one, row[1]), keeper, row[2], false};
         if (part.site == NO_INDEX || part.bytes <= 0)
             continue;
         if (!one->search.in_mid_run)
@@ -205,9 +201,9 @@ static bool on_veto(process *one, const veto_record *veto) {
 static bool on_held(process *one, const held_record *held) {
     ARRAY_EACH (told, held->holders) {
         EACH_ROW (row, told->shares, 3)
-            if (site_numbered(one, row[1]) != NO_INDEX && row[2] > 0)
+            if (process_site_index(one, row[1]) != NO_INDEX && row[2] > 0)
                 *ARENA_APPEND(one->kept, one->arriving.shares) =
-                    (share){site_numbered(one, row[1]), one->holders.count, row[2], false};
+                    (share){process_site_index(one, row[1]), one->holders.count, row[2], false};
         *ARENA_APPEND(one->kept, one->holders) = *told;
         one->holders.items[one->holders.count - 1].shares = (integer_list){0};
     }

@@ -76,7 +76,7 @@ def is_one_pass(
 ) -> bool:
     """`saved` are the blocks that the link's graph has saved."""
     samples = sorted(saved)[:: len(saved) // _SAMPLES + 1]
-    stacks = (stack_of(block - snapshot.first_block) for block in samples)
+    stacks = {tuple(stack_of(block - snapshot.first_block)) for block in samples}
     return all(_is_called_once(stack, program) for stack in stacks) or _is_unfinished(
         snapshot, link, saved
     )

@@ -72,6 +72,16 @@ def find_holders(
     return _heap.quietly(search, blocks, seconds, memory_bytes, stack_of, native, first_age)[0]
 
 
+def open_snapshot(closing: ExitStack, seconds: float, first_age: int) -> Snapshot:
+    """One that is yet to be taken. Its readers are quiet until it is closed."""
+    readers = active_readers()
+    snapshot = Snapshot(readers, seconds, first_age)
+    closing.callback(snapshot.close)
+    for reader in readers:
+        closing.enter_context(reader.quiet())
+    return snapshot
+
+
 def search(
     blocks: Sequence[Block] | None,
     seconds: float,
@@ -84,11 +94,7 @@ def search(
 
     def attempt() -> tuple[Search, Sequence[Block], list[str]]:
         with ExitStack() as stack:
-            readers = active_readers()
-            snapshot = Snapshot(readers, seconds, first_age)
-            stack.callback(snapshot.close)
-            for reader in readers:
-                stack.enter_context(reader.quiet())
+            snapshot = open_snapshot(stack, seconds, first_age)
             snapshot.take(blocks, memory_bytes, native)
             found = _Explainer(snapshot, stack_of).explain(native)
             check_alone()

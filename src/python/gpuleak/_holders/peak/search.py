@@ -13,10 +13,9 @@ from gpuleak._holders.contents import Contents
 from gpuleak._holders.paths import Paths, Sort
 from gpuleak._holders.peak.facts import Found, Graph, Peak, Sizes
 from gpuleak._holders.peak.variables import Variables
-from gpuleak._holders.readers import active_readers
 from gpuleak._holders.results import Block, Stack, kind_rows
 from gpuleak._holders.roots import Tier
-from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS
+from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS, open_snapshot
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, NEXT, SAVED
 from gpuleak._holders.tree import Tree
@@ -59,11 +58,7 @@ def search_peak(
             stack = peak.stack_of(peak.site)
         live = [block for block in list_blocks() if block[3] in peak.rows]
         with ExitStack() as closing:
-            readers = active_readers()
-            snapshot = Snapshot(readers, SECONDS, NO_AGES)
-            closing.callback(snapshot.close)
-            for reader in readers:
-                closing.enter_context(reader.quiet())
+            snapshot = open_snapshot(closing, SECONDS, NO_AGES)
             snapshot.take([Block(address, size, 0) for address, size, _, _ in live], MEMORY_BYTES)
             sizes = Sizes({n: (b[3], b[1]) for n, b in enumerate(live, snapshot.first_block)})
             found = _describe(snapshot, peak, sizes)
