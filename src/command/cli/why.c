@@ -9,6 +9,7 @@
 
 #include "advice/advice.h"
 #include "base/clock.h"
+#include "base/numbers.h"
 #include "cli/arguments.h"
 #include "cli/judging.h"
 #include "cli/symbols.h"
@@ -68,6 +69,10 @@ static bool descends_from(const census *all, pid_t pid, pid_t ancestor) {
     return pid == ancestor;
 }
 
+DEFINE_ORDER(eldest_first, inquiry,
+             COMPARE(a->box->owner.start_ticks, b->box->owner.start_ticks)
+                 ?: COMPARE(a->box->owner.pid, b->box->owner.pid))
+
 // The process, its descendants, and any of its sweep that have since been adopted.
 static inquiry_list find_mailboxes(pid_t pid) {
     inquiry_list found = {0};
@@ -82,6 +87,7 @@ static inquiry_list find_mailboxes(pid_t pid) {
             asking_close(box);
     }
     free(all.items);
+    ARRAY_SORT(found, eldest_first);
     return found;
 }
 
@@ -133,14 +139,18 @@ static void print_answers(inquiry_list asked, int64_t asked_us) {
     gate *rules = gate_new(NULL, NULL);
     gate_apply(rules, report);
 
-    present_list processes = judge_present(all);
-    ARRAY_EACH (shown, processes) {
-        ARRAY_EACH (one, asked)
-            if (one->box->owner.pid == shown->pid)
-                shown->silence = explain_silence(one);
-        ARRAY_EACH (each, shown->holders)
-            advice_without_verdict(&each->holder);
-    }
+    // The judge's order is that of their first allocations, for which workers race.
+    present_list judged = judge_present(all);
+    present_list processes = {0};
+    ARRAY_EACH (one, asked)
+        ARRAY_EACH (shown, judged) {
+            if (shown->pid != one->box->owner.pid)
+                continue;
+            shown->silence = explain_silence(one);
+            ARRAY_EACH (each, shown->holders)
+                advice_without_verdict(&each->holder);
+            *ARENA_APPEND(&kept, processes) = *shown;
+        }
     terminal_render_present(processes, report, clock_microseconds(), stdout);
     gate_free(rules);
     arena_free(&kept);

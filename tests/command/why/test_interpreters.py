@@ -51,7 +51,8 @@ def test_an_idle_program_with_threads_names_its_holders(start, background, pytho
             print("served", flush=True)
         done.set()
         other.join()
-        time.sleep(0.05)
+        while threads() > 2:  # The kernel counts one for a moment after it has been joined.
+            time.sleep(0.001)
         if os.fork() == 0:  # Python warns of this if it counts a second thread.
             os._exit(0)
         os.wait()
@@ -199,11 +200,16 @@ def test_a_fork_waits_for_the_first_answer_to_import_its_code(start):
 
 
 def test_forked_workers_are_asked_through_their_parent(start):
+    """They are listed as they were started, though the younger is the first to allocate."""
     source = """
+        turn, next_turn = os.pipe()
         for requests in (2, 6):
             if os.fork() == 0:
+                if requests == 2:
+                    os.read(turn, 1)
                 threading.Thread(target=time.sleep, args=[600], daemon=True).start()
                 serve(requests)
+                os.write(next_turn, b".")
                 print(flush=True)
                 os.read(0, 1)
                 os._exit(0)
