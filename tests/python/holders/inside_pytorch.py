@@ -1,10 +1,18 @@
 """Programs whose memory is held inside PyTorch, each with its one holder. « » mark the cut."""
 
+# A thread of gloo's lets go of a collective's tensors only after it has woken the caller, and they
+# are then native code's. With one thread, it has done so by the time that it finishes the next.
 _DDP = """
-    import gc, os, tempfile, torch.distributed as dist
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo"  # Or it looks up the machine's name.
+    import gc, torch.distributed as dist
+    def with_one_thread(store, rank, size, _):
+        gloo = dist.ProcessGroupGloo
+        options = gloo._Options()
+        options._devices, options._threads = [gloo.create_device(interface="lo")], 1
+        return gloo(store, rank, size, options)
     if not dist.is_initialized():
-        dist.init_process_group("gloo", f"file://{tempfile.mkdtemp()}/a", rank=0, world_size=1)
+        dist.Backend.register_backend("serial", with_one_thread, devices=["cpu"])
+        dist.init_process_group("serial", store=dist.HashStore(), rank=0, world_size=1)
+    def settle(): dist.all_reduce(torch.empty(0), async_op=True).wait()
     def wrapped():
         return torch.nn.parallel.DistributedDataParallel(torch.nn.Embedding(256, 256))
     def done(bucket):
@@ -13,6 +21,7 @@ _DDP = """
         return future
     def fit(net):
         for _ in range(2): net(torch.arange(8)).sum().backward()
+        settle()
 """
 _GRAPH = """
     from torch.autograd.graph import saved_tensors_hooks
@@ -123,7 +132,7 @@ LIVE = {
     ),
     "collectives": (
         _DDP + "    handles = [dist.all_reduce(new(), async_op=True) for _ in range(3)]\n"
-        "    [handle.wait() for handle in handles]; look()",
+        "    [handle.wait() for handle in handles]; settle(); look()",
         "main.handles«[*]» → a value in C++ → Tensor",
     ),
     "buckets": (
