@@ -131,11 +131,17 @@ def test_helpers_without_memory_and_workers_that_leave_are_not_orphans(sweep, ba
 
 def test_real_data_loader_workers_of_a_killed_run_leave_in_time(sweep):
     source = """
-        import torch, survivor
+        import multiprocessing, pathlib, time, torch, survivor
         from torch.utils.data import DataLoader
         model = torch.ones(1 << 20)
-        batches = iter(DataLoader(range(99), num_workers=2, multiprocessing_context="fork"))
-        next(batches), next(batches)  # A worker that starts after the kill would never notice it.
+        loader = DataLoader(
+            range(2), num_workers=2, multiprocessing_context="fork", persistent_workers=True
+        )
+        list(loader)  # A worker that starts after the kill would never notice it.
+        for worker in multiprocessing.active_children():  # One that is awake would leave at once.
+            threads = pathlib.Path(f"/proc/{worker.pid}/task")
+            while not all(") S " in each.read_text() for each in threads.glob("*/stat")):
+                time.sleep(0.01)
         survivor.die()
     """
     sweep.write("train.py", source)

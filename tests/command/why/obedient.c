@@ -38,6 +38,14 @@ static void *wait_for_main(void *unused) {
     return unused;
 }
 
+// Until the kernel no longer counts it beside this thread and the listener.
+static void join_second(void) {
+    pthread_mutex_unlock(&held_by_main);
+    pthread_join(second, NULL);
+    while (count_entries("/proc/self/task") > 2)
+        sched_yield();
+}
+
 static void check(int failure) {
     if (failure)
         abort();
@@ -73,16 +81,11 @@ static void obey(char order) {
         check(pthread_create(&second, NULL, wait_for_main, NULL));
         break;
     case 'j':
-        pthread_mutex_unlock(&held_by_main);
-        pthread_join(second, NULL);
-        usleep(20000); // Until the kernel no longer counts it.
+        join_second();
         break;
     case 'u': // With no time for the listener to notice.
     case 'n':
-        pthread_mutex_unlock(&held_by_main);
-        pthread_join(second, NULL);
-        while (count_entries("/proc/self/task") > 2)
-            sched_yield();
+        join_second();
         check(order == 'u' ? unshare(CLONE_THREAD) : setns(-1, 0) != -1 || errno != EBADF);
         break;
     case 'o':
