@@ -149,7 +149,7 @@ typedef struct {
     void (*end_answer)(uint64_t question, const char *problem);
 
     void (*note_limit)(int device, int64_t bytes);
-    int64_t (*tensor_bytes)(int device);
+    int64_t (*tensor_bytes)(int device, const char *allocator);
     int64_t (*default_pool_bytes)(int device);
     void (*defer_out_of_memory)(void);
     bool (*take_out_of_memory)(void);

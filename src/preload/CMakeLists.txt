@@ -8,7 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS journal/*.c ledger/*.c processes/*.c runs/*.
 add_library(preload_parts STATIC ${sources})
 target_link_libraries(preload_parts PUBLIC preload_room)
 
-file(GLOB sources CONFIGURE_DEPENDS driver/*.c entry/*.c hooks/*.c)
+file(GLOB sources CONFIGURE_DEPENDS allocators/*.c driver/*.c entry/*.c hooks/*.c)
 add_library(preload SHARED ${sources})
 target_link_libraries(preload PRIVATE preload_parts cuda_headers)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

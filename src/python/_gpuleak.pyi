@@ -99,7 +99,9 @@ def note_limit(device: int, size: int, /) -> None: ...
 def frames_of(site: int, /) -> list[tuple[str, int]]:
     """The file and line of its Python frames, innermost first."""
 
-def tensor_bytes(device: int, /) -> int: ...
+def tensor_bytes(device: int, allocator: str = "PyTorch", /) -> int:
+    """What that allocator has handed out, by the hooks. A negative device is the CPU."""
+
 def default_pool_bytes(device: int, /) -> int:
     """What the driver says is in use in the device's default pool. Negative if it does not."""
 

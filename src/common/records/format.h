@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "records/roles.h"
+
 enum {
     JOURNAL_FORMAT = 1,
     JOURNAL_LONGEST_LINE = 1 << 20,
@@ -55,33 +57,6 @@ static inline unsigned gauge_index(memory_kind memory, int device) {
 
 static inline const char *memory_name(memory_kind memory) {
     return (const char *const[]){"cpu", "pinned", "device"}[memory];
-}
-
-typedef enum {
-    ROLE_TENSOR,    // PyTorch counts it in memory_allocated().
-    ROLE_WORKSPACE, // The same, but PyTorch keeps it for cuBLAS.
-    ROLE_ARRAY,     // Handed out by another framework's pool.
-    ROLE_BLOCK,     // Straight from the driver.
-    ROLE_RESERVE,   // Backs a pool, so it is shown but never accused.
-    ROLE_HELD,      // Reserve that one object keeps to itself, as a CUDA graph does its pool.
-    ROLE_SLOT,      // From a cache that lends whole blocks: in use only if a search finds a holder.
-    ROLE_STREAM,    // From here on, CUDA's own objects. They are counted, and have no size.
-    ROLE_GRAPH,
-    ROLE_MODULE,
-    ROLE_POOL,
-    ROLE_CONTEXT,
-    ROLE_COUNT,
-    ROLE_STREAM_BLOCK, // A stream-ordered block whose role is yet to be decided. Never stored.
-} memory_role;
-
-static inline const char *role_name(memory_role role) {
-    return (const char *const[]){
-        "tensor", "workspace", "array", "block",  "reserve", "held",
-        "slot",   "stream",    "graph", "module", "pool",    "context"}[role];
-}
-
-static inline bool role_is_object(memory_role role) {
-    return role >= ROLE_STREAM && role < ROLE_COUNT;
 }
 
 // What kind of call a site is in. That says how to count the times that the program came to it.

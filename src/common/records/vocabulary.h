@@ -68,7 +68,7 @@
     R(saving, F(path, held_by) F(remedies, remedies) F(integer, bytes) F(integers, sites) \
               F(flag, graph)) \
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
-    R(check, F(integer, device) F(integer, tracked) F(integer, allocated)) \
+    R(check, F(integer, device) F(integer, tracked) F(integer, allocated) F(text, allocator)) \
     R(caches, F(integer, device) F(integer, stranded) F(integer, plans) F(integer, most_plans)) \
     /* In a roster, by the process itself. */ \
     R(joined, ABOUT(F)) \

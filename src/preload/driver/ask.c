@@ -27,7 +27,7 @@ site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool) {
     if (!used_pools)
         used_pools = true;
     // No context: these blocks outlive it.
-    site_kind kind = {MEMORY_DEVICE, ROLE_STREAM_BLOCK, driver_device(), NULL};
+    site_kind kind = kind_on_gpu(ROLE_STREAM_BLOCK, driver_device());
     unsigned type = 0;
     int device = -1;
     // The plural call succeeds even for an address that is not mapped yet, as under graph capture.

@@ -219,8 +219,7 @@ void graph_pools_end_capture(const void *graph, pool_id pool, uint32_t run) {
     int device = driver_device();
     if (is_claimed || device >= MOST_DEVICES)
         return;
-    uint32_t place =
-        capture_site_with_native((site_kind){MEMORY_DEVICE, ROLE_HELD, device, NULL}, 0);
+    uint32_t place = capture_site_with_native(kind_on_gpu(ROLE_HELD, device), 0);
     pthread_mutex_lock(&lock);
     owner *ended = owner_of(graph);
     if (ended && ended->is_capturing) {

@@ -39,7 +39,8 @@ bool objects_add(const void *made, memory_role role, int device) {
     roles_made |= 1U << role;
     // A new context is current, and each would make its stack a new site.
     bool has_context = role != ROLE_POOL && role != ROLE_CONTEXT;
-    site_kind kind = {MEMORY_DEVICE, role, device, has_context ? driver_context() : NULL};
+    site_kind kind = {MEMORY_DEVICE, role, NO_ALLOCATOR, device,
+                      has_context ? driver_context() : NULL};
     objects_take(made, &(table_value){0}); // Its last owner went in a way that we do not see.
     objects_put_back(made, (table_value){.site = capture_site_with_native(kind, 0)});
     return true;

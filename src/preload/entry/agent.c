@@ -1,5 +1,6 @@
 #include "entry/agent.h"
 
+#include "allocators/jax.h"
 #include "driver/figures.h"
 #include "driver/graph_pools.h"
 #include "driver/physical.h"
@@ -31,12 +32,16 @@ static live_block *blocks(search_scope scope, size_t *count) {
     return list;
 }
 
+static int64_t tensor_bytes(int device, const char *allocator_name) {
+    return devices_handed_out(pools_allocator_named(allocator_name), device);
+}
+
 static void report_out_of_memory(void) {
     command_run(SERVICE_OUT_OF_MEMORY);
 }
 
 static void array_allocated(uint64_t address, uint64_t size, int device) {
-    site_kind kind = {.memory = MEMORY_DEVICE, .role = ROLE_ARRAY, .device = device};
+    site_kind kind = array_kind(ALLOCATOR_cupy, device);
     if (address)
         record_allocation(LAYER_TENSORS, address, size, kind);
     else if (size)
@@ -48,8 +53,7 @@ static bool array_freed(uint64_t address) {
 }
 
 static void hold(uint64_t address, int device) {
-    record_allocation(LAYER_TENSORS, address, 0,
-                      (site_kind){MEMORY_DEVICE, ROLE_HELD, device, NULL});
+    record_allocation(LAYER_TENSORS, address, 0, kind_on_gpu(ROLE_HELD, device));
 }
 
 static void resize_held(uint64_t address, uint64_t size) {
@@ -107,7 +111,7 @@ const agent_interface *agent_functions(void) {
         .count_update = backward_count_update,
         .updates = backward_updates,
         .note_limit = checkpoints_note_limit,
-        .tensor_bytes = devices_tensor_bytes,
+        .tensor_bytes = tensor_bytes,
         .default_pool_bytes = figures_default_pool_bytes,
         .defer_out_of_memory = devices_defer_to_agent,
         .take_out_of_memory = devices_take_unexplained_failure,
@@ -119,7 +123,7 @@ const agent_interface *agent_functions(void) {
         .hold = hold,
         .resize_held = resize_held,
         .claim_capture = graph_pools_claim_capture,
-        .open_arenas = pools_open_arenas,
+        .open_arenas = jax_note_census,
         .census_site = census_site,
         .census_found = census_found,
         .census_moved = census_moved,

@@ -67,12 +67,12 @@ void block_notes_add(ledger_layer layer, uint64_t key) {
     if (!settings.python || !key || !table_find(ledger_table(layer), key, &allocation))
         return;
     memory_role role = site_at(allocation.site)->kind.role;
-    if (role != ROLE_BLOCK && role != ROLE_RESERVE)
+    if (!role_is(role, FROM_DRIVER | POOL_BACKING))
         return;
     int saved_errno = errno;
     note made = {layer, {.live = {key, allocation.size, 0, allocation.site}}};
-    made.block.is_reserve = role == ROLE_RESERVE;
-    if (role == ROLE_BLOCK)
+    made.block.is_reserve = role_is(role, POOL_BACKING);
+    if (role_is(role, FROM_DRIVER))
         capture_selves(made.block.selves);
     pthread_mutex_lock(&notes.lock);
     made.block.order = ++notes.made;

@@ -5,7 +5,7 @@
 #include "hooks/segments.h"
 
 static site_kind in_this_context(memory_kind memory) {
-    return (site_kind){memory, ROLE_BLOCK, driver_device(), driver_context()};
+    return (site_kind){memory, ROLE_BLOCK, NO_ALLOCATOR, driver_device(), driver_context()};
 }
 
 static CUresult device_block(CUresult result, const CUdeviceptr *address, size_t size) {

@@ -16,8 +16,9 @@ EXPORTED void free_cpu(void *address) __asm__(FREE_CPU);
 EXPORTED void report_usage(void *address, int64_t size, size_t allocated, size_t reserved,
                            c10_device device) __asm__(REPORT_USAGE);
 
-static const site_kind cpu_tensor = {.memory = MEMORY_CPU, .role = ROLE_TENSOR};
+static const site_kind cpu_tensor = {
+    .memory = MEMORY_CPU, .role = ROLE_TENSOR, .allocator = ALLOCATOR_pytorch};
 
 static inline site_kind device_tensor(c10_device device) {
-    return (site_kind){MEMORY_DEVICE, ROLE_TENSOR, device.index, NULL};
+    return (site_kind){MEMORY_DEVICE, ROLE_TENSOR, ALLOCATOR_pytorch, device.index, NULL};
 }

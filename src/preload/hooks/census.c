@@ -1,17 +1,12 @@
 #include "hooks/census.h"
 
+#include "allocators/jax.h"
 #include "hooks/record.h"
 #include "ledger/ledger.h"
 #include "ledger/tape.h"
 #include "runs/checkpoints.h"
-#include "stack/pools.h"
 #include "support/blind_spots.h"
 #include "support/settings.h"
-
-static site_kind kind_on(int device) {
-    return device < 0 ? (site_kind){.memory = MEMORY_CPU, .role = ROLE_ARRAY}
-                      : (site_kind){.memory = MEMORY_DEVICE, .role = ROLE_ARRAY, .device = device};
-}
 
 uint32_t census_site(int device, const python_frame *frames, size_t depth) {
     site_frame *stack[PYTHON_MOST_FRAMES];
@@ -19,7 +14,8 @@ uint32_t census_site(int device, const python_frame *frames, size_t depth) {
     for (size_t i = 0; is_whole && i < depth; i++)
         is_whole = (stack[i] = frame_intern(false, frames[i].file, frames[i].function,
                                             (uint64_t)frames[i].line));
-    const site *place = is_whole ? site_intern(kind_on(device), stack, depth) : NULL;
+    const site *place =
+        is_whole ? site_intern(array_kind(ALLOCATOR_jax, device), stack, depth) : NULL;
     if (!place)
         blind_spot_no_memory();
     return place ? place->id : 0;
@@ -28,10 +24,10 @@ uint32_t census_site(int device, const python_frame *frames, size_t depth) {
 // It may be a block of its own, perhaps a mapped one, or another library may have lent it.
 static bool is_counted(uint64_t address, uint32_t site_id) {
     table_value known;
-    return (site_at(site_id)->kind.memory == MEMORY_DEVICE && pools_arena_is_off()) ||
+    return (site_at(site_id)->kind.memory == MEMORY_DEVICE && jax_arena_is_off()) ||
            table_find(ledger_table(LAYER_TENSORS), address, &known) ||
            (table_find(ledger_table(LAYER_BLOCKS), address, &known) &&
-            site_at(known.site)->kind.role != ROLE_RESERVE);
+            !role_is(site_at(known.site)->kind.role, POOL_BACKING));
 }
 
 bool census_found(uint64_t address, uint64_t size, uint32_t site_id) {
@@ -51,7 +47,7 @@ bool census_moved(uint64_t from, uint64_t to) {
 
 // A window ends only here. The order within a census means nothing, and would look like growth.
 void census_done(int device, int64_t unseen) {
-    site_kind kind = kind_on(device);
+    site_kind kind = array_kind(ALLOCATOR_jax, device);
     tape_note_census(gauge_index(kind.memory, kind.device));
     ledger_skip_work(kind.memory, kind.device, unseen);
     if (ledger_window_is_over(kind.memory, kind.device))

@@ -33,7 +33,7 @@ bool graphs_is_capturing(CUstream stream) {
 
 // The driver has a pool for graphs, so these are like any other pool's arrays.
 static uint32_t site_here(int device) {
-    return capture_site_with_native((site_kind){MEMORY_DEVICE, ROLE_ARRAY, device, NULL}, 0);
+    return capture_site_with_native(array_kind(NO_ALLOCATOR, device), 0);
 }
 
 void graphs_note_captured(CUdeviceptr address) {

@@ -19,7 +19,7 @@ static THREAD_LOCAL thread_activity activity;
 // Its site is zero when there is no memory.
 static inline table_value locate(site_kind kind, uint64_t size) {
     backward_caller caller = backward_borrow();
-    bool from_driver = kind.role == ROLE_BLOCK || kind.role == ROLE_STREAM_BLOCK;
+    bool from_driver = role_is(kind.role, FROM_DRIVER);
     return (table_value){
         .size = size,
         .run = caller.site ? caller.run : runs_owner(),
@@ -105,7 +105,7 @@ void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     int saved_errno = errno;
     table_value request = locate(kind, 0);
     const site *place = request.site ? site_at(request.site) : NULL;
-    if (!place || place->kind.role != ROLE_RESERVE)
+    if (!place || !role_is(place->kind.role, POOL_BACKING))
         devices_record_out_of_memory(kind.device, size, place, request.run, space);
     errno = saved_errno;
 }

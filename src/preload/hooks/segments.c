@@ -28,9 +28,13 @@ THREAD_LOCAL bool segments_awaits_report;
 static PER_PROCESS pthread_mutex_t lock; // Its holder waits for nothing.
 static PER_PROCESS caller *callers[MOST_CALLERS];
 
+static const site_frame *frame_in_cache(const site *place) {
+    return pools_caller_in(CACHE_LIBRARY, place->frames, place->depth);
+}
+
 // Under the lock. NULL unless PyTorch's allocator itself asked for the block.
 static caller *caller_of(const site *place) {
-    const site_frame *frame = pools_frame_in_pytorch(place);
+    const site_frame *frame = frame_in_cache(place);
     for (size_t i = 0; frame && i < MOST_CALLERS; i++) {
         if (!callers[i] && (callers[i] = calloc(1, sizeof(caller))))
             callers[i]->frame = frame;
@@ -43,11 +47,12 @@ static caller *caller_of(const site *place) {
 // Takes the block out of the ledger, and gives what it is to be entered as. False if it stays.
 static bool take_from_reserve(uint64_t address, table_value *block) {
     if (!table_find(ledger_table(LAYER_BLOCKS), address, block) ||
-        site_at(block->site)->kind.role != ROLE_RESERVE)
+        !role_is(site_at(block->site)->kind.role, POOL_BACKING))
         return false;
     const site *reserve = site_at(block->site);
     site_kind kind = reserve->kind;
     kind.role = ROLE_BLOCK;
+    kind.allocator = NO_ALLOCATOR;
     const site *place = site_intern(kind, reserve->frames, reserve->depth);
     if (!place)
         blind_spot_no_memory();
@@ -68,7 +73,7 @@ static bool hears_reports(void) {
 // Whether this request shows that its caller's blocks are no cache.
 static bool is_unreported(const site *place, uint64_t address) {
     int device = place->kind.device;
-    if (!pools_frame_in_pytorch(place) || !hears_reports())
+    if (!frame_in_cache(place) || !hears_reports())
         return false;
     pthread_mutex_lock(&lock);
     caller *asker = caller_of(place);
@@ -91,9 +96,9 @@ void segments_note(ledger_layer layer, uint64_t key) {
     if (!key || !table_find(ledger_table(layer), key, &block))
         return;
     const site *place = site_at(block.site);
-    if (place->kind.role != ROLE_RESERVE || place->kind.memory != MEMORY_DEVICE)
+    if (!role_is(place->kind.role, POOL_BACKING) || place->kind.memory != MEMORY_DEVICE)
         return;
-    if (layer == LAYER_HANDLES && pools_frame_in_pytorch(place))
+    if (layer == LAYER_HANDLES && frame_in_cache(place))
         devices_note_expandable_segment();
     // An expandable segment takes many handles for one report.
     if (layer == LAYER_BLOCKS && is_unreported(place, key) && take_from_reserve(key, &block)) {

@@ -11,8 +11,8 @@ CUresult on_memory_create(__typeof__(cuMemCreate) *real, memory_handle *handle, 
     descriptors_check_newest();
     physical *memory = result == CUDA_SUCCESS ? physical_create(*handle) : NULL;
     int device = location_device(properties->location);
-    site_kind kind = device < 0 ? (site_kind){MEMORY_PINNED, ROLE_BLOCK, 0, NULL}
-                                : (site_kind){MEMORY_DEVICE, ROLE_BLOCK, device, NULL};
+    site_kind kind = device < 0 ? (site_kind){.memory = MEMORY_PINNED, .role = ROLE_BLOCK}
+                                : kind_on_gpu(ROLE_BLOCK, device);
     return driver_record(result, LAYER_HANDLES, (uintptr_t)memory, size, kind);
 }
 

@@ -64,7 +64,7 @@ static inline int64_t in_use(gauge *level) {
 static inline bool count(uint64_t key, change delta, site_kind kind, bool serialised) {
     if (!tally_add(delta))
         blind_spot_no_memory();
-    if (kind.role == ROLE_RESERVE)
+    if (role_is(kind.role, POOL_BACKING))
         return false;
     gauge *level = gauge_of(kind.memory, kind.device);
     if (delta.allocations) { // Use is at its lowest just before an allocation.

@@ -7,6 +7,7 @@
 #include <stddef.h>
 
 #include "agent_interface.h"
+#include "allocators/allocator.h"
 #include "base/hash.h"
 #include "ledger/frames.h"
 #include "ledger/intern.h"
@@ -16,10 +17,23 @@
 // Small enough to be passed in two registers.
 typedef struct {
     memory_kind memory : 16;
-    memory_role role : 16;
+    memory_role role : 8;
+    allocator_id allocator : 8;
     int device;
     const void *context; // The CUDA context whose end frees it, or NULL.
 } site_kind;
+
+static inline site_kind kind_on_gpu(memory_role role, int device) {
+    return (site_kind){.memory = MEMORY_DEVICE, .role = role, .device = device};
+}
+
+// Of what an allocator hands out. A negative device is the CPU.
+static inline site_kind array_kind(allocator_id owner, int device) {
+    return (site_kind){.memory = device < 0 ? MEMORY_CPU : MEMORY_DEVICE,
+                       .role = ROLE_ARRAY,
+                       .allocator = owner,
+                       .device = device < 0 ? 0 : device};
+}
 
 // What runs/progress.c knows of a site, under the boundary lock.
 typedef struct {
@@ -62,7 +76,8 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth);
 uint32_t sites_count(void);
 
 static inline uint64_t site_kind_hash(uint64_t hash, site_kind kind) {
-    uint64_t small = (uint64_t)kind.device << 32 | (uint64_t)kind.role << 16 | kind.memory;
+    uint64_t small = (uint64_t)kind.device << 32 | (uint64_t)kind.allocator << 24 |
+                     (uint64_t)kind.role << 16 | kind.memory;
     hash = hash_word(hash, small);
     return kind.context ? hash_word(hash, (uintptr_t)kind.context) : hash;
 }

@@ -102,11 +102,11 @@ static site_class classify(const site *place) {
     static const char *const libraries[] = {"/libcublas",   "/libcudnn", "/libcusolver",
                                             "/libcusparse", "/libcufft", "/libnccl"};
     memory_role role = place->kind.role;
-    if (role == ROLE_HELD || role_is_object(role))
+    if (role_is(role, PRIVATE_POOL | CUDA_OBJECT))
         return SITE_LEFT_OUT;
     for (size_t i = 0; i < place->depth; i++) {
         const site_frame *frame = place->frames[i];
-        bool may_be_handle = role == ROLE_BLOCK && frame->native && settings.python;
+        bool may_be_handle = role_is(role, FROM_DRIVER) && frame->native && settings.python;
         for (size_t at = 0; may_be_handle && at < sizeof libraries / sizeof *libraries; at++)
             if (strstr(frame->file, libraries[at]))
                 return SITE_LEFT_OUT;

@@ -45,11 +45,12 @@ int64_t devices_total(int device) {
     return total_bytes[device];
 }
 
-int64_t devices_tensor_bytes(int device) {
+int64_t devices_handed_out(allocator_id owner, int device) {
+    site_kind kind = array_kind(owner, device);
     state_lock();
-    bool known = device >= 0 && device < MOST_DEVICES;
     snapshot_take();
-    int64_t bytes = known ? totals.tensor_bytes[device] : 0;
+    int64_t bytes =
+        device < MOST_DEVICES ? totals.handed_out[owner][gauge_index(kind.memory, kind.device)] : 0;
     state_unlock();
     return bytes;
 }

@@ -16,8 +16,8 @@ void devices_record_space(int device, device_space space, const char *uuid);
 // Zero if it is not known. Under the boundary lock.
 int64_t devices_total(int device);
 
-// The live bytes that torch.cuda.memory_allocated() should report.
-int64_t devices_tensor_bytes(int device);
+// The live bytes that the allocator's own figure should give. A negative device is the CPU.
+int64_t devices_handed_out(allocator_id owner, int device);
 
 // `place` is the site of the request that failed, and may be NULL.
 void devices_record_out_of_memory(int device, uint64_t requested, const site *place,

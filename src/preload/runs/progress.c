@@ -106,7 +106,7 @@ static void note_level(site *place) {
     own->highs += visit_of(place) != own->visit_at_high;
     own->visit_at_high = visit_of(place);
     // By the earlier high, since the new one may hold this step's temporaries.
-    if (own->repeats && own->highs >= FEWEST_HIGHS && place->kind.role != ROLE_WORKSPACE &&
+    if (own->repeats && own->highs >= FEWEST_HIGHS && !role_is(place->kind.role, SELF_EXPLAINED) &&
         (place->kind.memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU))
         *(is_explained(own) ? &progress.growing_explained : &progress.growing_unexplained) +=
             own->high;
@@ -118,7 +118,7 @@ void progress_update(const tally *sums) {
     progress.growing_explained = progress.growing_unexplained = 0;
     for (int pass = 0; pass < 2; pass++) {
         for (const change *slot = sums->slots; slot < sums->slots + sums->capacity; slot++) {
-            if (!slot->site || site_at(slot->site)->kind.role == ROLE_RESERVE)
+            if (!slot->site || role_is(site_at(slot->site)->kind.role, POOL_BACKING))
                 continue;
             if (pass == 0)
                 note_change(site_at(slot->site), slot);

@@ -217,8 +217,7 @@ __attribute__((noinline)) static void carry_now(uint32_t number) {
 
 void runs_count_allocation(uint32_t number, const site_kind *kind, uint64_t size) {
     run *owner = state_begun_run(number);
-    if (!owner || USUALLY(!owner->awaits_carry) || kind->role == ROLE_RESERVE ||
-        kind->role == ROLE_SLOT)
+    if (!owner || USUALLY(!owner->awaits_carry) || role_is(kind->role, POOL_BACKING | MAYBE_IDLE))
         return;
     // A model is often built on the CPU before the collection that makes room for it on the GPU.
     if (kind->memory == MEMORY_CPU && state_counted_side() == SIDE_GPU)

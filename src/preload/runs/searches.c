@@ -123,8 +123,8 @@ static bool is_wanted(const block_list *list, table_value allocation) {
     const site *place = site_at(allocation.site);
     const run *owner = state_begun_run(allocation.run);
     if (list->scope == SCOPE_RESERVE)
-        return place->kind.role == ROLE_RESERVE && place->kind.memory == MEMORY_DEVICE;
-    if (place->kind.role == ROLE_RESERVE || place->kind.role == ROLE_WORKSPACE)
+        return role_is(place->kind.role, POOL_BACKING) && place->kind.memory == MEMORY_DEVICE;
+    if (role_is(place->kind.role, POOL_BACKING | SELF_EXPLAINED))
         return false;
     switch (list->scope) {
     case SCOPE_SURVIVORS:

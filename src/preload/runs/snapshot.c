@@ -43,19 +43,20 @@ void snapshot_describe_site(site *place) {
 static void add_to_totals(change delta) {
     const site *place = site_at(delta.site);
     memory_role role = place->kind.role;
-    if (place->kind.memory == MEMORY_DEVICE && (role == ROLE_TENSOR || role == ROLE_WORKSPACE))
-        totals.tensor_bytes[place->kind.device] += delta.bytes;
-    run *owner = role == ROLE_RESERVE ? NULL : state_run(delta.run);
+    if (role_is(role, HANDED_OUT))
+        totals.handed_out[place->kind.allocator]
+                         [gauge_index(place->kind.memory, place->kind.device)] += delta.bytes;
+    run *owner = role_is(role, POOL_BACKING) ? NULL : state_run(delta.run);
     if (!owner)
         return;
 
     side where = place->kind.memory == MEMORY_CPU ? SIDE_CPU : SIDE_GPU;
-    if (role != ROLE_SLOT) {
+    if (!role_is(role, MAYBE_IDLE)) {
         owner->live_bytes[where] += delta.bytes;
         owner->live_count[where] += delta.count;
         totals.ended_bytes[where] += owner->phase >= RUN_ENDED ? delta.bytes : 0;
     }
-    if (role == ROLE_WORKSPACE)
+    if (role_is(role, SELF_EXPLAINED))
         return;
     bool explained = place->explained_in_run && delta.run >= place->explained_in_run;
     *(explained ? &owner->explained_bytes : &owner->unexplained_bytes) += delta.bytes;

@@ -15,10 +15,10 @@ void snapshot_describe_site(site *place);
 void snapshot_count_ended(const run *ended);
 
 typedef struct {
-    int64_t ended_bytes[SIDES];         // Live memory of ended runs.
-    int64_t tensor_bytes[MOST_DEVICES]; // What memory_allocated() should say.
-    int64_t unsearched_explained;       // Live memory of ended runs that no search has seen.
+    int64_t ended_bytes[SIDES];   // Live memory of ended runs.
+    int64_t unsearched_explained; // Live memory of ended runs that no search has seen.
     int64_t unsearched_unexplained;
+    int64_t handed_out[ALLOCATOR_COUNT][MOST_GAUGES];
 } snapshot_totals;
 
 extern snapshot_totals totals;

@@ -75,8 +75,8 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
     if (native_depth < 0)
         return 0;
     list.depth = (size_t)native_depth;
-    if (kind.role == ROLE_BLOCK || kind.role == ROLE_STREAM_BLOCK)
-        kind.role = pools_role_of(kind.memory, kind.role, list.frames, native_depth, native);
+    if (native && role_is(kind.role, FROM_DRIVER))
+        kind = pools_settle(kind, list.frames, list.depth, native);
     if (native && kind.role == ROLE_TENSOR && kind.memory == MEMORY_DEVICE &&
         workspace_is_on(native))
         kind.role = ROLE_WORKSPACE;
@@ -86,7 +86,7 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
         append(&list, site_at(borrowed)->frames[i]);
     uint32_t known = sites_count();
     const site *found = list.failed ? NULL : site_intern(kind, list.frames, list.depth);
-    if (sites_count() != known && kind.role != ROLE_RESERVE)
+    if (sites_count() != known && !role_is(kind.role, POOL_BACKING))
         ledger_note_new_site(kind.memory, kind.device);
     return found ? found->id : 0;
 }

@@ -101,14 +101,6 @@ int native_describe(const native_stack *stack, const void *stop_within, site_fra
     return depth;
 }
 
-bool native_passes_through(const native_stack *stack, const char *text) {
-    loaded_module module;
-    for (int i = 0; i < stack->depth; i++)
-        if (loaded_find_module(stack->addresses[i], &module) && strstr(module.path, text))
-            return true;
-    return false;
-}
-
 void native_forget_unloaded(void) {
     for (walked_module *walked = atomic_load(&walked_list); walked; walked = walked->next) {
         loaded_module module;

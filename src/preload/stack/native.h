@@ -20,8 +20,5 @@ uint64_t native_key(uint64_t key, const native_stack *stack);
 // not NULL. Returns their number, or -1 when there is no memory.
 int native_describe(const native_stack *stack, const void *stop_within, site_frame **frames);
 
-// Whether the path of any frame's module has this text, beyond the interpreter's frames too.
-bool native_passes_through(const native_stack *stack, const char *text);
-
 // After a dlclose that unloaded something.
 void native_forget_unloaded(void);

@@ -1,4 +1,4 @@
-// Tells, from who asked for it, whether a driver's block backs a framework's pool.
+// Tells, from who asked for it, whether a driver's block backs an allocator's pool.
 #pragma once
 
 #include "stack/native.h"
@@ -7,19 +7,16 @@
 // grows, and reports what it hands out.
 void pools_filling(bool on);
 
-// The agent lists JAX's arrays, so its arena is no blind spot.
-void pools_open_arenas(void);
-
-// Whether JAX takes each array on a GPU straight from the driver, where the hooks count it.
-bool pools_arena_is_off(void);
-
-// `asked` is ROLE_BLOCK or ROLE_STREAM_BLOCK, and `frames` are those of `whole` up to the
-// interpreter.
-memory_role pools_role_of(memory_kind memory, memory_role asked, site_frame *const *frames,
-                          int depth, const native_stack *whole);
-
-// Where PyTorch's allocator asked the driver for this site's blocks. NULL if it was other code.
-const site_frame *pools_frame_in_pytorch(const site *place);
-
-// The answer depends on this as well as on the frames, so a cache of answers must too.
+// The answer below depends on this as well as on the frames, so a cache of answers must too.
 bool pools_is_filling(void);
+
+// Settles the role and the allocator of a block that is FROM_DRIVER. `frames` are those of `whole`
+// up to the interpreter.
+site_kind pools_settle(site_kind asked, site_frame *const *frames, size_t depth,
+                       const native_stack *whole);
+
+// The frame that called CUDA, if it is in a library whose name begins so. Otherwise NULL.
+const site_frame *pools_caller_in(const char *library, site_frame *const *frames, size_t depth);
+
+// NO_ALLOCATOR if no descriptor has this name.
+allocator_id pools_allocator_named(const char *name);

@@ -1,6 +1,6 @@
 #include "bridge/module.h"
 
-PyMethodDef bridge_methods[64];
+PyMethodDef bridge_methods[96];
 static size_t method_count;
 
 // Defines a method, and lists it as the library is loaded.
@@ -46,7 +46,6 @@ PASS(hand_over, unsigned long long, "K", NONE)
 PASS(filling_pool, int, "p", NONE)
 PASS(carried_bytes, unsigned, "I", PyLong_FromLongLong)
 PASS_NOTHING(take_rise, PyLong_FromLongLong)
-PASS(tensor_bytes, int, "i", PyLong_FromLongLong)
 PASS(default_pool_bytes, int, "i", PyLong_FromLongLong)
 PASS(search_due, int, "p", PyLong_FromLong)
 PASS(hold_backward, int, "p", PyBool_FromLong)
@@ -255,6 +254,13 @@ METHOD(end_answer) {
     TAKING("Ks", &question, &problem);
     WITHOUT_GIL(library->end_answer(question, problem));
     Py_RETURN_NONE;
+}
+
+METHOD(tensor_bytes) {
+    int device = 0;
+    const char *allocator = "PyTorch";
+    TAKING("i|s", &device, &allocator);
+    return PyLong_FromLongLong(library->tensor_bytes(device, allocator));
 }
 
 METHOD(note_limit) {

@@ -44,7 +44,7 @@ MAY_END = {
     "exit": {"preload/entry/exit.c"},  # From an exit handler, to change the status.
     "_exit": {"preload/entry/exit.c", "preload/support/command.c"},  # The hook, and a child.
     "_Exit": {"preload/entry/exit.c"},
-    "abort": {"preload/hooks/c10.c"},  # PyTorch's own allocator is missing.
+    "abort": {"preload/hooks/real.c"},  # The allocator that was hooked is missing.
 }
 
 

@@ -71,7 +71,7 @@ static void check_overlap(sweep *all, const process *one) {
     ARRAY_EACH (index, one->unknown_run.groups) {
         const group *part = &one->groups.items[*index];
         const alloc_site *site = &one->sites.items[part->site];
-        if (site->role != ROLE_WORKSPACE && sweep_counts(all, site->memory))
+        if (!role_is(site->role, SELF_EXPLAINED) && sweep_counts(all, site->memory))
             unowned += part->bytes;
     }
     if (one->exited && exceeds_tolerance(one, unowned))

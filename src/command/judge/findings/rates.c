@@ -112,7 +112,7 @@ static int64_t seconds_until_full(const cause *subject, const gauge *total) {
 
 int64_t rates_per_run(const cause *subject) {
     rise span = subject->rise;
-    bool is_pool = cause_site(subject)->role == ROLE_HELD || subject->by == BY_REMAINDER;
+    bool is_pool = role_is(cause_site(subject)->role, PRIVATE_POOL) || subject->by == BY_REMAINDER;
     if (!subject->table->at_run_ends || subject->verdict != VERDICT_LEAK ||
         span.kind == TREND_FLAT || (span.accumulates && !is_pool))
         return 0;

@@ -38,7 +38,7 @@ cause *causes_claim(inventory *table, size_t site, size_t holder, bool apart) {
 }
 
 bool causes_is_in_use(const process *one, size_t site, size_t holder) {
-    return one->sites.items[site].role != ROLE_SLOT ||
+    return !role_is(one->sites.items[site].role, MAYBE_IDLE) ||
            (holder != NO_INDEX && !one->holders.items[holder].unexplained);
 }
 

@@ -164,7 +164,7 @@ inventory *inventory_at_checkpoints(process *one, gauge *total, bool apart) {
             ARRAY_EACH (point, total->checkpoints)
                 table->until_full += point->time_us <= failure->entry.time_us;
     for (size_t site = 0; site < one->sites.count; site++)
-        if (site_gauge(one, site) == total && !role_is_object(one->sites.items[site].role) &&
+        if (site_gauge(one, site) == total && !role_is(one->sites.items[site].role, CUDA_OBJECT) &&
             (one->sites.items[site].levels.count || one->sites.items[site].now.bytes))
             add_site(table, site, apart);
     choose_main_sites(table);

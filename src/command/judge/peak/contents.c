@@ -134,10 +134,10 @@ static const char *name_of(peak_kind kind, memory_role role) {
     static const char *const names[] = {"weights",           "gradients", "optimizer state",
                                         "saved activations", "libraries", "allocator's rounding",
                                         "in flight"};
-    return kind < KIND_OTHER     ? names[kind]
-           : role == ROLE_TENSOR ? "other tensors"
-           : role == ROLE_BLOCK  ? "allocations"
-                                 : "arrays";
+    return kind < KIND_OTHER            ? names[kind]
+           : role == ROLE_TENSOR        ? "other tensors"
+           : role_is(role, FROM_DRIVER) ? "allocations"
+                                        : "arrays";
 }
 
 static void add_piece(report_peak *peak, arena *kept, report_piece piece) {
@@ -168,7 +168,7 @@ static void add_pieces(report_peak *peak, const peak_contents *split, size_t row
     report_piece piece = {
         bytes, name_of(kind, place->role), {0}, words.module, place->allocated_at};
     // A workspace serves all lines, whichever was the first to need it.
-    if (kind == KIND_LIBRARIES && place->role == ROLE_WORKSPACE) {
+    if (kind == KIND_LIBRARIES && role_is(place->role, SELF_EXPLAINED)) {
         add_piece(peak, one->kept, (report_piece){bytes, piece.what, .module = ""});
         return;
     }

@@ -9,11 +9,13 @@ enum { STREAM_BYTES = 560 << 10, GRAPH_BYTES = 350 << 10 };
 books_part devices_part_of(const process *one, size_t site) {
     const workspace_kind *workspace = workspace_at(one, site);
     memory_role role = one->sites.items[site].role;
-    if (role_is_object(role))
+    if (role_is(role, CUDA_OBJECT))
         return workspace_is_librarys_object(one, site) ? BOOKS_LIBRARIES : BOOKS_OBJECTS;
-    if (role == ROLE_HELD || (workspace && workspace->holder == HOLDER_PLAN_CACHE))
+    if (role_is(role, PRIVATE_POOL) || (workspace && workspace->holder == HOLDER_PLAN_CACHE))
         return BOOKS_HELD;
-    return workspace ? BOOKS_LIBRARIES : role == ROLE_BLOCK ? BOOKS_ALLOCATIONS : BOOKS_TENSORS;
+    return workspace                    ? BOOKS_LIBRARIES
+           : role_is(role, FROM_DRIVER) ? BOOKS_ALLOCATIONS
+                                        : BOOKS_TENSORS;
 }
 
 static void note_objects(process *one, gauge *device, books_entry *entry) {

@@ -9,11 +9,11 @@ static void mark_changed(process *one, size_t site) {
 void levels_change(process *one, size_t site, int64_t count, int64_t bytes) {
     alloc_site *place = &one->sites.items[site];
     gauge *total = site_gauge(one, site);
-    *(place->role == ROLE_RESERVE ? &total->reserve : &total->live) += bytes;
-    if (place->role == ROLE_RESERVE)
+    *(role_is(place->role, POOL_BACKING) ? &total->reserve : &total->live) += bytes;
+    if (role_is(place->role, POOL_BACKING))
         return;
     total->in_use[place->part] += bytes;
-    total->pooled += place->role == ROLE_BLOCK ? 0 : bytes;
+    total->pooled += role_is(place->role, FROM_DRIVER) ? 0 : bytes;
     place->now.count += count;
     place->now.bytes += bytes;
     mark_changed(one, site);

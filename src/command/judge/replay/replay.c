@@ -81,7 +81,7 @@ static bool on_site(process *one, const site_record *told) {
     size_t index = one->sites.count;
     *ARENA_APPEND(one->kept, one->sites) = site;
     one->sites.items[index].part = devices_part_of(one, index);
-    if (role_is_object(site.role))
+    if (role_is(site.role, CUDA_OBJECT))
         *ARENA_APPEND(one->kept, site_gauge(one, index)->object_sites) = index;
     return site.frames.count == told->frames.count;
 }

@@ -10,7 +10,7 @@ static void list_survivors(process *one, run_history *ended) {
     LIST_RESERVE(one->kept, ended->outlived, ended->groups.count);
     ARRAY_EACH (index, ended->groups) {
         const group *part = &one->groups.items[*index];
-        if (part->bytes > 0 && one->sites.items[part->site].role != ROLE_SLOT)
+        if (part->bytes > 0 && !role_is(one->sites.items[part->site].role, MAYBE_IDLE))
             LIST_ADD(ended->outlived) = (survivor){part->site, part->count, part->bytes};
     }
 }
@@ -106,11 +106,11 @@ static void retire(process *one, group *part, int64_t bytes, bool is_freed) {
 
 void run_memory_change(process *one, size_t number, size_t site, int64_t count, int64_t bytes) {
     const alloc_site *place = &one->sites.items[site];
-    if (place->role == ROLE_RESERVE) {
+    if (role_is(place->role, POOL_BACKING)) {
         one->reserve[place->memory] += bytes;
         return;
     }
-    if (role_is_object(place->role))
+    if (role_is(place->role, CUDA_OBJECT))
         return;
 
     run_history *owner = process_run(one, number);
@@ -128,7 +128,7 @@ void run_memory_change(process *one, size_t number, size_t site, int64_t count, 
 
     part->count += count;
     part->bytes += bytes;
-    if (place->role == ROLE_SLOT)
+    if (role_is(place->role, MAYBE_IDLE))
         return;
     owner->live[place->memory] += bytes;
     if (is_counted(one, owner))
@@ -157,7 +157,7 @@ static void adopt_pending_shares(process *one, bool at_exit) {
     ARRAY_EACH (index, one->searched) {
         group *part = &one->groups.items[*index];
         // Nobody holds a cache's idle blocks, and at the end those are what main() has dropped.
-        bool is_idle = one->sites.items[part->site].role == ROLE_SLOT &&
+        bool is_idle = role_is(one->sites.items[part->site].role, MAYBE_IDLE) &&
                        one->holders.items[part->pending.items->holder].unexplained;
         if (is_idle && at_exit)
             continue;

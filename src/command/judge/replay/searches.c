@@ -78,7 +78,7 @@ void searches_add_found(process *one, share row) {
     const alloc_site *place = &one->sites.items[row.site];
     bool is_known = place->searched.shares.count > 0;
     if (keeper->garbage ? is_growing(one, row.site) && (!is_known || one->search.in_mid_run)
-                        : !(is_known && keeper->unexplained && place->role == ROLE_SLOT))
+                        : !(is_known && keeper->unexplained && role_is(place->role, MAYBE_IDLE)))
         *ARENA_APPEND(one->kept, one->found.shares) = row;
 }
 
@@ -110,7 +110,7 @@ void searches_end(process *one) {
 holdings searches_take_arrived(process *one, int64_t time_us) {
     // No search is given these, as their stacks say what they are.
     ARRAY_EACH (place, one->sites)
-        if (place->role == ROLE_WORKSPACE && place->now.bytes > 0)
+        if (role_is(place->role, SELF_EXPLAINED) && place->now.bytes > 0)
             *ARENA_APPEND(one->kept, one->arriving.shares) =
                 (share){(size_t)(place - one->sites.items), NO_INDEX, place->now.bytes, false};
     return take_sorted(one, &one->arriving, time_us);

@@ -38,10 +38,10 @@ bool workspace_is_librarys_object(const process *one, size_t site) {
 
 const workspace_kind *workspace_at(const process *one, size_t site) {
     const alloc_site *place = &one->sites.items[site];
-    if (place->role == ROLE_WORKSPACE)
+    if (role_is(place->role, SELF_EXPLAINED))
         return &per_stream;
     // A native program makes its handles itself, and wants each at its own line.
-    if (place->role != ROLE_BLOCK || !one->header.python)
+    if (!role_is(place->role, FROM_DRIVER) || !one->header.python)
         return NULL;
     if (passes_through(one, place, "libcufft") && passes_through(one, place, "libtorch_cuda"))
         return &plans;

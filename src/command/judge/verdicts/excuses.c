@@ -64,9 +64,9 @@ static double work_growth(const cause *subject, size_t since) {
     double most = 1;
     for (size_t index = 0; index < one->sites.count; index++) {
         const alloc_site *site = &one->sites.items[index];
-        if (site->sizes.count < 2 || index == subject->main_site || site->role == ROLE_RESERVE ||
-            site->part == BOOKS_HELD || site_gauge(one, index) != total ||
-            (site->origin != ORIGIN_FORWARD && !any_counts))
+        if (site->sizes.count < 2 || index == subject->main_site ||
+            role_is(site->role, POOL_BACKING) || site->part == BOOKS_HELD ||
+            site_gauge(one, index) != total || (site->origin != ORIGIN_FORWARD && !any_counts))
             continue;
         const trend_point *then = site->sizes.items;
         const trend_point *now = then + site->sizes.count - 1;
@@ -171,7 +171,8 @@ static cover work_in_hand(const rising *facts) {
     static const char words[] = "the size of the work in hand, which has grown as well";
     const cause *subject = facts->subject;
     // Such a cache has blocks of each size apart, so larger work leaves the smaller ones idle.
-    if (cause_site(subject)->role == ROLE_SLOT && cause_site(subject)->sizes.count > FEWEST_REPEATS)
+    if (role_is(cause_site(subject)->role, MAYBE_IDLE) &&
+        cause_site(subject)->sizes.count > FEWEST_REPEATS)
         return (cover){COVERS_ALL, words};
     // The graph of one forward pass may be too large, but does not pile up.
     if (facts->keeper.one_pass && facts->is_within_run && !facts->trains)

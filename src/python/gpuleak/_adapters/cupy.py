@@ -54,4 +54,5 @@ def _adapt(cupy: Any) -> None:
         )
 
 
+READS_MEMORY = True
 HOOKS = {"cupy": _adapt}

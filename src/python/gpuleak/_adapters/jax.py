@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import _gpuleak
 from gpuleak import _heap
 from gpuleak._agent import mid_run, scopes, search
+from gpuleak._agent.counts import CPU
 from gpuleak._agent.records import blind_spot, guarded
-
-CPU = -1
 
 # The next census waits for this share of the arrays made so far, and for a share of those
 # that are live, which is what it costs.
@@ -27,7 +26,7 @@ _PATIENCE_SECONDS = 5
 
 # Asking for the address of an array that is still being computed may wait for that, with the GIL
 # held, while the computation waits to call Python. So such an array gets addresses that no memory
-# has, until a later census. _holders/readers.py looks them up here, by the array's id.
+# has, until a later census. _holders/jax_reader.py looks them up here, by the array's id.
 _FIRST_PLACEHOLDER = 1 << 60
 placeholders: dict[int, list[int]] = {}
 
@@ -221,4 +220,5 @@ def _adapt(_: Any) -> None:
     atexit.register(scopes.conclude)
 
 
+READS_MEMORY = True
 HOOKS = {"jax": _adapt}

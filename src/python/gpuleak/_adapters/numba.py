@@ -30,4 +30,5 @@ def _adapt(driver: Any) -> None:
     atexit.register(scopes.conclude)
 
 
+READS_MEMORY = True
 HOOKS = {"numba.cuda.cudadrv.driver": _adapt}

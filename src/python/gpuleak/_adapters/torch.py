@@ -7,12 +7,10 @@ from typing import Any
 import _gpuleak
 from gpuleak import _torch_cuda
 from gpuleak._adapters import _torch_models, _torch_reserve, _torch_steps
-from gpuleak._agent import scopes, search
-from gpuleak._agent.records import blind_spot, guarded, write
+from gpuleak._agent import counts, scopes, search
+from gpuleak._agent.records import blind_spot, guarded
 from gpuleak._agent.wrapping import Function, replaces
 from gpuleak._torch_release import too_old
-
-ATTEMPTS = 3
 
 
 def _usage(device: int) -> _torch_cuda.Usage | None:
@@ -25,17 +23,6 @@ def _usage(device: int) -> _torch_cuda.Usage | None:
         return usage
     used = _gpuleak.default_pool_bytes(device)
     return _torch_cuda.Usage(used, used, 0) if used >= 0 else None
-
-
-def _counts(device: int) -> tuple[int | None, _torch_cuda.Usage | None]:
-    """Our count and PyTorch's. Ours is None if they differ while another thread changes them."""
-    for _ in range(ATTEMPTS):
-        tracked, usage = _gpuleak.tensor_bytes(device), _usage(device)
-        if not usage or tracked == usage.allocated:
-            break
-        if _gpuleak.tensor_bytes(device) != tracked:
-            return None, usage
-    return tracked, usage
 
 
 def _overhear_settings(core: Any) -> None:
@@ -64,7 +51,7 @@ def _adapt(torch: Any) -> None:
     if reason := too_old(torch):
         blind_spot(f"{reason}. Upgrade PyTorch.", unjudged=True, warn=True)
         return
-    disagreed: set[int] = set()
+    count = counts.Check("PyTorch", torch.__version__)
     limits: dict[int, int] = {}
     measure_pools = _torch_reserve.watch(torch)
 
@@ -74,17 +61,19 @@ def _adapt(torch: Any) -> None:
             limits[device] = limit
             _gpuleak.note_limit(device, limit)
 
-    def compare(device: int, tracked: int, allocated: int) -> None:
-        if tracked or allocated:
-            write("check", device=device, tracked=tracked, allocated=allocated)
-        if tracked != allocated:
-            disagreed.add(device)
-            blind_spot(
-                f"gpuleak counts {tracked} bytes of tensors on GPU {device}, but PyTorch counts "
-                f"{allocated}: its hooks do not fit PyTorch {torch.__version__}. Update gpuleak.",
-                unjudged=True,
-                warn=True,
-            )
+    def check_device(device: int) -> None:
+        usage = None
+
+        def allocated() -> int | None:
+            nonlocal usage
+            usage = _usage(device)
+            return usage.allocated if usage else None
+
+        count.compare(device, allocated)
+        if usage:
+            _torch_reserve.note_caches(device, usage)
+            if usage.allocated:
+                note_limit(device)
 
     @guarded("check its count against PyTorch's", unjudged=True)
     def check() -> None:
@@ -99,14 +88,7 @@ def _adapt(torch: Any) -> None:
             return
         measure_pools()
         for device in _torch_cuda.devices() or ():
-            tracked, usage = _counts(device)
-            if not usage:
-                continue
-            _torch_reserve.note_caches(device, usage)
-            if usage.allocated:
-                note_limit(device)
-            if tracked is not None and device not in disagreed:
-                compare(device, tracked, usage.allocated)
+            check_device(device)
 
     def on_out_of_memory(device: int, _requested: int, allowed: int, _free: int) -> None:
         _gpuleak.note_limit(device, allowed)

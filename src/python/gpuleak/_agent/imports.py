@@ -1,7 +1,8 @@
 """Applies each adapter right after the module that it adapts has run.
 
 An adapter is a file in _adapters, named after a top-level package. Its HOOKS maps the names of
-that package's modules to functions that take the module.
+that package's modules to functions that take the module. It sets READS_MEMORY if without it
+memory would be missed, and not only runs.
 """
 
 import importlib
@@ -15,9 +16,6 @@ from gpuleak import _heap
 from gpuleak._agent.records import blind_spot, describe_error, guarded
 
 Hook = Callable[[ModuleType], None]
-
-# Without these adapters it is not runs that are missed, but memory.
-READ_MEMORY = ("cupy", "jax", "numba")
 
 # Another finder may answer by asking all of sys.meta_path again, and so us.
 _searching: set[tuple[int, str]] = set()
@@ -40,7 +38,7 @@ def _apply(hook: Hook, module: ModuleType) -> None:
         if library in _misfits:
             return
         _misfits.add(library)
-        reads_memory = library in READ_MEMORY
+        reads_memory = hasattr(sys.modules[f"gpuleak._adapters.{library}"], "READS_MEMORY")
         remedy = "Update" if reads_memory else "Name the run with --run-function, or update"
         blind_spot(
             f"The adapter for {library} does not fit this version ({describe_error(error)}) "

@@ -1,10 +1,11 @@
-"""Which objects own device memory, and at what address. A new array library is one row here."""
+"""Which objects own device memory, and at what address. Each library has a file and a row."""
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from typing import Any, NamedTuple
 
-from gpuleak._holders.inspecting import attributes, class_attribute, loaded
+from gpuleak._holders.inspecting import class_attribute, loaded
 
 
 class Extent(NamedTuple):
@@ -81,40 +82,9 @@ class ClassReader(Reader):
         return self._read(self.types[0], thing)
 
 
-def _field(cls: type, name: str, thing: object) -> Any:
+def field(cls: type, name: str, thing: object) -> Any:
     """As the library's class defines it, whatever a subclass overrides."""
     return class_attribute(cls, name).__get__(thing, cls)
-
-
-def _cupy_pointer(cls: type, pointer: Any) -> list[Extent]:
-    memory = _field(cls, "mem", pointer)
-    return [Extent(memory.ptr, memory.size, f"cuda:{memory.device_id}")]
-
-
-def _cupy_array(cls: type, array: Any) -> list[Extent]:
-    pointer = _field(cls, "data", array)
-    return _cupy_pointer(type(pointer), pointer)
-
-
-def _numba_array(_: type, array: Any) -> list[Extent]:
-    pointer = attributes(array)["gpu_data"]
-    owner = pointer.owner
-    return [Extent(owner.device_pointer_value or 0, owner.size, f"cuda:{owner.context.device.id}")]
-
-
-def _jax_array(_: type, array: Any) -> list[Extent]:
-    if array.is_deleted():
-        return []
-    # An array that is still being computed must not be asked: see _adapters/jax.py.
-    addresses = (loaded("gpuleak._adapters.jax", "placeholders") or {}).get(id(array))
-    if addresses is None and array.is_ready():
-        addresses = [shard.unsafe_buffer_pointer() for shard in array._arrays]
-    extents = []
-    for shard, address in zip(array._arrays, addresses or (), strict=False):
-        (device,) = shard.sharding.device_set
-        place = "cpu" if device.platform == "cpu" else f"cuda:{device.local_hardware_id}"
-        extents.append(Extent(address, shard.nbytes, place))
-    return extents
 
 
 def _private_pool(_: type, owner: Any) -> list[Extent]:
@@ -127,39 +97,25 @@ class PoolReader(ClassReader):
         super().__init__(cls, _private_pool)
 
 
-class _JaxReader(ClassReader):
-    def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
-        from gpuleak._holders.torch_reader import OWN
+def _in_file(library: str, maker: str) -> Callable[[type], Reader]:
+    """A library's own file is imported only if the program uses that library."""
 
-        shards = thing._arrays
-        if shards is thing._arrays:  # From 0.11 it keeps the list itself.
-            return [(OWN, shards)]
-        return [(OWN, shard) for shard in shards if shard is not thing]
+    def make(cls: type) -> Reader:
+        reader: Reader = getattr(import_module(f"gpuleak._holders.{library}_reader"), maker)(cls)
+        return reader
 
-
-def _torch(_: type) -> Reader:
-    from gpuleak._holders.torch_reader import TorchReader
-
-    return TorchReader()
+    return make
 
 
 # A module, a class in it, and how to make the reader once that class exists.
 READERS: list[tuple[str, str, Callable[[type], Reader]]] = [
-    ("torch", "Tensor", _torch),
+    ("torch", "Tensor", _in_file("torch", "tensors")),
     ("torch.cuda", "CUDAGraph", PoolReader),
     ("torch.cuda", "MemPool", PoolReader),
-    ("cupy", "ndarray", lambda cls: ClassReader(cls, _cupy_array, "cupy.asnumpy()")),
-    (
-        "cupy.cuda.memory",
-        "MemoryPointer",
-        lambda cls: ClassReader(cls, _cupy_pointer, "cupy.asnumpy()"),
-    ),
-    (
-        "numba.cuda.cudadrv.devicearray",
-        "DeviceNDArrayBase",
-        lambda cls: ClassReader(cls, _numba_array, ".copy_to_host()"),
-    ),
-    ("jax._src.array", "ArrayImpl", lambda cls: _JaxReader(cls, _jax_array, "jax.device_get()")),
+    ("cupy", "ndarray", _in_file("cupy", "arrays")),
+    ("cupy.cuda.memory", "MemoryPointer", _in_file("cupy", "pointers")),
+    ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase", _in_file("numba", "arrays")),
+    ("jax._src.array", "ArrayImpl", _in_file("jax", "arrays")),
 ]
 
 

@@ -274,3 +274,7 @@ class TorchReader(Reader):
         if not self._core._has_storage(thing):
             return None
         return int(self._tensor.numel(thing) * self._tensor.element_size(thing))
+
+
+def tensors(_: type) -> Reader:
+    return TorchReader()

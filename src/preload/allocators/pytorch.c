@@ -1,16 +1,16 @@
-// Hooks on PyTorch, which calls these functions across its libraries for every tensor. They go by
+// PyTorch, which calls the functions that are hooked here across its libraries. The hooks go by
 // exact mangled name: a release with another signature is simply not hooked, and the check against
 // torch.cuda.memory_allocated() then leaves the sweep unjudged.
 //
 // The real functions may throw, so no hook holds anything across them.
-#include "hooks/c10.h"
-
 #include <errno.h>
-#include <stdlib.h>
+#include <string.h>
 
-#include "base/warn.h"
+#include "base/environment.h"
 #include "driver/graph_pools.h"
+#include "hooks/c10.h"
 #include "hooks/driver.h"
+#include "hooks/real.h"
 #include "hooks/segments.h"
 #include "runs/runs.h"
 #include "stack/backward.h"
@@ -48,22 +48,26 @@ EXPORTED void capture_end_pre(void *graph) __asm__(CAPTURE_END_PRE);
 EXPORTED void graph_reset(void *graph) __asm__(GRAPH_RESET);
 EXPORTED void graph_destroy(void *graph) __asm__(GRAPH_DESTROY);
 
-RARE_PATH static void *find_real(_Atomic(void *) *known, const char *name) {
-    void *real = loaded_find_function(name).address;
-    if (!real) { // Without us, the loader would have refused to run this caller.
-        warn_user("the program calls %s, which none of its libraries defines", name);
-        abort();
-    }
-    atomic_store_explicit(known, real, memory_order_relaxed);
-    return real;
+// From 2.7 only "1" turns PyTorch's cache off. Before, any value does, even "0". Its libraries
+// export no version, so those releases are told by a constructor that 2.7 dropped.
+static bool is_uncached(void) {
+    const char *setting = environment_get("PYTORCH_NO_CUDA_MEMORY_CACHING");
+    const char *before_2_7 = "_ZN5torch2nn12UpsampleImplC1ERKNS0_15UpsampleOptionsE";
+    return setting && (strcmp(setting, "1") == 0 || loaded_find_function(before_2_7).address);
 }
 
-#define REAL(hook, name)                                                  \
-    __extension__({                                                       \
-        static HOT_DATA _Atomic(void *) known;                            \
-        void *found = atomic_load_explicit(&known, memory_order_relaxed); \
-        (__typeof__(hook) *)(found ? found : find_real(&known, name));    \
-    })
+static memory_role role_of(const block_request *request) {
+    if (strcmp(request->library, CACHE_LIBRARY) != 0)
+        return request->is_direct && request->memory == MEMORY_PINNED ? ROLE_SLOT : ROLE_BLOCK;
+    if (!request->is_direct) // A MemPool's own allocator, which may be anybody's code.
+        return ROLE_RESERVE;
+    // In these two modes each tensor is a block of its own, and nothing else reports it.
+    if (is_uncached())
+        return ROLE_BLOCK;
+    return request->is_stream_ordered ? ROLE_TENSOR : ROLE_RESERVE;
+}
+
+const allocator pytorch_allocator = {"PyTorch", {CACHE_LIBRARY, "libtorch_cuda"}, role_of};
 
 // Each of these three is compiled as one piece, for its own kind of memory.
 HOT_PATH void *alloc_cpu(size_t size) {

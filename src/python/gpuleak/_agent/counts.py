@@ -1,0 +1,39 @@
+"""Checks what the hooks have counted for an allocator against that allocator's own figure."""
+
+from collections.abc import Callable
+
+import _gpuleak
+from gpuleak._agent.records import blind_spot, write
+
+CPU = -1
+ATTEMPTS = 3
+
+
+class Check:
+    def __init__(self, allocator: str, version: str) -> None:
+        """`allocator` is the name in its descriptor: see preload/allocators/allocator.h."""
+        self._allocator, self._version = allocator, version
+        self._disagreed: set[int] = set()
+
+    def compare(self, device: int, own_figure: Callable[[], int | None]) -> None:
+        """A difference leaves the job unjudged, unless another thread is changing the counts."""
+        for _ in range(ATTEMPTS):
+            tracked, allocated = _gpuleak.tensor_bytes(device, self._allocator), own_figure()
+            if tracked == allocated:
+                break
+            if allocated is None or _gpuleak.tensor_bytes(device, self._allocator) != tracked:
+                return
+        name = self._allocator
+        if device in self._disagreed:
+            return
+        if tracked or allocated:
+            write("check", device=device, tracked=tracked, allocated=allocated, allocator=name)
+        if tracked != allocated:
+            self._disagreed.add(device)
+            place = "the CPU" if device == CPU else f"GPU {device}"
+            blind_spot(
+                f"gpuleak counts {tracked} bytes of tensors on {place}, but {name} counts "
+                f"{allocated}: its hooks do not fit {name} {self._version}. Update gpuleak.",
+                unjudged=True,
+                warn=True,
+            )
