@@ -139,6 +139,11 @@ typedef struct {
     void (*count_update)(void);
     int64_t (*updates)(void);
 
+    void (*count_task)(void);
+    bool (*host_search_due)(void);
+    bool (*begin_host_search)(void);
+    void (*end_host_search)(const char *record);
+
     bool (*take_peak_search)(void);
     peak_row *(*peak)(bool at_failure, peak_facts *facts, size_t *count); // The caller frees it.
 

@@ -3,8 +3,8 @@ add_library(preload_room INTERFACE)
 target_include_directories(preload_room INTERFACE .)
 target_link_libraries(preload_room INTERFACE common ${CMAKE_DL_LIBS} pthread)
 
-file(GLOB sources CONFIGURE_DEPENDS journal/*.c ledger/*.c processes/*.c runs/*.c stack/*.c
-                                    support/*.c)
+file(GLOB sources CONFIGURE_DEPENDS host/*.c journal/*.c ledger/*.c processes/*.c runs/*.c
+                                    stack/*.c support/*.c)
 add_library(preload_parts STATIC ${sources})
 target_link_libraries(preload_parts PUBLIC preload_room)
 

@@ -105,6 +105,14 @@ def tensor_bytes(device: int, allocator: str = "PyTorch", /) -> int:
 def default_pool_bytes(device: int, /) -> int:
     """What the driver says is in use in the device's default pool. Negative if it does not."""
 
+def counting_tasks(function: Callable[..., Any], /) -> Callable[..., Any]:
+    """The same function, with no frame of its own, whose each call counts as a worker's task."""
+
+def host_search_due() -> bool: ...
+def begin_host_search() -> bool:
+    """Journal what malloc has now. Returns whether this process's tensors are judged."""
+
+def end_host_search(record: str, /) -> None: ...
 def take_peak_search() -> bool:
     """Whether the program has just come again to the statement that set its peak."""
 

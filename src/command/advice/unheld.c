@@ -36,6 +36,16 @@ static const char *for_tensors(bool grows) {
                  : "No Python object leads to these tensors: they are held in C++";
 }
 
+static const char *for_copied_pages(const char *longest, arena *kept) {
+    return arena_format(
+        kept,
+        "To read a Python object is to change its count of references, so a forked "
+        "worker copies each page that it reads one from. Keep the data set in a few "
+        "NumPy arrays or tensors, in place of a list of dicts, strings or "
+        "numbers.%s%s%s",
+        *longest ? " The longest collection here is `" : "", longest, *longest ? "`." : "");
+}
+
 // Ends the sentence. A process for each run is no help within one.
 static const char *or_else(const report_finding *finding, const char *advice, arena *kept) {
     bool is_between_runs = finding->verdict == VERDICT_LEAK && !finding->within_run;
@@ -62,8 +72,10 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
                    : "What this line allocates gets a new holder each time. Let go "
                      "of each once it has served.";
     case HOLDER_MANY:
-        return "The total keeps rising, and no one holder or line explains it. This stack added "
-               "the most.";
+        return finding->memory == MEMORY_HOST
+                   ? "Each of these holders keeps gaining a little. Keep only what is read later."
+                   : "The total keeps rising, and no one holder or line explains it. This stack "
+                     "added the most.";
     case HOLDER_UNSEARCHED:
         return "No search for its holder was completed. Call gpuleak.why() where it has piled up, "
                "to see what holds it.";
@@ -125,6 +137,21 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
             kept);
     case HOLDER_PROCESS:
         return for_orphan(&finding->process, kept);
+    case HOLDER_COPIED_PAGES:
+        return for_copied_pages(finding->longest_collection, kept);
+    case HOLDER_MALLOC:
+        return "Native code has this from malloc, and no Python object that grew accounts for it. "
+               "A host profiler gives the line:\n"
+               "    heaptrack python SCRIPT";
+    case HOLDER_GLIBC:
+        return "This is free, but lies between blocks that stay, so glibc has not given it back. "
+               "Have it do so now and then, such as every hundred steps:\n"
+               "    ctypes.CDLL(None).malloc_trim(0)\n"
+               "If many threads allocate, start the job with MALLOC_ARENA_MAX=1.";
+    case HOLDER_MAPPINGS:
+        return "This is from mmap and not from malloc: threads' stacks, compiled code, or an "
+               "allocator of its own, such as Arrow's. A host profiler gives the line:\n"
+               "    memray run --native SCRIPT";
     }
     return "";
 }

@@ -15,6 +15,7 @@
 #include "cli/symbols.h"
 #include "cli/unwatched.h"
 #include "gate/gate.h"
+#include "journal/folder.h"
 #include "journal/reader.h"
 #include "watch/asking.h"
 #include "watch/census.h"
@@ -74,19 +75,17 @@ DEFINE_ORDER(eldest_first, inquiry,
                  ?: COMPARE(a->box->owner.pid, b->box->owner.pid))
 
 // The process, its descendants, and any of its sweep that have since been adopted.
-static inquiry_list find_mailboxes(pid_t pid) {
+static inquiry_list find_mailboxes(const census *all, pid_t pid) {
     inquiry_list found = {0};
     identity who = identity_of(pid);
-    census all = census_take();
-    ARRAY_EACH (entry, all) {
+    ARRAY_EACH (entry, *all) {
         mailbox *box =
             entry->who.start_ticks >= who.start_ticks ? asking_open(entry->who.pid) : NULL;
-        if (box && (identity_equal(box->first, who) || descends_from(&all, entry->who.pid, pid)))
+        if (box && (identity_equal(box->first, who) || descends_from(all, entry->who.pid, pid)))
             ARRAY_APPEND(found)->box = box;
         else if (box)
             asking_close(box);
     }
-    free(all.items);
     ARRAY_SORT(found, eldest_first);
     return found;
 }
@@ -127,13 +126,35 @@ static void read_journal(const mailbox *box, sweep *all, arena *kept) {
     free(path);
 }
 
-static void print_answers(inquiry_list asked, int64_t asked_us) {
+// A helper has no mailbox, so these are found by their names: SWEEP.PID-TIME-host.jsonl.
+static void read_host_journals(const mailbox *box, const census *living, pid_t asked, sweep *all,
+                               arena *kept) {
+    SCOPED char *folder = memory_format("%.*s", (int)sizeof box->journal, box->journal);
+    char *name = strrchr(folder, '/');
+    if (!name)
+        return;
+    *name++ = '\0';
+    name[strcspn(name, ".")] = '\0';
+    journal_set journals;
+    journal_set_find(&journals, folder, name);
+    ARRAY_EACH (path, journals.paths) {
+        const char *dot = strchr(strrchr(*path, '/'), '.');
+        if (strstr(dot, HOST_SUFFIX) &&
+            descends_from(living, (pid_t)strtol(dot + 1, NULL, 10), asked))
+            journal_read_path(*path, kept, take_record, all);
+    }
+    journal_set_free(&journals);
+}
+
+static void print_answers(inquiry_list asked, int64_t asked_us, const census *living, pid_t pid) {
     arena kept = {0};
     judge_settings settings = judging_here();
     settings.asked_us = asked_us;
     sweep *all = judge_new(settings, &kept);
     ARRAY_EACH (one, asked)
         read_journal(one->box, all, &kept);
+    if (asked.count)
+        read_host_journals(asked.items->box, living, pid, all, &kept);
     sweep_report *report = judge_report(all);
     advice_choose(report, &kept);
     gate *rules = gate_new(NULL, NULL);
@@ -160,12 +181,14 @@ static void print_answers(inquiry_list asked, int64_t asked_us) {
 int why_main(char **words) {
     pid_t pid = read_pid(words);
     check_is_ours(pid);
-    inquiry_list asked = find_mailboxes(pid);
+    census living = census_take();
+    inquiry_list asked = find_mailboxes(&living, pid);
     if (asked.count == 0)
         unwatched_ask(pid);
     int64_t asked_us = clock_microseconds();
     asking_ask(asked);
-    print_answers(asked, asked_us);
+    print_answers(asked, asked_us, &living, pid);
+    free(living.items);
     ARRAY_EACH (one, asked)
         asking_close(one->box);
     free(asked.items);

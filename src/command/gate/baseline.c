@@ -139,7 +139,7 @@ static const char *why_hidden(const sweep_report *report, const report_finding *
         return "this job is still running";
     if (report->cut_short)
         return "this job was cut short";
-    if (old->memory != MEMORY_CPU && report->memory == MEMORY_CPU)
+    if (old->memory != MEMORY_CPU && old->memory != MEMORY_HOST && report->memory == MEMORY_CPU)
         return "this job used no GPU";
     if (old->bytes < report->tolerance_bytes && old->verdict != VERDICT_ORPHAN)
         return "it is below this job's tolerance";

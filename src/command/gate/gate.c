@@ -19,7 +19,8 @@ struct gate {
     // holds.
     unsigned verdicts;
     unsigned memories;
-    bool on_peak; // --fail-on gave that too.
+    bool on_peak; // These two add to whatever else gates.
+    bool on_host;
     bool has_max_peak;
     int64_t max_peak;
     suppression_file file;
@@ -48,11 +49,13 @@ static bool parse_fail_on(gate *rules, const char *list) {
         rules->verdicts |= verdict_bit(word);
         rules->memories |= memory_bit(word);
         bool is_peak = strcasecmp(word, "peak") == 0;
+        bool is_host = strcasecmp(word, memory_name(MEMORY_HOST)) == 0;
         rules->on_peak |= is_peak;
-        known = !*word || verdict_bit(word) || memory_bit(word) || is_peak;
+        rules->on_host |= is_host;
+        known = !*word || verdict_bit(word) || memory_bit(word) || is_peak || is_host;
         if (!known)
             warn_user("--fail-on: \"%.80s\" is neither a verdict (leak, cycle, orphan, late, kept) "
-                      "nor a kind of memory (device, pinned, cpu), nor peak.",
+                      "nor a kind of memory (device, pinned, cpu, host), nor peak.",
                       word);
     }
     free(copy);
@@ -116,6 +119,8 @@ static bool verdict_gates(const gate *rules, const report_finding *finding) {
 }
 
 static bool memory_gates(const gate *rules, const sweep_report *report, memory_kind memory) {
+    if (memory == MEMORY_HOST)
+        return rules->on_host;
     if (rules->memories)
         return rules->memories & (1U << memory);
     return memory != MEMORY_CPU || report->memory == MEMORY_CPU;
@@ -179,6 +184,7 @@ void gate_apply(gate *rules, sweep_report *report) {
             report->result = RESULT_FAIL;
     }
     gate_peaks(rules, report);
+    report->gates_on_host = rules->on_host;
 
     rules->unused.count = 0;
     ARRAY_EACH (rule, rules->file.rules)

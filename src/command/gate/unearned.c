@@ -49,6 +49,9 @@ static void append(text_list *texts, const char *text, arena *kept) {
 void unearned_check(sweep_report *report, arena *kept) {
     const char *reason = doubt_about_findings(report);
     reason = reason ? reason : doubt_about_peaks(report);
+    if (!reason && report->gates_on_host && report->host_is_unsplit)
+        reason = "The gate is on host memory, and some of its rise has no known cause. Let the job "
+                 "run for longer, or leave out --fail-on host.";
     if (report->result != RESULT_PASS || !reason)
         return;
     append(&report->unjudged_because, reason, kept);

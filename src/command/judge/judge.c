@@ -12,10 +12,6 @@ sweep *judge_new(judge_settings settings, arena *kept) {
     return all;
 }
 
-static process *latest(const sweep *all) {
-    return all->processes.count ? all->processes.items[all->processes.count - 1] : NULL;
-}
-
 bool judge_take_record(sweep *all, const record *entry) {
     if (entry->type == record_type_blind_spot) {
         judge_add_blind_spot(all, entry->blind_spot.text, entry->blind_spot.unjudged);
@@ -29,15 +25,19 @@ bool judge_take_record(sweep *all, const record *entry) {
     }
     if (all->reading_roster)
         return roster_take(&all->members, entry, all->kept);
-    if (is_header)
-        *ARENA_APPEND(all->kept, all->processes) =
-            replay_new_process(&entry->process, &all->settings, all->kept);
-    return is_header || (latest(all) && replay_record(latest(all), entry));
+    if (!is_header)
+        return all->reading && replay_record(all->reading, entry);
+    all->reading = replay_new_process(&entry->process, &all->settings, all->kept);
+    if (entry->process.of_host)
+        *ARENA_APPEND(all->kept, all->host_journals) = all->reading;
+    else
+        *ARENA_APPEND(all->kept, all->processes) = all->reading;
+    return true;
 }
 
 bool judge_latest_is_running(const sweep *all) {
     if (!all->reading_roster)
-        return latest(all) && sweep_ending_of(all, latest(all)) == ENDING_NOT_YET;
+        return all->reading && sweep_ending_of(all, all->reading) == ENDING_NOT_YET;
     const roster_header *roster = roster_latest(&all->members);
     return !all->settings.first_has_ended && !roster->reported &&
            sweep_is_running(all, identity_parse(roster->record.first), roster);
@@ -75,10 +75,10 @@ sweep_report *judge_report(sweep *all) {
     findings_list(all);
     coverage_check(all);
     books_list(all);
-    host_memory_check(all);
     orphans_add(all);
     out_of_memory_list(all);
     peaks_list(all);
+    host_add(all);
     ARRAY_SORT(all->report.findings, largest_first);
 
     report->sweep = arena_text(all->kept, all->settings.name);

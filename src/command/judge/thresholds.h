@@ -32,6 +32,8 @@ enum {
 
     // Healthy programs creep by tens of MiB where no hook sees, and so does their garbage.
     CREEP_BYTES = 64 << 20,
+    // In host memory, what has no holder creeps further: by up to so many times its tolerance.
+    HOST_CREEP_FACTOR = 2,
     // CUDA loads a kernel as it is first used. All those of the usual libraries come to this.
     MOST_CODE_BYTES = 1 << 30,
 };

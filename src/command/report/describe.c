@@ -51,6 +51,14 @@ static bool is_outside_gate(const report_finding *finding) {
            !finding->suppressed.line;
 }
 
+static bool is_outside_gate_on_host(const report_finding *finding) {
+    return is_outside_gate(finding) && finding->memory == MEMORY_HOST;
+}
+
+static bool is_outside_gate_elsewhere(const report_finding *finding) {
+    return is_outside_gate(finding) && finding->memory != MEMORY_HOST;
+}
+
 static bool is_counted(const report_finding *finding) {
     return finding->gates ||
            (finding->verdict == VERDICT_LATE && !finding->known && !finding->suppressed.line);
@@ -117,7 +125,9 @@ char *describe_headline(const sweep_report *report) {
     char *clauses = headline_clauses(report);
     fprintf(out, "%s.", *clauses ? clauses + strlen(", ") : "too little was seen");
     free(clauses);
-    char *outside = count_verdicts(report, is_outside_gate);
+    SCOPED char *elsewhere = count_verdicts(report, is_outside_gate_elsewhere);
+    SCOPED char *on_host = count_verdicts(report, is_outside_gate_on_host);
+    char *outside = memory_format("%s%s%s", elsewhere, on_host, *on_host ? " in host memory" : "");
     if (*outside)
         fprintf(out, " Not gated: %s.", outside + strlen(", "));
     free(outside);
@@ -167,10 +177,15 @@ char *describe_place(const report_finding *finding) {
         fputs("CPU", out);
     else if (finding->memory == MEMORY_PINNED)
         fputs("pinned host memory", out);
+    else if (finding->memory == MEMORY_HOST)
+        fputs("host memory", out);
     else if (finding->device >= 0)
         fprintf(out, "GPU %lld", shown_device(finding->device, finding->smi));
     else
         fputs("GPU", out);
+    if (finding->workers > 0)
+        fprintf(out, " of %lld worker%s", (long long)finding->workers,
+                describe_plural((size_t)finding->workers));
     write_ranks(finding->ranks, out);
     return phrase_end(&words);
 }

@@ -1,4 +1,5 @@
 // The phrases about how fast memory grows, and when it runs out.
+#include <ctype.h>
 #include <stdlib.h>
 
 #include "base/size.h"
@@ -76,17 +77,26 @@ bool describe_forecasts_time(const report_finding *finding) {
            (finding->within_run || finding->exhausts_at_run <= 0);
 }
 
+static char *what_runs_out(const report_finding *finding) {
+    if (finding->memory != MEMORY_HOST)
+        return memory_format("GPU %lld", finding->device == ABSENT
+                                             ? 0
+                                             : shown_device(finding->device, finding->smi));
+    return finding->limit_bytes > 0 ? memory_format("host memory (limited to %s)",
+                                                    size_format(finding->limit_bytes).text)
+                                    : memory_copy_text("host memory");
+}
+
 char *describe_forecast(const report_finding *finding) {
-    long long device = finding->device == ABSENT ? 0 : shown_device(finding->device, finding->smi);
+    SCOPED char *place = what_runs_out(finding);
     if (describe_forecasts_time(finding)) {
-        char *duration = describe_duration(finding->exhausts_in_seconds);
-        char *sentence = memory_format("GPU %lld is full in about %s.", device, duration);
-        free(duration);
-        return sentence;
+        SCOPED char *duration = describe_duration(finding->exhausts_in_seconds);
+        *place = (char)toupper(*place);
+        return memory_format("%s is full in about %s.", place, duration);
     }
     if (finding->exhausts_at_run > 0)
-        return memory_format("At this rate run %lld exhausts GPU %lld.",
-                             (long long)finding->exhausts_at_run, device);
+        return memory_format("At this rate run %lld exhausts %s.",
+                             (long long)finding->exhausts_at_run, place);
     return memory_copy_text("");
 }
 
@@ -151,6 +161,11 @@ const report_finding *describe_largest_leak(const sweep_report *report) {
         if (finding->gates && finding->verdict == VERDICT_LEAK &&
             (!leak || finding->bytes > leak->bytes) && !may_be_part_of_excused(report, finding))
             leak = finding;
+    // Host memory is worth a line without the gate, since the kernel's kill gives no warning.
+    ARRAY_EACH (finding, report->findings)
+        if (!leak && finding->memory == MEMORY_HOST && !finding->suppressed.line &&
+            finding->exhausts_in_seconds != ABSENT)
+            leak = finding;
     return leak;
 }
 
@@ -160,7 +175,7 @@ char *describe_early_warning(const sweep_report *report) {
         return NULL;
     phrase words;
     FILE *out = phrase_begin(&words);
-    fputs("leak: ", out);
+    fputs(leak->memory == MEMORY_HOST ? "leak of host memory: " : "leak: ", out);
     phrase_add(out, "", describe_rate(leak), ", ");
     fprintf(out, "%s so far", size_format(leak->bytes).text);
     write_cause(leak, out);

@@ -237,6 +237,10 @@ static void write_finding(json_writer *json, const sweep_report *report,
     json_write_if_known(json, "device", finding->device);
     if (finding->ranks.count)
         write_integers(json, "ranks", finding->ranks);
+    if (finding->workers > 0)
+        json_write_integer(json, "workers", finding->workers);
+    if (finding->limit_bytes > 0)
+        json_write_integer(json, "limit_bytes", finding->limit_bytes);
     write_growth(json, finding);
     write_holder(json, finding);
     json_write_fix(json, finding);

@@ -98,8 +98,8 @@ static point_list read_over_time(stored_report *store, const cJSON *object) {
 }
 
 static memory_kind read_memory(stored_report *store, const cJSON *object) {
-    for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
-        if (strcmp(json_text(object, "memory"), memory_name(memory)) == 0)
+    for (memory_kind memory = 0; memory <= MEMORY_HOST; memory++)
+        if (memory != MEMORY_KINDS && strcmp(json_text(object, "memory"), memory_name(memory)) == 0)
             return memory;
     store->invalid = true;
     return MEMORY_DEVICE;
@@ -225,6 +225,8 @@ static report_finding read_finding(stored_report *store, const cJSON *json) {
         .memory = read_memory(store, json),
         .device = json_integer(json, "device", ABSENT),
         .ranks = read_integers(store, json_get(json, "ranks")),
+        .workers = json_integer(json, "workers", 0),
+        .limit_bytes = json_integer(json, "limit_bytes", 0),
         .bytes = json_integer(json, "bytes", 0),
         .bytes_per_run = json_integer(json, "bytes_per_run", 0),
         .runs = read_texts(store, json_get(json, "runs")),

@@ -116,7 +116,8 @@ static void write_gpus(exposition *file, const sweep_report *report) {
     }
     ARRAY_EACH (finding, report->findings) {
         int64_t seconds = finding->exhausts_in_seconds;
-        series *gpu = seconds >= 0 ? claim_gpu(&gpus, finding->device, finding->smi) : NULL;
+        bool is_due = seconds >= 0 && finding->memory != MEMORY_HOST;
+        series *gpu = is_due ? claim_gpu(&gpus, finding->device, finding->smi) : NULL;
         if (gpu && (gpu->figures[FULL_IN] == ABSENT || seconds < gpu->figures[FULL_IN]))
             gpu->figures[FULL_IN] = seconds;
     }
@@ -131,6 +132,16 @@ static void write_gpus(exposition *file, const sweep_report *report) {
     begin_gauge(file, "gpu_full_in_seconds", "The forecast, counted from the last checkpoint.");
     write_figure(file, gpus, FULL_IN);
     free_series(gpus);
+}
+
+static void write_host(exposition *file, const sweep_report *report) {
+    int64_t soonest = ABSENT;
+    ARRAY_EACH (finding, report->findings)
+        if (finding->memory == MEMORY_HOST && finding->exhausts_in_seconds >= 0 &&
+            (soonest == ABSENT || finding->exhausts_in_seconds < soonest))
+            soonest = finding->exhausts_in_seconds;
+    begin_gauge(file, "host_full_in_seconds", "The same for host memory, or the cgroup's limit.");
+    write_sample(file, NULL, soonest);
 }
 
 static char *labels_of_peak(const report_peak *peak) {
@@ -217,6 +228,7 @@ void metrics_render(const sweep_report *report, FILE *out) {
     exposition file = {.out = out, .sweep = report->sweep};
     write_job(&file, report);
     write_gpus(&file, report);
+    write_host(&file, report);
     write_peaks(&file, report);
     write_counts(&file, report);
     write_findings(&file, report);

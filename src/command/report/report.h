@@ -116,6 +116,10 @@ typedef enum {
     HOLDER_CONTEXTS,
     HOLDER_UNSEEN,
     HOLDER_PROCESS,
+    HOLDER_COPIED_PAGES, // These four are of host memory.
+    HOLDER_MALLOC,
+    HOLDER_GLIBC,
+    HOLDER_MAPPINGS,
 } holder_kind;
 
 // Another finding that this one stands for: a piece that was joined into it, or the same memory as
@@ -166,6 +170,11 @@ typedef struct {
     int64_t device; // Or ABSENT.
     smi_number smi;
     integer_list ranks;
+    // Of host memory: in how many workers at once, and the cgroup's limit that the forecast goes
+    // by. Each may be zero.
+    int64_t workers;
+    int64_t limit_bytes;
+    const char *longest_collection; // Of its process, or empty. Only for the advice.
 
     int64_t bytes;
     int64_t bytes_per_run;
@@ -386,8 +395,9 @@ typedef struct {
     memory_kind memory; // MEMORY_DEVICE or MEMORY_CPU.
     bool cut_short;     // A process was killed, or its journal stops before its end.
     bool still_running;
-    bool crashed;      // A process ended with an error.
-    int64_t latest_us; // The time of the last record, or zero. Not in the JSON.
+    bool crashed;         // A process ended with an error.
+    bool host_is_unsplit; // Some of its rise has no known cause. Not in the JSON.
+    int64_t latest_us;    // The time of the last record, or zero. Not in the JSON.
     // The floor of all memory of that kind, in all processes together. In JSON, as a finding's.
     point_list over_time;
     LIST(report_run) runs;
@@ -406,6 +416,7 @@ typedef struct {
 
     // Set by the gate, which owns the list.
     report_result result;
+    bool gates_on_host; // Not in the JSON.
     struct {
         bool has_max;
         int64_t max_bytes; // In JSON, `max_peak_bytes`.

@@ -21,9 +21,8 @@ const option option_table[OPTION_COUNT] = {
                                 "each process that uses the GPU is a run, as in a shell loop"},
     [OPTION_FAIL_ON_LEAK] = {"fail-on-leak", "GPULEAK_FAIL_ON_LEAK", NULL, TAKES_NOTHING, FOR_BOTH,
                              "exit 23 on a leak, and 24 when the job could not be judged"},
-    [OPTION_FAIL_ON] =
-        {"fail-on", "GPULEAK_FAIL_ON", "LIST", TAKES_TEXT, FOR_BOTH,
-         "gate on these verdicts and kinds of memory, and a grown peak: leak,device,peak"},
+    [OPTION_FAIL_ON] = {"fail-on", "GPULEAK_FAIL_ON", "LIST", TAKES_TEXT, FOR_BOTH,
+                        "gate on these verdicts and memories, and on more: leak,device,host,peak"},
     [OPTION_MAX_PEAK] = {"max-peak", "GPULEAK_MAX_PEAK", "SIZE", TAKES_SIZE, FOR_BOTH,
                          "gate, and also exit 23 if a peak is above this size"},
     [OPTION_TOLERANCE] = {"tolerance", "GPULEAK_TOLERANCE", "SIZE", TAKES_SIZE, FOR_BOTH,

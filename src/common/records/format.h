@@ -14,6 +14,7 @@ enum {
 };
 
 #define JOURNAL_SUFFIX ".jsonl"
+#define HOST_SUFFIX "-host" JOURNAL_SUFFIX
 
 #define JOURNAL_DELETED "it or its folder was deleted"
 
@@ -45,7 +46,11 @@ enum {
 // use is under this part of the peak is not journaled for that.
 enum { PEAK_TOLERANCES = 16, PEAK_LOW_DIVISOR = 32 };
 
-typedef enum { MEMORY_CPU, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_KINDS } memory_kind;
+// Late imports, allocators' slack and libraries' caches come and go below this.
+enum { HOST_TOLERANCE = 64 << 20 };
+
+// The ledger has the first three. The rest of a process's own memory is only ever a total.
+typedef enum { MEMORY_CPU, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_KINDS, MEMORY_HOST } memory_kind;
 
 // The totals that are kept apart: CPU memory, pinned memory, and each device's.
 enum { MOST_GAUGES = MEMORY_KINDS - 1 + MOST_DEVICES };
@@ -56,7 +61,7 @@ static inline unsigned gauge_index(memory_kind memory, int device) {
 }
 
 static inline const char *memory_name(memory_kind memory) {
-    return (const char *const[]){"cpu", "pinned", "device"}[memory];
+    return (const char *const[]){"cpu", "pinned", "device", "", "host"}[memory];
 }
 
 // What kind of call a site is in. That says how to count the times that the program came to it.

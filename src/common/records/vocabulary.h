@@ -12,7 +12,7 @@
                F(integer, pid) F(integer, start_ticks) F(text, command) F(flag, python) \
                F(optional, tolerance) F(text, run_function) F(flag, in_process_run) F(text, rank) \
                F(text, ranks) F(text, job) F(text, port) F(text, first) F(flag, run_per_process) \
-               F(integer, host_memory)) \
+               F(integer, host_memory) F(flag, of_host)) \
     R(blind_spot, F(flag, unjudged) F(text, text)) \
     /* In a journal, by the library. */ \
     R(seen, F(text, memory)) \
@@ -56,7 +56,8 @@
               F(flag, model) F(flag, kv_cache) F(flag, in_call) F(flag, one_pass) \
               F(remedies, remedies) F(holders, aliases) F(text, inferred_from) \
               F(integer, pins) F(text, reads) F(flag, regrown) F(integer, wasted) \
-              F(integer, items) F(integer, blocks) F(texts, types)) \
+              F(integer, items) F(integer, blocks) F(texts, types) F(integer, growth) \
+              F(integer, gained)) \
     R(veto, F(text, key) F(flag, garbage) F(remedies, remedies)) \
     R(largest_holders, F(holders, holders)) \
     R(held, F(holders, holders)) \
@@ -70,6 +71,14 @@
     R(rank, F(integer, rank) F(integer, ranks) F(text, job)) \
     R(check, F(integer, device) F(integer, tracked) F(integer, allocated) F(text, allocator)) \
     R(caches, F(integer, device) F(integer, stranded) F(integer, plans) F(integer, most_plans)) \
+    /* In a journal of host memory: by the library, and then by the agent. */ \
+    R(host, F(integer, time_us) F(integer, bytes) F(integer, resident) F(integer, work) \
+            F(integer, steps) F(integer, passes) F(integer, updates) F(integer, sites) \
+            F(integers, busy) F(optional, room) F(integer, limit)) \
+    R(host_split, F(integer, in_use) F(integer, taken) F(integer, tensors) \
+                  F(integer, most_tensors) F(integer, copied)) \
+    R(host_search, F(integer, bytes) F(integer, in_malloc) F(holders, holders) F(flag, worker) \
+                   F(text, longest)) \
     /* In a roster, by the process itself. */ \
     R(joined, ABOUT(F)) \
     R(run, ABOUT(F) F(text, id) F(text, params_file)) \

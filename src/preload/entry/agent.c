@@ -9,6 +9,7 @@
 #include "hooks/record.h"
 #include "journal/roster_writer.h"
 #include "runs/checkpoints.h"
+#include "runs/host_memory.h"
 #include "runs/peaks.h"
 #include "runs/pending.h"
 #include "runs/questions.h"
@@ -100,6 +101,10 @@ const agent_interface *agent_functions(void) {
         .warn_if_due = pending_give_warning,
         .hold_backward = backward_hold,
         .waiting_for_backward = backward_waiting,
+        .count_task = host_memory_count_task,
+        .host_search_due = pending_has_host_search,
+        .begin_host_search = host_memory_begin_search,
+        .end_host_search = host_memory_end_search,
         .take_peak_search = peaks_take_search,
         .peak = peaks_read,
         .defer_questions = questions_defer_to_agent,

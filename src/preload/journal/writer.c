@@ -21,8 +21,9 @@
 
 // A forked child abandons the queue, which another thread may have been growing.
 static PER_PROCESS struct {
-    enum { UNOPENED, OPEN, FAILED } state;
+    enum { UNOPENED, OPEN, FAILED } state, host_state;
     char stem[PATH_MAX]; // The path, less its suffix.
+    char host_stem[PATH_MAX];
     char *queue;
     size_t queued;
     size_t capacity;
@@ -61,7 +62,7 @@ static const char *first_set(const char *const *variables) {
 }
 #define FIRST_SET(...) first_set((const char *[]){__VA_ARGS__, NULL})
 
-static void put_header(void) {
+static void put_header(bool of_host) {
     char host[256] = "";
     gethostname(host, sizeof host - 1);
     journal_put(RECORD(
@@ -69,7 +70,8 @@ static void put_header(void) {
         .time_us = clock_microseconds(), .host = host, .pid = settings.pid,
         .start_ticks = identity_of(settings.pid).start_ticks,
         .command = program_invocation_short_name, // Arguments may be secret.
-        .python = settings.python, .host_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+        .python = settings.python, .of_host = of_host,
+        .host_memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
         .tolerance = settings.tolerance, .run_function = settings.given.text[OPTION_RUN_FUNCTION],
         .in_process_run = roster_writer_is_part_of_run(),
         // torchrun's variables come first, as one Slurm task may start several ranks.
@@ -81,9 +83,9 @@ static void put_header(void) {
 }
 
 // Returns zero or an errno.
-static int write_queue(const char *suffix, int flags) {
+static int write_queue(const char *stem, const char *suffix, int flags) {
     char path[sizeof journal.stem + 16];
-    snprintf(path, sizeof path, "%s%s", journal.stem, suffix);
+    snprintf(path, sizeof path, "%s%s", stem, suffix);
     int file = append_open(path, flags);
     int failure = file < 0 ? errno : append_and_close(file, journal.queue, journal.queued);
     journal.queued = 0;
@@ -98,24 +100,31 @@ static void give_up(int failure) {
     snprintf(text, sizeof text, JOURNAL_LOST, settings.given.text[OPTION_OUT],
              failure == ENOENT ? JOURNAL_DELETED : strerror(failure));
     warn_user("%s", text);
-    put_header();
+    put_header(false);
     journal_put(RECORD(blind_spot, .unjudged = true, .text = text));
     sweep_make_folder(settings.given.text[OPTION_OUT]);
-    if (write_queue("-lost" JOURNAL_SUFFIX, O_CREAT))
+    if (write_queue(journal.stem, "-lost" JOURNAL_SUFFIX, O_CREAT))
         roster_writer_give_up();
+}
+
+// Other machines write to the same folder, and a pid survives exec.
+static void choose_stem(char stem[PATH_MAX]) {
+    snprintf(stem, PATH_MAX, "%s/%s.%d-%" PRIx64, settings.given.text[OPTION_OUT],
+             sweep_prefix_of(settings.given.text[OPTION_SWEEP]).text, (int)settings.pid,
+             (uint64_t)clock_microseconds());
+}
+
+static int create_with_queue(const char *stem, const char *suffix) {
+    bool has_folder = sweep_make_folder(settings.given.text[OPTION_OUT]);
+    return has_folder ? write_queue(stem, suffix, O_CREAT | O_EXCL) : errno;
 }
 
 bool journal_open(void) {
     if (journal.state == UNOPENED) {
-        const char *folder = settings.given.text[OPTION_OUT];
-        // Other machines write to the same folder, and a pid survives exec.
-        snprintf(journal.stem, sizeof journal.stem, "%s/%s.%d-%" PRIx64, folder,
-                 sweep_prefix_of(settings.given.text[OPTION_SWEEP]).text, (int)settings.pid,
-                 (uint64_t)clock_microseconds());
+        choose_stem(journal.stem);
         journal.state = OPEN;
-        put_header();
-        int failure =
-            sweep_make_folder(folder) ? write_queue(JOURNAL_SUFFIX, O_CREAT | O_EXCL) : errno;
+        put_header(false);
+        int failure = create_with_queue(journal.stem, JOURNAL_SUFFIX);
         if (failure)
             give_up(failure);
         else
@@ -137,9 +146,27 @@ void journal_commit(void) {
             return;
         }
     }
-    int failure = journal.queued ? write_queue(JOURNAL_SUFFIX, 0) : 0;
+    int failure = journal.queued ? write_queue(journal.stem, JOURNAL_SUFFIX, 0) : 0;
     if (failure)
         give_up(failure);
+}
+
+void journal_begin_host(void) {
+    if (*journal.host_stem)
+        return;
+    choose_stem(journal.host_stem);
+    put_header(true);
+}
+
+void journal_commit_host(void) {
+    int failure = journal.host_state == FAILED ? 0
+                  : journal.host_state == OPEN ? write_queue(journal.host_stem, HOST_SUFFIX, 0)
+                                               : create_with_queue(journal.host_stem, HOST_SUFFIX);
+    journal.queued = 0;
+    journal.host_state = failure || journal.host_state == FAILED ? FAILED : OPEN;
+    if (failure)
+        blind_spot_warn(UNJUDGED, JOURNAL_LOST, settings.given.text[OPTION_OUT],
+                        failure == ENOENT ? JOURNAL_DELETED : strerror(failure));
 }
 
 bool journal_started(void) {

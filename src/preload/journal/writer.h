@@ -25,3 +25,8 @@ void journal_put_line(const char *line);
 
 // Appends all that is queued in a single write, so that a kill leaves whole boundaries.
 void journal_commit(void);
+
+// Host memory has a journal of its own, since a helper such as a loader's worker has no other. What
+// is queued between these two goes there, and they need no journal_open.
+void journal_begin_host(void);
+void journal_commit_host(void);

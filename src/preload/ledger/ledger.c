@@ -171,6 +171,13 @@ bool ledger_window_is_over(memory_kind memory, int device) {
     return RARELY(LOAD(level->work) > LOAD(level->window_end));
 }
 
+int64_t ledger_work(void) {
+    int64_t work = 0;
+    for (unsigned index = 0; index < gauge_index(MEMORY_DEVICE, ledger_device_count()); index++)
+        work += LOAD(gauges[index].work);
+    return work;
+}
+
 void ledger_skip_work(memory_kind memory, int device, int64_t allocations) {
     gauge *level = gauge_of(memory, device);
     STORE(level->work, LOAD(level->work) + allocations);

@@ -50,6 +50,9 @@ typedef struct {
     int64_t phase_start; // The work by the time that the program last went on to new code.
 } ledger_window;
 
+// How many allocations there have been, of all kinds of memory.
+int64_t ledger_work(void);
+
 bool ledger_window_is_over(memory_kind memory, int device);
 
 // Counts allocations that came and went unseen, and starts the floor afresh from what is in use.

@@ -172,20 +172,22 @@ static void take_checkpoint(history *past, ledger_window ended, memory_kind memo
             past->search_from = ended.work * 2;
             pending_add_search();
         }
+        host_memory_sample(NULL, 0);
         return;
     }
     if (!snapshot_take())
         return;
     int64_t busy[BUSY_SITES];
+    size_t busy_count = progress_take_busy(memory, device, busy);
     journal_put(RECORD(checkpoint, .memory = memory_name(memory), .device = device,
                        .time_us = clock_microseconds(), .work = ended.work,
                        .steps = backward_count(), .passes = progress.passes, .replays = replays,
                        .floor = ended.floor, .peak = ended.peak, .repeats = progress.repeats,
-                       .anonymous = host_memory_anonymous(), .updates = backward_updates(),
-                       .site = place, .size = (int64_t)size,
-                       .busy = {busy, progress_take_busy(memory, device, busy)}));
+                       .updates = backward_updates(), .site = place, .size = (int64_t)size,
+                       .busy = {busy, busy_count}));
     peaks_at_checkpoint(memory, device);
     journal_commit();
+    host_memory_sample(busy, busy_count);
     int64_t capacity = state.limits[device] ? state.limits[device] : devices_total(device);
     if ((memory == MEMORY_CPU) == (state_counted_side() == SIDE_CPU))
         decide(past, ended, memory == MEMORY_DEVICE ? capacity : 0);

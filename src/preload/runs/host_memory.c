@@ -1,18 +1,250 @@
 #include "runs/host_memory.h"
 
+#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
+#include <string.h>
 
-#include "base/process.h"
+#include "base/clock.h"
+#include "base/numbers.h"
+#include "host/room.h"
+#include "host/usage.h"
+#include "journal/writer.h"
+#include "ledger/ledger.h"
+#include "runs/pending.h"
+#include "runs/progress.h"
+#include "runs/state.h"
+#include "stack/backward.h"
+#include "support/per_process.h"
+#include "support/settings.h"
+#include "trend/trend.h"
 
-int64_t host_memory_anonymous(void) {
-    enum { SIZE, RESIDENT, SHARED, FIELDS };
-    char text[128];
-    if (process_read_file(getpid(), "statm", text, sizeof text) <= 0)
-        return 0;
-    int64_t pages[FIELDS];
-    char *next = text;
-    for (int field = SIZE; field < FIELDS; field++)
-        pages[field] = strtoll(next, &next, 10);
-    return (pages[RESIDENT] - pages[SHARED]) * sysconf(_SC_PAGESIZE);
+// Tasks are sampled as allocations are. So many samples reach back over nearly all the work.
+enum { TASKS_DIVISOR = 64, KEPT_SAMPLES = 512 };
+
+// So many samples meet the tensors of a step near their highest.
+enum { RECENT_SAMPLES = 16 };
+
+// The growth between two splits starts at half the tolerance, and doubles while the program stays
+// in the same code. New code starts it afresh, but after the free splits only down to this share of
+// all the growth.
+enum { FREE_SPLITS = 8, GROWTH_DIVISOR = 16 };
+
+// Growth is worth an early warning once it is this share of the room that is left.
+enum { URGENT_DIVISOR = 8 };
+
+typedef struct {
+    host_record told;
+    int64_t busy[BUSY_SITES];
+    int64_t tensors;
+} sample;
+
+typedef struct {
+    sample samples[KEPT_SAMPLES];
+    size_t count;
+    size_t written;
+    bool has_risen;
+    int64_t own; // The level, less what was copied.
+    int64_t resident;
+    int64_t most_tensors;
+
+    unsigned splits;
+    int64_t first_split_level;
+    host_record at_split; // The latest.
+    int64_t gap;
+    int64_t warned_growth;
+} history;
+
+static PER_PROCESS history *past; // Under the boundary lock.
+static PER_PROCESS _Atomic int64_t tasks;
+static PER_PROCESS _Atomic int64_t task_due;
+
+static int64_t least_gap(void) {
+    return larger(HOST_TOLERANCE, settings.tolerance) / 2;
+}
+
+// A helper's tensors get no verdict of their own, so they count here.
+static int64_t judged_tensors(void) {
+    return journal_started() ? ledger_live(MEMORY_CPU, 0) + ledger_live(MEMORY_PINNED, 0) : 0;
+}
+
+// Freed tensors may be resident still, or not. So the rest is only known to lie in a range, and
+// moves no further than it must.
+static void follow_own(int64_t tensors) {
+    int64_t recent = tensors;
+    for (size_t i = past->count; i-- > 0 && i + RECENT_SAMPLES >= past->count;)
+        recent = larger(recent, past->samples[i].tensors);
+    past->most_tensors = larger(past->most_tensors, tensors);
+    past->own = larger(past->resident - recent, smaller(past->own, past->resident - tensors));
+}
+
+static host_record *add_sample(const int64_t *busy, size_t count, bool must_be_fresh) {
+    past = past ? past : calloc(1, sizeof *past);
+    if (!past || !(past->resident = usage_resident()))
+        return NULL;
+    if (past->count == KEPT_SAMPLES) {
+        past->count--;
+        past->written -= past->written > 0;
+        past->samples[1].told.bytes =
+            smaller(past->samples[0].told.bytes, past->samples[1].told.bytes);
+        memmove(past->samples, past->samples + 1, past->count * sizeof *past->samples);
+    }
+    sample *next = &past->samples[past->count];
+    *next = (sample){.tensors = judged_tensors()};
+    follow_own(next->tensors);
+    // One that comes between checkpoints is of the same loop as the last.
+    if (past->count && !count)
+        memcpy(next->busy, next[-1].busy, sizeof next->busy);
+    for (size_t i = 0; i < count; i++)
+        next->busy[i] = busy[i];
+    next->told = (host_record){
+        .time_us = clock_microseconds(),
+        .bytes = past->own + usage_copied(past->resident, must_be_fresh),
+        .resident = past->resident,
+        .work = ledger_work() + tasks,
+        .steps = backward_count(),
+        .passes = progress.passes,
+        .updates = backward_updates(),
+        .sites = sites_count(),
+        .room = -1,
+    };
+    past->count++;
+    return &next->told;
+}
+
+// What the process began with is no growth.
+static trend find_trend(void) {
+    static trend_point added[KEPT_SAMPLES];
+    int64_t least = INT64_MAX;
+    for (size_t i = 0; i < past->count; i++)
+        least = smaller(least, past->samples[i].told.bytes);
+    for (size_t i = 0; i < past->count; i++)
+        added[i] = (trend_point){past->samples[i].told.work, past->samples[i].told.bytes - least};
+    return trend_of(added, past->count, least_gap());
+}
+
+static void put_samples(void) {
+    journal_begin_host();
+    for (; past->written < past->count; past->written++) {
+        sample *next = &past->samples[past->written];
+        record entry = {.type = record_type_host, .host = next->told};
+        entry.host.busy = (integer_list){next->busy, BUSY_SITES};
+        journal_put(&entry);
+    }
+}
+
+static void note_room(host_record *now) {
+    host_room room = room_left("");
+    now->room = room.bytes;
+    now->limit = room.limit;
+}
+
+static bool is_split_due(const host_record *now) {
+    if (past->splits == 0)
+        return true;
+    int64_t share = (now->bytes - past->first_split_level) / GROWTH_DIVISOR;
+    int64_t gap = now->sites == past->at_split.sites
+                      ? past->gap
+                      : larger(least_gap(), past->splits < FREE_SPLITS ? 0 : share);
+    return now->bytes - past->at_split.bytes >= gap;
+}
+
+static void split(void) {
+    host_record *now = add_sample(NULL, 0, true);
+    if (!now)
+        return;
+    note_room(now);
+    bool is_same_code = past->splits > 0 && now->sites == past->at_split.sites;
+    past->first_split_level = past->splits++ ? past->first_split_level : now->bytes;
+    past->gap = is_same_code ? 2 * past->gap : least_gap();
+    past->at_split = *now;
+    int64_t growth = now->bytes - past->first_split_level;
+    if (now->room >= 0 && growth > now->room / URGENT_DIVISOR && growth / 2 > past->warned_growth) {
+        past->warned_growth = growth;
+        pending_add_warning();
+    }
+    malloc_usage heap = usage_of_malloc();
+    put_samples();
+    journal_put(RECORD(host_split, .in_use = heap.in_use, .taken = heap.taken,
+                       .tensors = journal_started() ? ledger_live(MEMORY_CPU, 0) : 0,
+                       .most_tensors = past->most_tensors,
+                       .copied = usage_copied(past->resident, false)));
+    journal_commit_host();
+}
+
+void host_memory_sample(const int64_t *busy, size_t count) {
+    host_record *now = state_is_finished() ? NULL : add_sample(busy, count, false);
+    if (!now)
+        return;
+    bool rises = find_trend().kind == TREND_RISING;
+    past->has_risen |= rises;
+    if (rises)
+        note_room(now);
+    if (past->has_risen) {
+        put_samples();
+        journal_commit_host();
+    }
+    if (rises && is_split_due(now) && !pending_add_host_search())
+        split();
+}
+
+static void sample_if_free(bool (*is_due)(void)) {
+    if (!state_try_lock())
+        return;
+    int saved_errno = errno;
+    bool due = is_due();
+    if (due)
+        host_memory_sample(NULL, 0);
+    state_unlock();
+    if (due)
+        pending_pass_on();
+    errno = saved_errno;
+}
+
+static int64_t sampled_work(void) {
+    return past && past->count ? past->samples[past->count - 1].told.work : 0;
+}
+
+// A worker's checkpoints may have come often enough.
+static bool has_done_more(void) {
+    return ledger_work() + tasks > sampled_work() + sampled_work() / TASKS_DIVISOR;
+}
+
+void host_memory_count_task(void) {
+    int64_t count = ++tasks;
+    if (count < task_due)
+        return;
+    task_due = count + 1 + count / TASKS_DIVISOR;
+    sample_if_free(has_done_more);
+}
+
+// Without work, no clock would tell a leak from data that is being loaded.
+static bool has_climbed_at_work(void) {
+    static PER_PROCESS int64_t high_water;
+    int64_t now = usage_high_water();
+    if (!past || now - high_water < larger(least_gap(), past->gap / 2) ||
+        ledger_work() + tasks == sampled_work())
+        return false;
+    high_water = now;
+    return true;
+}
+
+void host_memory_pass_time(void) {
+    sample_if_free(has_climbed_at_work);
+}
+
+bool host_memory_begin_search(void) {
+    state_lock();
+    pending_clear_host_search();
+    if (!state_is_finished())
+        split();
+    state_unlock();
+    return journal_started();
+}
+
+void host_memory_end_search(const char *line) {
+    state_lock();
+    journal_begin_host();
+    journal_put_line(line);
+    journal_commit_host();
+    state_unlock();
 }

@@ -1,8 +1,23 @@
-// The process's own host memory, as the kernel counts it.
+// Follows the host memory that is not tensors. While that is flat, it is only read and remembered.
+// Once it has risen, its samples are journaled, and it is split now and then: by the library into
+// what malloc and the kernel say, and by the agent into holders.
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
-// Its resident bytes that no file backs, or zero if /proc does not say. It costs a few system
-// calls, so it is for checkpoints and boundaries.
-int64_t host_memory_anonymous(void);
+// Under the boundary lock with no record queued, at a checkpoint or a run's end. `busy` is as in a
+// checkpoint. The caller passes on what is pending.
+void host_memory_sample(const int64_t *busy, size_t count);
+
+// A worker has been sent a task. That is its work, if it allocates no tensors.
+void host_memory_count_task(void);
+
+// For the listener. An old job's windows are long, and memory may run out within one.
+void host_memory_pass_time(void);
+
+// The agent's search is of the moment between these two, and `line` is its record. The first says
+// whether the ledger's tensors are judged in this process, and so are left out.
+bool host_memory_begin_search(void);
+void host_memory_end_search(const char *line);

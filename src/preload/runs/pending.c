@@ -6,6 +6,7 @@
 #include "support/per_process.h"
 
 static PER_PROCESS atomic_bool search_due;
+static PER_PROCESS atomic_bool host_search_due;
 static PER_PROCESS atomic_bool peak_search_due;
 static PER_PROCESS atomic_bool warning_due;
 static atomic_bool agent_takes_peaks;
@@ -31,6 +32,18 @@ void pending_clear_search(void) {
     search_due = false;
 }
 
+bool pending_add_host_search(void) {
+    return host_search_due = ask_agent != NULL;
+}
+
+bool pending_has_host_search(void) {
+    return host_search_due;
+}
+
+void pending_clear_host_search(void) {
+    host_search_due = false;
+}
+
 void pending_ask_for_peak_search(void) {
     void (*ask)(void) = ask_agent;
     peak_search_due = true;
@@ -49,7 +62,7 @@ void pending_add_warning(void) {
 
 void pending_pass_on(void) {
     void (*ask)(void) = ask_agent;
-    if (ask && (search_due || warning_due))
+    if (ask && (search_due || host_search_due || warning_due))
         ask();
     else
         pending_give_warning();

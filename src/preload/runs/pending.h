@@ -13,6 +13,11 @@ void pending_add_search(void);
 bool pending_has_search(void);
 void pending_clear_search(void);
 
+// The same for host memory. Adding returns whether there is an agent.
+bool pending_add_host_search(void);
+bool pending_has_host_search(void);
+void pending_clear_host_search(void);
+
 // The search at the peak is for now or never, so this asks the agent at once. It is not worth
 // loading the agent for, and so asks only one that has tried to take such a search before.
 void pending_ask_for_peak_search(void);
@@ -20,7 +25,7 @@ bool pending_take_peak_search(void);
 
 void pending_add_warning(void);
 
-// After adding either. Neither of these is for under the boundary lock.
+// After adding any. Neither of these is for under the boundary lock.
 void pending_pass_on(void);
 
 // Has the command print the early warning, if that is pending and the judge agrees.

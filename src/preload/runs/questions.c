@@ -8,6 +8,7 @@
 #include "journal/writer.h"
 #include "processes/listener.h"
 #include "runs/books.h"
+#include "runs/host_memory.h"
 #include "runs/snapshot.h"
 #include "support/per_process.h"
 #include "support/settings.h"
@@ -86,6 +87,7 @@ __attribute__((noinline)) static void hear(bool may_wait) {
 
 static int64_t hear_on_listener(void) {
     hear(true);
+    host_memory_pass_time();
     return books_pass_time();
 }
 

@@ -157,8 +157,7 @@ static void close_run(run *ended, bool failed, bool soft, bool writable) {
     if (writable)
         journal_put(RECORD(end, .run = ended->number, .status = failed ? "failed" : "finished",
                            .soft = soft, .cpu_peak = (*ended->peaks)[CPU_PEAK],
-                           .device_peaks = {*ended->peaks, (size_t)ledger_device_count()},
-                           .anonymous = host_memory_anonymous()));
+                           .device_peaks = {*ended->peaks, (size_t)ledger_device_count()}));
     free(ended->peaks);
     ended->peaks = NULL;
     announce_later(ended);
@@ -176,6 +175,8 @@ void runs_end(uint32_t number, bool failed, bool soft) {
             peaks_at_run_end();
             journal_commit();
         }
+        if (!soft) // A soft end may be the program's, once its variables have gone.
+            host_memory_sample(NULL, 0);
     }
     if (ended && !soft)
         announce_and_unlock(true);

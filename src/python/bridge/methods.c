@@ -55,6 +55,9 @@ PASS_NOTHING(count_update, NONE)
 PASS_NOTHING(updates, PyLong_FromLongLong)
 PASS_NOTHING(growth_search_due, PyBool_FromLong)
 PASS_NOTHING(note_unfinished_pass, NONE)
+PASS_NOTHING(host_search_due, PyBool_FromLong)
+PASS_NOTHING(begin_host_search, PyBool_FromLong)
+PASS(end_host_search, const char *, "s", NONE)
 PASS_NOTHING(take_peak_search, PyBool_FromLong)
 PASS_NOTHING(attend_to_questions, NONE)
 PASS_NOTHING(question_is_waiting, PyBool_FromLong)
@@ -62,6 +65,19 @@ PASS_NOTHING(begin_answer, PyLong_FromUnsignedLongLong)
 PASS(set_up, int, "p", PyBool_FromLong)
 PASS(array_freed, unsigned long long, "K", PyBool_FromLong)
 PASS(block_released, unsigned long long, "K", PyBool_FromLong)
+
+static PyObject *count_and_call(PyObject *function, PyObject *args, PyObject *keywords) {
+    library->count_task();
+    return PyObject_Call(function, args, keywords);
+}
+
+METHOD(counting_tasks) {
+    static PyMethodDef definition = {"loads", (PyCFunction)(void (*)(void))count_and_call,
+                                     METH_VARARGS | METH_KEYWORDS, NULL};
+    PyObject *function = NULL;
+    TAKING("O", &function);
+    return PyCFunction_New(&definition, function);
+}
 
 METHOD(begin) {
     uint32_t run = 0;

@@ -117,6 +117,30 @@ def stacks() -> list[tuple[int, CodeType]]:
     A frame itself would keep its variables alive, once its thread had returned from it.
     """
 
+def frames() -> list[_Frame]:
+    """Those of all threads, innermost first. Only inside `alone`."""
+
+def weigh(
+    tiers: list[list[Any]],
+    unreached: tuple[Any, Any],
+    sized: tuple[type, ...],
+    array_type: type | None,
+    measured: tuple[type, ...],
+    measure: Callable[[list[Any]], list[int]],
+    memory_limit: int,
+    /,
+) -> tuple[int, int, list[tuple[int, Any, int]]]:
+    """Charge each object's host memory to the first path that reaches it. Only inside `alone`.
+
+    The `tiers` list the roots, and each gets only what those before it do not reach. The two
+    `unreached` stand for what native code holds, and for garbage. A `sized` type's `__sizeof__` is
+    believed. `measure` is given the `measured` instances, and says what each owns beyond itself.
+
+    Returns all the bytes, those that are from malloc, and a row for each heavy object, parents
+    first: its parent's index or -1, itself, and the bytes beneath it. Of a long collection only a
+    few items have rows. The walk writes to no object, so a forked child copies no page for it.
+    """
+
 def thread_id() -> int:
     """As get_ident(), which gevent replaces with a greenlet's."""
 

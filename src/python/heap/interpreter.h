@@ -24,7 +24,8 @@ typedef struct {
     PyVarObject head;
     const char *name;
     Py_ssize_t basic_size;
-    char before_flags[128];
+    Py_ssize_t item_size;
+    char before_flags[120];
     unsigned long flags;
     const char *doc;
     traverseproc traverse;

@@ -6,6 +6,7 @@
 #include "heap/interpreter.h"
 #include "heap/quiet.h"
 #include "heap/signals.h"
+#include "heap/weigh.h"
 
 #include <malloc.h>
 #include <sys/uio.h>
@@ -22,6 +23,10 @@ static PyObject *variables(PyObject *Py_UNUSED(module), PyObject *frame) {
 
 static PyObject *stacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     return interpreter_check() ? frames_stacks() : NULL;
+}
+
+static PyObject *frames(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return interpreter_check() ? frames_running() : NULL;
 }
 
 static PyObject *thread_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
@@ -180,7 +185,7 @@ static bool add_record_fields(PyObject *module) {
 static int set_up(PyObject *module) {
     PyObject *type = PyType_FromSpec(&graph_type_spec);
     bool failed = !type || quiet_add_functions(module) || alone_add_functions(module) ||
-                  PyModule_AddObjectRef(module, "Graph", type) ||
+                  weigh_add_functions(module) || PyModule_AddObjectRef(module, "Graph", type) ||
                   PyModule_AddIntMacro(module, CYCLE_SPARED) ||
                   PyModule_AddIntMacro(module, CYCLE_FROZEN) || !add_step_kinds(module) ||
                   !add_record_fields(module);
@@ -191,6 +196,7 @@ static int set_up(PyObject *module) {
 static PyMethodDef functions[] = {
     {"variables", variables, METH_O, NULL},
     {"stacks", stacks, METH_NOARGS, NULL},
+    {"frames", frames, METH_NOARGS, NULL},
     {"thread_id", thread_id, METH_NOARGS, NULL},
     {"nap", nap, METH_NOARGS, NULL},
     {"instance_dict", instance_dict, METH_O, NULL},

@@ -21,8 +21,8 @@ void out_of_memory_list(sweep *all);
 // The blind spots that show only in the sweep as a whole.
 void coverage_check(sweep *all);
 
-// Host memory that is not tensors is pointed out if it keeps rising, and is never judged.
-void host_memory_check(sweep *all);
+// Those in host memory, of every process. It comes after all that reads the other findings.
+void host_add(sweep *all);
 
 // A process that has given no answer since `gpuleak why` asked is shown as of its last records.
 present_list present_list_processes(sweep *all);

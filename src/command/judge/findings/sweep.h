@@ -33,6 +33,8 @@ typedef struct sweep {
     judge_settings settings;
     arena *kept; // The records' texts, and all that the report points to.
     ARRAY(process *) processes;
+    ARRAY(process *) host_journals; // These have nothing but host memory.
+    process *reading;               // The latest of either.
     ARRAY(sweep_run) runs;
     roster_contents members;
     member_place *places; // One for each member.

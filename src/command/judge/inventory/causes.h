@@ -3,6 +3,7 @@
 
 #include "judge/replay/process.h"
 #include "judge/replay/workspaces.h"
+#include "judge/thresholds.h"
 
 typedef enum {
     BY_HOLDER,
@@ -108,6 +109,13 @@ static inline bool cause_is_garbage(const cause *subject) {
 
 static inline bool cause_is_accused(const cause *subject) {
     return subject->verdict >= VERDICT_CYCLE;
+}
+
+// Whether its rise lies across enough runs to be judged by them.
+static inline bool cause_spans_runs(const cause *subject) {
+    size_t first = cause_moment(subject, subject->rise.first)->runs_begun;
+    return cause_moment(subject, subject->rise.end)->runs_begun - first + 1 >= FEWEST_JUDGED_RUNS &&
+           cause_moment(subject, subject->rise.last)->runs_begun > first;
 }
 
 static inline bool cause_rose_within_run(const cause *subject) {

@@ -1,5 +1,7 @@
 #include "judge/replay/levels.h"
 
+#include "judge/replay/host_memory.h"
+
 static void mark_changed(process *one, size_t site) {
     if (!one->sites.items[site].has_changed)
         *ARENA_APPEND(one->kept, site_gauge(one, site)->changed) = site;
@@ -63,7 +65,7 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
     *ARENA_APPEND(one->kept, total->checkpoints) = next;
     one->repeats |= told->repeats;
     one->latest_us = larger(one->latest_us, told->time_us);
-    levels_note_host_memory(one, told->anonymous, false);
+    host_memory_take_earlier(one, told);
     return true;
 }
 
@@ -77,25 +79,4 @@ moment levels_progress(const process *one) {
                 larger(now.clocks[clock], clock == ON_FORWARD ? 0 : last.clocks[clock]);
     }
     return now;
-}
-
-// The most so far, since an allocator need not give back to the kernel what tensors have freed.
-static int64_t most_tracked(process *one) {
-    int64_t bytes = 0;
-    for (memory_kind memory = 0; memory < MEMORY_DEVICE && memory < one->gauges.count; memory++) {
-        const gauge *total = process_gauge(one, memory, 0);
-        bytes += total->live + larger(0, total->reserve - total->pooled);
-    }
-    return one->host.most_tracked = larger(one->host.most_tracked, bytes);
-}
-
-void levels_note_host_memory(process *one, int64_t anonymous, bool ends_run) {
-    if (anonymous <= 0)
-        return;
-    int64_t rest = anonymous - most_tracked(one);
-    if (ends_run)
-        *ARENA_APPEND(one->kept, one->host.by_run) = (trend_point){(int64_t)one->ended.count, rest};
-    else
-        *ARENA_APPEND(one->kept, one->host.by_work) =
-            (trend_point){levels_progress(one).clocks[ON_WORK], rest};
 }

@@ -10,6 +10,3 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
 
 // The process's progress so far, with the work of all its totals together.
 moment levels_progress(const process *one);
-
-// `anonymous` is the process's resident memory that no file backs, or zero.
-void levels_note_host_memory(process *one, int64_t anonymous, bool ends_run);

@@ -224,6 +224,14 @@ typedef struct {
     saving_list savings;
 } memory_failure;
 
+// What malloc had at one sample of host memory, and what a search found there.
+typedef struct {
+    size_t sample;
+    host_split_record told;
+    bool searched;
+    host_search_record search;
+} host_split;
+
 typedef enum { ENDING_EXITED, ENDING_FAILED, ENDING_CUT_SHORT, ENDING_NOT_YET } process_ending;
 
 typedef struct {
@@ -276,9 +284,9 @@ typedef struct {
     int64_t reserve[MEMORY_KINDS];
     ARRAY(memory_failure) failures;
     struct {
-        ARRAY(trend_point) by_run; // Its anonymous memory, less what is tracked.
-        ARRAY(trend_point) by_work;
-        int64_t most_tracked;
+        ARRAY(host_record) samples;
+        ARRAY(host_split) splits;
+        int64_t most_tracked; // For the samples of earlier releases.
     } host;
 } process;
 

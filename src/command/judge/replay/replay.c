@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "judge/replay/devices.h"
+#include "judge/replay/host_memory.h"
 #include "judge/replay/levels.h"
 #include "judge/replay/profiles.h"
 #include "judge/replay/run_memory.h"
@@ -160,7 +161,6 @@ static bool on_end(process *one, const end_record *end) {
     }
     run_memory_end_run(one, (size_t)end->run, end->soft);
     devices_end_run(one);
-    levels_note_host_memory(one, end->anonymous, true);
     return true;
 }
 
@@ -283,6 +283,10 @@ bool replay_record(process *one, const record *entry) {
     case record_type_savings:
     case record_type_saving:
         return profiles_note(one, entry);
+    case record_type_host:
+    case record_type_host_split:
+    case record_type_host_search:
+        return host_memory_take(one, entry);
     case record_type_question:
         one->heard_us = entry->question.time_us;
         return true;

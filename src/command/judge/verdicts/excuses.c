@@ -272,12 +272,7 @@ static cover set_up(const rising *facts) {
 
 static cover judged_at_run_ends(const rising *facts) {
     const cause *subject = facts->subject;
-    size_t runs = cause_moment(subject, subject->rise.end)->runs_begun -
-                  cause_moment(subject, subject->rise.first)->runs_begun + 1;
-    bool is_left = facts->is_within_run && subject->by != BY_REMAINDER &&
-                   runs >= FEWEST_JUDGED_RUNS &&
-                   cause_moment(subject, subject->rise.last)->runs_begun >
-                       cause_moment(subject, subject->rise.first)->runs_begun;
+    bool is_left = facts->is_within_run && subject->by != BY_REMAINDER && cause_spans_runs(subject);
     return (cover){is_left ? COVERS_ALL : 0, NULL};
 }
 
@@ -311,7 +306,9 @@ cover excuses_find(const cause *subject, const int64_t *bytes) {
         .subject = subject,
         .bytes = bytes,
         .keeper = subject->keeper ? *subject->keeper : (holder_record){0},
-        .is_within_run = !subject->table->at_run_ends,
+        // Host memory has one inventory, which stands for that at the runs' ends too.
+        .is_within_run = !subject->table->at_run_ends &&
+                         !(subject->table->memory == MEMORY_HOST && cause_spans_runs(subject)),
         .trains = moved_beside(subject, ON_STEPS),
         .uses_model = moved_beside(subject, ON_BACKWARD) || moved_beside(subject, ON_FORWARD),
         .fall = NO_INDEX,

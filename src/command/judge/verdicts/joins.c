@@ -153,5 +153,6 @@ static void try_round(cause_list *causes, join_round round, cause_judge *judge) 
 
 void joins_try(inventory *table, cause_judge *judge) {
     for (join_round round = 0; round < JOIN_ROUNDS; round++)
-        try_round(&table->causes, round, judge);
+        if (round != JOIN_BY_LINE || table->memory != MEMORY_HOST) // That has no lines.
+            try_round(&table->causes, round, judge);
 }

@@ -71,4 +71,4 @@ function prose(text) {
   return text.split(/`([^`]+)`/).map((part, index) => (index % 2 ? html("code", part) : part));
 }
 
-const MEMORY_NAMES = { device: "GPU", pinned: "Pinned", cpu: "CPU" };
+const MEMORY_NAMES = { device: "GPU", pinned: "Pinned", cpu: "CPU", host: "Host" };

@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import _gpuleak
 from gpuleak import _heap, _moments
-from gpuleak._agent import answers, peaks, scopes, search
+from gpuleak._agent import answers, host, peaks, scopes, search
 from gpuleak._agent.records import guarded
 
 # How long other threads' backward passes are given to finish, while no new one may start.
@@ -73,7 +73,9 @@ def _attend() -> None:
         task()
     if _gpuleak.question_is_waiting():
         _between_backward_passes(answers.answer)
+    host.search_if_due()
     if _is_data_loader():
+        _gpuleak.warn_if_due()
         return
     if is_at_peak:
         _between_backward_passes(peaks.search_here)

@@ -19,7 +19,7 @@ from dataclasses import dataclass, field
 
 import _gpuleak
 from gpuleak import _heap
-from gpuleak._agent import peaks, ranks, search
+from gpuleak._agent import host, peaks, ranks, search
 from gpuleak._agent.records import Scalar, clean_value, encode, guarded, parameters
 
 
@@ -100,6 +100,7 @@ class Scope:
             # Breaks the cycles, which would otherwise be work for the program's collector.
             self.run.labels.clear()
             self.run = None
+        host.search_if_due()
 
 
 _lock = threading.RLock()

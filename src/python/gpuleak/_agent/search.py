@@ -37,9 +37,9 @@ os.register_at_fork(
 )
 
 
-def load() -> None:
+def load(module: str = "gpuleak._holders") -> None:
     with _loading:
-        from gpuleak import _holders  # noqa: F401
+        __import__(module)
 
 
 def _without_collecting(work: Callable[[], None]) -> None:

@@ -11,6 +11,7 @@
     evidence   what `advice` needs to know of each holder, with `shapes`
     usage      whether the program ever reads what a holder keeps; `bounds`, how far it can grow,
                with `passes`
+    host       the holders of host memory, which has no blocks
 
 None of it may run the program's code, so objects are read only as `inspecting` does it. None of it
 may make a reference cycle either, which would keep tensors alive after the search.

@@ -43,11 +43,10 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
     if link.cycle:
         return found
     size, optimizer = snapshot.size_of(blocks), outermost.get(Sort.OPTIMIZER)
-    if declared := _declared_length(paths, link.hops[: len(single) + 1]):
-        what, found.items, longest = declared
-        found.bound = _at_most(what, longest)
-        found.bound_bytes = max(size, size * longest // max(found.items, 1))
-    elif history := _lbfgs_history(optimizer):
+    declared_bounds(found, paths, link.hops, size)
+    if found.bound:
+        return found
+    if history := _lbfgs_history(optimizer):
         found.items, longest = history
         found.bound = _at_most("an L-BFGS history", longest)
         # Each item is a pair of vectors as long as all the parameters.
@@ -66,6 +65,15 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
         found.items = len(link.targets)
     found.bound_bytes = min(found.bound_bytes, _LARGEST_NUMBER)
     return found
+
+
+def declared_bounds(found: Bounds, paths: Paths, hops: Path, size: int) -> None:
+    """Fills in the limit that the first collection on the path has, if it has one."""
+    single = sum(1 for _ in takewhile(lambda hop: not hop.step.is_folded, hops))
+    if declared := _declared_length(paths, hops[: single + 1]):
+        what, found.items, longest = declared
+        found.bound = _at_most(what, longest)
+        found.bound_bytes = min(max(size, size * longest // max(found.items, 1)), _LARGEST_NUMBER)
 
 
 def _at_most(what: str, longest: int) -> str:

@@ -70,7 +70,7 @@ class Snapshot:
         self._opaque: set[int] = set()
         self._hook_tables: set[int] = set()  # Those whose node or tensor is known.
         self._copies: list[tuple[int, int]] = []  # Edges that only repeat another.
-        self._readers = readers
+        self.readers = readers
         self._reader_by_type: dict[int, Reader | None] = {}
         self._deadline = time.monotonic() + seconds
         self._added: dict[int, Any] = {}  # Roots, and objects that came to be by being asked for.
@@ -126,7 +126,7 @@ class Snapshot:
     def reader_of(self, thing: object) -> Reader | None:
         cls = type(thing)
         if id(cls) not in self._reader_by_type:
-            fitting = (reader for reader in self._readers if issubclass(cls, reader.types))
+            fitting = (reader for reader in self.readers if issubclass(cls, reader.types))
             self._reader_by_type[id(cls)] = next(fitting, None)
         return self._reader_by_type[id(cls)]
 
@@ -140,8 +140,8 @@ class Snapshot:
             list({cls for block in native for _, cls in block.selves}),
         )
         self._node_end, running, suspended = self.graph.scan(
-            tuple(cls for reader in self._readers for cls in reader.types),
-            tuple(cls for reader in self._readers for cls in reader.families),
+            tuple(cls for reader in self.readers for cls in reader.types),
+            tuple(cls for reader in self.readers for cls in reader.families),
             inspecting.loaded("numpy", "ndarray"),
             inspecting.loaded("greenlet._greenlet", "greenlet"),
             self._deadline - time.monotonic(),
@@ -174,7 +174,7 @@ class Snapshot:
         for greenlet, nodes in of_frames.items():
             self.graph.cut(greenlet, list(nodes), True)
 
-    def _add(self, thing: object) -> int:
+    def add(self, thing: object) -> int:
         self._added[self._node_end] = thing
         self._node_end += 1
         return self._node_end - 1
@@ -184,7 +184,7 @@ class Snapshot:
     ) -> list[tuple[int, Any, Reader]]:
         """Returns the watched objects, with those that only such a reference leads to."""
         # Only the scan can tell a family's members, and only one reader has families.
-        kin = next((reader for reader in self._readers if reader.families), None)
+        kin = next((reader for reader in self.readers if reader.families), None)
         parameter = inspecting.loaded("torch.nn", "Parameter") or ()
         watched = []
         cls, reader, is_weight = None, None, False
@@ -213,7 +213,7 @@ class Snapshot:
                         if step in PYTHON_TARGETS and self.reader_of(target) is None:
                             others.append((node, step, target))
                             continue
-                        child = nodes[id(target)] = self._add(target)
+                        child = nodes[id(target)] = self.add(target)
                         self._reader_by_type[id(type(target))] = reader
                         watched.append((child, target, reader))
                     self._pairs += node, child
@@ -342,7 +342,7 @@ class Snapshot:
             is_users = inspecting.is_users_module(names[node])
             self.tiers[node] = Tier.USER if is_users else Tier.LIBRARY
         for root in roots:
-            node = self._add(root)
+            node = self.add(root)
             self.tiers[node] = root.tier
             self._rooted.update(root.nodes)
             for child in root.nodes:

@@ -11,6 +11,7 @@
     comments   `# gpuleak: keep`
     tensors    edits that store less
     lifetimes  edits that free memory sooner
+    host       the words for holders of host memory
     peak       what a peak need not hold, and the edits for that
     proof      whether an edit is safe
     edits      insertions into source, and the whole lines that they give

@@ -112,6 +112,7 @@ class Case:
     to_host: str = ""  # The call that copies it to the host. Empty if it is there already.
     frees_all: bool = False  # Cutting the link is known to free all of it.
     rivals: "tuple[Case, ...]" = ()  # Other holders of more than a trifle.
+    has_numbers: bool = False  # Numbers and texts are memory too, as they are on the host.
     is_lasting: bool = True  # Of a rival: it has more than the latest few runs' memory.
 
 

@@ -95,18 +95,18 @@ def returns(program: Program, function: Function) -> list[ast.expr]:
     return [node.value for node in found if node.value and program.scope(node) is function]
 
 
-def find_stores(program: Program, route: Route) -> Stores:
+def find_stores(program: Program, route: Route, has_numbers: bool = False) -> Stores:
     named = [at for at, p in enumerate(route) if p.step.kind in (*VARIABLES, Kind.ATTRIBUTE)]
     if not named or not route[named[-1]].step.name.replace("*", "_").isidentifier():
         return Stores()
     if any(p.step.kind not in (Kind.ITEM, Kind.FIELD) for p in route[named[-1] + 1 :]):
         return Stores()
-    return _Follower(program, route).run(named[-1])
+    return _Follower(program, route).run(named[-1], has_numbers)
 
 
 def stores_of(program: Program, case: Case) -> Stores:
     """With those that keep adding to a tensor's graph, as `losses[step] = loss` does."""
-    stores = find_stores(program, case.growing)
+    stores = find_stores(program, case.growing, case.has_numbers)
     if case.waste != "graph" or case.target != "array":
         return stores
     known = {store.node for store in stores.found}
@@ -181,7 +181,7 @@ class _Follower:
         self._pending: list[tuple[ast.expr, int, Fit]] = []
         self._stores: dict[tuple[ast.AST, ast.AST | None], Store] = {}
 
-    def run(self, anchor: int) -> Stores:
+    def run(self, anchor: int, has_numbers: bool) -> Stores:
         place = self._route[anchor]
         if place.step.kind is Kind.ATTRIBUTE:
             for each in self._program.attributes(place.step.name):
@@ -196,7 +196,8 @@ class _Follower:
                 self._written(node, depth, fit)
             if depth < len(self._route):
                 self._read(node, depth, fit)
-        found = [s for s in self._stores.values() if not (s.value and is_number(s.value))]
+        found = list(self._stores.values())
+        found = [s for s in found if has_numbers or not (s.value and is_number(s.value))]
         found = [store for store in found if store.fit > Fit.GUESS] or found
         found.sort(key=lambda store: store.node.lineno)
         ends = [(node, fit) for (node, at), fit in self._fits.items() if at == len(self._route)]

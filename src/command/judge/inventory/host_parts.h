@@ -1,0 +1,24 @@
+// What the growth of host memory between two splits consists of.
+#pragma once
+
+#include "judge/replay/process.h"
+
+// Besides the holders that a search has named.
+typedef enum {
+    PART_COPIED,  // Pages that a forked child and its parent no longer share.
+    PART_MALLOC,  // In use, and by no Python object or tensor.
+    PART_IDLE,    // Freed, and not given back by glibc.
+    PART_MAPPED,  // From the kernel by another way than malloc.
+    PART_TOUCHED, // Allocated before, and only now written to, as in a buffer from numpy.zeros().
+    PART_UNSPLIT,
+    HOST_PARTS,
+} host_part;
+
+typedef struct {
+    int64_t rise;
+    int64_t parts[HOST_PARTS];
+    double scale; // Of the holders' growth, some of which may not be resident.
+} host_shares;
+
+// The rise is zero if the two cannot be compared.
+host_shares host_parts_between(const process *one, const host_split *from, const host_split *to);

@@ -1,0 +1,61 @@
+#include "judge/replay/host_memory.h"
+
+static bool are_sizes(const int64_t *sizes, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (sizes[i] < -(INT64_C(1) << 48) || sizes[i] > INT64_C(1) << 48)
+            return false;
+    return true;
+}
+#define ARE_SIZES(...) \
+    are_sizes((const int64_t[]){__VA_ARGS__}, sizeof(int64_t[]){__VA_ARGS__} / sizeof(int64_t))
+
+static bool take_sample(process *one, const host_record *told) {
+    if (!ARE_SIZES(told->bytes, told->resident, told->room))
+        return false;
+    *ARENA_APPEND(one->kept, one->host.samples) = *told;
+    return true;
+}
+
+// It is of the sample before it.
+static bool take_split(process *one, const host_split_record *told) {
+    if (!one->host.samples.count ||
+        !ARE_SIZES(told->in_use, told->taken, told->tensors, told->most_tensors, told->copied))
+        return false;
+    *ARENA_APPEND(one->kept, one->host.splits) =
+        (host_split){one->host.samples.count - 1, *told, .search.longest = ""};
+    return true;
+}
+
+static bool take_search(process *one, const host_search_record *told) {
+    bool is_sound = one->host.splits.count && ARE_SIZES(told->bytes, told->in_malloc);
+    ARRAY_EACH (holder, told->holders)
+        is_sound &= holder->growth >= 0 && ARE_SIZES(holder->bytes, holder->growth);
+    if (!is_sound)
+        return false;
+    host_split *latest = &one->host.splits.items[one->host.splits.count - 1];
+    latest->search = *told;
+    return latest->searched = true;
+}
+
+bool host_memory_take(process *one, const record *entry) {
+    return entry->type == record_type_host         ? take_sample(one, &entry->host)
+           : entry->type == record_type_host_split ? take_split(one, &entry->host_split)
+                                                   : take_search(one, &entry->host_search);
+}
+
+// Less the most that tensors have taken, since freed ones need not go back to the kernel.
+void host_memory_take_earlier(process *one, const checkpoint_record *told) {
+    int64_t tracked = 0;
+    int64_t work = 0;
+    ARRAY_EACH (total, one->gauges) {
+        work += gauge_latest(total).clocks[ON_WORK];
+        tracked += total - one->gauges.items < MEMORY_DEVICE ? gauge_latest(total).taken : 0;
+    }
+    one->host.most_tracked = larger(one->host.most_tracked, tracked);
+    if (told->anonymous > 0)
+        take_sample(one, &(host_record){.time_us = told->time_us,
+                                        .bytes = told->anonymous - one->host.most_tracked,
+                                        .resident = told->anonymous,
+                                        .work = work,
+                                        .room = ABSENT});
+}

@@ -1,0 +1,72 @@
+"""Makes the search that rising host memory asks for, and lets a worker's tasks count as work."""
+
+import os
+import sys
+from typing import TYPE_CHECKING
+
+import _gpuleak
+from gpuleak import _heap
+from gpuleak._agent import search
+from gpuleak._agent.records import encode, guarded
+
+if TYPE_CHECKING:
+    from gpuleak._holders.host import HostHolder
+
+
+def _is_worker() -> bool:
+    return getattr(sys.modules.get("multiprocessing.process"), "_parent_process", None) is not None
+
+
+def _begin() -> list[int]:
+    has_tensors = _gpuleak.begin_host_search()
+    return [b.address for b in _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING)] if has_tensors else []
+
+
+def _fields_of(holder: "HostHolder") -> dict[str, object]:
+    return dict(
+        key=holder.key,
+        bytes=holder.bytes,
+        growth=holder.growth,
+        gained=holder.gained,
+        held_by=search.path_rows(holder.steps),
+        notes=holder.notes,
+        cut=holder.cut,
+        gc_helps=holder.gc_helps,
+        reads=holder.reads,
+        remedies=search.remedy_rows(holder.advice),
+        **vars(holder.bounds),
+    )
+
+
+def _search() -> None:
+    search.load("gpuleak._holders.host")
+    from gpuleak._holders.host import search_host
+
+    if found := search_host(_begin, _is_worker()):
+        record = encode(
+            "host_search",
+            bytes=found.bytes,
+            in_malloc=found.in_malloc,
+            holders=[_fields_of(holder) for holder in found.holders],
+            worker=_is_worker(),
+            longest=found.longest,
+        )
+        _gpuleak.end_host_search(record)
+
+
+@guarded("search host memory")
+def search_if_due() -> None:
+    if _gpuleak.host_search_due():
+        _heap.quietly(_search)
+
+
+def _count_tasks() -> None:
+    """A worker may allocate no tensors. All that multiprocessing sends it is read by this call."""
+    pickler = getattr(sys.modules.get("multiprocessing.reduction"), "ForkingPickler", None)
+    if pickler and pickler.loads is sys.modules["pickle"].loads:
+        pickler.loads = _gpuleak.counting_tasks(pickler.loads)
+
+
+os.register_at_fork(after_in_child=_count_tasks)
+if "--multiprocessing-fork" in sys.orig_argv:
+    _count_tasks()

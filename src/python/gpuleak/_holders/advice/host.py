@@ -1,0 +1,76 @@
+"""The remedies for holders of host memory. None has an edit: what may go is for the user to say."""
+
+from gpuleak._holders.advice.case import Advice, Case, Remedy, When
+from gpuleak._holders.advice.program import Program
+from gpuleak._holders.advice.stores import can_repeat
+from gpuleak._holders.advice.subject import Subject
+from gpuleak._holders.steps import Kind
+
+GARBAGE = (
+    Remedy(
+        When.ANY,
+        "These objects are in reference cycles, and the collector goes by how many objects there "
+        "are, not by their size. Call it once for each epoch or run, never in each step:\n"
+        "    gc.collect()",
+    ),
+)
+NATIVE = (
+    Remedy(
+        When.ANY,
+        "No variable leads to these Python objects, so native code keeps them. Look for the close "
+        "or unregister call of the library that they were handed to.",
+    ),
+)
+_MAKES_FIGURE = ("figure", "subplots", "subplot_mosaic")
+
+
+def is_figures(case: Case) -> bool:
+    return "matplotlib._pylab_helpers.Gcf.figs" in case.signature
+
+
+def _for_figures(subject: Subject) -> str:
+    calls = subject.ask(lambda p: [call for name in _MAKES_FIGURE for call in p.calls(name)]) or []
+    calls = [call for call in calls if can_repeat(subject.program, call)]
+    if len(calls) == 1:
+        subject.point_at(calls[0])
+    return (
+        "pyplot keeps each figure until it is closed. Close it once it has been saved or shown:\n"
+        "    plt.close()"
+    )
+
+
+def _for_others(subject: Subject) -> str:
+    last = subject.case.growing[-1]
+    subject.look_inside()
+    if last.step.kind is Kind.CACHED:
+        return (
+            f"The cache of `{subject.name}` keeps each result, and its arguments. Give it a small "
+            "`maxsize`, or call its cache_clear() between epochs or runs."
+        )
+    if subject.library:
+        return (
+            f"`{subject.name}` is inside {subject.library}, and keeps growing. Look for the "
+            "setting that limits it, or the call that empties it."
+        )
+    if not last.step.is_folded:
+        return (
+            f"`{subject.name}` keeps getting larger. Keep only what is read later, or write each "
+            "part to a file as it comes."
+        )
+    limit = (
+        "If it is a cache, drop old entries, as functools.lru_cache(maxsize=N) does"
+        if "builtins.dict" in last.classes
+        else "If only the latest matter, use collections.deque(maxlen=N)"
+    )
+    return (
+        f"Each item in `{subject.name}` stays in host memory. Keep only what is read later, or "
+        f"write each to a file as it comes. {limit}."
+    )
+
+
+def advise(program: Program, case: Case, is_worker: bool) -> Advice:
+    subject = Subject(program, case)
+    text = _for_figures(subject) if is_figures(case) else _for_others(subject)
+    if is_worker:
+        text += "\nEach worker has its own copy, which no other process sees."
+    return (Remedy(When.ANY, text, (), subject.stored_at, subject.stored_in),)

@@ -1,0 +1,175 @@
+"""One search of host memory, from the heap to described holders."""
+
+import collections
+import os
+from collections import Counter
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gpuleak._holders.advice import Advice, Program, host
+from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
+from gpuleak._holders.bounds import declared_bounds
+from gpuleak._holders.contents import Contents
+from gpuleak._holders.evidence import Evidence
+from gpuleak._holders.host.buffers import Buffers
+from gpuleak._holders.host.growth import GARBAGE, Comparison, Grown, Weights
+from gpuleak._holders.host.weighing import Weighing
+from gpuleak._holders.inspecting import is_a
+from gpuleak._holders.names import CACHE, title_of, title_step
+from gpuleak._holders.paths import Hop, Link, Paths
+from gpuleak._holders.results import Bounds
+from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS, open_snapshot
+from gpuleak._holders.shapes import has_plain_keys
+from gpuleak._holders.steps import ITEM, NATIVE, Kind, Step
+from gpuleak._holders.usage import Items, Questions, Reads
+
+_MOST_HOLDERS = 16
+# A holder of less than this part of the growth is left among the rest.
+_TRIFLE_DIVISOR = 64
+# Fewer items than this take too few pages to be why a forked worker copies them.
+_LONG_COLLECTION = 50_000
+
+
+@dataclass
+class HostHolder:
+    key: str
+    bytes: int
+    growth: int = 0  # Since the search before.
+    gained: int = 0  # Items, since then.
+    steps: list[Step] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    cut: int = -1
+    gc_helps: bool = False
+    reads: str = ""
+    bounds: Bounds = field(default_factory=Bounds)
+    advice: Advice = ()
+
+
+@dataclass
+class HostSearch:
+    bytes: int
+    in_malloc: int
+    holders: list[HostHolder]  # Those that have grown, and those that once did.
+    longest: str  # The path of the collection with the most items, if it has a great many.
+
+
+_before = Weights()
+_named: set[str] = set()
+
+
+def _start_afresh() -> None:
+    global _before
+    _before = Weights()
+    _named.clear()
+
+
+os.register_at_fork(after_in_child=_start_afresh)
+
+
+def search_host(begin: Callable[[], Collection[int]], is_worker: bool) -> HostSearch | None:
+    """Call through _heap.quietly. None if it had to stop, which the judge sees by its absence.
+
+    `begin` is called once other threads wait, and gives the addresses of the tensors to leave out.
+    """
+
+    def attempt() -> HostSearch:
+        global _before
+        with ExitStack() as stack:
+            snapshot = open_snapshot(stack, SECONDS, NO_AGES)
+            weighing = Weighing(snapshot, Buffers(snapshot.readers, begin()), MEMORY_BYTES)
+            paths = Paths(snapshot)
+            comparison = Comparison(paths, weighing, _before)
+            holders = _Describer(paths, weighing, is_worker).holders(comparison)
+            check_alone()
+        _before = comparison.now
+        _named.update(holder.key for holder in holders)
+        items, key = comparison.longest
+        longest = key if items >= _LONG_COLLECTION else ""
+        return HostSearch(weighing.bytes, weighing.in_malloc, holders, longest)
+
+    try:
+        return call_alone(attempt)
+    except (NotAloneError, TimeoutError, MemoryError, NotImplementedError):
+        _start_afresh()  # The judge compares only searches that follow each other.
+        return None
+
+
+def _latest_item(collection: Any) -> Any:
+    for cls in (list, tuple, collections.deque):
+        if is_a(collection, cls):
+            return cls.__getitem__(collection, -1)
+    if is_a(collection, dict):
+        return next(reversed(dict.values(collection)))
+    return next(set.__iter__(collection)) if is_a(collection, set) else None
+
+
+class _Describer:
+    def __init__(self, paths: Paths, weighing: Weighing, is_worker: bool) -> None:
+        self._paths = paths
+        self._snapshot = paths.snapshot
+        self._weighing = weighing
+        self._is_worker = is_worker
+        self._evidence = Evidence(paths, Contents(paths), None)
+        self._program = Program()
+        self._questions = Questions()
+
+    def holders(self, comparison: Comparison) -> list[HostHolder]:
+        grown = sorted(comparison.grown.items(), key=lambda pair: -pair[1].bytes)[:_MOST_HOLDERS]
+        trifle = sum(each.bytes for _, each in grown) // _TRIFLE_DIVISOR
+        totals = comparison.now.totals
+        found = {
+            key: self._describe(HostHolder(key, totals[key], each.bytes, each.gained), each)
+            for key, each in grown
+            if each.bytes > trifle
+        }
+        return [*found.values(), *(HostHolder(key, totals[key]) for key in _named - found.keys())]
+
+    def _describe(self, holder: HostHolder, grown: Grown) -> HostHolder:
+        if not grown.path:
+            return self._describe_unreached(holder, grown.node)
+        thing, path, end = self._snapshot.thing(grown.node), grown.path, grown.node
+        if grown.gained:
+            end = self._snapshot.add(_latest_item(thing))
+            step = Step("cache[*]", Kind.CACHED) if type(thing) is CACHE else ITEM
+            path += (Hop(step, grown.node, grown.node, end),)
+        steps, notes, cut = self._paths.render(path, len(path) - 1, counts=False)
+        notes[-1] = ""
+        if self._snapshot.thing(end) is not None:
+            steps.append(title_step(self._snapshot.thing(end)))
+            notes.append("")
+        case = replace(self._evidence.brief(Link(holder.key, path)), has_numbers=True)
+        if path[-1].step.kind is Kind.CACHED or host.is_figures(case):
+            reads = Reads.ITEMS
+        else:
+            items = Items(has_plain_keys(thing) if grown.gained else False)
+            reads = self._questions.usage(case.growing, items, tuple).reads
+        bounds = Bounds(collection=grown.gained > 0, items=grown.items)
+        declared_bounds(bounds, self._paths, path, holder.bytes)
+        advice = host.advise(self._program, case, self._is_worker)
+        return replace(
+            holder,
+            steps=steps,
+            notes=notes,
+            cut=cut,
+            reads=reads.name.lower(),
+            bounds=bounds,
+            advice=advice,
+        )
+
+    def _describe_unreached(self, holder: HostHolder, root: int) -> HostHolder:
+        """It is known by the class of most of its weight."""
+        classes: Counter[str] = Counter()
+        for child in self._weighing.children.get(root, ()):
+            classes[title_of(self._snapshot.thing(child))] += self._weighing.sizes[child]
+        is_garbage = holder.key == GARBAGE
+        steps = [Step("unreachable objects", Kind.UNNAMED) if is_garbage else NATIVE]
+        steps += [Step(name, Kind.UNNAMED) for name, _ in classes.most_common(1)]
+        return replace(
+            holder,
+            steps=steps,
+            gc_helps=is_garbage,
+            reads=Reads.UNKNOWN.name.lower(),
+            advice=host.GARBAGE if is_garbage else host.NATIVE,
+        )
