@@ -7,6 +7,7 @@ from pathlib import Path
 import jsonschema
 
 SCHEMA = json.loads((Path(__file__).parent / "samples/report.schema.json").read_bytes())
+SCHEMA["$defs"]["memory"]["enum"].append("host")  # CHANGELOG.md has the upgrade step.
 _VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)
 _RUNS_AT_EACH_END = 10
 

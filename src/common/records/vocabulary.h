@@ -72,11 +72,11 @@
     R(check, F(integer, device) F(integer, tracked) F(integer, allocated) F(text, allocator)) \
     R(caches, F(integer, device) F(integer, stranded) F(integer, plans) F(integer, most_plans)) \
     /* In a journal of host memory: by the library, and then by the agent. */ \
-    R(host, F(integer, time_us) F(integer, bytes) F(integer, resident) F(integer, work) \
-            F(integer, steps) F(integer, passes) F(integer, updates) F(integer, sites) \
-            F(integers, busy) F(optional, room) F(integer, limit)) \
+    R(host, F(integer, time_us) F(integer, bytes) F(integer, resident) F(integer, copied) \
+            F(integer, work) F(integer, steps) F(integer, passes) F(integer, updates) \
+            F(integer, sites) F(integers, busy) F(optional, room) F(integer, limit)) \
     R(host_split, F(integer, in_use) F(integer, taken) F(integer, tensors) \
-                  F(integer, most_tensors) F(integer, copied)) \
+                  F(integer, most_tensors) F(integer, mapped)) \
     R(host_search, F(integer, bytes) F(integer, in_malloc) F(holders, holders) F(flag, worker) \
                    F(text, longest)) \
     /* In a roster, by the process itself. */ \

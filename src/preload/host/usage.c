@@ -20,16 +20,27 @@ static PER_PROCESS struct {
     int64_t due_at_faults;
 } forked;
 
-int64_t usage_resident(void) {
-    enum { SIZE, RESIDENT, SHARED, FIELDS };
-    char text[128];
-    if (process_read_file(getpid(), "statm", text, sizeof text) <= 0)
-        return 0;
-    int64_t pages[FIELDS];
+// The fields of /proc/PID/statm.
+enum { SIZE, RESIDENT, SHARED, TEXT, LIBRARIES, DATA, FIELDS };
+
+static void read_sizes(int64_t bytes[FIELDS]) {
+    char text[160];
+    process_read_file(getpid(), "statm", text, sizeof text);
     char *next = text;
     for (int field = SIZE; field < FIELDS; field++)
-        pages[field] = strtoll(next, &next, 10);
-    return (pages[RESIDENT] - pages[SHARED]) * sysconf(_SC_PAGESIZE);
+        bytes[field] = strtoll(next, &next, 10) * sysconf(_SC_PAGESIZE);
+}
+
+int64_t usage_resident(void) {
+    int64_t bytes[FIELDS];
+    read_sizes(bytes);
+    return bytes[RESIDENT] - bytes[SHARED];
+}
+
+int64_t usage_mapped(void) {
+    int64_t bytes[FIELDS];
+    read_sizes(bytes);
+    return bytes[DATA];
 }
 
 static int64_t kibibytes_after(const char *text, const char *label, int64_t otherwise) {

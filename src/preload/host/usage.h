@@ -8,6 +8,9 @@
 // /proc does not say.
 int64_t usage_resident(void);
 
+// The same, with those that it has mapped and never written to.
+int64_t usage_mapped(void);
+
 // How much of what a forked child inherited it no longer shares, because one side wrote to it. That
 // takes a walk through the page tables, so unless it `must_be_fresh`, the last figure stands until
 // there have been enough page faults to change it. Calls must not overlap.

@@ -46,6 +46,9 @@ typedef struct {
     int64_t own; // The level, less what was copied.
     int64_t resident;
     int64_t most_tensors;
+    // What the searches themselves have added, and copied. It is left out of the level.
+    int64_t by_searches;
+    int64_t copied_by_searches;
 
     unsigned splits;
     int64_t first_split_level;
@@ -77,6 +80,10 @@ static void follow_own(int64_t tensors) {
     past->own = larger(past->resident - recent, smaller(past->own, past->resident - tensors));
 }
 
+static int64_t copied(bool must_be_fresh) {
+    return usage_copied(past->resident, must_be_fresh) - past->copied_by_searches;
+}
+
 static host_record *add_sample(const int64_t *busy, size_t count, bool must_be_fresh) {
     past = past ? past : calloc(1, sizeof *past);
     if (!past || !(past->resident = usage_resident()))
@@ -96,10 +103,12 @@ static host_record *add_sample(const int64_t *busy, size_t count, bool must_be_f
         memcpy(next->busy, next[-1].busy, sizeof next->busy);
     for (size_t i = 0; i < count; i++)
         next->busy[i] = busy[i];
+    int64_t now_copied = copied(must_be_fresh);
     next->told = (host_record){
         .time_us = clock_microseconds(),
-        .bytes = past->own + usage_copied(past->resident, must_be_fresh),
+        .bytes = past->own + now_copied - past->by_searches,
         .resident = past->resident,
+        .copied = now_copied,
         .work = ledger_work() + tasks,
         .steps = backward_count(),
         .passes = progress.passes,
@@ -165,9 +174,9 @@ static void split(void) {
     malloc_usage heap = usage_of_malloc();
     put_samples();
     journal_put(RECORD(host_split, .in_use = heap.in_use, .taken = heap.taken,
+                       .mapped = usage_mapped(),
                        .tensors = journal_started() ? ledger_live(MEMORY_CPU, 0) : 0,
-                       .most_tensors = past->most_tensors,
-                       .copied = usage_copied(past->resident, false)));
+                       .most_tensors = past->most_tensors));
     journal_commit_host();
 }
 
@@ -243,6 +252,10 @@ bool host_memory_begin_search(void) {
 
 void host_memory_end_search(const char *line) {
     state_lock();
+    if (past) {
+        past->copied_by_searches += copied(true) - past->at_split.copied;
+        past->by_searches += larger(0, usage_resident() - past->at_split.resident);
+    }
     journal_begin_host();
     journal_put_line(line);
     journal_commit_host();

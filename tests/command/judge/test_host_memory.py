@@ -1,43 +1,158 @@
-"""Host memory that is not tensors is pointed out when it keeps rising, and never judged."""
+"""The verdicts on host memory, from journals that are made up here."""
 
-import re
+import json
+import os
+import random
+import socket
+from pathlib import Path
 
 import pytest
 
-JOB = """
-import contextlib, ctypes, sys, device, gpuleak
-how, kept = sys.argv[1], []
-for step in range(12):
-    with gpuleak.run() if sys.argv[2] == "runs" else contextlib.nullcontext():
-        for _ in range(8):
-            device.free(device.alloc(2))
-        if how != "loads" or step < 4:
-            kept.append(bytearray(b"x") * ((60 if how == "loads" else 20) << 20))
-        if how == "pins":
-            address = ctypes.byref(ctypes.c_char.from_buffer(kept[-1]))
-            device.check(device.cuda.cuMemHostRegister_v2(address, ctypes.c_size_t(20 << 20), 0))
-"""
+MIB = 1 << 20
+GIB = 1 << 30
 
 
-def remarks(outcome):
-    return [text for text in outcome.report["blind_spots"] if "host profiler" in text]
+def header(pid, **more):
+    ticks = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[19]
+    return {
+        "type": "process",
+        "format": 1,
+        "sweep": "job",
+        "time_us": 1,
+        "host": socket.gethostname(),
+        "pid": pid,
+        "start_ticks": int(ticks),
+        "python": True,
+        "tolerance": MIB,
+        **more,
+    }
 
 
-@pytest.mark.parametrize("shape", ["runs", "loop"])
-def test_a_steady_rise_is_measured_and_still_passes(sweep, stand_in, shape):
-    outcome = sweep(JOB, "--fail-on-leak", args=["leaks", shape])
-    assert (outcome.exit_code, outcome.verdicts) == (0, []), outcome
-    (remark,) = remarks(outcome)
-    assert 200 <= float(re.search(r"by ([\d.]+) MiB", remark)[1]) <= 240
-    assert "Host memory that is not tensors" in outcome.stderr
+def history(*, holder=0, native=0, idle=0, touched=0, splits=(40, 80, 160), new_code=(), **more):
+    """Each of the four grows by so many bytes in each of 200 steps, a tenth of a second apart."""
+    last = 0
+    for step in range(1, 201):
+        level = GIB + step * (holder + native + idle + touched)
+        yield {
+            "type": "host",
+            "time_us": step * 100_000,
+            "bytes": level,
+            "resident": level,
+            **dict.fromkeys(("work", "steps", "updates"), step),
+            "sites": sum(step >= each for each in new_code),
+            **more,
+        }
+        if step not in splits:
+            continue
+        in_use = 2 * GIB + step * (holder + native)
+        taken = in_use + step * idle
+        yield {"type": "host_split", "in_use": in_use, "taken": taken, "mapped": taken + GIB}
+        grown = {
+            "key": "__main__.kept",
+            "held_by": [["__main__.kept", "global"], ["[*]", "item"]],
+            "bytes": step * holder,
+            "growth": (step - last) * holder,
+            "gained": step - last,
+            "collection": True,
+            "reads": "never",
+        }
+        size = step * holder
+        yield {
+            "type": "host_search",
+            "bytes": size,
+            "in_malloc": size,
+            "holders": [grown] * bool(last),
+        }
+        last = step
 
 
-@pytest.mark.parametrize("shape", ["runs", "loop"])
-def test_data_that_is_loaded_at_the_start_is_no_rise(sweep, stand_in, shape):
-    assert remarks(sweep(JOB, args=["loads", shape])) == []
+@pytest.fixture
+def judge(sweep):
+    def judge(records, *options, pid=1 << 30, main=()):
+        seen, end = {"type": "seen", "memory": "cpu"}, {"type": "exit", "time_us": 21_000_000}
+        files = {
+            f"job.{pid}-1.jsonl": [header(pid), seen, *main, *[end] * (pid != os.getpid())],
+            f"job.{pid}-2-host.jsonl": [header(pid, of_host=True), *records],
+        }
+        for name, lines in files.items():
+            sweep.write(f"out/{name}", "".join(json.dumps(line) + "\n" for line in lines))
+        return sweep.gpuleak("report", *options, "out", out="out")
+
+    return judge
 
 
-def test_memory_that_gpuleak_follows_is_not_counted_again(sweep, stand_in):
-    outcome = sweep(JOB, args=["pins", "runs"])
-    assert [leak["memory"] for leak in outcome.findings("leak")] == ["pinned"]
-    assert remarks(outcome) == []
+def sizes(outcome):
+    return {each["held_by"][-1]: each["bytes"] / MIB for each in outcome.report["findings"]}
+
+
+def test_each_part_has_its_own_size_and_the_account_balances(judge):
+    chance = random.Random(25)
+    for _ in range(12):
+        holder, native, touched = (chance.choice([0, 1, 3, 8]) for _ in range(3))
+        outcome = judge(history(holder=holder * MIB, native=native * MIB, touched=touched * MIB))
+        expected = {"[*]": 200 * holder, "memory from malloc": 200 * native}
+        assert sizes(outcome) == pytest.approx({k: v for k, v in expected.items() if v}, rel=0.05)
+        for account in outcome.report["accounts"]:
+            parts = [
+                account[f"{part}_bytes"] / MIB for part in ("accused", "excused", "unexplained")
+            ]
+            assert parts == pytest.approx([200 * (holder + native), 200 * touched, 0], abs=40)
+
+
+def test_it_gates_only_when_asked_and_beside_whatever_else_does(judge):
+    records = list(history(holder=MIB))
+    codes = {
+        words: judge(records, "--fail-on", words).exit_code
+        for words in ("leak", "cpu,device,pinned", "host", "leak,host", "cycle,host")
+    }
+    assert codes == {
+        "leak": 0,
+        "cpu,device,pinned": 0,
+        "host": 23,
+        "leak,host": 23,
+        "cycle,host": 0,
+    }
+
+
+def test_a_rise_that_was_never_split_is_no_accusation_and_no_pass(judge):
+    records = list(history(holder=MIB, splits=()))
+    outcome = judge(records, "--fail-on-leak")
+    assert (outcome.exit_code, outcome.verdicts) == (0, [])
+    assert "Host memory rose by 19" in outcome.report["blind_spots"][0]
+    assert judge(records, "--fail-on", "host").exit_code == 24
+
+
+def test_what_comes_with_new_code_is_charged_only_to_a_holder(judge):
+    assert sizes(judge(history(native=MIB, new_code=range(200)))) == {}
+    assert list(sizes(judge(history(holder=MIB, new_code=range(200), splits=(40, 80, 195))))) == [
+        "[*]"
+    ]
+
+
+def test_slack_is_the_holders_only_if_that_has_most_of_the_rise(judge):
+    assert sizes(judge(history(holder=2 * MIB, idle=MIB))) == pytest.approx({"[*]": 600}, rel=0.05)
+    assert sizes(judge(history(holder=MIB, idle=2 * MIB))) == pytest.approx(
+        {"[*]": 200, "freed memory that glibc keeps": 400}, rel=0.05
+    )
+
+
+def test_the_forecast_goes_by_all_that_grows_and_by_the_cgroups_limit(judge, sweep):
+    records = history(holder=4 * MIB, native=6 * MIB, room=3000 * MIB, limit=8 * GIB)
+    outcome = judge(records, "--metrics", "metrics.prom", pid=os.getpid())
+    assert {(f["exhausts_in_seconds"], f["limit_bytes"]) for f in outcome.findings("leak")} <= {
+        (seconds, 8 * GIB) for seconds in (29, 30, 31)
+    }
+    assert "Host memory (limited to 8 GiB) is full in about" in " ".join(outcome.stdout.split())
+    metrics = (sweep.folder / "metrics.prom").read_text()
+    assert "\ngpuleak_host_full_in_seconds{" in metrics
+    assert "\ngpuleak_gpu_full_in_seconds{" not in metrics
+
+
+def test_an_earlier_releases_total_is_still_pointed_out(judge):
+    checkpoints = [
+        {"type": "checkpoint", "memory": "cpu", "work": step, "anonymous": GIB + step * MIB}
+        for step in range(1, 201)
+    ]
+    outcome = judge([], main=checkpoints)
+    assert (outcome.verdicts, outcome.report["result"]) == ([], "pass")
+    assert "Host memory rose by 19" in outcome.report["blind_spots"][0]

@@ -31,7 +31,7 @@ typedef struct {
 } apportioning;
 
 static int64_t part_of(int64_t bytes, double portion) {
-    return (int64_t)((double)bytes * (portion < 0 ? 0 : portion > 1 ? 1 : portion));
+    return (int64_t)((double)bytes * (portion < 0 ? 0 : portion > 2 ? 2 : portion));
 }
 
 static series *add_series(apportioning *work) {
@@ -129,7 +129,8 @@ static void apportion(apportioning *work) {
         }
         ARRAY_EACH (holder, to->search.holders)
             if (index_map_find(&work->by_key, hash_text(HASH_SEED, holder->key)) != NO_INDEX)
-                series_of(work, holder)->most[to->sample] = holder->bytes + 1;
+                series_of(work, holder)->most[to->sample] =
+                    part_of(holder->bytes, found.scale > 1 ? found.scale : 1) + 1;
         follows_another |= found.rise > 0;
         bool is_last = i + 1 == one->host.splits.count;
         size_t end = is_last ? work->count : to[1].sample + 1;
@@ -181,7 +182,7 @@ static void add_moments(process *one) {
                                   [ON_WORK] = larger(told->work, last.clocks[ON_WORK]),
                                   [ON_STEPS] = told->updates},
                        .runs_begun = runs,
-                       .floor = told->resident,
+                       .floor = told->resident + told->copied,
                        .peak = told->resident};
         for (size_t i = 0; i < BUSY_SITES && i < told->busy.count; i++)
             next.busy[i] = told->busy.items[i];

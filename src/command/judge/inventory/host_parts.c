@@ -1,5 +1,7 @@
 #include "judge/inventory/host_parts.h"
 
+#include "judge/thresholds.h"
+
 // No part is more than what the parts before it have left of the rise. So the surest comes first.
 static int64_t take(int64_t *left, int64_t wanted) {
     int64_t taken = larger(0, smaller(wanted, *left));
@@ -7,9 +9,17 @@ static int64_t take(int64_t *left, int64_t wanted) {
     return taken;
 }
 
-static int64_t outside_malloc(const process *one, const host_split *at) {
-    return larger(0, one->host.samples.items[at->sample].resident - at->told.taken) -
-           (at->search.bytes - at->search.in_malloc);
+static int64_t beyond_heaps(const host_split *at, int64_t bytes) {
+    return bytes - at->told.taken - (at->search.bytes - at->search.in_malloc);
+}
+
+// It shows as new mappings. An allocator that maps far ahead shows only once more is resident than
+// malloc, Python and the libraries' own data can explain.
+static int64_t mapped_between(const host_record *samples, const host_split *from,
+                              const host_split *to) {
+    int64_t before = larger(beyond_heaps(from, samples[from->sample].resident), MOST_CODE_BYTES);
+    return larger(beyond_heaps(to, to->told.mapped) - beyond_heaps(from, from->told.mapped),
+                  beyond_heaps(to, samples[to->sample].resident) - before);
 }
 
 // Room that tensors have used before is their cache, whether they are in it now or not.
@@ -35,14 +45,21 @@ host_shares host_parts_between(const process *one, const host_split *from, const
     int64_t resident = take(&left, python) + larger(0, named - larger(python, 0));
     found.scale = (double)resident / (double)larger(larger(python, named), 1);
     found.parts[PART_UNSPLIT] = (int64_t)((double)larger(0, python - named) * found.scale);
-    found.parts[PART_COPIED] = take(&left, to->told.copied - from->told.copied);
+    found.parts[PART_COPIED] =
+        take(&left, samples[to->sample].copied - samples[from->sample].copied);
     if (!to->told.taken) {
         found.parts[PART_UNSPLIT] += left;
         return found;
     }
     found.parts[PART_MALLOC] = take(&left, native(to) - native(from));
     found.parts[PART_IDLE] = take(&left, idle(to) - idle(from));
-    found.parts[PART_MAPPED] = take(&left, outside_malloc(one, to) - outside_malloc(one, from));
+    found.parts[PART_MAPPED] = take(&left, mapped_between(samples, from, to));
     found.parts[PART_TOUCHED] = left;
+    // Beside holders that have most of the rise, an allocator's slack is theirs, and goes with
+    // them.
+    if (2 * (double)named * found.scale >= (double)found.rise) {
+        found.scale += (double)(found.parts[PART_IDLE] + found.parts[PART_MAPPED]) / (double)named;
+        found.parts[PART_IDLE] = found.parts[PART_MAPPED] = 0;
+    }
     return found;
 }

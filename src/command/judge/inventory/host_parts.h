@@ -17,7 +17,7 @@ typedef enum {
 typedef struct {
     int64_t rise;
     int64_t parts[HOST_PARTS];
-    double scale; // Of the holders' growth, some of which may not be resident.
+    double scale; // From the holders' growth to resident pages. At most 2.
 } host_shares;
 
 // The rise is zero if the two cannot be compared.

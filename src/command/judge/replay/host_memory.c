@@ -10,7 +10,7 @@ static bool are_sizes(const int64_t *sizes, size_t count) {
     are_sizes((const int64_t[]){__VA_ARGS__}, sizeof(int64_t[]){__VA_ARGS__} / sizeof(int64_t))
 
 static bool take_sample(process *one, const host_record *told) {
-    if (!ARE_SIZES(told->bytes, told->resident, told->room))
+    if (!ARE_SIZES(told->bytes, told->resident, told->copied, told->room))
         return false;
     *ARENA_APPEND(one->kept, one->host.samples) = *told;
     return true;
@@ -19,7 +19,7 @@ static bool take_sample(process *one, const host_record *told) {
 // It is of the sample before it.
 static bool take_split(process *one, const host_split_record *told) {
     if (!one->host.samples.count ||
-        !ARE_SIZES(told->in_use, told->taken, told->tensors, told->most_tensors, told->copied))
+        !ARE_SIZES(told->in_use, told->taken, told->tensors, told->most_tensors, told->mapped))
         return false;
     *ARENA_APPEND(one->kept, one->host.splits) =
         (host_split){one->host.samples.count - 1, *told, .search.longest = ""};

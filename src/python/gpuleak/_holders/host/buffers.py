@@ -21,7 +21,7 @@ _VALUES = (("pandas.core.generic", "NDFrame"), ("numpy", "ndarray"), ("PIL.Image
 def _image(_: type, image: Any) -> int:
     """Pillow pads a pixel of several bands to four bytes."""
     table = attributes(image)
-    pixels = table.get("_im", table.get("im"))
+    pixels: Any = table.get("_im", table.get("im"))
     if type(pixels).__name__ != "ImagingCore":  # It is not decoded yet, or is closed.
         return 0
     width, height = pixels.size

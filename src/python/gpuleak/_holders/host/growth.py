@@ -49,7 +49,7 @@ class Grown:
 
 def _length(thing: Any) -> int:
     if type(thing) is CACHE:
-        return int(thing.cache_info().currsize)
+        return int(thing.cache_info().currsize)  # type: ignore[attr-defined]
     if inspecting.is_a(thing, SimpleQueue):
         return SimpleQueue.qsize(thing)
     return next((cls.__len__(thing) for cls in _LENGTHS if inspecting.is_a(thing, cls)), 0)

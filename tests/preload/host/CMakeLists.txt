@@ -1,0 +1,1 @@
+gpuleak_unit_test(test_room preload_parts)

@@ -1,0 +1,201 @@
+"""Python's part of a rise in host memory has a holder, a line and a size."""
+
+import pytest
+
+from python.host.jobs import MIB, assert_silent, job, on_host, stored_at
+
+pytestmark = pytest.mark.usefixtures("stand_in")
+
+KINDS = {
+    "plain objects": (
+        "log = []",
+        "log.append([{'at': step + i / 7, 'text': f'request {i}' * 4} for i in range(2400)])",
+        "__main__.log [*] list",
+    ),
+    "texts as keys": (
+        "import collections; seen = collections.defaultdict(int)",
+        "for i in range(2000): seen[f'{step} {i} ' * 40] += 1",
+        "__main__.seen [*] int",
+    ),
+    "arrays": (
+        "import numpy; outputs = {}",
+        "outputs[step] = numpy.ones((512, 512))[:1]",
+        "__main__.outputs [*] ndarray",
+    ),
+    "frames": (
+        "import pandas; tables = []",
+        "tables.append(pandas.DataFrame({'a': [0.5] * 40000, 'b': [f'{step:12}'] * 40000}))",
+        "__main__.tables [*] DataFrame",
+    ),
+    "images": (
+        "from PIL import Image\nclass Logger: shown = []",
+        "Logger.shown.append(Image.new('RGB', (512, 512), (1, 2, 3)))",
+        "__main__.Logger .shown [*] Image",
+    ),
+    "one array": (
+        "import numpy; scores = numpy.ones(0)",
+        "if step % 8 == 0: scores = numpy.concatenate([scores, numpy.ones(1 << 20)])",
+        "__main__.scores ndarray",
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_holder_its_line_and_its_size(sweep, kind):
+    set_up, step, path = KINDS[kind]
+    outcome = sweep(job(set_up, step), "--fail-on", "host")
+    (leak,) = on_host(outcome)
+    assert (outcome.exit_code, leak["verdict"], " ".join(leak["held_by"])) == (23, "leak", path)
+    assert step in stored_at(sweep, leak)
+    assert leak["bytes"] == pytest.approx(int(outcome.stdout), rel=0.2)
+
+
+def test_figures_are_named_and_closing_them_is_a_cure(sweep):
+    set_up = "import matplotlib.pyplot as plt; plt.figure().canvas.draw(); plt.close()"
+    step = "plt.figure(figsize=(12, 12)).canvas.draw()"
+    sweep.env.update(MPLBACKEND="Agg", MPLCONFIGDIR=sweep.folder)
+    outcome = sweep(job(set_up, step, 40))
+    (leak,) = on_host(outcome)
+    assert leak["held_by"][:3] == ["matplotlib._pylab_helpers.Gcf", ".figs", "[*]"]
+    assert step in stored_at(sweep, leak)
+    assert leak["bytes"] == pytest.approx(int(outcome.stdout), rel=0.2)
+    cure = leak["advice"].splitlines()[-1].strip()
+    assert_silent(sweep(job(set_up, f"{step}; {cure}", 40), "--fail-on", "host"))
+
+
+def test_every_python_is_weighed_and_nothing_of_the_programs_is_run(sweep, python):
+    source = job(
+        """
+        class Loud(dict):
+            def __sizeof__(self): sys.exit("__sizeof__")
+            def __len__(self): sys.exit("__len__")
+            def __iter__(self): sys.exit("__iter__")
+        class Entry:
+            def __init__(self, text): self.text, self.parts = text, (text[1:], [len(text) / 3])
+        class Server:
+            def __init__(self): self.entries = Loud()
+        def serve(server=Server()):
+            server.entries[step] = [Entry("é" * 1000 + "語" * (i % 2)) for i in range(300)]
+        """,
+        "serve()",
+    )
+    outcome = sweep(source, python=python)
+    (leak,) = on_host(outcome)
+    assert (outcome.exit_code, leak["gates"]) == (0, False)
+    assert "default argument server .entries [*]" in " ".join(leak["held_by"])
+    assert leak["bytes"] == pytest.approx(int(outcome.stdout), rel=0.2)
+    assert "Not gated: 1 leak in host memory." in " ".join(outcome.stderr.split())
+
+
+def test_a_local_of_main_grows_beside_a_larger_one_that_does_not(sweep):
+    source = job(
+        """
+        def main():
+            data, history = [b"x" * (1 << 20) + bytes([i]) for i in range(200)], []
+            for step in range(120):
+                work()
+                history.append(data[step] + b"!")
+        main()
+        """,
+        "pass",
+        steps=0,
+    )
+    (leak,) = on_host(sweep(source))
+    assert leak["held_by"] == ["main()", "local history", "[*]", "bytes"]
+    assert leak["bytes"] == pytest.approx(120 * MIB, rel=0.2)
+
+
+def test_small_parts_of_one_object_are_one_finding(sweep):
+    set_up = "class Rollout: pass\nbuffer = Rollout(); buffer.a, buffer.b, buffer.c = [], [], []"
+    step = "\n".join(f"buffer.{name}.append(b'x' * (1 << 18) + b'%d' % step)" for name in "abc")
+    (leak,) = on_host(sweep(job(set_up, step)))
+    assert (leak["held_by"], len(leak["also_held_by"])) == (["__main__.buffer"], 3)
+    assert leak["bytes"] == pytest.approx(150 * MIB, rel=0.2)
+
+
+def test_garbage_is_a_cycle_and_a_collection_is_a_cure(sweep):
+    set_up = """
+        class Plot:
+            def __init__(self): self.me, self.pixels = self, b"x" * (1 << 20) + b"%d" % step
+        gc.disable()
+        """
+    (cycle,) = on_host(sweep(job(set_up, "Plot()")))
+    assert (cycle["verdict"], cycle["held_by"]) == ("cycle", ["unreachable objects", "Plot"])
+    step = f"Plot()\nif step % 20 == 0: {cycle['advice'].splitlines()[-1].strip()}"
+    assert_silent(sweep(job(set_up, step), "--fail-on", "host"))
+
+
+def test_what_native_code_refers_to_is_not_garbage(sweep):
+    step = "ctypes.pythonapi.Py_IncRef(ctypes.py_object([b'x' * (1 << 20) + b'%d' % step]))"
+    (leak,) = on_host(sweep(job("", step)))
+    assert (leak["verdict"], leak["held_by"]) == ("leak", ["native", "list"])
+
+
+PIECE = "b'x' * (1 << 20) + b'%d' % step"
+HEALTHY = {
+    "a limit": (
+        "import collections; kept = collections.deque(maxlen=400)",
+        f"kept.append({PIECE})",
+    ),
+    "a result": (
+        "kept = []",
+        f"kept.append({PIECE})",
+        200,
+        "sum(each.count(b'1') for each in kept)",
+    ),
+    "emptied": ("kept = []", f"kept.append({PIECE})\nif step % 150 == 149: kept.clear()", 440),
+    "first writes": (
+        "import numpy; replay = numpy.zeros((300, 1 << 17))",
+        "replay[step] = 1",
+        300,
+    ),
+    "data first": ("data = [b'x' * (1 << 20) + b'%d' % i for i in range(200)]", "data[step][0]"),
+}
+
+
+@pytest.mark.parametrize("kind", HEALTHY)
+def test_what_has_an_excuse_passes(sweep, kind):
+    outcome = sweep(job(*HEALTHY[kind]), "--fail-on", "host")
+    assert_silent(outcome)
+    has_searched = any(record["type"] == "host_search" for record in outcome.records)
+    assert has_searched == (kind != "data first")
+
+
+def test_from_run_to_run_it_is_a_leak_though_it_is_read(sweep):
+    source = job(
+        """
+        results = []
+        def trial():
+            for _ in range(5): work()
+            results.append(b"x" * (40 << 20) + b"%d" % len(results))
+        for _ in range(6): trial()
+        max(results)
+        """,
+        "pass",
+        steps=0,
+    )
+    (leak,) = on_host(sweep(source, "--run-function", "trial"))
+    assert (leak["held_by"][0], leak["within_run"]) == ("__main__.results", False)
+    assert leak["bytes_per_run"] == pytest.approx(40 * MIB, rel=0.1)
+    assert leak["exhausts_at_run"] > 6
+
+
+def test_a_comment_or_a_rule_suppresses_it(sweep):
+    source = job("kept = []", f"kept.append({PIECE})  # gpuleak: keep for the report", 120)
+    outcome = sweep(source, "--fail-on", "host")
+    assert (outcome.exit_code, on_host(outcome)[0]["suppressed"]["reason"]) == (0, "for the report")
+    outcome = sweep(source.replace("gpuleak: keep", ""), "--fail-on", "host")
+    assert outcome.exit_code == 23
+    sweep.gpuleak("report", "--fail-on", "host", "--write-suppressions", "s", outcome.out)
+    again = sweep.gpuleak("report", "--fail-on", "host", "--suppressions", "s", outcome.out)
+    assert again.exit_code == 0
+
+
+def test_memory_that_gpuleak_follows_is_not_counted_again(sweep):
+    step = """
+        kept.append(bytearray(b"x") * (10 << 20))
+        address = ctypes.byref(ctypes.c_char.from_buffer(kept[-1]))
+        device.check(device.cuda.cuMemHostRegister_v2(address, ctypes.c_size_t(10 << 20), 0))
+        """
+    outcome = sweep(job("kept = []", step, 20))
+    assert [leak["memory"] for leak in outcome.findings("leak")] == ["pinned"]
