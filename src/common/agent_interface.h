@@ -150,6 +150,7 @@ typedef struct {
 
     void (*note_limit)(int device, int64_t bytes);
     int64_t (*tensor_bytes)(int device, const char *allocator);
+    bool (*pluggable_is_hooked)(void);
     int64_t (*default_pool_bytes)(int device);
     void (*defer_out_of_memory)(void);
     bool (*take_out_of_memory)(void);

@@ -102,6 +102,7 @@ def frames_of(site: int, /) -> list[tuple[str, int]]:
 def tensor_bytes(device: int, allocator: str = "PyTorch", /) -> int:
     """What that allocator has handed out, by the hooks. A negative device is the CPU."""
 
+def pluggable_is_hooked() -> bool: ...
 def default_pool_bytes(device: int, /) -> int:
     """What the driver says is in use in the device's default pool. Negative if it does not."""
 

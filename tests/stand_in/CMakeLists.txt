@@ -9,3 +9,8 @@ add_library(stand_in_nvml SHARED nvml.c)
 target_link_libraries(stand_in_nvml PRIVATE ${CMAKE_DL_LIBS})
 set_target_properties(stand_in_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
                                                C_VISIBILITY_PRESET default)
+
+add_library(stand_in_runtime SHARED runtime.c)
+target_link_libraries(stand_in_runtime PRIVATE stand_in_cuda)
+set_target_properties(stand_in_runtime PROPERTIES OUTPUT_NAME cudart_stand_in
+                                                  C_VISIBILITY_PRESET default)

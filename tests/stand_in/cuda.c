@@ -6,18 +6,19 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "stand_in.h"
 
 enum { DEVICES = 2, HOST = -1, PITCH = 512 };
-static const size_t CAPACITY = (size_t)1 << 30;
+static size_t capacity = (size_t)1 << 30;
 
 struct CUctx_st {
     int device;
     int references;
 };
 
-// Its own address is the one that the program is given.
+// Its own address is the one that the program is given, unless blocks have room.
 typedef struct block {
     struct block *next;
     const void *key;
@@ -32,6 +33,7 @@ static block *spare; // Freed, the latest first.
 static size_t used[DEVICES];
 static struct CUctx_st primary[DEVICES] = {{0, 0}, {1, 0}};
 static _Thread_local CUcontext current;
+static bool has_room;
 
 static void take_lock(void) {
     pthread_mutex_lock(&lock);
@@ -55,13 +57,15 @@ static CUresult allocate(void *out, size_t size, int device, CUcontext context) 
     if (!current)
         return CUDA_ERROR_INVALID_CONTEXT;
     take_lock();
-    block *fresh = device == HOST || size <= CAPACITY - used[device] ? new_block() : NULL;
+    block *fresh = device == HOST || size <= capacity - used[device] ? new_block() : NULL;
     if (fresh) {
-        *fresh = (block){blocks, fresh, size, device, context};
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+        void *key = has_room ? mmap(NULL, size + 1, PROT_READ | PROT_WRITE, flags, -1, 0) : fresh;
+        *fresh = (block){blocks, key, size, device, context};
         blocks = fresh;
         if (device != HOST)
             used[device] += size;
-        *(void **)out = fresh;
+        *(void **)out = key;
     }
     drop_lock();
     return fresh ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
@@ -84,12 +88,19 @@ static CUresult release(const void *key, CUcontext context) {
         *link = old->next;
         if (old->device != HOST)
             used[old->device] -= old->size;
+        if (has_room)
+            munmap((void *)old->key, old->size + 1);
         old->next = spare;
         spare = old;
         result = CUDA_SUCCESS;
     }
     drop_lock();
     return result;
+}
+
+void stand_in_give_room(void) {
+    has_room = true;
+    capacity *= 2;
 }
 
 CUresult stand_in_take(void *out, size_t size) {
@@ -200,9 +211,9 @@ CUresult cuMemGetInfo(size_t *available, size_t *total) {
     if (!current)
         return CUDA_ERROR_INVALID_CONTEXT;
     take_lock();
-    *available = CAPACITY - used[current->device];
+    *available = capacity - used[current->device];
     drop_lock();
-    *total = CAPACITY;
+    *total = capacity;
     return CUDA_SUCCESS;
 }
 
@@ -237,10 +248,15 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
 
 CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
                                 CUdeviceptr address) {
-    for (unsigned i = 0; i < count; i++)
-        *(int *)values[i] = attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-                                ? ((block *)address)->device
-                                : CU_MEMORYTYPE_DEVICE;
+    take_lock();
+    const block *found = has_room ? blocks : (block *)address;
+    while (has_room && found && address - (uintptr_t)found->key > found->size)
+        found = found->next;
+    for (unsigned i = 0; found && i < count; i++)
+        *(int *)values[i] = attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL ? found->device
+                            : found->device == HOST ? CU_MEMORYTYPE_HOST
+                                                    : CU_MEMORYTYPE_DEVICE;
+    drop_lock();
     return CUDA_SUCCESS;
 }
 

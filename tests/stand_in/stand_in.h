@@ -7,6 +7,10 @@
 CUresult stand_in_take(void *out, size_t size);
 CUresult stand_in_give_back(const void *key);
 
+// From now on each block has addresses of its own, which a pool can divide and a program can fill,
+// and each device has 2 GiB. Call it before the first.
+void stand_in_give_room(void);
+
 // What NVML would say of this process.
 size_t stand_in_figure(int device);
 

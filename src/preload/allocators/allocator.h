@@ -18,7 +18,7 @@
 #include "records/format.h"
 
 // The first row that claims a block decides its role.
-#define ALLOCATORS(A) A(jax) A(tensorflow) A(cupy) A(pytorch)
+#define ALLOCATORS(A) A(jax) A(tensorflow) A(cupy) A(pytorch) A(rmm) A(onnxruntime)
 
 #define ALLOCATOR_CONSTANT(name) ALLOCATOR_##name,
 typedef enum { NO_ALLOCATOR, ALLOCATORS(ALLOCATOR_CONSTANT) ALLOCATOR_COUNT } allocator_id;
@@ -27,13 +27,15 @@ typedef enum { NO_ALLOCATOR, ALLOCATORS(ALLOCATOR_CONSTANT) ALLOCATOR_COUNT } al
 typedef struct {
     memory_kind memory;
     bool is_stream_ordered;
-    const char *library; // The first of the descriptor's that is on the stack.
-    bool is_direct;      // That library called CUDA itself.
+    const char *library;  // The first of the descriptor's that is on the stack.
+    bool is_direct;       // That library called CUDA itself.
+    void *const *returns; // The stack's return addresses, innermost first.
+    int depth;
 } block_request;
 
 typedef struct {
     const char *name;         // As users know it, and as the adapter's Check gives it.
-    const char *libraries[4]; // How their files' names begin. NULL after the last.
+    const char *libraries[5]; // How their files' names begin. NULL after the last.
     // Which blocks are its reserve. ROLE_BLOCK claims nothing, and leaves the block to be judged as
     // it is. It is asked once for each stack, inside a hook.
     memory_role (*role_of)(const block_request *request);

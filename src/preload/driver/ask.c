@@ -23,23 +23,27 @@ static bool has_several_devices(void) {
     return count > 1;
 }
 
-site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool) {
-    if (!used_pools)
-        used_pools = true;
-    // No context: these blocks outlive it.
-    site_kind kind = kind_on_gpu(ROLE_STREAM_BLOCK, driver_device());
+site_kind driver_locate(CUdeviceptr address, memory_role role) {
+    site_kind kind = kind_on_gpu(role, driver_device());
     unsigned type = 0;
     int device = -1;
     // The plural call succeeds even for an address that is not mapped yet, as under graph capture.
     CUpointer_attribute questions[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
-    if (address && (from_pool || has_several_devices()))
+    if (address)
         ASK(cuPointerGetAttributes, 2, questions, (void *[]){&type, &device}, address);
     if (type == CU_MEMORYTYPE_HOST)
         kind.memory = MEMORY_PINNED;
     else if (type == CU_MEMORYTYPE_DEVICE && device >= 0)
         kind.device = device;
     return kind;
+}
+
+site_kind driver_locate_stream_block(CUdeviceptr address, bool from_pool) {
+    if (!used_pools)
+        used_pools = true;
+    // No context: these blocks outlive it.
+    return driver_locate(from_pool || has_several_devices() ? address : 0, ROLE_STREAM_BLOCK);
 }
 
 bool driver_has_used_pools(void) {

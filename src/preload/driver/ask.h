@@ -44,3 +44,6 @@ device_space driver_space(int device);
 
 // NULL unless the device's primary context is active.
 CUcontext driver_primary_context(CUdevice device);
+
+// Whether an address is pinned or on a GPU, and which. If the driver cannot say, the current one.
+site_kind driver_locate(CUdeviceptr address, memory_role role);

@@ -1,6 +1,7 @@
 #include "entry/agent.h"
 
 #include "allocators/jax.h"
+#include "allocators/pluggable.h"
 #include "driver/figures.h"
 #include "driver/graph_pools.h"
 #include "driver/physical.h"
@@ -112,6 +113,7 @@ const agent_interface *agent_functions(void) {
         .updates = backward_updates,
         .note_limit = checkpoints_note_limit,
         .tensor_bytes = tensor_bytes,
+        .pluggable_is_hooked = pluggable_is_hooked,
         .default_pool_bytes = figures_default_pool_bytes,
         .defer_out_of_memory = devices_defer_to_agent,
         .take_out_of_memory = devices_take_unexplained_failure,

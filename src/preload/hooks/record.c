@@ -99,6 +99,23 @@ void record_allocation_at(ledger_layer layer, uint64_t key, uint64_t size, uint3
         checkpoints_end_window(kind.memory, kind.device, place, size);
 }
 
+bool record_take_to_recast(uint64_t address, role_trait trait, memory_role role,
+                           table_value *block) {
+    if (!table_find(ledger_table(LAYER_BLOCKS), address, block) ||
+        !role_is(site_at(block->site)->kind.role, trait))
+        return false;
+    const site *former = site_at(block->site);
+    site_kind kind = former->kind;
+    kind.role = role;
+    const site *place = site_intern(kind, former->frames, former->depth);
+    if (!place)
+        blind_spot_no_memory();
+    if (!place || !ledger_remove(LAYER_BLOCKS, address, block))
+        return false;
+    *block = (table_value){.size = block->size, .run = block->run, .site = place->id};
+    return true;
+}
+
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     if (!can_watch(kind))
         return;

@@ -17,6 +17,11 @@ void record_allocation_at(ledger_layer layer, uint64_t key, uint64_t size, uint3
 // The same, but it ends no window.
 void record_enter(ledger_layer layer, uint64_t key, uint64_t size, uint32_t place);
 
+// If the driver's block at this address has the trait, takes it out of the ledger, and gives what
+// it is to be entered as in its new role. False if it stays.
+bool record_take_to_recast(uint64_t address, role_trait trait, memory_role role,
+                           table_value *block);
+
 // Ignored if the request came from a pool, which will empty its cache and try again.
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space);
 

@@ -8,7 +8,6 @@
 #include "hooks/record.h"
 #include "runs/devices.h"
 #include "stack/pools.h"
-#include "support/blind_spots.h"
 #include "support/loaded.h"
 #include "support/per_process.h"
 
@@ -44,22 +43,8 @@ static caller *caller_of(const site *place) {
     return NULL;
 }
 
-// Takes the block out of the ledger, and gives what it is to be entered as. False if it stays.
 static bool take_from_reserve(uint64_t address, table_value *block) {
-    if (!table_find(ledger_table(LAYER_BLOCKS), address, block) ||
-        !role_is(site_at(block->site)->kind.role, POOL_BACKING))
-        return false;
-    const site *reserve = site_at(block->site);
-    site_kind kind = reserve->kind;
-    kind.role = ROLE_BLOCK;
-    kind.allocator = NO_ALLOCATOR;
-    const site *place = site_intern(kind, reserve->frames, reserve->depth);
-    if (!place)
-        blind_spot_no_memory();
-    if (!place || !ledger_remove(LAYER_BLOCKS, address, block))
-        return false;
-    *block = (table_value){.size = block->size, .run = block->run, .site = place->id};
-    return true;
+    return record_take_to_recast(address, POOL_BACKING, ROLE_BLOCK, block);
 }
 
 // A release whose reports are not hooked must not have its whole cache accused.

@@ -3,9 +3,12 @@
 
 #include "stack/native.h"
 
-// While it is on, the blocks that this thread asks for are reserve. For a pool that says when it
-// grows, and reports what it hands out.
+// While it is on, all that this thread takes from the driver or from another pool is reserve. For a
+// pool that says when it grows, and reports what it hands out.
 void pools_filling(bool on);
+
+// Has it on for one call, which may throw.
+void *pools_fill(void *(*ask)(void *), void *context);
 
 // The answer below depends on this as well as on the frames, so a cache of answers must too.
 bool pools_is_filling(void);

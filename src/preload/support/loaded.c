@@ -78,7 +78,8 @@ const void *loaded_dynamic_table(const struct dl_phdr_info *object, int64_t tag)
 }
 
 static bool defines(const Elf64_Sym *symbol, const char *strings, const char *name) {
-    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    return symbol->st_shndx != SHN_UNDEF && (type == STT_FUNC || type == STT_OBJECT) &&
            strcmp(strings + symbol->st_name, name) == 0;
 }
 
@@ -142,6 +143,44 @@ loaded_function loaded_find_function_after(const char *name, const void *earlier
                               .after = earlier ? earlier : (const void *)search_for_function};
     walk(search_for_function, &search);
     return search.found;
+}
+
+// Only the end of the last chain tells how many symbols there are.
+static uint32_t count_symbols(const uint32_t *gnu) {
+    const uint32_t *buckets = gnu + 4 + (size_t)gnu[2] * 2;
+    uint32_t last = 0;
+    for (uint32_t i = 0; i < gnu[0]; i++)
+        last = buckets[i] > last ? buckets[i] : last;
+    while (last && !(buckets[gnu[0] + last - gnu[1]] & 1))
+        last++;
+    return last + 1;
+}
+
+typedef struct {
+    const void *address;
+    const char *name;
+} name_search;
+
+static int search_for_name(struct dl_phdr_info *object, size_t size, void *context) {
+    (void)size;
+    name_search *search = context;
+    if (!contains(object, search->address))
+        return 0;
+    const Elf64_Sym *symbols = loaded_dynamic_table(object, DT_SYMTAB);
+    const char *strings = loaded_dynamic_table(object, DT_STRTAB);
+    const uint32_t *gnu = loaded_dynamic_table(object, DT_GNU_HASH);
+    uintptr_t offset = (uintptr_t)search->address - object->dlpi_addr;
+    for (uint32_t i = symbols && strings && gnu ? count_symbols(gnu) : 0; i-- > 0;)
+        if (ELF64_ST_TYPE(symbols[i].st_info) == STT_FUNC &&
+            offset - symbols[i].st_value < symbols[i].st_size)
+            search->name = strings + symbols[i].st_name;
+    return 1;
+}
+
+const char *loaded_name_at(const void *address) {
+    name_search search = {address, ""};
+    walk(search_for_name, &search);
+    return search.name;
 }
 
 static void read_build_id(const struct dl_phdr_info *object, loaded_module *module) {

@@ -11,12 +11,16 @@ typedef struct {
     size_t size;
 } loaded_function;
 
-// The first definition in a library that was loaded after this one.
+// The first definition in a library that was loaded after this one. It finds a variable too.
 loaded_function loaded_find_function(const char *name);
 
 // The same, among the libraries that follow the one with the address `earlier`, if that is not
 // NULL.
 loaded_function loaded_find_function_after(const char *name, const void *earlier);
+
+// The name of the exported function that has this address, or "". It reads all of that library's
+// symbols, and is valid while the library stays loaded.
+const char *loaded_name_at(const void *address);
 
 typedef struct {
     const char *path; // "" for the program itself. Valid while the library stays loaded.

@@ -16,7 +16,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Pool = tuple[int, tuple[int, int]]  # The device, and the pool's id.
 
-NATIVE, ASYNC = "native", "cudaMallocAsync"
+NATIVE, ASYNC, PLUGGABLE = "native", "cudaMallocAsync", "pluggable"
 
 # What the program has told PyTorch, as _adapters/torch.py overhears it.
 fractions: dict[int, float] = {}

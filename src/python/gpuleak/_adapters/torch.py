@@ -25,6 +25,20 @@ def _usage(device: int) -> _torch_cuda.Usage | None:
     return _torch_cuda.Usage(used, used, 0) if used >= 0 else None
 
 
+def _say_what_is_seen_of(backend: str) -> None:
+    if backend == _torch_cuda.PLUGGABLE and _gpuleak.pluggable_is_hooked():
+        blind_spot(
+            "PyTorch uses a pluggable allocator. Each tensor was seen, but what that allocator "
+            "keeps after a tensor is freed counts as its cache, and is not judged."
+        )
+    else:
+        blind_spot(
+            f"PyTorch uses an allocator ({backend}) whose tensors gpuleak cannot see. Use "
+            "PyTorch's own allocator to look for leaks.",
+            unjudged=True,
+        )
+
+
 def _overhear_settings(core: Any) -> None:
     """What cannot be asked for without an effect. A build without CUDA has none of these."""
 
@@ -80,11 +94,7 @@ def _adapt(torch: Any) -> None:
         if not (backend := _torch_cuda.backend()):
             return
         if backend not in (_torch_cuda.NATIVE, _torch_cuda.ASYNC):
-            blind_spot(
-                "PyTorch uses a pluggable allocator, whose tensors gpuleak cannot see. Use "
-                "PyTorch's own allocator to look for leaks.",
-                unjudged=True,
-            )
+            _say_what_is_seen_of(backend)
             return
         measure_pools()
         for device in _torch_cuda.devices() or ():

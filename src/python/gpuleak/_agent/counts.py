@@ -15,20 +15,27 @@ class Check:
         self._allocator, self._version = allocator, version
         self._disagreed: set[int] = set()
 
-    def compare(self, device: int, own_figure: Callable[[], int | None]) -> None:
-        """A difference leaves the job unjudged, unless another thread is changing the counts."""
+    def compare(
+        self, device: int, own_figure: Callable[[], int | None], *, is_partial: bool = False
+    ) -> None:
+        """A difference leaves the job unjudged, unless another thread is changing the counts.
+
+        A figure that `is_partial` leaves some allocations out, so ours may be higher.
+        """
         for _ in range(ATTEMPTS):
             tracked, allocated = _gpuleak.tensor_bytes(device, self._allocator), own_figure()
-            if tracked == allocated:
+            if allocated is None:
+                return
+            if agrees := tracked == allocated or (is_partial and tracked > allocated):
                 break
-            if allocated is None or _gpuleak.tensor_bytes(device, self._allocator) != tracked:
+            if _gpuleak.tensor_bytes(device, self._allocator) != tracked:
                 return
         name = self._allocator
         if device in self._disagreed:
             return
         if tracked or allocated:
             write("check", device=device, tracked=tracked, allocated=allocated, allocator=name)
-        if tracked != allocated:
+        if not agrees:
             self._disagreed.add(device)
             place = "the CPU" if device == CPU else f"GPU {device}"
             blind_spot(

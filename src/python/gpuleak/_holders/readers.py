@@ -115,6 +115,7 @@ READERS: list[tuple[str, str, Callable[[type], Reader]]] = [
     ("cupy", "ndarray", _in_file("cupy", "arrays")),
     ("cupy.cuda.memory", "MemoryPointer", _in_file("cupy", "pointers")),
     ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase", _in_file("numba", "arrays")),
+    ("rmm", "DeviceBuffer", _in_file("rmm", "buffers")),
     ("jax._src.array", "ArrayImpl", _in_file("jax", "arrays")),
 ]
 
