@@ -81,7 +81,7 @@ typedef struct {
     S(SCOPE_LASTING)     /* In mid-run: all but the current step's temporaries. */ \
     S(SCOPE_EVERYTHING) \
     S(SCOPE_NOTHING) \
-    S(SCOPE_RESERVE)     /* Not for a search: what backs the pools on all GPUs. */
+    S(SCOPE_RESERVE)     /* Not for a search: what pools on GPUs could give back. */
 // clang-format on
 
 #define SCOPE_CONSTANT(name) name,

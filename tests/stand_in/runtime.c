@@ -32,8 +32,8 @@ int cudaHostAlloc(void **out, size_t size, unsigned flags) { return IN_CONTEXT(c
 int cudaFree(CUdeviceptr address) { return address ? IN_CONTEXT(cuMemFree(address)) : 0; }
 int cudaFreeHost(void *address) { return IN_CONTEXT(cuMemFreeHost(address)); }
 int cudaMemGetInfo(size_t *available, size_t *total) { return IN_CONTEXT(cuMemGetInfo(available, total)); }
-int cudaMemPoolCreate(CUmemoryPool *made) { *made = 0; return 0; } // Device 0's default pool.
-int cudaMallocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool pool, CUstream stream) { return IN_CONTEXT(cuMemAllocFromPoolAsync(out, size, pool, stream)); }
+int cudaMemPoolCreate(CUmemoryPool *made) { *made = (CUmemoryPool)made; return 0; }
+int cudaMallocFromPoolAsync(CUdeviceptr *out, size_t size, CUmemoryPool pool, CUstream stream) { (void)pool; return IN_CONTEXT(cuMemAllocAsync(out, size, stream)); }
 int cudaFreeAsync(CUdeviceptr address, CUstream stream) { return cuMemFreeAsync(address, stream); }
 int cudaMemcpyAsync(void *to, const void *from, size_t size) { memmove(to, from, size); return 0; }
 int cudaGetDeviceCount(int *count) { return cuDeviceGetCount(count); }
@@ -43,9 +43,15 @@ int cudaDeviceGetAttribute(int *value) { *value = 1; return 0; }
 int cudaEventCreateWithFlags(void **made) { *made = made; return 0; }
 int cudaStreamGetId(CUstream stream, unsigned long long *id) { *id = (uintptr_t)stream; return 0; }
 int cudaStreamIsCapturing(CUstream stream, int *status) { (void)stream; *status = 0; return 0; }
+int cudaStreamGetCaptureInfo(CUstream stream, int *status) { return cudaStreamIsCapturing(stream, status); }
 int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) { *least = *greatest = 0; return 0; }
 
 #define DOES_NOTHING(name) int name(void) { return 0; }
+DOES_NOTHING(__cudaGetKernel)
+DOES_NOTHING(__cudaLaunchKernel)
+DOES_NOTHING(__cudaPopCallConfiguration)
+DOES_NOTHING(__cudaPushCallConfiguration)
+DOES_NOTHING(cudaLaunchKernel)
 DOES_NOTHING(cudaDeviceSynchronize)
 DOES_NOTHING(cudaEventDestroy)
 DOES_NOTHING(cudaEventRecord)

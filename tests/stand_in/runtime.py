@@ -25,9 +25,7 @@ def functions_in(image):
     names = {m.start(): m[0].decode() for m in re.finditer(rb"cuda[A-Z]\w+(?=\0)", image)}
     for load in LOADS_ADDRESS.finditer(image):
         if name := names.get(load.end() + 4 + struct.unpack("i", load[1])[0]):
-            start = starts[bisect.bisect(starts, load.start()) - 1]
-            # Other code may have the name as well, for its messages.
-            yield name, start, load.start() - start
+            yield name, starts[bisect.bisect(starts, load.start()) - 1]
 
 
 def replace_copies():
@@ -35,8 +33,8 @@ def replace_copies():
         found = re.fullmatch(r"(\w+)-\w+ \S+ 0+ .*? (/.*/(?:librmm|rmm|bindings)/.*\.so)", line)
         if not found or b"libcuda.so.1" not in (image := Path(found[2]).read_bytes()):
             continue
-        last = {name: start for name, start, _ in functions_in(image)}
-        for name, start in last.items():
+        # The runtime is linked last. Other code may have a name too, for its messages.
+        for name, start in dict(functions_in(image)).items():
             if ours := getattr(library, name.removesuffix("_ptsz"), None):
                 address = int(found[1], 16) + start
                 page = ctypes.c_void_p(address & -mmap.PAGESIZE)

@@ -6,6 +6,7 @@
 #include "stack/pools.h"
 #include "support/loaded.h"
 #include "support/settings.h"
+#include "support/throwing.h"
 
 #define IN_NAMESPACE "_ZN5torch4cuda22CUDAPluggableAllocator"
 #define MALLOC IN_NAMESPACE "22CUDAPluggableAllocator6mallocEmaP11CUstream_st"
@@ -44,24 +45,35 @@ typedef struct {
     size_t size;
     int8_t device;
     void *stream;
+    void *address;
 } request;
 
-static void *ask(void *context) {
+static void ask(void *context) {
+    request *asked = context;
+    asked->address =
+        REAL(plug_malloc, MALLOC)(asked->plug, asked->size, asked->device, asked->stream);
+}
+
+// `is_full` says what it means if there is no address.
+static void conclude(void *context, bool is_full) {
     const request *asked = context;
-    return REAL(plug_malloc, MALLOC)(asked->plug, asked->size, asked->device, asked->stream);
+    pools_filling(false);
+    if (!asked->size || !settings_watching() || !is_current(asked->plug))
+        return;
+    site_kind kind = device_tensor((c10_device){C10_CUDA, asked->device});
+    if (asked->address) // No lock orders these calls, as record_tensor would need.
+        record_allocation(LAYER_TENSORS, (uintptr_t)asked->address, asked->size, kind);
+    else if (is_full)
+        record_out_of_memory(asked->size, kind, driver_space(kind.device));
 }
 
 // Whatever the plug takes meanwhile, from the driver or from RMM, is reserve.
 void *plug_malloc(void *plug, size_t size, int8_t device, void *stream) {
-    void *address = pools_fill(ask, &(request){plug, size, device, stream});
-    if (!size || !settings_watching() || !is_current(plug))
-        return address;
-    site_kind kind = device_tensor((c10_device){C10_CUDA, device});
-    if (address) // No lock orders these calls, as record_tensor would need.
-        record_allocation(LAYER_TENSORS, (uintptr_t)address, size, kind);
-    else
-        record_out_of_memory(size, kind, driver_space(kind.device));
-    return address;
+    request asked = {plug, size, device, stream, NULL};
+    pools_filling(true);
+    throwing_call(ask, conclude, &asked);
+    conclude(&asked, true);
+    return asked.address;
 }
 
 void plug_delete(void *plug, void *address) {

@@ -1,56 +1,51 @@
-// RMM, the allocator of RAPIDS. Its pool, arena and fixed-size resources are hooked where they hand
-// out and take back memory, which all their users pass through, in Python or C++. Its other
-// resources take each allocation straight from the driver, and need nothing here.
-#include <stdatomic.h>
+#include "allocators/rmm.h"
+
+#include <pthread.h>
 #include <string.h>
 
+#include "allocators/rmm_symbols.h"
 #include "driver/ask.h"
 #include "hooks/real.h"
 #include "hooks/record.h"
 #include "stack/pools.h"
 #include "support/blind_spots.h"
 #include "support/loaded.h"
+#include "support/per_process.h"
 #include "support/settings.h"
+#include "support/thread_local.h"
+#include "support/throwing.h"
 
-// From 26.8 each release has a namespace of its own. A hook goes by its whole mangled name, so a
-// release that changes a function's parameters, or is later than these, is not hooked.
-// clang-format off
-#define LATER_RELEASES(R) \
-    R(26_8, "9_RMM_26_8") R(26_10, "10_RMM_26_10") R(26_12, "10_RMM_26_12") \
-    R(27_2, "9_RMM_27_2") R(27_4, "9_RMM_27_4") R(27_6, "9_RMM_27_6") R(27_8, "9_RMM_27_8") \
-    R(27_10, "10_RMM_27_10") R(27_12, "10_RMM_27_12")
+static THREAD_LOCAL int open_calls; // To hooked functions. A pool's constructor is not one.
+static atomic_bool has_unhooked_pool;
 
-// A row is H(name, resource, how it hands out, how it takes back). Each "how" is the function, and
-// which of its words are the address and the size. Word a is the object, or a large result's place.
-#define SINCE_26_6(H, id, prefix, detail) \
-    H(pool_##id, POOL, \
-      prefix "25pool_memory_resource_impl19allocate_from_blockERK" detail "5blockEm", \
-      *(uint64_t *)c, d, prefix "25pool_memory_resource_impl10free_blockEPvm", c) \
-    H(fixed_##id, FIXED, \
-      prefix "31fixed_size_memory_resource_impl19allocate_from_blockERK" detail "10block_baseEm", \
-      *(uint64_t *)b, c, prefix "31fixed_size_memory_resource_impl10free_blockEPvm", b) \
-    H(arena_##id, ARENA, prefix "26arena_memory_resource_impl8allocateEN4cuda3__410stream_refEmm", \
-      result.first, c, prefix "26arena_memory_resource_impl10deallocateEN4cuda3__410stream_refEPvmm", c)
-
-#define BEFORE_26_6(H, name, resource, class) \
-    H(name, resource, "_ZN3rmm2mr" class "11do_allocateEmNS_16cuda_stream_viewE", result.first, b, \
-      "_ZN3rmm2mr" class "13do_deallocateEPvmNS_16cuda_stream_viewE", b)
-#define OVER_ANY "INS0_22device_memory_resourceEE"
-#define STREAM_ORDERED(class, list) "6detail30stream_ordered_memory_resourceINS0_" class OVER_ANY "ENS1_" list "EE"
-
-#define IN_RELEASE(id, space) SINCE_26_6(ROW, id, "_ZN3rmm" space "2mr6detail", "NS2_")
-#define ROWS \
-    BEFORE_26_6(ROW, pool, POOL, STREAM_ORDERED("20pool_memory_resource", "20coalescing_free_list")) \
-    BEFORE_26_6(ROW, fixed, FIXED, STREAM_ORDERED("26fixed_size_memory_resource", "20fixed_size_free_list")) \
-    BEFORE_26_6(ROW, arena, ARENA, "21arena_memory_resource" OVER_ANY) \
-    SINCE_26_6(ROW, 26_6, "_ZN3rmm2mr6detail", "NS1_") \
-    LATER_RELEASES(IN_RELEASE)
-// clang-format on
-
-// As the name of any of its functions has it. The arena's memory is taken by a global_arena.
-#define POOL "pool_memory_resource"
-#define FIXED "fixed_size_memory_resource"
-#define ARENA "arena"
+// Pools can pile up too, as when each run makes one and a buffer of each is kept. So once a stack
+// has made two more, a pool's first block is judged like any allocation, until that pool is used
+// from its start again. One more is usual: a pool's successor is made before it goes.
+void rmm_note_block(uint64_t address) {
+    static PER_PROCESS pthread_mutex_t lock;
+    static PER_PROCESS table latest[2]; // By site, an address in `word`.
+    table_value made;
+    if (!address || !table_find(ledger_table(LAYER_BLOCKS), address, &made) ||
+        site_at(made.site)->kind.allocator != ALLOCATOR_rmm || open_calls || has_unhooked_pool)
+        return;
+    table_value passed = {.word = address};
+    pthread_mutex_lock(&lock);
+    for (int age = 0; age < 2 && passed.word; age++) {
+        table_value older = {0};
+        table_remove(&latest[age], made.site, &older);
+        if (!table_insert(&latest[age], made.site, passed))
+            blind_spot_no_memory();
+        passed.word = older.word == address ? 0 : older.word; // It was freed, if it is given again.
+    }
+    pthread_mutex_unlock(&lock);
+    table_value old;
+    if (passed.word && table_find(ledger_table(LAYER_BLOCKS), passed.word, &old) &&
+        old.site == made.site &&
+        record_take_to_recast(passed.word, POOL_BACKING, ROLE_BLOCK, &old)) {
+        record_allocation_at(LAYER_BLOCKS, passed.word, old.size, old.site);
+        ledger_move(LAYER_BLOCKS, passed.word, old.run);
+    }
+}
 
 static void handed_out(uint64_t address, uint64_t size) {
     if (!address || !settings_watching())
@@ -74,25 +69,59 @@ typedef struct {
     uint64_t first, second;
 } result_words;
 
-#define ROW(name, resource, take, taken, size, give, given)           \
-    EXPORTED result_words take_##name(WORDS) __asm__(take);           \
-    EXPORTED result_words give_##name(WORDS) __asm__(give);           \
-    result_words take_##name(WORDS) {                                 \
-        result_words result = REAL(take_##name, take)(a, b, c, d, e); \
-        handed_out(taken, size);                                      \
-        return result;                                                \
-    }                                                                 \
-    result_words give_##name(WORDS) {                                 \
-        ledger_remove(LAYER_TENSORS, given, &(table_value){0});       \
-        return REAL(give_##name, give)(a, b, c, d, e);                \
-    }
-ROWS
-#undef ROW
+typedef struct {
+    result_words (*real)(WORDS);
+    uint64_t words[5];
+    uint64_t size;
+    result_words result;
+} real_call;
 
-#define ROW(name, resource, take, taken, size, give, given) {resource, take, give},
-    static const struct {
-    const char *resource, *take, *give;
-} hooks[] = {ROWS};
+static void ask(void *context) {
+    real_call *asked = context;
+    const uint64_t *word = asked->words;
+    asked->result = asked->real(word[0], word[1], word[2], word[3], word[4]);
+}
+
+static void on_throw(void *context, bool is_out_of_memory) {
+    int device = driver_device();
+    open_calls--;
+    if (is_out_of_memory && !pools_is_filling())
+        record_out_of_memory(((real_call *)context)->size, array_kind(ALLOCATOR_rmm, device),
+                             driver_space(device));
+}
+
+static result_words call(real_call asked) {
+    open_calls++;
+    throwing_call(ask, on_throw, &asked);
+    open_calls--;
+    return asked.result;
+}
+
+// clang-format off
+#define HOOK(name, symbol) \
+    EXPORTED result_words name(WORDS) __asm__(symbol); \
+    result_words name(WORDS)
+#define CALL(name, symbol, bytes) call((real_call){REAL(name, symbol), {a, b, c, d, e}, .size = (bytes)})
+#define GROWTH(name, grow, size) \
+    HOOK(grow_##name, grow) { return CALL(grow_##name, grow, size); }
+#define PAIR(name, resource, take, taken, size, give, given) \
+    HOOK(take_##name, take) { \
+        result_words result = CALL(take_##name, take, size); \
+        handed_out(taken, size); \
+        return result; \
+    } \
+    HOOK(give_##name, give) { \
+        ledger_remove(LAYER_TENSORS, given, &(table_value){0}); \
+        return REAL(give_##name, give)(a, b, c, d, e); \
+    }
+POOLS
+// clang-format on
+
+#undef GROWTH
+#undef PAIR
+#define GROWTH(...)
+#define PAIR(name, resource, take, taken, size, give, given) {resource, take, give},
+static const struct { const char *resource, *take, *give; } hooks[] = {POOLS};
 
 // Whether the resource that has this function is hooked, at both ends.
 static bool is_hooked(const char *resource, const char *function) {
@@ -115,11 +144,13 @@ static memory_role role_of(const block_request *request) {
             if (strncmp(function, "_ZN3rmm", strlen("_ZN3rmm")) != 0 ||
                 !strstr(function, resources[i]))
                 continue;
-            if (request->memory == MEMORY_DEVICE && !is_hooked(resources[i], function))
+            if (request->memory == MEMORY_DEVICE && !is_hooked(resources[i], function)) {
+                has_unhooked_pool = true;
                 blind_spot(UNJUDGED,
                            "gpuleak's hooks do not fit this RMM's pool. The memory that the pool "
                            "took was seen, but not what it handed out. Run without the pool, as "
                            "with rmm.reinitialize(pool_allocator=False), or update gpuleak.");
+            }
             return ROLE_RESERVE;
         }
     }

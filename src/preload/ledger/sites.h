@@ -35,6 +35,12 @@ static inline site_kind array_kind(allocator_id owner, int device) {
                        .device = device < 0 ? 0 : device};
 }
 
+// Reserve that is kept even when it is empty, unlike the caches of PyTorch and CuPy.
+static inline bool kind_is_arena(site_kind kind) {
+    return role_is(kind.role, POOL_BACKING) && kind.allocator != NO_ALLOCATOR &&
+           kind.allocator != ALLOCATOR_pytorch;
+}
+
 // What runs/progress.c knows of a site, under the boundary lock.
 typedef struct {
     uint32_t journal; // As in site_frame. All the rest is void if that is another process's.

@@ -123,7 +123,8 @@ static bool is_wanted(const block_list *list, table_value allocation) {
     const site *place = site_at(allocation.site);
     const run *owner = state_begun_run(allocation.run);
     if (list->scope == SCOPE_RESERVE)
-        return role_is(place->kind.role, POOL_BACKING) && place->kind.memory == MEMORY_DEVICE;
+        return role_is(place->kind.role, POOL_BACKING) && place->kind.memory == MEMORY_DEVICE &&
+               !kind_is_arena(place->kind);
     if (role_is(place->kind.role, POOL_BACKING | SELF_EXPLAINED))
         return false;
     switch (list->scope) {

@@ -1,7 +1,6 @@
 #include "stack/pools.h"
 
 #include <string.h>
-#include <unwind.h>
 
 #include "support/loaded.h"
 #include "support/thread_local.h"
@@ -17,23 +16,6 @@ void pools_filling(bool on) {
 
 bool pools_is_filling(void) {
     return filling;
-}
-
-// A C++ exception calls this as it leaves pools_fill's frame. The compiler's own way to clean up
-// would link the library to libgcc.
-__attribute__((used)) _Unwind_Reason_Code pools_on_unwind(int version, _Unwind_Action actions) {
-    (void)version;
-    if (actions & _UA_CLEANUP_PHASE)
-        filling = false;
-    return _URC_CONTINUE_UNWIND;
-}
-
-__attribute__((noinline)) void *pools_fill(void *(*ask)(void *), void *context) {
-    __asm__ volatile(".cfi_personality 0x1b, pools_on_unwind"); // 0x1b: a 32-bit relative address.
-    filling = true;
-    void *result = ask(context);
-    filling = false;
-    return result;
 }
 
 static bool is_library(const char *path, const char *library) {

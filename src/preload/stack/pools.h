@@ -7,9 +7,6 @@
 // pool that says when it grows, and reports what it hands out.
 void pools_filling(bool on);
 
-// Has it on for one call, which may throw.
-void *pools_fill(void *(*ask)(void *), void *context);
-
 // The answer below depends on this as well as on the frames, so a cache of answers must too.
 bool pools_is_filling(void);
 

@@ -64,9 +64,10 @@ def test_it_exports_only_hooks_and_the_api():
     listed = re.findall(r"cu[A-Z]\w+", table)
     driver = {name for name in exports if re.sub("_v2$|_ptsz$", "", name) in listed}
     pytorch = {name for name in exports if name.startswith(("_ZN2at", "_ZN3c10", "_ZN5torch"))}
+    others = {name for name in exports if name.startswith(("_ZN3rmm", "_ZN3tsl"))}
     assert {"cuMemAlloc_v2", "cuMemAllocAsync_ptsz", "cuGetProcAddress_v2"} <= driver
-    assert len(pytorch) == 12
-    assert exports - driver - pytorch == {
+    assert len(pytorch) == 15
+    assert exports - driver - pytorch - others == {
         "gpuleak_run_begin",
         "gpuleak_run_end",
         "dlsym",

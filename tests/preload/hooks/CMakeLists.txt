@@ -12,3 +12,7 @@ add_library(stub_driver MODULE stub_driver.c)
 add_library(stand_in_allocator MODULE allocator.c)
 target_link_libraries(stand_in_allocator PRIVATE cuda_headers stand_in_cuda)
 set_target_properties(stand_in_allocator PROPERTIES OUTPUT_NAME c10_cuda)
+
+add_library(native_programs SHARED native_programs.c)
+target_link_libraries(native_programs PRIVATE stand_in_cuda)
+set_target_properties(native_programs PROPERTIES C_VISIBILITY_PRESET default)

@@ -37,7 +37,11 @@ static void check_enough_work(sweep *all) {
         saw_any |= one->holds;
         saw_enough |= one->holds && !one->has_journal;
     }
-    if (!saw_any)
+    if (!saw_any && all->processes.count > 0) // So the library was loaded.
+        sweep_add_blind_spot(all, true,
+                             "No allocation was seen. The program used no GPU, and no library "
+                             "whose tensors gpuleak counts on the CPU.");
+    else if (!saw_any)
         sweep_add_blind_spot(
             all, true,
             "No allocation was seen. Check that the program gets as far as using CUDA or "
@@ -103,7 +107,13 @@ static void check_reserve(sweep *all, process *one) {
     ARRAY_EACH (device, one->gauges)
         has_books |= device->books.count > 0;
     bool sees_pools = has_books && one->header.python;
-    if (!sees_pools && exceeds_tolerance(one, unexplained_growth(one, MEMORY_DEVICE)))
+    bool has_grown = exceeds_tolerance(one, unexplained_growth(one, MEMORY_DEVICE));
+    if (has_grown && one->has_arena)
+        sweep_add_blind_spot(all, true,
+                             "An allocator's pool on the GPU kept growing from run to run while "
+                             "what is in use did not, as when each run makes a pool that outlives "
+                             "it. Make one pool, before the first run.");
+    else if (has_grown && !sees_pools)
         sweep_add_blind_spot(all, false,
                              "The allocator's reserve on the GPU kept growing while tensors did "
                              "not, as when CUDA graphs or their pools are kept. gpuleak cannot "

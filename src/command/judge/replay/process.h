@@ -230,7 +230,8 @@ typedef struct {
     process_record header;
     const judge_settings *settings;
     arena *kept;
-    int rank; // Negative outside a job of several ranks.
+    int rank;       // Negative outside a job of several ranks.
+    bool has_arena; // On a GPU.
     bool exited;
     bool repeats; // Some of its work did.
     bool seen[MEMORY_KINDS];

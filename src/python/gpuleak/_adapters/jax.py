@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import _gpuleak
 from gpuleak import _heap
-from gpuleak._agent import mid_run, scopes, search
+from gpuleak._agent import mid_run, scopes
 from gpuleak._agent.counts import CPU
 from gpuleak._agent.records import blind_spot, guarded
 
@@ -199,7 +199,6 @@ class _Census:
                 for f in (traceback.frames if traceback else ())
             ]
             site = self._sites[traceback, device] = _gpuleak.census_site(device, frames)
-            search.arena_sites.add(site)
         return site
 
     def _note_device(self, device: Any, number: int) -> None:

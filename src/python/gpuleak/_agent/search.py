@@ -23,9 +23,6 @@ KIND_COLUMNS = 6
 MOST_HELD = 24
 NOTABLE_PINS = 64 << 20
 
-# Their blocks pin nothing, as an arena is not given back even when it is empty.
-arena_sites: set[int] = set()
-
 # What else is done when the GPU has run out of memory, before that is reported. Each guards itself.
 at_failure: list[Callable[[], object]] = []
 
@@ -55,7 +52,6 @@ def _pins_of(scope: int) -> Callable[[list[LiveBlock]], int]:
     segments = Segments(reserve, _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING) if reserve else ())
 
     def pins(blocks: list[LiveBlock]) -> int:
-        blocks = [block for block in blocks if block.site not in arena_sites]
         size, pinned = sum(block.size for block in blocks), segments.pinned_by(blocks)
         return pinned if pinned >= 2 * size + NOTABLE_PINS else 0
 

@@ -1,0 +1,207 @@
+"""The real RMM and PyTorch's real pluggable allocator, on the stand-in runtime and on a GPU."""
+
+import subprocess
+import textwrap
+
+import pytest
+
+from support.releases import releases
+from support.stand_in import MIB, environment
+
+ON_STAND_IN = "import runtime, rmm; runtime.replace_copies()\n"
+POOL = "rmm.reinitialize(pool_allocator=True, initial_pool_size=512 << 20)\n"
+
+
+@pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.gpu)])
+def run(request, sweep):
+    def run_program(program, *older):
+        env = {} if request.param == "gpu" else environment()
+        folders = [releases(*older, "rmm")["PYTHONPATH"], env.get("PYTHONPATH")]
+        env["PYTHONPATH"] = ":".join(filter(None, folders))
+        prelude = "import rmm\n" if request.param == "gpu" else ON_STAND_IN
+        return sweep(prelude + textwrap.dedent(program), "--fail-on-leak", env=env)
+
+    return run_program
+
+
+def leaks(outcome):
+    return {leak["held_by"][0]: leak["bytes"] / MIB for leak in outcome.findings("leak")}
+
+
+EVERY_RESOURCE = """
+    import gpuleak
+    from rmm import mr
+    cuda, size = mr.CudaMemoryResource(), 64 << 20
+    pool = lambda upstream, size=size: mr.PoolMemoryResource(upstream, size)
+    resources = {
+        "plain": cuda,
+        "managed": mr.ManagedMemoryResource(),
+        "in_order": mr.CudaAsyncMemoryResource(initial_pool_size=256),
+        "pooled": pool(cuda),
+        "growing": pool(cuda, 0),
+        "managed_pool": pool(mr.ManagedMemoryResource()),
+        "pool_in_pool": pool(pool(cuda, 2 * size)),
+        "arena": mr.ArenaMemoryResource(cuda, size),
+        "fixed": mr.FixedSizeMemoryResource(pool(cuda), 4 << 20, 4),
+    }
+    globals().update({name: [] for name in resources})
+    for _ in range(6):
+        with gpuleak.run():
+            for name, resource in resources.items():
+                rmm.mr.set_current_device_resource(resource)
+                scratch = rmm.DeviceBuffer(size=4 << 20)
+                if LEAKS:
+                    globals()[name].append(rmm.DeviceBuffer(size=4 << 20))
+                del scratch
+"""
+
+
+@pytest.mark.parametrize("older", [(), ("rmm-25.12",)], ids=["26.10", "25.12"])
+def test_each_resources_buffers_are_counted_once(run, older):
+    outcome = run(EVERY_RESOURCE.replace("LEAKS", "True"), *older)
+    assert list(leaks(outcome).values()) == [24] * 9, outcome
+    assert len(outcome.report["findings"]) == 9 and outcome.report["unjudged_because"] == []
+    clean = run(EVERY_RESOURCE.replace("LEAKS", "False"), *older)
+    assert (clean.exit_code, clean.verdicts, clean.report["blind_spots"]) == (0, [], []), clean
+
+
+def test_a_pool_that_fills_with_no_runs_is_explained(run):
+    outcome = run("""
+        import rmm.statistics
+        rmm.reinitialize(pool_allocator=True, initial_pool_size=0, maximum_pool_size=256 << 20)
+        rmm.statistics.enable_statistics()
+        frames = []
+        try:
+            while True:
+                frames.append(rmm.DeviceBuffer(size=2 << 20))
+        except MemoryError:
+            print(len(frames))
+    """)
+    assert leaks(outcome) == {"__main__.frames": 2 * int(outcome.stdout)}, outcome
+    assert ".copy_to_host()" in outcome.stderr and "pins" not in outcome.stderr
+    (failure,) = (r for r in outcome.records if r["type"] == "out_of_memory")
+    assert failure["requested"] == 2 * MIB
+    checks = [r for r in outcome.records if r["type"] == "check"]
+    assert checks and all(
+        r["allocator"] == "RMM" and r["tracked"] == r["allocated"] for r in checks
+    )
+
+
+def test_a_count_below_rmms_own_is_no_pass(run):
+    outcome = run(
+        POOL + "import gpuleak, _gpuleak, rmm.statistics\n"
+        "rmm.statistics.enable_statistics()\n"
+        "seen, missed = rmm.DeviceBuffer(size=256), rmm.DeviceBuffer(size=512)\n"
+        "_gpuleak.array_freed(missed.ptr)\n"
+    )
+    assert outcome.exit_code == 24, outcome
+    assert "but RMM counts 768" in outcome.report["unjudged_because"][0]
+
+
+def test_a_pool_of_cupys_on_rmm_is_not_counted_twice(run):
+    """As CuPy's adapter speaks for MemoryPool(rmm_cupy_allocator), since CuPy needs a GPU."""
+    outcome = run(
+        POOL + "import gpuleak, _gpuleak\n"
+        "_gpuleak.filling_pool(True)\n"
+        "piece = rmm.DeviceBuffer(size=8 << 20)\n"
+        "_gpuleak.filling_pool(False)\n"
+        "with gpuleak.run():\n"
+        "    _gpuleak.array_allocated(piece.ptr + 512, 4 << 20, 0)\n"
+    )
+    assert outcome.runs[0]["peak_bytes"] == 4 * MIB, outcome
+
+
+def test_pytorchs_tensors_in_rmms_pool_are_counted_once(run):
+    outcome = run("""
+        import gpuleak, torch
+        from rmm.allocators.torch import rmm_torch_allocator
+        rmm.reinitialize(pool_allocator=True, initial_pool_size=0, maximum_pool_size=256 << 20)
+        torch.cuda.memory.change_current_allocator(rmm_torch_allocator)
+        outputs, buffers = [], []
+        for number in range(5):
+            with gpuleak.run():
+                scratch = torch.empty(4 << 20, device="cuda")
+                outputs.append(torch.empty(1 << 20, device="cuda"))
+                del scratch
+                if number == 2:
+                    try:
+                        torch.empty(1 << 28, device="cuda")
+                    except (MemoryError, RuntimeError):
+                        pass
+                buffers.append(rmm.DeviceBuffer(size=8 << 20))
+    """)
+    assert leaks(outcome) == {"__main__.outputs": 20, "__main__.buffers": 40}, outcome
+    assert outcome.runs[0]["peak_bytes"] == 20 * MIB and outcome.report["unjudged_because"] == []
+    assert [r["requested"] for r in outcome.records if r["type"] == "out_of_memory"] == [1 << 30]
+
+
+PLUG = """
+int cuMemAlloc_v2(void **address, unsigned long size), cuMemFree_v2(void *address);
+void *take(unsigned long size) { void *made = 0; cuMemAlloc_v2(&made, size); return made; }
+void give(void *address) { cuMemFree_v2(address); }
+"""
+USES_PLUG = {
+    "as the allocator": "torch.cuda.memory.change_current_allocator(plug)",
+    "in a MemPool": "within = torch.cuda.use_mem_pool(torch.cuda.MemPool(plug.allocator()))\n"
+    "within.__enter__()",
+}
+
+
+@pytest.mark.parametrize("use", USES_PLUG)
+def test_a_plug_of_the_programs_own(sweep, stand_in, use):
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", sweep.write("plug.c", PLUG), "-o", sweep.folder / "plug.so"],
+        check=True,
+    )
+    outcome = sweep(
+        "import runtime, gpuleak, torch\n"
+        'plug = torch.cuda.memory.CUDAPluggableAllocator("./plug.so", "take", "give")\n'
+        f"{USES_PLUG[use]}\n"
+        "outputs = []\n"
+        "for _ in range(4):\n"
+        "    with gpuleak.run():\n"
+        '        torch.empty(4 << 20, device="cuda")\n'
+        '        outputs.append(torch.empty(4 << 20, device="cuda"))\n'
+    )
+    assert leaks(outcome) == {"__main__.outputs": 64}, outcome
+    assert outcome.report["unjudged_because"] == []
+    assert ("pluggable" in outcome.stderr) == (use == "as the allocator")
+
+
+LATER_RMM = """
+extern "C" int cuMemAlloc_v2(void **address, unsigned long size);
+namespace rmm::_RMM_99_2::mr::detail {
+struct pool_memory_resource_impl { void *grow(); };
+void *pool_memory_resource_impl::grow() { void *made; cuMemAlloc_v2(&made, 8 << 20); return made; }
+}
+extern "C" void *take() { return rmm::_RMM_99_2::mr::detail::pool_memory_resource_impl().grow(); }
+"""
+
+
+def test_a_release_that_is_not_hooked_is_no_pass(sweep, stand_in):
+    source = sweep.write("later.cpp", LATER_RMM)
+    build = ["c++", "-std=c++17", "-shared", "-fPIC", source, "-o", sweep.folder / "librmm.so"]
+    subprocess.run(build, check=True)
+    outcome = sweep('import ctypes, device; ctypes.CDLL("./librmm.so").take()', "--fail-on-leak")
+    assert (outcome.exit_code, outcome.verdicts) == (24, []), outcome
+    assert "pool_allocator=False" in outcome.report["unjudged_because"][0]
+
+
+@pytest.mark.parametrize(
+    ("initial", "keeps", "code"), [(32 << 20, True, 23), (32 << 20, False, 0), (0, True, 24)]
+)
+def test_a_small_buffer_that_keeps_each_runs_pool_is_no_pass(run, initial, keeps, code):
+    outcome = run(f"""
+        import gpuleak
+        results = []
+        for _ in range(8):
+            with gpuleak.run():
+                rmm.reinitialize(pool_allocator=True, initial_pool_size={initial})
+                rmm.DeviceBuffer(size=16 << 20)
+                results.append(rmm.DeviceBuffer(size=256) if {keeps} else None)
+    """)
+    assert outcome.exit_code == code, outcome
+    if code == 23:
+        assert leaks(outcome) == {"__main__.results": pytest.approx(6 * 32, abs=0.1)}
+    if code == 0:
+        assert all(past["peak_bytes"] < 17 * MIB for past in outcome.runs)
