@@ -1,7 +1,9 @@
 """The real RMM and PyTorch's real pluggable allocator, on the stand-in runtime and on a GPU."""
 
+import importlib.util
 import subprocess
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -10,6 +12,10 @@ from support.stand_in import MIB, environment
 
 ON_STAND_IN = "import runtime, rmm; runtime.replace_copies()\n"
 POOL = "rmm.reinitialize(pool_allocator=True, initial_pool_size=512 << 20)\n"
+TORCH = Path(importlib.util.find_spec("torch").origin).parent
+needs_cuda_build = pytest.mark.skipif(
+    not (TORCH / "lib/libtorch_cuda.so").exists(), reason="this PyTorch has no CUDA"
+)
 
 
 @pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -111,6 +117,7 @@ def test_a_pool_of_cupys_on_rmm_is_not_counted_twice(run):
     assert outcome.runs[0]["peak_bytes"] == 4 * MIB, outcome
 
 
+@needs_cuda_build
 def test_pytorchs_tensors_in_rmms_pool_are_counted_once(run):
     outcome = run("""
         import gpuleak, torch
@@ -147,6 +154,7 @@ USES_PLUG = {
 }
 
 
+@needs_cuda_build
 @pytest.mark.parametrize("use", USES_PLUG)
 def test_a_plug_of_the_programs_own(sweep, stand_in, use):
     subprocess.run(
