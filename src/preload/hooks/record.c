@@ -20,10 +20,12 @@ static THREAD_LOCAL thread_activity activity;
 static inline table_value locate(site_kind kind, uint64_t size) {
     backward_caller caller = backward_borrow();
     bool from_driver = role_is(kind.role, FROM_DRIVER);
+    // A C++ program has no other frames.
+    bool is_native = kind.allocator == ALLOCATOR_rmm && !settings.python;
     return (table_value){
         .size = size,
         .run = caller.site ? caller.run : runs_owner(),
-        .site = from_driver || RARELY(settings.native_tensors)
+        .site = from_driver || is_native || RARELY(settings.native_tensors)
                     ? capture_site_with_native(kind, caller.site)
                     : capture_site(kind, size, caller.site),
     };
