@@ -81,7 +81,7 @@ typedef struct {
     S(SCOPE_LASTING)     /* In mid-run: all but the current step's temporaries. */ \
     S(SCOPE_EVERYTHING) \
     S(SCOPE_NOTHING) \
-    S(SCOPE_RESERVE)     /* Not for a search: what backs the pools on all GPUs. */
+    S(SCOPE_RESERVE)     /* Not for a search: what pools on GPUs could give back. */
 // clang-format on
 
 #define SCOPE_CONSTANT(name) name,
@@ -155,6 +155,7 @@ typedef struct {
 
     void (*note_limit)(int device, int64_t bytes);
     int64_t (*tensor_bytes)(int device, const char *allocator);
+    bool (*pluggable_is_hooked)(void);
     int64_t (*default_pool_bytes)(int device);
     void (*defer_out_of_memory)(void);
     bool (*take_out_of_memory)(void);
