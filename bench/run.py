@@ -13,6 +13,7 @@ from pathlib import Path
 import ablation
 import costs
 import holders
+import host
 import long_job
 import merge
 import pauses
@@ -38,6 +39,7 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "scaling": scaling.rows,
     "table": table,
     "search": lambda setting: holders.rows(setting.build, setting.quick),
+    "host": host.rows,
     "suite": suite.rows,
     "pauses": pauses.rows,
     "merge": lambda setting: merge.measure(setting.build, setting.scratch, setting.quick),

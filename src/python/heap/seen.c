@@ -4,10 +4,7 @@
 
 enum { BITMAP_BYTES = 1 << (SEEN_CHUNK_BITS - SEEN_GRAIN_BITS - 3), FIRST_SLOTS = 4096 };
 
-typedef struct {
-    uintptr_t chunk; // Zero in an empty slot: no object is in the first.
-    size_t index;
-} slot;
+typedef struct seen_chunk slot;
 
 static slot *slot_of(slot *table, size_t slots, uintptr_t chunk) {
     size_t at = hash_word(HASH_SEED, chunk) & (slots - 1);
@@ -34,13 +31,12 @@ static bool grow(seen_set *set) {
 
 bool seen_turn_to(seen_set *set, uintptr_t chunk) {
     set->is_full = set->is_full || (2 * set->chunk_count >= set->chunk_slots && !grow(set));
-    set->latest_chunk = set->is_full ? 0 : chunk;
     if (set->is_full)
         return false;
     slot *found = slot_of(set->chunks.start, set->chunk_slots, chunk);
     if (!found->chunk)
-        *found = (slot){chunk, set->chunk_count++};
-    set->latest_bitmap = (uint64_t *)((char *)set->bitmaps.start + found->index * BITMAP_BYTES);
+        *found = (slot){chunk, set->chunk_count++ * (BITMAP_BYTES / sizeof(uint64_t))};
+    set->recent[chunk % SEEN_RECENT] = *found;
     return true;
 }
 

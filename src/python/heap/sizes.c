@@ -81,16 +81,24 @@ static size_t array_bytes(const numpy_array *array) {
     return most;
 }
 
-static size_t asked_bytes(const type_size *kind, PyObject *object) {
+// Asking costs more than all else, and most dicts are so small that their tables are alike.
+static size_t asked_bytes(type_size *kind, PyObject *object) {
+    enum { SMALL_DICT = 5, LARGEST_SMALL_TABLE = 192, SMALLEST_TABLE = 112 };
+    Py_ssize_t length = kind->is_dict ? PyDict_Size(object) : 0;
+    bool is_small = length > 0 && length <= SMALL_DICT;
+    if (is_small && kind->smallest_table)
+        return kind->smallest_table;
     PyObject *answer = kind->size_of(object, NULL);
     Py_ssize_t beyond = (answer ? PyLong_AsSsize_t(answer) : 0) - fields_of(kind->type)->basic_size;
     if (!answer)
         PyErr_Clear();
     Py_DecRef(answer);
+    if (is_small && beyond >= SMALLEST_TABLE && beyond <= LARGEST_SMALL_TABLE)
+        kind->smallest_table = (size_t)beyond;
     return beyond > 0 ? (size_t)beyond : 0;
 }
 
-size_t sizes_of_varying(const type_size *kind, PyObject *object, int64_t *in_malloc) {
+size_t sizes_of_varying(type_size *kind, PyObject *object, int64_t *in_malloc) {
     size_t within = 0;
     size_t apart = 0;
     if (kind->form == FORM_TEXT) {

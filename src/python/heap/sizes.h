@@ -15,6 +15,7 @@ typedef struct {
     bool is_measured; // The caller knows of more that it owns.
     size_t bytes;     // With all that precedes it.
     PyCFunction size_of;
+    size_t smallest_table; // Of a dict, once one has been asked.
 } type_size;
 
 // As in the arguments of _heap.weigh.
@@ -36,10 +37,10 @@ static inline size_t sizes_block(size_t bytes, int64_t *in_malloc) {
 }
 
 // For any form but the fixed one. Runs no Python code, and creates no container.
-size_t sizes_of_varying(const type_size *kind, PyObject *object, int64_t *in_malloc);
+size_t sizes_of_varying(type_size *kind, PyObject *object, int64_t *in_malloc);
 
 // Also adds the part that is from malloc to `in_malloc`.
-static inline size_t sizes_of(const type_size *kind, PyObject *object, int64_t *in_malloc) {
+static inline size_t sizes_of(type_size *kind, PyObject *object, int64_t *in_malloc) {
     return kind->form == FORM_FIXED ? sizes_block(kind->bytes, in_malloc)
                                     : sizes_of_varying(kind, object, in_malloc);
 }

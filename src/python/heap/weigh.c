@@ -62,7 +62,7 @@ static inline void *append(walk *state, pile *to, size_t size) {
 #define NODES(state) ((node *)(state)->nodes.storage.start)
 #define CHARGES(state, name) ((charge *)(state)->name.storage.start)
 
-static inline const type_size *kind_of(walk *state, PyObject *object) {
+static inline type_size *kind_of(walk *state, PyObject *object) {
     type_size *slot = &state->types[((uintptr_t)Py_TYPE(object) >> 4) % TYPE_SLOTS];
     if (slot->type != Py_TYPE(object))
         *slot = sizes_of_type(Py_TYPE(object), &state->rules);
@@ -80,14 +80,15 @@ static inline bool leads_on(const type_size *kind, PyObject *object) {
 
 // Returns what `visit` stopped it with. A dict does not show the collector keys that are texts.
 static int visit_children(walk *state, PyObject *object, visitproc visit) {
-    type_size kind = *kind_of(state, object);
+    const type_size kind = *kind_of(state, object);
     bool is_plain_dict = kind.type == &PyDict_Type;
     int stop = 0;
     if (kind.is_container && !is_plain_dict)
         stop = fields_of(kind.type)->traverse(object, visit, state);
     PyObject *key = NULL;
     PyObject *value = NULL;
-    for (Py_ssize_t at = 0; kind.is_dict && !stop && PyDict_Next(object, &at, &key, &value);) {
+    Py_ssize_t left = kind.is_dict ? PyDict_Size(object) : 0;
+    for (Py_ssize_t at = 0; left-- > 0 && !stop && PyDict_Next(object, &at, &key, &value);) {
         stop = is_plain_dict ? visit(value, state) : 0;
         stop =
             !stop && (is_plain_dict || Py_TYPE(key) == &PyUnicode_Type) ? visit(key, state) : stop;
@@ -102,9 +103,9 @@ static int visit_children(walk *state, PyObject *object, visitproc visit) {
     return stop;
 }
 
-static inline void take(walk *state, charge found) {
+__attribute__((always_inline)) static inline void take(walk *state, charge found) {
     PyObject *object = found.object;
-    const type_size *kind = kind_of(state, object);
+    type_size *kind = kind_of(state, object);
     // A class is named by its module, and not by whichever instance comes first.
     if (kind->is_class && NODES(state)[found.node].link.node)
         return;

@@ -88,7 +88,8 @@ def sizes(outcome):
 def test_each_part_has_its_own_size_and_the_account_balances(judge):
     chance = random.Random(25)
     for _ in range(12):
-        holder, native, touched = (chance.choice([0, 1, 3, 8]) for _ in range(3))
+        holder, native = (chance.choice([0, 1, 3, 8]) for _ in range(2))
+        touched = chance.choice([0, 5])
         outcome = judge(history(holder=holder * MIB, native=native * MIB, touched=touched * MIB))
         expected = {"[*]": 200 * holder, "memory from malloc": 200 * native}
         assert sizes(outcome) == pytest.approx({k: v for k, v in expected.items() if v}, rel=0.05)
@@ -134,6 +135,26 @@ def test_slack_is_the_holders_only_if_that_has_most_of_the_rise(judge):
     assert sizes(judge(history(holder=MIB, idle=2 * MIB))) == pytest.approx(
         {"[*]": 200, "freed memory that glibc keeps": 400}, rel=0.05
     )
+
+
+@pytest.mark.parametrize(
+    ("gathers", "trains", "size", "found"),
+    [
+        (1, False, MIB, False),
+        (0, False, MIB, True),
+        (1, True, MIB, True),
+        (1, False, 9 * MIB, True),
+    ],
+)
+def test_slack_between_the_tensors_of_a_result_is_excused(judge, gathers, trains, size, found):
+    main = [{"type": "site", "id": 1, "memory": "cpu", "role": "tensor"}]
+    for step in range(1, 201):
+        main.append({"type": "changes", "values": [0, 1, gathers, 64 * gathers]})
+        main.append(
+            {"type": "checkpoint", "memory": "cpu", "work": step, "time_us": step * 100_000}
+        )
+    records = history(idle=size, room=8 * GIB, **({} if trains else {"updates": 0}))
+    assert bool(sizes(judge(records, main=main))) == found
 
 
 def test_the_forecast_goes_by_all_that_grows_and_by_the_cgroups_limit(judge, sweep):

@@ -58,8 +58,12 @@ host_shares host_parts_between(const process *one, const host_split *from, const
     // Beside holders that have most of the rise, an allocator's slack is theirs, and goes with
     // them.
     if (2 * (double)named * found.scale >= (double)found.rise) {
-        found.scale += (double)(found.parts[PART_IDLE] + found.parts[PART_MAPPED]) / (double)named;
+        // Where it has mapped far ahead, its slack looks like first writes.
+        int64_t touched = 2 * left <= named ? left : 0;
+        found.scale +=
+            (double)(found.parts[PART_IDLE] + found.parts[PART_MAPPED] + touched) / (double)named;
         found.parts[PART_IDLE] = found.parts[PART_MAPPED] = 0;
+        found.parts[PART_TOUCHED] -= touched;
     }
     return found;
 }

@@ -12,7 +12,9 @@ static bool are_sizes(const int64_t *sizes, size_t count) {
 static bool take_sample(process *one, const host_record *told) {
     if (!ARE_SIZES(told->bytes, told->resident, told->copied, told->room))
         return false;
-    *ARENA_APPEND(one->kept, one->host.samples) = *told;
+    host_record *copy = ARENA_APPEND(one->kept, one->host.samples);
+    *copy = *told;
+    copy->busy.items = arena_copy(one->kept, told->busy.items, told->busy.count, sizeof(int64_t));
     return true;
 }
 

@@ -28,6 +28,7 @@ from gpuleak._holders.usage import Items, Questions, Reads
 _MOST_HOLDERS = 16
 # A holder of less than this part of the growth is left among the rest.
 _TRIFLE_DIVISOR = 64
+_TRIFLE_BYTES = 256 << 10
 # Fewer items than this take too few pages to be why a forked worker copies them.
 _LONG_COLLECTION = 50_000
 
@@ -117,7 +118,7 @@ class _Describer:
 
     def holders(self, comparison: Comparison) -> list[HostHolder]:
         grown = sorted(comparison.grown.items(), key=lambda pair: -pair[1].bytes)[:_MOST_HOLDERS]
-        trifle = sum(each.bytes for _, each in grown) // _TRIFLE_DIVISOR
+        trifle = max(sum(each.bytes for _, each in grown) // _TRIFLE_DIVISOR, _TRIFLE_BYTES)
         totals = comparison.now.totals
         found = {
             key: self._describe(HostHolder(key, totals[key], each.bytes, each.gained), each)
