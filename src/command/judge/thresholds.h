@@ -34,8 +34,6 @@ enum {
     CREEP_BYTES = 64 << 20,
     // In host memory, what has no holder creeps further: by up to so many times its tolerance.
     HOST_CREEP_FACTOR = 2,
-    // Two checkpoints in one forward pass, with no graph, differ by fewer tensors than this.
-    FEWEST_GATHERED = 32,
     // CUDA loads a kernel as it is first used. All those of the usual libraries come to this.
     MOST_CODE_BYTES = 1 << 30,
 };

@@ -30,7 +30,7 @@ def header(pid, **more):
 
 def history(*, holder=0, native=0, idle=0, touched=0, splits=(40, 80, 160), new_code=(), **more):
     """Each of the four grows by so many bytes in each of 200 steps, a tenth of a second apart."""
-    last = 0
+    last, clocks = 0, more.pop("clocks", ("steps", "updates"))
     for step in range(1, 201):
         level = GIB + step * (holder + native + idle + touched)
         yield {
@@ -38,7 +38,7 @@ def history(*, holder=0, native=0, idle=0, touched=0, splits=(40, 80, 160), new_
             "time_us": step * 100_000,
             "bytes": level,
             "resident": level,
-            **dict.fromkeys(("work", "steps", "updates"), step),
+            **dict.fromkeys(("work", *clocks), step),
             "sites": sum(step >= each for each in new_code),
             **more,
         }
@@ -137,24 +137,15 @@ def test_slack_is_the_holders_only_if_that_has_most_of_the_rise(judge):
     )
 
 
-@pytest.mark.parametrize(
-    ("gathers", "trains", "size", "found"),
-    [
-        (1, False, MIB, False),
-        (0, False, MIB, True),
-        (1, True, MIB, True),
-        (1, False, 9 * MIB, True),
-    ],
-)
-def test_slack_between_the_tensors_of_a_result_is_excused(judge, gathers, trains, size, found):
-    main = [{"type": "site", "id": 1, "memory": "cpu", "role": "tensor"}]
-    for step in range(1, 201):
-        main.append({"type": "changes", "values": [0, 1, gathers, 64 * gathers]})
-        main.append(
-            {"type": "checkpoint", "memory": "cpu", "work": step, "time_us": step * 100_000}
-        )
-    records = history(idle=size, room=8 * GIB, **({} if trains else {"updates": 0}))
-    assert bool(sizes(judge(records, main=main))) == found
+def test_the_slack_of_a_finished_inference_is_excused_while_it_is_far_from_full(judge):
+    def is_found(size, clocks, **more):
+        return bool(sizes(judge(history(idle=size, room=8 * GIB, clocks=clocks), **more)))
+
+    assert not is_found(MIB, ["passes"])
+    assert is_found(9 * MIB, ["passes"])
+    assert is_found(MIB, ["passes", "updates"])
+    assert is_found(MIB, [])
+    assert is_found(MIB, ["passes"], pid=os.getpid())
 
 
 def test_the_forecast_goes_by_all_that_grows_and_by_the_cgroups_limit(judge, sweep):

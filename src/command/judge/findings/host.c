@@ -20,36 +20,22 @@ static const host_split *last_split(const process *one) {
     return one->host.splits.count ? &one->host.splits.items[one->host.splits.count - 1] : &none;
 }
 
-// How many CPU tensors there were at the last checkpoint by then.
-static int64_t count_tensors(const process *main, int64_t time_us) {
-    int64_t count = 0;
-    for (size_t site = 0; site < main->sites.count; site++) {
-        const moment *checkpoints = site_gauge(main, site)->checkpoints.items;
-        int64_t latest = 0;
-        ARRAY_EACH (level, main->sites.items[site].levels)
-            latest = checkpoints[level->checkpoint].time_us <= time_us ? level->count : latest;
-        count += main->sites.items[site].memory == MEMORY_CPU ? latest : 0;
-    }
-    return count;
-}
-
-// Each small tensor that is gathered may leave a large one's room idle behind it. That has the
-// excuse of a result, if there was no training, the job ended by itself, and it was far from full.
-static bool lies_between_results(const cause *subject, const process *main) {
+// A small block that stays, such as a gathered prediction, may leave a large tensor's room idle
+// behind it. That has a result's excuse: a model only inferred, and the job came to its end.
+static bool is_slack_of_inference(const cause *subject) {
     const moment *first = cause_moment(subject, subject->rise.first);
     const moment *last = cause_moment(subject, subject->rise.last);
-    return main && main->ending == ENDING_EXITED && !cause_spans_runs(subject) &&
+    return subject->owner->ending == ENDING_EXITED && !cause_spans_runs(subject) &&
+           first->clocks[ON_FORWARD] < last->clocks[ON_FORWARD] &&
            first->clocks[ON_STEPS] == last->clocks[ON_STEPS] &&
-           subject->bytes < subject->owner->header.host_memory / NOTABLE_SHARE_DIVISOR &&
-           count_tensors(main, last->time_us) - count_tensors(main, first->time_us) >
-               FEWEST_GATHERED;
+           subject->bytes < subject->owner->header.host_memory / NOTABLE_SHARE_DIVISOR;
 }
 
 // glibc's slack is also in proportion to the tensors that come and go.
-static bool is_within_creep(const cause *subject, const process *main) {
+static bool is_within_creep(const cause *subject) {
     int64_t allowed = HOST_CREEP_FACTOR * subject->table->tolerance;
     if (subject->workspace && subject->workspace->holder == HOLDER_GLIBC)
-        allowed = lies_between_results(subject, main)
+        allowed = is_slack_of_inference(subject)
                       ? INT64_MAX
                       : larger(allowed, last_split(subject->owner)->told.most_tensors);
     return subject->by != BY_HOLDER && subject->by != BY_SHARED_PATH && subject->bytes < allowed;
@@ -76,14 +62,13 @@ static void add_account(sweep *all, const inventory *table) {
 }
 
 static void judge_history(sweep *all, const process *history, cause_list *found) {
-    const process *main = main_journal(all, history);
-    inventory *table = host_inventory(history, main);
+    inventory *table = host_inventory(history, main_journal(all, history));
     all->report.latest_us = larger(all->report.latest_us, table->owner->latest_us);
     verdicts_give(table);
     bool has_risen = false;
     ARRAY_EACH (subject, table->causes) {
         has_risen |= subject->rise.kind != TREND_FLAT;
-        bool is_open = cause_is_accused(subject) && !is_within_creep(subject, main);
+        bool is_open = cause_is_accused(subject) && !is_within_creep(subject);
         subject->undecided =
             is_open && subject->workspace && subject->workspace->holder == HOLDER_UNSEARCHED;
         subject->verdict = !is_open || subject->undecided                          ? VERDICT_KEPT
