@@ -10,7 +10,7 @@
 #include "report/describe.h"
 #include "util/memory.h"
 
-static const remedy *remedy_for(remedy_list remedies, const char *when) {
+const remedy *remedy_for(remedy_list remedies, const char *when) {
     ARRAY_EACH (each, remedies)
         if (strcmp(each->when, when) == 0)
             return each;

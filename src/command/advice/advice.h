@@ -5,6 +5,9 @@
 #include "report/report.h"
 #include "util/arena.h"
 
+// NULL if there is none for that case.
+const remedy *remedy_for(remedy_list remedies, const char *when);
+
 // Sets each finding's advice, with its statements and edits, and the advice for each failure.
 void advice_choose(sweep_report *report, arena *kept);
 

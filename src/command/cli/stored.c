@@ -10,6 +10,7 @@
 #include "base/warn.h"
 #include "cli/latest.h"
 #include "cli/report.h"
+#include "journal/earlier.h"
 #include "journal/folder.h"
 #include "report/json_reader.h"
 #include "util/json.h"
@@ -19,6 +20,7 @@
 static sweep_report *parse(char *text, const char *path) {
     cJSON *json = cJSON_ParseWithOpts(text, NULL, true);
     free(text);
+    earlier_upgrade_report(json);
     long long format = json_integer(json, "format", 0);
     sweep_report *report =
         cJSON_IsArray(json_get(json, "findings")) ? report_from_json(json) : NULL;

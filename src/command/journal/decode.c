@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "journal/earlier.h"
 #include "util/json.h"
 #include "util/steps.h"
 
@@ -165,5 +166,6 @@ bool record_decode(const cJSON *json, arena *kept, arena *passing, record *out) 
     memset(out, 0, sizeof *out);
     out->type = record_type_named(name);
     read_fields(&job, json, out->type, &out->about);
+    earlier_upgrade_record(out);
     return job.is_sound;
 }

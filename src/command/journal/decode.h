@@ -1,4 +1,4 @@
-// Turns a line's JSON into a record. Nothing past this edge sees JSON.
+// Turns a line's JSON into a record of today's format. Nothing past this edge sees JSON.
 #pragma once
 
 #include <cJSON.h>

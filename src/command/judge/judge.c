@@ -17,16 +17,15 @@ bool judge_take_record(sweep *all, const record *entry) {
         judge_add_blind_spot(all, entry->blind_spot.text, entry->blind_spot.unjudged);
         return true;
     }
-    bool is_header = entry->type == record_type_process;
-    if (is_header) {
-        all->reading_roster = entry->process.roster;
-        if (all->settings.tolerance < 0)
-            all->settings.tolerance = entry->process.tolerance;
-    }
-    if (all->reading_roster)
+    if (entry->type != record_type_process)
+        return all->reading ? replay_record(all->reading, entry)
+                            : roster_take(&all->members, entry, all->kept);
+    if (all->settings.tolerance < 0)
+        all->settings.tolerance = entry->process.tolerance;
+    if (entry->process.roster) {
+        all->reading = NULL;
         return roster_take(&all->members, entry, all->kept);
-    if (!is_header)
-        return all->reading && replay_record(all->reading, entry);
+    }
     all->reading = replay_new_process(&entry->process, &all->settings, all->kept);
     if (entry->process.of_host)
         *ARENA_APPEND(all->kept, all->host_journals) = all->reading;
@@ -36,10 +35,10 @@ bool judge_take_record(sweep *all, const record *entry) {
 }
 
 bool judge_latest_is_running(const sweep *all) {
-    if (!all->reading_roster)
-        return all->reading && sweep_ending_of(all, all->reading) == ENDING_NOT_YET;
+    if (all->reading)
+        return sweep_ending_of(all, all->reading) == ENDING_NOT_YET;
     const roster_header *roster = roster_latest(&all->members);
-    return !all->settings.first_has_ended && !roster->reported &&
+    return roster && !all->settings.first_has_ended && !roster->reported &&
            sweep_is_running(all, identity_parse(roster->record.first), roster);
 }
 

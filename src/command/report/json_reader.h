@@ -1,4 +1,4 @@
-// Reads report.json, of this release or an earlier one.
+// Reads report.json. One of an earlier release goes through earlier_upgrade_report first.
 #pragma once
 
 #include <cJSON.h>

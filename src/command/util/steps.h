@@ -5,6 +5,6 @@
 
 const char *step_kind_name(step_kind kind);
 
-// The first release wrote no kinds. Where `kind` is NULL or not known, this is the one place that
-// goes by a step's text.
+// A report has no kinds for its second paths, and the first release wrote none at all. Where `kind`
+// is NULL or not known, this is the one place that goes by a step's text.
 path_step step_read(const char *text, const char *kind);

@@ -165,6 +165,10 @@ def hide_secrets_in_code(code: str, /) -> str: ...
 def fingerprints(key: str, /) -> tuple[int, ...]:
     """Of a holder with this key, for each kind of memory."""
 
+def format_size(size: int, /) -> str: ...
+def parse_size(text: str, /) -> int | None:
+    """As the command's options have it."""
+
 def interpreter_address() -> int: ...
 def has_glibc_chunks() -> bool:
     """Whether malloc keeps an allocation's size in the word before it."""

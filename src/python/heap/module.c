@@ -9,11 +9,13 @@
 #include "heap/weigh.h"
 
 #include <malloc.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/secrets.h"
+#include "base/size.h"
 #include "records/holder_key.h"
 #include "records/vocabulary.h"
 
@@ -154,6 +156,22 @@ static PyObject *fingerprints(PyObject *Py_UNUSED(module), PyObject *key) {
     return all;
 }
 
+static PyObject *format_size(PyObject *Py_UNUSED(module), PyObject *number) {
+    long long bytes = PyLong_AsLongLong(number);
+    return PyErr_Occurred() ? NULL : PyUnicode_FromString(size_format(bytes).text);
+}
+
+static PyObject *parse_size(PyObject *Py_UNUSED(module), PyObject *text) {
+    PyObject *bytes = PyUnicode_AsEncodedString(text, "utf-8", "backslashreplace");
+    if (!bytes)
+        return NULL;
+    const char *whole = PyBytes_AsString(bytes);
+    int64_t size = 0;
+    bool is_size = strlen(whole) == (size_t)PyBytes_Size(bytes) && size_parse(whole, &size);
+    Py_DecRef(bytes);
+    return is_size ? PyLong_FromLongLong(size) : Py_NewRef(Py_None);
+}
+
 static bool add_step_kinds(PyObject *module) {
 #define KIND_FORMAT(constant, name) "ss"
 #define KIND_PAIR(constant, name) , #constant, #name
@@ -213,6 +231,8 @@ static PyMethodDef functions[] = {
     {"hide_secrets_in_quotes", hide_secrets_in_quotes, METH_O, NULL},
     {"hide_secrets_in_code", hide_secrets_in_code, METH_O, NULL},
     {"fingerprints", fingerprints, METH_O, NULL},
+    {"format_size", format_size, METH_O, NULL},
+    {"parse_size", parse_size, METH_O, NULL},
     {NULL, NULL, 0, NULL},
 };
 

@@ -8,6 +8,7 @@
 #include "gate/baseline.h"
 #include "gate/gate.h"
 #include "gate/unearned.h"
+#include "journal/earlier.h"
 #include "report/describe.h"
 #include "report/json_reader.h"
 #include "report/render.h"
@@ -44,6 +45,8 @@ int main(int argc, char **argv) {
     size_t capacity = 0;
     cJSON *json = getdelim(&text, &capacity, '\0', stdin) > 0 ? cJSON_Parse(text) : NULL;
     free(text);
+    earlier_upgrade_report(json);
+    earlier_upgrade_report(cJSON_GetObjectItem(json, "old"));
     sweep_report *report = report_from_json(json);
     sweep_report *old = report_from_json(cJSON_GetObjectItem(json, "old"));
     arena kept = {0};

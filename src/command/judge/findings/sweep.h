@@ -34,11 +34,10 @@ typedef struct sweep {
     arena *kept; // The records' texts, and all that the report points to.
     ARRAY(process *) processes;
     ARRAY(process *) host_journals; // These have nothing but host memory.
-    process *reading;               // The latest of either.
+    process *reading;               // The latest of either, or NULL if a roster came after it.
     ARRAY(sweep_run) runs;
     roster_contents members;
     member_place *places; // One for each member.
-    bool reading_roster;
     bool used_gpu;
     int64_t started_us;
     index_map blind_spot_set;

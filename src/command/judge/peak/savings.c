@@ -1,5 +1,6 @@
 #include "judge/peak/savings.h"
 
+#include "advice/advice.h"
 #include "judge/replay/stacks.h"
 #include "records/holder_key.h"
 
@@ -80,9 +81,7 @@ static bool is_accused(const savings *all, const holder_record *keeper) {
 // Graphs that a holder gathers from pass to pass. The search for growth has seen those, even if the
 // peak came only once, and has their remedy.
 static void add_gathered(savings *all, const holder_record *keeper) {
-    const remedy *cure = NULL;
-    ARRAY_EACH (each, keeper->remedies)
-        cure = strcmp(each->when, "any") == 0 ? each : cure;
+    const remedy *cure = remedy_for(keeper->remedies, "any");
     int64_t bytes = 0;
     int64_t passes = INT64_MAX;
     for (size_t i = 0; i < all->held->rows.count; i++) {

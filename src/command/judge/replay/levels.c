@@ -53,8 +53,7 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
         .clocks = {[ON_BACKWARD] = told->steps ? told->steps + told->replays : 0,
                    [ON_FORWARD] = told->passes ? told->passes + told->replays : 0,
                    [ON_WORK] = larger(told->work, last.clocks[ON_WORK] + 1),
-                   // Older journals have only backward passes to go by.
-                   [ON_STEPS] = told->updates >= 0 ? told->updates : told->steps},
+                   [ON_STEPS] = told->updates},
         .runs_begun = process_run_count(one),
         .floor = told->floor,
         .peak = told->peak,

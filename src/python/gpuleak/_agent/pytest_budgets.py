@@ -1,6 +1,5 @@
 """`@pytest.mark.max_peak(SIZE)` fails a test that takes more than that at any moment."""
 
-import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,27 +8,20 @@ import pytest
 
 import _gpuleak
 from gpuleak._agent.records import blind_spot
-
-# As the command's options have it.
-SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])i?)?b?\s*", re.IGNORECASE | re.ASCII)
-
-
-def format_size(size: float) -> str:
-    power = sum(size >= 1023.5 * 1024**below for below in range(4))
-    number = size / 1024**power
-    return f"{number:.{4 if number >= 999.5 else 3}g} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+from gpuleak._heap import format_size as format_size
+from gpuleak._heap import parse_size
 
 
 def _budget_of(marker: Any) -> int:
     given = [*marker.args, *marker.kwargs.values()]
-    found = SIZE.fullmatch(str(given[0])) if len(given) == 1 else None
-    if not found:
+    size = parse_size(str(given[0])) if len(given) == 1 else None
+    if size is None:
         raise pytest.fail.Exception(
             'max_peak takes one size, such as 4096, "64M" or "0.5GiB", not '
             f"({', '.join(map(repr, given))}).",
             pytrace=False,
         )
-    return int(float(found[1]) * (1 << 10 * " kmgt".index((found[2] or " ").lower())))
+    return size
 
 
 class Budgets:

@@ -19,6 +19,8 @@ _WIDTH = 100
 _INDENT = " " * 12
 _NATIVE = "native code: no Python object explains it"
 
+size_text = _heap.format_size
+
 
 @dataclass(frozen=True)
 class Held:
@@ -184,14 +186,6 @@ def _lines(held: Held, amount: str, with_device: bool, with_advice: bool) -> lis
         else:
             lines += textwrap.wrap(line, _WIDTH, initial_indent=_INDENT, subsequent_indent=_INDENT)
     return lines
-
-
-def size_text(count: float) -> str:
-    units = ["B", "KiB", "MiB", "GiB", "TiB"]
-    while count >= 1023.5 and len(units) > 1:
-        count /= 1024
-        del units[0]
-    return f"{count:.0f} {units[0]}" if count >= 100 else f"{count:.3g} {units[0]}"
 
 
 def _printable(text: str) -> str:
