@@ -25,7 +25,8 @@ _Static_assert(offsetof(report_alias, fingerprint) == 0, "An alias passes for it
 #define STACK(type, member) FIELD_LIST(type, member), .fields = frame_fields
 #define CONTAINS(type, member) NAMED_LIST("contains", type, member), .fields = content_fields
 #define OVER_TIME(type) FIELD_LIST(type, over_time), .in_seconds = true
-#define HELD_BY(type) {FIELD(type, held_by)}, {OF_KIND("step_kinds", type, held_by, VALUE_STEP_KINDS)}
+#define HELD_BY(type) \
+    {FIELD(type, held_by)}, {OF_KIND("step_kinds", type, held_by, VALUE_STEP_KINDS)}
 
 static bool has_version(const void *owner) {
     return *((const library_line *)owner)->version;

@@ -36,10 +36,10 @@ typedef enum {
 
 typedef struct json_field {
     const char *name; // NULL after the last.
-    value_kind kind;  // Of each item, if it is a list.
     size_t offset;
     size_t item_size;                // Zero unless it is a LIST.
     const struct json_field *fields; // Of an object.
+    value_kind kind;                 // Of each item, if it is a list.
     field_presence presence;
     bool (*is_written)(const void *owner); // Where `presence` cannot say it.
     bool is_key;

@@ -29,7 +29,8 @@ static int64_t read_number(const json_field *field, const cJSON *json) {
     int64_t missing = field->presence == IF_KNOWN ? ABSENT : 0;
     if (!field->in_seconds)
         return json_as_integer(json, missing);
-    return json_as_integer(json, -1) < 0 ? missing : (int64_t)(json->valuedouble * 1000 + 0.5);
+    return !json || json_as_integer(json, -1) < 0 ? missing
+                                                  : (int64_t)(json->valuedouble * 1000 + 0.5);
 }
 
 // A report with no known result is not judged. Any other name is needed, if its object is there.
@@ -79,9 +80,9 @@ static void read_stack(stored_report *store, const cJSON *json, frame_list *stac
     }
 }
 
-static void read_object(stored_report *store, const json_field *fields, const cJSON *json,
+static void read_object(stored_report *store, const json_field *fields, const cJSON *owner,
                         char *object);
-static void read_list(stored_report *store, const json_field *field, const cJSON *json, void *out);
+static void read_list(stored_report *store, const json_field *field, const cJSON *array, void *out);
 
 #define OBJECTS(type, its_fields) \
     (&(json_field){.kind = VALUE_OBJECT, .item_size = sizeof(type), .fields = (its_fields)})
@@ -140,22 +141,22 @@ static void read_value(stored_report *store, const json_field *field, const cJSO
     }
 }
 
-static void read_list(stored_report *store, const json_field *field, const cJSON *json, void *out) {
-    any_list list = {room_for(store, json, field->item_size), 0};
-    const cJSON *item = NULL;
-    cJSON_ArrayForEach (item, json)
-        read_value(store, field, json, item, list.items + list.count++ * field->item_size);
+static void read_list(stored_report *store, const json_field *field, const cJSON *array,
+                      void *out) {
+    any_list list = {room_for(store, array, field->item_size), 0};
+    for (const cJSON *item = array && list.items ? array->child : NULL; item; item = item->next)
+        read_value(store, field, array, item, list.items + list.count++ * field->item_size);
     memcpy(out, &list, sizeof list);
 }
 
-static void read_object(stored_report *store, const json_field *fields, const cJSON *json,
+static void read_object(stored_report *store, const json_field *fields, const cJSON *owner,
                         char *object) {
     for (const json_field *field = fields; field->name; field++) {
-        const cJSON *member = field->is_unread ? NULL : json_get(json, field->name);
+        const cJSON *member = field->is_unread ? NULL : json_get(owner, field->name);
         if (field->item_size)
             read_list(store, field, member, object + field->offset);
         else
-            read_value(store, field, json, member, object + field->offset);
+            read_value(store, field, owner, member, object + field->offset);
     }
 }
 

@@ -54,7 +54,8 @@ const char *arena_format(arena *owner, const char *format, ...) {
     return arena_text(owner, text);
 }
 
-void *arena_resize(arena *owner, void *block, size_t size) {
+// Like realloc, for a block that this function gave, or NULL.
+static void *arena_resize(arena *owner, void *block, size_t size) {
     size_t place = block ? ((struct arena_array *)block - 1)->place : owner->arrays.count;
     struct arena_array **array = block ? &owner->arrays.items[place] : ARRAY_APPEND(owner->arrays);
     *array = memory_resize(*array, sizeof **array + size);

@@ -22,9 +22,6 @@ const char *arena_text(arena *owner, const char *text);
 __attribute__((format(printf, 2, 3))) const char *arena_format(arena *owner, const char *format,
                                                                ...);
 
-// Like realloc, for a block that this function gave, or NULL.
-void *arena_resize(arena *owner, void *block, size_t size);
-
 void arena_free(arena *owner);
 
 // As ARRAY_APPEND, for an array whose items are freed with the arena. An array grows by one of the

@@ -25,6 +25,11 @@ def with_every_new_field():
     place = {"file": "site-packages/m.py", "line": 5, "function": "add"}
     sample["findings"][0]["stored_in"] = {**place, "package": "meters", "version": "1.2"}
     sample["runs"].append(samples.run(1, parent="r0"))
+    host = {"memory": "host", "workers": 4, "limit_bytes": 1 << 30, "bytes_per_item": 80}
+    figures = {"pins_bytes": 9, "bytes_per_1000_allocations": 7, "measured_at_seconds": 1.5}
+    names = {"held_by": ["m.x"], "step_kinds": ["global"], "aliases": ["a" * 16]}
+    sample["findings"].append(samples.finding(**host, **figures, **names, inferred_from="a line"))
+    sample["books"] = [samples.books(rank=1)]
     return sample
 
 
@@ -47,6 +52,21 @@ def test_nothing_is_lost_and_all_is_described(sample):
     assert lost(sample, written) == []
     checks.validate(written)
     assert checks.undescribed(written) == set()
+
+
+def test_what_the_first_release_lacked_is_filled_in():
+    event = samples.out_of_memory()
+    event.pop("advice", None)
+    event["holders"] = [{"held_by": [name], "bytes": 1, "advice": name} for name in "ab"]
+    orphan = samples.finding("orphan", process={"pid": 42, "host": "", "command": ""})
+    written = samples.gated(samples.report(orphan, out_of_memory=[event]))
+    assert written["findings"][0]["process"]["pids"] == [42]
+    assert written["out_of_memory"][0]["advice"] == "a"
+
+
+def test_only_the_first_peaks_have_their_pieces():
+    written = samples.gated(samples.report(peaks=[samples.full_peak()] * 17))
+    assert [bool(peak.get("pieces")) for peak in written["peaks"]] == [True] * 16 + [False]
 
 
 def test_invalid_bytes_are_spelled_out(tmp_path):
