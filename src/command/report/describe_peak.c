@@ -6,9 +6,6 @@
 #include "report/describe.h"
 #include "util/memory.h"
 
-// A saving under this part of the peak is a trifle.
-enum { SAVING_DIVISOR = 100 };
-
 char *describe_peak_place(const report_peak *peak) {
     int64_t rank = peak->rank;
     return describe_place(&(report_finding){.memory = peak->memory,

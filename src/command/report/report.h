@@ -265,6 +265,9 @@ typedef struct {
     frame_list allocated_at;
 } report_piece;
 
+// A saving under this part of the peak is a trifle.
+enum { SAVING_DIVISOR = 100 };
+
 // Memory at a peak that the program has no use for.
 typedef struct {
     int64_t bytes; // What the peak would lose, once the items before it are done.

@@ -48,13 +48,3 @@ bool process_read_status(pid_t pid, process_status *status) {
     }
     return false;
 }
-
-char *process_read_command(pid_t pid, char *out, size_t capacity) {
-    ssize_t length = process_read_file(pid, "cmdline", out, capacity);
-    while (length > 0 && out[length - 1] == '\0')
-        length--;
-    for (ssize_t i = 0; i < length; i++)
-        if (out[i] == '\0')
-            out[i] = ' ';
-    return out;
-}

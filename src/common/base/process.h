@@ -24,6 +24,3 @@ static inline bool process_is_alive(const process_status *status) {
 
 // Reads /proc/PID/NAME into `out`, terminated. Returns the length, or -1 with errno set.
 ssize_t process_read_file(pid_t pid, const char *name, char *out, size_t capacity);
-
-// The command line with spaces between its words, cut to fit. Empty if it cannot be read.
-char *process_read_command(pid_t pid, char *out, size_t capacity);

@@ -12,7 +12,7 @@
                F(integer, pid) F(integer, start_ticks) F(text, command) F(flag, python) \
                F(optional, tolerance) F(text, run_function) F(flag, in_process_run) F(text, rank) \
                F(text, ranks) F(text, job) F(text, port) F(text, first) F(flag, run_per_process) \
-               F(integer, host_memory) F(flag, of_host)) \
+               F(flag, of_host) F(integer, host_memory)) \
     R(blind_spot, F(flag, unjudged) F(text, text)) \
     /* In a journal, by the library. */ \
     R(seen, F(text, memory)) \

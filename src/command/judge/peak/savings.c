@@ -5,7 +5,6 @@
 #include "records/holder_key.h"
 
 enum {
-    TRIFLE_DIVISOR = 100,
     MOST_CHANGES = 16,
     // So many blocks from one site are a model's layers, or the passes of a loop.
     FEWEST_REPEATS = 4,
@@ -138,7 +137,7 @@ static int64_t peak_with(savings *all, change *one, bool is_chosen) {
 }
 
 static int64_t least_worth_saving(const report_peak *peak, const savings *all) {
-    return larger(peak->bytes / TRIFLE_DIVISOR, all->report->tolerance_bytes);
+    return larger(peak->bytes / SAVING_DIVISOR, all->report->tolerance_bytes);
 }
 
 // Two changes may each save nothing without the other, so all are tried together before any is

@@ -8,8 +8,7 @@ import pytest
 
 import _gpuleak
 from gpuleak._agent.records import blind_spot
-from gpuleak._heap import format_size as format_size
-from gpuleak._heap import parse_size
+from gpuleak._heap import format_size, parse_size
 
 
 def _budget_of(marker: Any) -> int:

@@ -14,8 +14,8 @@ import _gpuleak
 import gpuleak
 from gpuleak import _heap
 from gpuleak._agent import scopes, search
-from gpuleak._agent.pytest_budgets import format_size
 from gpuleak._agent.records import guarded
+from gpuleak._heap import format_size
 
 if TYPE_CHECKING:
     from gpuleak._holders import Holder

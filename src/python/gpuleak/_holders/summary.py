@@ -8,6 +8,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gpuleak import _heap, _torch_cuda
+from gpuleak._heap import format_size
 from gpuleak._holders import search
 from gpuleak._holders.advice import Advice
 from gpuleak._holders.paths import joined
@@ -18,8 +19,6 @@ _ADVISED = 3
 _WIDTH = 100
 _INDENT = " " * 12
 _NATIVE = "native code: no Python object explains it"
-
-size_text = _heap.format_size
 
 
 @dataclass(frozen=True)
@@ -61,15 +60,15 @@ class Why:
         for held in self.holders:
             totals[held.device] += held.bytes
         amounts = ", ".join(
-            f"{size_text(size)} on {device}" for device, size in totals.most_common()
+            f"{format_size(size)} on {device}" for device, size in totals.most_common()
         )
         lines = [f"gpuleak: live tensors take {amounts}."] if amounts else []
         if not amounts and not self.blind_spots:
             lines.append("gpuleak: no live tensors were found.")
         for at, held in enumerate(self.holders[:_SHOWN]):
-            lines += ["", *_lines(held, size_text(held.bytes), len(totals) > 1, at < _ADVISED)]
+            lines += ["", *_lines(held, format_size(held.bytes), len(totals) > 1, at < _ADVISED)]
         if rest := self.holders[_SHOWN:]:
-            size = size_text(sum(held.bytes for held in rest))
+            size = format_size(sum(held.bytes for held in rest))
             lines += ["", f"… and {size} in {len(rest)} more. All are in the result's .holders."]
         lines += [f"gpuleak: {text}" for text in self.blind_spots]
         return _printable("\n".join(lines))
@@ -98,11 +97,11 @@ def changes_text(now: Why, before: Why, since: str = "the last %gpuleak") -> str
         sized = sorted((pair for pair in sized if pair[0] > 0), key=lambda pair: -pair[0])
         lines += [f"{word} since {since}:"] * bool(sized)
         for at, (size, held) in enumerate(sized[:_SHOWN]):
-            shown = _lines(held, sign + size_text(size), has_devices, at < _ADVISED)
+            shown = _lines(held, sign + format_size(size), has_devices, at < _ADVISED)
             lines += shown if then is now else shown[:1]
         if rest := sized[_SHOWN:]:
             lines.append(
-                f"… and {sign}{size_text(sum(size for size, _ in rest))} in {len(rest)} more."
+                f"… and {sign}{format_size(sum(size for size, _ in rest))} in {len(rest)} more."
             )
     if now.blind_spots or before.blind_spots:
         lines = [f"A search was cut short, so what has changed since {since} is not known."]
@@ -179,7 +178,7 @@ def _advice_text(advice: Advice) -> str:
 def _lines(held: Held, amount: str, with_device: bool, with_advice: bool) -> list[str]:
     lines = [f"{amount:>10}  {held.path}" + (f", on {held.device}" if with_device else "")]
     lines += [f"{_INDENT}also held by {joined(steps)}" for steps in held.also_held_by]
-    prose = [", ".join(f"{what} {size_text(size)}" for what, size in held.contains)]
+    prose = [", ".join(f"{what} {format_size(size)}" for what, size in held.contains)]
     for line in prose + (held.advice.split("\n") if with_advice else []):
         if line.startswith("    "):
             lines.append(_INDENT + line)

@@ -17,8 +17,8 @@ _last: tuple[int, float, summary.Why] | None = None  # With the pid, as a fork i
 
 def _reserve_lines() -> list[str]:
     return [
-        f"  cuda:{index}: tensors {summary.size_text(usage.allocated)}, "
-        f"reserve not in use {summary.size_text(usage.reserved - usage.allocated)}"
+        f"  cuda:{index}: tensors {_heap.format_size(usage.allocated)}, "
+        f"reserve not in use {_heap.format_size(usage.reserved - usage.allocated)}"
         for index in _torch_cuda.devices() or ()
         if (usage := _torch_cuda.usage(index)) and usage.reserved
     ]

@@ -52,7 +52,6 @@ class Spare(NamedTuple):
     name: str = ""  # As in `Held`. For gradients, what zero_grad() is called on.
     key: str | None = None  # Only this entry of the dict is spare.
     frame: int = 0  # The index in `frames` or `stack`.
-    last_read: int = 0  # A line of `stored_at`'s function. Zero if nothing reads it.
     edits: tuple[Edit, ...] = ()  # If it were the only item. See `together`.
     ways: tuple[Way, ...] = ()  # Of writing the same edit, best first.
 

@@ -163,7 +163,7 @@ class _Value:
         advice += ", but still holds its memory. "
         is_users = inspecting.is_users_file(stored_at.file)
         advice += "Drop it there." if is_users else "That is inside a library, which could drop it."
-        item = Spare(stored_at, advice, lines, key=key, last_read=last)
+        item = Spare(stored_at, advice, lines, key=key)
         if drops and is_users:
             with suppress(UnsureError):
                 spots = [self._spots(g, self._code(g, drops, name, key)) for g in sorted(drops)]
