@@ -1,21 +1,180 @@
-// TensorFlow.
+// Hooks on TensorFlow's allocators, which its libraries call by symbol. A GPU's tensors come from
+// an arena, a BFCAllocator. The CPU's come from tsl::port's aligned functions, or with oneDNN or
+// TF_CPU_ALLOCATOR_USE_BFC from an arena whose regions do.
+#include <errno.h>
+#include <string.h>
 #include <strings.h>
 
-#include "allocators/allocator.h"
+#include "allocators/tensorflow_threads.h"
 #include "base/environment.h"
+#include "driver/ask.h"
+#include "hooks/record.h"
+#include "runs/checkpoints.h"
+#include "stack/pools.h"
 #include "support/blind_spots.h"
+#include "support/hot_path.h"
+#include "support/settings.h"
 
+#define ARENA_ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
+#define ARENA_FREE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
+#define ARENA_SIZE "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv"
+#define ARENA_MEMORY "_ZNK3tsl12BFCAllocator13GetMemoryTypeEv"
+#define ARENA_STATS "_ZN3tsl12BFCAllocator8GetStatsEv"
+
+// tsl::AllocatorMemoryType, and the words of a std::optional<tsl::AllocatorStats>, with some spare.
+enum { ON_DEVICE = 1, PINNED = 3 };
+enum { STATS_LIMIT = 4, STATS_HAS_LIMIT, STATS_WORDS = 128 };
+
+enum { MOST_ARENAS = 4 * MOST_DEVICES };
+// Checking for a free that was missed is not worth its time below this size.
+enum { NOTABLE_BYTES = 1 << 16 };
+
+// The attributes begin with `retry_on_failure`.
+EXPORTED void *arena_allocate(void *arena, size_t alignment, size_t size,
+                              const bool *attributes) __asm__(ARENA_ALLOCATE);
+EXPORTED void arena_free(void *arena, void *address) __asm__(ARENA_FREE);
+
+static atomic_bool has_met_arena;
+
+// Arenas on a GPU last as long as the process. Each is claimed once, and then given its device.
+static struct {
+    _Atomic(void *) arena;
+    atomic_int device_plus_one;
+} arenas[MOST_ARENAS];
+static _Atomic int64_t limits[MOST_DEVICES];
+
+static void *method(const char *name) {
+    return copies_find(name, "libtensorflow", NULL).function;
+}
+
+// The arena is full long before the GPU is, which the forecast must know.
+RARE_PATH static void note_limit(void *arena, int device) {
+    int64_t stats[STATS_WORDS] = {0};
+    ((void (*)(int64_t *, void *))method(ARENA_STATS))(stats, arena);
+    if ((uint8_t)stats[STATS_HAS_LIMIT] == 1 && device < MOST_DEVICES)
+        checkpoints_note_limit(device, limits[device] += stats[STATS_LIMIT]);
+}
+
+// Its own name has TensorFlow's number for the GPU, which need not be CUDA's.
+static int device_of(void *arena, void *address) {
+    size_t at = 0;
+    bool is_new = false;
+    for (; at < MOST_ARENAS && arenas[at].arena != arena; at++) {
+        void *seen = NULL;
+        if (address && !arenas[at].arena &&
+            ((is_new = atomic_compare_exchange_strong(&arenas[at].arena, &seen, arena)) ||
+             seen == arena))
+            break;
+    }
+    if (USUALLY(at < MOST_ARENAS && arenas[at].device_plus_one))
+        return arenas[at].device_plus_one - 1;
+    int device = 0;
+    CUpointer_attribute question = CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL;
+    if (!address ||
+        ASK(cuPointerGetAttributes, 1, &question, (void *[]){&device}, (uintptr_t)address) !=
+            CUDA_SUCCESS ||
+        device < 0)
+        device = driver_device();
+    if (is_new) {
+        arenas[at].device_plus_one = device + 1;
+        note_limit(arena, device);
+    }
+    return device;
+}
+
+void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *attributes) {
+    real_copy real = TSL_COPY(ARENA_ALLOCATE);
+    __typeof__(arena_allocate) *allocate = real.function;
+    if (RARELY(real.is_foreign || !size || !settings_watching()))
+        return allocate(arena, alignment, size, attributes);
+    if (RARELY(!has_met_arena))
+        has_met_arena = true;
+    tensorflow_find_caller();
+    bool was_filling = pools_is_filling();
+    pools_filling(true);
+    void *address = allocate(arena, alignment, size, attributes);
+    pools_filling(was_filling);
+
+    int saved_errno = errno;
+    int memory = ((int (*)(void *))method(ARENA_MEMORY))(arena);
+    site_kind kind =
+        array_kind(ALLOCATOR_tensorflow, memory == ON_DEVICE ? device_of(arena, address) : -1);
+    kind.memory = memory == PINNED ? MEMORY_PINNED : kind.memory;
+    if (USUALLY(address)) // The arena counts the whole chunk, which may be twice what was asked.
+        record_allocation(LAYER_TENSORS, (uintptr_t)address,
+                          ((size_t (*)(void *, void *))method(ARENA_SIZE))(arena, address), kind);
+    else if (memory == ON_DEVICE && *attributes) // Or it is scratch space that can be done without.
+        record_out_of_memory(size, kind, driver_space(kind.device));
+    errno = saved_errno;
+    return address;
+}
+
+void arena_free(void *arena, void *address) {
+    real_copy real = TSL_COPY(ARENA_FREE);
+    if (USUALLY(!real.is_foreign))
+        ledger_remove(LAYER_TENSORS, (uintptr_t)address, &(table_value){0});
+    ((__typeof__(arena_free) *)real.function)(arena, address);
+}
+
+// No figure of TensorFlow's covers these, so they are entered under no allocator. Their only check
+// is that no address is given out twice.
+HOT_PATH static void *allocate_aligned(real_copy real, size_t size, size_t alignment) {
+    void *address = ((void *(*)(size_t, size_t))real.function)(size, alignment);
+    if (RARELY(real.is_foreign || !size || !settings_watching()))
+        return address;
+    site_kind kind = array_kind(NO_ALLOCATOR, -1);
+    if (RARELY(pools_is_filling())) {
+        kind.role = ROLE_RESERVE;
+        record_allocation(LAYER_BLOCKS, (uintptr_t)address, size, kind);
+        return address;
+    }
+    if (size >= NOTABLE_BYTES && ledger_remove(LAYER_TENSORS, (uintptr_t)address, &(table_value){0}))
+        blind_spot_warn(UNJUDGED, "This TensorFlow frees tensors in a way that gpuleak does not "
+                                  "see. Update gpuleak, or set TF_CPU_ALLOCATOR_USE_BFC=true.");
+    tensorflow_find_caller();
+    record_tensor((uintptr_t)address, size, kind);
+    return address;
+}
+
+HOT_PATH static void free_aligned(real_copy real, void *address, size_t second, size_t third) {
+    table_value freed;
+    if (USUALLY(!real.is_foreign) && !ledger_remove(LAYER_TENSORS, (uintptr_t)address, &freed))
+        ledger_remove(LAYER_BLOCKS, (uintptr_t)address, &freed);
+    ((void (*)(void *, size_t, size_t))real.function)(address, second, third);
+}
+
+// Each release has some of these. Their sizes and alignments take a register each.
+#define ALLOCATES(hook, name)                                         \
+    EXPORTED void *hook(size_t size, size_t alignment) __asm__(name); \
+    void *hook(size_t size, size_t alignment) {                       \
+        return allocate_aligned(TSL_COPY(name), size, alignment);     \
+    }
+#define FREES(hook, name)                                                         \
+    EXPORTED void hook(void *address, size_t second, size_t third) __asm__(name); \
+    void hook(void *address, size_t second, size_t third) {                       \
+        free_aligned(TSL_COPY(name), address, second, third);                     \
+    }
+ALLOCATES(old_aligned_malloc, "_ZN3tsl4port13AlignedMallocEmi")
+ALLOCATES(aligned_malloc, "_ZN3tsl4port13AlignedMallocEmSt11align_val_t")
+ALLOCATES(aligned_new, "_ZN3tsl4port10AlignedNewEmSt11align_val_t")
+FREES(aligned_free, "_ZN3tsl4port11AlignedFreeEPv")
+FREES(old_aligned_sized_free, "_ZN3tsl4port16AlignedSizedFreeEPvmm")
+FREES(aligned_sized_free, "_ZN3tsl4port16AlignedSizedFreeEPvmSt11align_val_t")
+FREES(aligned_delete, "_ZN3tsl4port13AlignedDeleteEPvmSt11align_val_t")
+
+// An arena's regions never come here: they are asked for while it is filling.
 static memory_role role_of(const block_request *request) {
     if (!request->is_direct)
         return ROLE_BLOCK;
     if (request->memory != MEMORY_DEVICE) // Staging buffers, which are pooled under every setting.
         return ROLE_RESERVE;
+    if (request->is_stream_ordered) // With cuda_malloc_async, each tensor is a block of its own.
+        return ROLE_ARRAY;
     const char *setting = environment_get("TF_GPU_ALLOCATOR");
-    if (request->is_stream_ordered || (setting && strcasecmp(setting, "cuda_malloc_async") == 0))
+    if (has_met_arena || (setting && strncasecmp(setting, "cuda_", strlen("cuda_")) == 0))
         return ROLE_BLOCK;
-    blind_spot(UNJUDGED,
-               "TensorFlow keeps its arrays in an arena that gpuleak cannot see into. Set "
-               "TF_GPU_ALLOCATOR=cuda_malloc_async to have each one watched.");
+    blind_spot(UNJUDGED, "This TensorFlow keeps its tensors in an arena that gpuleak's hooks do "
+                         "not fit. Update gpuleak, or set TF_GPU_ALLOCATOR=cuda_malloc_async.");
     return ROLE_RESERVE;
 }
 

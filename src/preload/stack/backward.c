@@ -9,12 +9,31 @@
 #include "support/per_process.h"
 #include "support/thread_local.h"
 
-// The sum of one term per waiting thread, each holding a count of one above its run and site. When
-// the count is one, the sum is that thread's term.
-static HOT_DATA _Atomic uint64_t waiting;
+static HOT_DATA backward_waiters waiting;
 static THREAD_LOCAL uint64_t own_term;
+static THREAD_LOCAL backward_caller lent;
 
 enum { COUNT_SHIFT = SITE_ID_BITS + RUN_BITS };
+
+uint64_t backward_add_waiter(backward_waiters *all, backward_caller caller) {
+    uint64_t term = UINT64_C(1) << COUNT_SHIFT | (uint64_t)caller.run << SITE_ID_BITS | caller.site;
+    // Releases the site to the acquire in backward_sole_waiter.
+    atomic_fetch_add_explicit(all, term, memory_order_release);
+    return term;
+}
+
+void backward_remove_waiter(backward_waiters *all, uint64_t term) {
+    if (term)
+        atomic_fetch_sub_explicit(all, term, memory_order_relaxed);
+}
+
+backward_caller backward_sole_waiter(backward_waiters *all) {
+    uint64_t sum = atomic_load_explicit(all, memory_order_acquire);
+    if (USUALLY(sum >> COUNT_SHIFT != 1))
+        return (backward_caller){0};
+    return (backward_caller){.run = sum >> SITE_ID_BITS & ((1U << RUN_BITS) - 1),
+                             .site = sum & ((1U << SITE_ID_BITS) - 1)};
+}
 
 static THREAD_LOCAL enum { UNKNOWN, NO, YES } is_autograds;
 
@@ -39,23 +58,21 @@ void backward_enter(backward_caller caller) {
     if (on_autograd_thread()) // A checkpoint's inner pass, on behalf of the same caller.
         return;
     backward_leave();
-    own_term = UINT64_C(1) << COUNT_SHIFT | (uint64_t)caller.run << SITE_ID_BITS | caller.site;
-    // Releases the site to the acquire in backward_borrow.
-    atomic_fetch_add_explicit(&waiting, own_term, memory_order_release);
+    own_term = backward_add_waiter(&waiting, caller);
 }
 
 void backward_leave(void) {
-    if (own_term)
-        atomic_fetch_sub_explicit(&waiting, own_term, memory_order_relaxed);
+    backward_remove_waiter(&waiting, own_term);
     own_term = 0;
 }
 
+void backward_lend(backward_caller caller) {
+    lent = caller;
+}
+
 backward_caller backward_borrow(void) {
-    uint64_t sum = atomic_load_explicit(&waiting, memory_order_acquire);
-    if (USUALLY(sum >> COUNT_SHIFT != 1) || !on_autograd_thread())
-        return (backward_caller){0};
-    return (backward_caller){.run = sum >> SITE_ID_BITS & ((1U << RUN_BITS) - 1),
-                             .site = sum & ((1U << SITE_ID_BITS) - 1)};
+    backward_caller sole = backward_sole_waiter(&waiting);
+    return RARELY(sole.site) && on_autograd_thread() ? sole : lent;
 }
 
 static PER_PROCESS _Atomic int64_t passes;
@@ -81,6 +98,10 @@ int64_t backward_count(void) {
     return passes;
 }
 
+void backward_count_pass(void) {
+    passes++;
+}
+
 void backward_count_update(void) {
     updates++;
 }
@@ -100,5 +121,6 @@ int backward_waiting(void) {
 
 void backward_after_fork(void) {
     waiting = own_term = 0;
+    lent = (backward_caller){0};
     backward_running = false;
 }

@@ -146,6 +146,15 @@ __attribute__((noinline)) uint32_t capture_site_with_native(site_kind kind, uint
     return capture(kind, &native, borrowed, 0);
 }
 
+uint32_t capture_continue(uint32_t outer, const void *address) {
+    native_stack native = {.addresses = {(void *)address}, .depth = 1};
+    return threads_self() ? describe(site_at(outer)->kind, &native, NULL, outer) : 0;
+}
+
+bool capture_is_python_thread(void) {
+    return reading_python && python.thread_state();
+}
+
 void capture_selves(python_self found[PYTHON_MOST_SELVES]) {
     thread_record *self = threads_self();
     if (!self)

@@ -12,6 +12,11 @@ uint32_t capture_site(site_kind kind, uint64_t size, uint32_t borrowed);
 // shows.
 uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed);
 
+// A site of the same kind, whose stack goes on to the native code at `address`.
+uint32_t capture_continue(uint32_t outer, const void *address);
+
+bool capture_is_python_thread(void);
+
 // See python_reader.
 void capture_selves(python_self found[PYTHON_MOST_SELVES]);
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import takewhile
 from typing import Any
 
-from gpuleak._holders import inspecting
+from gpuleak._holders import inspecting, models
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE
 from gpuleak._holders.paths import Link, Path, Paths, Sort
@@ -47,6 +47,8 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
         what, found.items, longest = declared
         found.bound = _at_most(what, longest)
         found.bound_bytes = max(size, size * longest // max(found.items, 1))
+    elif _is_in_pipeline(snapshot, single, blocks):
+        found.bound = "the cache and the buffers of one tf.data pipeline"
     elif history := _lbfgs_history(optimizer):
         found.items, longest = history
         found.bound = _at_most("an L-BFGS history", longest)
@@ -66,6 +68,14 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
         found.items = len(link.targets)
     found.bound_bytes = min(found.bound_bytes, _LARGEST_NUMBER)
     return found
+
+
+def _is_in_pipeline(snapshot: Snapshot, hops: Path, blocks: set[int]) -> bool:
+    """Whether most of the memory is inside TensorFlow, behind one dataset or iterator."""
+    inside = blocks & snapshot.pointed_at
+    pipelines = models.pipeline_classes() if inside else ()
+    is_behind = any(is_a(snapshot.thing(hop.target), pipelines) for hop in hops)
+    return is_behind and 2 * snapshot.size_of(inside) > snapshot.size_of(blocks)
 
 
 def _at_most(what: str, longest: int) -> str:

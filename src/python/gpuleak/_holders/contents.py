@@ -4,11 +4,12 @@ import gc
 from collections import Counter, defaultdict
 from contextlib import suppress
 
-from gpuleak._holders import inspecting
+from gpuleak._holders import inspecting, models
 from gpuleak._holders.paths import Paths, Sort
 from gpuleak._holders.readers import PoolReader, Reader
 from gpuleak._holders.results import Content
 from gpuleak._holders.snapshot import UNREADABLE
+from gpuleak._holders.tensorflow_reader import TensorFlowReader
 from gpuleak._holders.torch_reader import GRAD, SAVED, STATE, WEIGHT, TorchReader
 from gpuleak._holders.tree import Tree
 
@@ -33,7 +34,7 @@ class Contents:
             for owner in owners:
                 if owner in roles:
                     self._roles[roles[owner]].add(block)
-        self._has_torch = inspecting.loaded("torch", "Tensor") is not None
+        self._has_models = bool(models.model_classes())
         # For a block, the outermost model or optimizer that some path to it goes through.
         self._models: dict[int, str] = {}
         self._optimizers: dict[int, str] = {}
@@ -50,7 +51,7 @@ class Contents:
             self._learn(anchors, *self._snapshot.graph.tree(anchors))
 
     def _learn(self, starts: list[int], nodes: list[int], parents: list[int]) -> None:
-        optimizers = self._learn_names(nodes, parents) if self._has_torch else []
+        optimizers = self._learn_names(nodes, parents) if self._has_models else []
         if not optimizers:
             return
         # The shortest way to a weight is through the optimizer, which does not know the model.
@@ -112,7 +113,7 @@ class Contents:
         take(ACTIVATIONS, rest & self._roles[SAVED], {})
         take(VIEWED, self.behind_small_views(rest), {})
         take("buffers and other tensors", self._models.keys() & rest, self._models)
-        take("tensors", self._read_by(TorchReader, rest), {})
+        take("tensors", self._read_by((TorchReader, TensorFlowReader), rest), {})
         take("private pools", self.private_pools(rest), {})
         take("arrays", set(rest), {})
         snapshot.check_time()
@@ -162,9 +163,9 @@ class Contents:
             return set(self._snapshot.graph.reach(starts))
 
     def private_pools(self, blocks: set[int]) -> set[int]:
-        return self._read_by(PoolReader, blocks)
+        return self._read_by((PoolReader,), blocks)
 
-    def _read_by(self, kind: type[Reader], blocks: set[int]) -> set[int]:
+    def _read_by(self, kind: tuple[type[Reader], ...], blocks: set[int]) -> set[int]:
         readers = self._snapshot.block_readers
         return {block for block in blocks if isinstance(readers.get(block), kind)}
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from gpuleak._holders import inspecting
+from gpuleak._holders import inspecting, models
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE, GENERATORS, Names, title_of, title_step
 from gpuleak._holders.roots import EXIT_ARGUMENTS, Root, Tier
@@ -76,6 +76,7 @@ class Paths:
         self.snapshot = snapshot
         self._names: dict[int, Names] = {}
         self._sorts: dict[int, Sort] = {}
+        self._models, self._optimizers = models.model_classes(), models.optimizer_classes()
 
     def step(self, owner: int, source: int, target: int) -> Step:
         if owner not in self._names:
@@ -112,9 +113,9 @@ class Paths:
     def _classify(self, thing: object) -> Sort:
         if (reader := self.snapshot.reader_of(thing)) and reader.is_array(thing):
             return Sort.ARRAY
-        if is_a(thing, inspecting.loaded("torch.nn", "Module") or ()):
+        if is_a(thing, self._models):
             return Sort.MODEL
-        if is_a(thing, inspecting.loaded("torch.optim", "Optimizer") or ()):
+        if is_a(thing, self._optimizers):
             return Sort.OPTIMIZER
         return Sort.EXCEPTION if is_a(thing, (BaseException, types.TracebackType)) else Sort.OTHER
 

@@ -10,7 +10,7 @@ from itertools import chain
 from typing import Any
 
 from gpuleak import _heap
-from gpuleak._holders import inspecting
+from gpuleak._holders import inspecting, models
 from gpuleak._holders.alone import check_alone
 from gpuleak._holders.greenlets import references_of_frames
 from gpuleak._holders.owners import Owner, Owners
@@ -186,16 +186,17 @@ class Snapshot:
         # Only the scan can tell a family's members, and only one reader has families.
         kin = next((reader for reader in self._readers if reader.families), None)
         parameter = inspecting.loaded("torch.nn", "Parameter") or ()
+        variable = models.variable_classes()
         watched = []
-        cls, reader, is_weight = None, None, False
+        cls, reader, is_weight, is_variable = None, None, False, False
         for node, thing in self.graph.watched():
             if type(thing) is not cls:
                 cls = type(thing)
                 reader = self._reader_by_type[id(cls)] = self.reader_of(thing) or kin
-                is_weight = issubclass(cls, parameter)
+                is_weight, is_variable = issubclass(cls, parameter), issubclass(cls, variable)
             if reader:
                 watched.append((node, thing, reader))
-            if is_weight:
+            if is_weight or (is_variable and models.is_trainable(thing)):
                 self.roles[node] = WEIGHT
         nodes = {id(thing): node for node, thing, _ in watched}
         others: list[tuple[int, str, Any]] = []

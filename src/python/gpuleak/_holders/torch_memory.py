@@ -7,34 +7,19 @@ layouts cannot change. All else is given as an address, so a new layout only mak
 
 import enum
 import re
-import struct
 from collections.abc import Iterator
 from typing import Any
 
 from gpuleak import _heap
+from gpuleak._holders.cpp import ADDRESSES, AFTER_HEADER, WORD, Classes, word_at, words_at
+from gpuleak._holders.cpp_containers import Containers
 
-_WORD = 8
-_AFTER_HEADER = 16  # In a Python object.
 _PYBIND_FLAGS = 48
 _SAVED_HOOKS = 48  # SavedVariable::hooks_ is one of the three words from here, by release.
 _PYTHON_HOOKS = b"N5torch8autograd20PySavedVariableHooksE"  # Then: pack, unpack and packed value.
-_LONGEST_NAME = 64
-_MANGLED = re.compile(rb"\*?[\dNSZ]\w{4,}")
-_NODE_BYTES = 34 * _WORD  # As far as Node::post_hooks_. What follows has unused, stale parts.
+_NODE_BYTES = 34 * WORD  # As far as Node::post_hooks_. What follows has unused, stale parts.
 _LARGEST_OBJECT = 4096
-_LARGEST_VECTOR = 1 << 18
-_CHUNK_STEP = 16
-_MOST_SLACK = 32  # That glibc gives beyond what was asked for.
-_ADDRESSES = range(1 << 16, 1 << 47)
-
-
-def _word(address: int) -> int:
-    return int.from_bytes(_heap.peek(address, _WORD), "little") if address > 0 else 0
-
-
-def _words(address: int, size: int) -> tuple[int, ...]:
-    data = _heap.peek(address, size)
-    return struct.unpack_from(f"{len(data) // _WORD}Q", data)
+_MOST_VECTOR = 1 << 18
 
 
 def owns_its_value(instance: object) -> bool:
@@ -45,7 +30,7 @@ def owns_its_value(instance: object) -> bool:
 
 def use_count(implementation: int) -> int:
     """Tensor._use_count(), which 2.3 lacks."""
-    return _word(implementation + _WORD) & 0xFFFFFFFF
+    return word_at(implementation + WORD) & 0xFFFFFFFF
 
 
 def is_kept_by_cpp(tensor: object) -> bool:
@@ -53,7 +38,7 @@ def is_kept_by_cpp(tensor: object) -> bool:
 
     That is MaybeOwned's flag. Newer releases have an aligned pointer there, and no such state.
     """
-    return _heap.peek(id(tensor) + _AFTER_HEADER, 1) == b"\x01"
+    return _heap.peek(id(tensor) + AFTER_HEADER, 1) == b"\x01"
 
 
 class Pointer(enum.Enum):
@@ -87,91 +72,74 @@ class CppObjects:
     def __init__(self, core: Any) -> None:
         self._wrap = core._wrap_tensor_impl
         self._function_bytes = core._FunctionBase.__basicsize__
-        self._class_names: dict[int, bytes] = {}
+        self._class_at = Classes().name_of
+        self._library = Containers()
         self._has_chunks = _heap.has_glibc_chunks()
 
-    def _class_at(self, address: int) -> bytes:
-        """The mangled name, from the type_info that precedes the table of virtual functions."""
-        table = _word(address)
-        if table not in self._class_names:
-            text = _heap.peek(_word(_word(table - _WORD) + _WORD), _LONGEST_NAME)
-            self._class_names[table] = name[0] if (name := _MANGLED.match(text)) else b""
-        return self._class_names[table]
-
     def _saved_hooks(self, saved: object) -> int:
-        variable = _word(id(saved) + _AFTER_HEADER)
-        words = _words(variable + _SAVED_HOOKS, 3 * _WORD)
+        variable = word_at(id(saved) + AFTER_HEADER)
+        words = words_at(variable + _SAVED_HOOKS, 3 * WORD)
         return next((word for word in words if self._class_at(word) == _PYTHON_HOOKS), 0)
 
     def read_saved(self, saved: object) -> tuple[Any, Any]:
         """Stands in for SavedTensor's `data` and `unpack_hook`."""
-        tensor = _word(_word(id(saved) + _AFTER_HEADER))
+        tensor = word_at(word_at(id(saved) + AFTER_HEADER))
         name = self._class_at(tensor)
         if b"Tensor" in name and b"Undefined" not in name:
             return self._wrap(_heap.capsule(tensor)), None
         if hooks := self._saved_hooks(saved):
-            unpack, packed = _words(hooks + 2 * _WORD, 2 * _WORD)
+            unpack, packed = words_at(hooks + 2 * WORD, 2 * WORD)
             return _heap.object_at(packed), _heap.object_at(unpack)
         return None, None
 
     def pack_hook(self, saved: object) -> int:
         hooks = self._saved_hooks(saved)
-        return hooks and _word(hooks + _WORD)
+        return hooks and word_at(hooks + WORD)
 
     def in_whole(self, wrapper: object) -> Iterator[tuple[Pointer, int]]:
         """What the C++ object behind a Python one refers to."""
-        return self._pointers(self._allocation(_word(id(wrapper) + _AFTER_HEADER)))
+        return self._pointers(self._allocation(word_at(id(wrapper) + AFTER_HEADER)))
 
     def in_node(self, wrapper: object, is_custom: bool) -> Iterator[tuple[Pointer, int]]:
         """Only in the part that all of autograd's nodes have."""
-        node = _word(id(wrapper) + _AFTER_HEADER)
+        node = word_at(id(wrapper) + AFTER_HEADER)
         if is_custom:  # A ctx ends with a pointer to its node, of one word or two.
-            last = _words(id(wrapper) + self._function_bytes - 2 * _WORD, 2 * _WORD)
+            last = words_at(id(wrapper) + self._function_bytes - 2 * WORD, 2 * WORD)
             node = next((word for word in last if b"PyNode" in self._class_at(word)), 0)
-        return self._pointers(_words(node, _NODE_BYTES))
-
-    def _room_at(self, address: int) -> int:
-        """glibc keeps a chunk's size in the word before it. Another malloc tells nothing."""
-        is_chunk = self._has_chunks and address % _CHUNK_STEP == 0
-        return (_word(address - _WORD) & -_CHUNK_STEP) - _WORD if is_chunk else 0
+        return self._pointers(words_at(node, _NODE_BYTES))
 
     def _allocation(self, address: int) -> tuple[int, ...]:
         """make_shared puts two words first."""
-        lead = 2 * _WORD * (b"_Sp_counted_ptr_inplace" in self._class_at(address - 2 * _WORD))
-        size = self._room_at(address - lead) - lead
-        return _words(address, size) if 0 < size <= _LARGEST_OBJECT else ()
-
-    def _is_vector(self, start: int, end: int, limit: int) -> bool:
-        """Any three rising addresses look like one, with all the heap between them as items."""
-        if not start <= end <= limit <= start + _LARGEST_VECTOR:
-            return False
-        return not self._has_chunks or 0 <= self._room_at(start) - (limit - start) <= _MOST_SLACK
+        lead = 2 * WORD * (b"_Sp_counted_ptr_inplace" in self._class_at(address - 2 * WORD))
+        size = self._library.room_at(address - lead) - lead
+        return words_at(address, size) if 0 < size <= _LARGEST_OBJECT else ()
 
     def _pointers(self, first: tuple[int, ...]) -> Iterator[tuple[Pointer, int]]:
         pending, seen = [first], set()
         for words in pending:  # It grows meanwhile.
             for at, word in enumerate(words):
-                if word % _WORD or word not in _ADDRESSES or word in seen:
+                if word % WORD or word not in ADDRESSES or word in seen:
                     continue
                 seen.add(word)
                 name = self._class_at(word)
                 if not name:  # A vector is its start, its end and the end of its room.
                     end, limit = (*words[at + 1 : at + 3], 0, 0)[:2]
-                    if (self._has_chunks or words is first) and self._is_vector(word, end, limit):
-                        pending.append(_words(word, end - word))
+                    may_be = (self._has_chunks or words is first) and limit <= word + _MOST_VECTOR
+                    if may_be and self._library.is_vector(word, end, limit):
+                        pending.append(words_at(word, end - word))
                         seen.update((end, limit))
                 elif name.endswith(b"TensorImplE"):
                     yield Pointer.DATA, self._data_of(word)
                 elif _CONTAINERS.search(name) or (words is first and _PARTS.search(name)):
                     pending.append(self._allocation(word))
                 elif fields := next((_FIELDS[part] for part in _FIELDS if part in name), None):
-                    values = zip(fields, _words(word + _WORD, len(fields) * _WORD), strict=False)
+                    values = zip(fields, words_at(word + WORD, len(fields) * WORD), strict=False)
                     yield from ((field, value) for field, value in values if field)
 
     def _data_of(self, tensor: int) -> int:
         """A tensor starts with its storage, and that with its data, after the same counts."""
-        for offset in (2 * _WORD, 3 * _WORD):
-            storage = _word(tensor + offset)
+        for offset in (2 * WORD, 3 * WORD):
+            storage = word_at(tensor + offset)
             if self._class_at(storage).endswith(b"StorageImplE"):
-                return _word(storage + offset)
+                return word_at(storage + offset)
         return 0

@@ -1,0 +1,67 @@
+"""Counts TensorFlow's passes and steps. A call of a tf.function is one pass, whatever it does.
+
+An optimizer inside a tf.function runs in Python only while that is traced. So the graph is noted,
+and each later call of it is a step. Those of one iteration, as in a GAN, are one step.
+"""
+
+import sys
+import weakref
+from typing import Any
+
+import _gpuleak
+from gpuleak._agent.wrapping import Function, replaces
+
+_MOST_IN_STEP = 1 << 10
+
+_training_graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+_in_this_step: set[int] = set()  # Optimizers and graphs, by ID.
+_is_eager: Function = bool
+_default_graph: Function = type(None)
+
+
+def module(name: str) -> Any:
+    return sys.modules[f"tensorflow.python.{name}"]
+
+
+def _note_update(stepper: object) -> None:
+    if not _is_eager():
+        graph = _default_graph()
+        while graph is not None:  # It may be the branch of a condition, or the body of a loop.
+            _training_graphs.add(graph)
+            graph = getattr(graph, "outer_graph", None)
+        return
+    if id(stepper) in _in_this_step or len(_in_this_step) >= _MOST_IN_STEP:
+        _in_this_step.clear()
+    if not _in_this_step:
+        _gpuleak.count_update()
+    _in_this_step.add(id(stepper))
+
+
+def update(real: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = real(optimizer, *args, **kwargs)
+    _note_update(optimizer)
+    return result
+
+
+def _call_function(real: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if _is_eager():
+        _gpuleak.count_pass()
+    result = real(function, *args, **kwargs)
+    if (graph := function.graph) in _training_graphs:
+        _note_update(graph)
+    return result
+
+
+def _differentiate(real: Function, /, *args: Any, **kwargs: Any) -> Any:
+    if _is_eager():
+        _gpuleak.count_pass()
+    return real(*args, **kwargs)
+
+
+def watch() -> None:
+    global _is_eager, _default_graph
+    _is_eager = module("eager.context").executing_eagerly
+    _default_graph = module("framework.ops").get_default_graph
+    functions = module("eager.polymorphic_function.concrete_function")
+    replaces(functions.ConcreteFunction, "_call_flat")(_call_function)
+    replaces(module("eager.imperative_grad"), "imperative_grad")(_differentiate)

@@ -1,0 +1,49 @@
+"""Keras 2 and 3: each Model.fit() is a soft run. With TensorFlow, its optimizers count the steps."""
+
+from typing import Any
+
+from gpuleak._adapters import _tensorflow_steps
+from gpuleak._agent import inference, positions, scopes
+from gpuleak._agent.records import guarded
+from gpuleak._agent.wrapping import is_a_run, replaces
+
+
+def _describe(scope: scopes.Scope, model: Any, /, *_: Any, **kwargs: Any) -> None:
+    table = vars(model)
+    params = {name: kwargs[name] for name in ("batch_size", "epochs") if name in kwargs}
+    if optimizer := table.get("optimizer"):
+        params["optimizer"] = type(optimizer).__name__
+    scope.describe(name=table.get("name") or table.get("_name"), params=params)
+
+
+@guarded("find a loop's first model", unjudged=True)
+def _on_first_tool(scope: scopes.Scope) -> None:
+    """In a loop around fit(), the first model is as much a run's as the later ones."""
+    if scope.tool == "keras" and scope.owns_run:
+        position = positions.here()
+        inference.adopt_first_pass(positions.loops_around(position, position))
+
+
+def _trainer(name: str) -> Any:
+    def adapt(module: Any) -> None:
+        is_a_run(getattr(module, name), "fit", "keras", _describe)
+        scopes.at_first_tool.append(_on_first_tool)
+
+    return adapt
+
+
+def _optimizer(name: str, method: str) -> Any:
+    def adapt(module: Any) -> None:
+        if hasattr(module, name):  # Keras 3 has one of Keras 2's modules, with other classes.
+            replaces(getattr(module, name), method)(_tensorflow_steps.update)
+
+    return adapt
+
+
+HOOKS = {
+    "keras.src.models.model": _trainer("Trainer"),
+    "keras.src.backend.tensorflow.optimizer": _optimizer("TFOptimizer", "apply"),
+    "keras.src.engine.training": _trainer("Model"),
+    "keras.src.optimizers.optimizer": _optimizer("_BaseOptimizer", "apply_gradients"),
+    "keras.src.optimizers.legacy.optimizer_v2": _optimizer("OptimizerV2", "apply_gradients"),
+}
