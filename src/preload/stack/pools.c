@@ -47,7 +47,8 @@ site_kind pools_settle(site_kind asked, site_frame *const *frames, size_t depth,
         if (loaded_find_module(whole->addresses[at], &module))
             paths[count++] = module.path;
 
-    block_request request = {asked.memory, .is_stream_ordered = asked.role == ROLE_STREAM_BLOCK};
+    block_request request = {asked.memory, .is_stream_ordered = asked.role == ROLE_STREAM_BLOCK,
+                             .returns = whole->addresses, .depth = whole->depth};
     asked.role = filling ? ROLE_RESERVE : ROLE_BLOCK;
     for (allocator_id id = NO_ALLOCATOR + 1; asked.role == ROLE_BLOCK && id < ALLOCATOR_COUNT;
          id++) {

@@ -3,8 +3,8 @@
 
 #include "stack/native.h"
 
-// While it is on, the blocks that this thread asks for are reserve. For a pool that says when it
-// grows, and reports what it hands out.
+// While it is on, all that this thread takes from the driver or from another pool is reserve. For a
+// pool that says when it grows, and reports what it hands out.
 void pools_filling(bool on);
 
 // The answer below depends on this as well as on the frames, so a cache of answers must too.
