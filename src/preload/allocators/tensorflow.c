@@ -10,22 +10,26 @@
 #include "driver/ask.h"
 #include "hooks/record.h"
 #include "runs/checkpoints.h"
-#include "stack/pools.h"
+#include "stack/capture.h"
 #include "support/blind_spots.h"
 #include "support/hot_path.h"
 #include "support/settings.h"
+#include "support/thread_local.h"
 
 #define ARENA_ALLOCATE "_ZN3tsl12BFCAllocator11AllocateRawEmmRKNS_20AllocationAttributesE"
 #define ARENA_FREE "_ZN3tsl12BFCAllocator13DeallocateRawEPv"
 #define ARENA_SIZE "_ZNK3tsl12BFCAllocator13AllocatedSizeEPKv"
 #define ARENA_MEMORY "_ZNK3tsl12BFCAllocator13GetMemoryTypeEv"
 #define ARENA_STATS "_ZN3tsl12BFCAllocator8GetStatsEv"
+#define ANNOTATION "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation"
 
 // tsl::AllocatorMemoryType, and the words of a std::optional<tsl::AllocatorStats>, with some spare.
 enum { ON_DEVICE = 1, PINNED = 3 };
 enum { STATS_LIMIT = 4, STATS_HAS_LIMIT, STATS_WORDS = 128 };
 
 enum { MOST_ARENAS = 4 * MOST_DEVICES };
+// TensorFlow's own structures, such as a graph's nodes, ask for less.
+enum { TENSOR_ALIGNMENT = 64 };
 // Checking for a free that was missed is not worth its time below this size.
 enum { NOTABLE_BYTES = 1 << 16 };
 
@@ -35,6 +39,7 @@ EXPORTED void *arena_allocate(void *arena, size_t alignment, size_t size,
 EXPORTED void arena_free(void *arena, void *address) __asm__(ARENA_FREE);
 
 static atomic_bool has_met_arena;
+static THREAD_LOCAL bool is_in_arena; // What it asks for meanwhile is a region.
 
 // Arenas on a GPU last as long as the process. Each is claimed once, and then given its device.
 static struct {
@@ -44,7 +49,50 @@ static struct {
 static _Atomic int64_t limits[MOST_DEVICES];
 
 static void *method(const char *name) {
-    return copies_find(name, "libtensorflow", NULL).function;
+    return copies_find(name, TSL_HOME, NULL).function;
+}
+
+// TensorFlow notes for its profiler which node each thread is running. The name comes first in that
+// note: as a C string, or in later releases as a length and an address.
+typedef union {
+    const char *text;
+    struct {
+        size_t length;
+        const char *start;
+    };
+} node_name;
+
+// Set once, with the same values by any thread. `state` releases the rest.
+static struct {
+    _Atomic enum { UNKNOWN, ABSENT, AS_TEXT, AS_VIEW } state;
+    _Atomic(const node_name *(*)(void)) current;
+} names;
+
+RARE_PATH static void find_names(void) {
+    const char *getter = ANNOTATION "27ThreadMemoryDebugAnnotationEv";
+    bool is_text = copies_has(ANNOTATION "C2EPKc", TSL_HOME);
+    bool is_view = copies_has(ANNOTATION "C2ESt17basic_string_viewIcSt11char_traitsIcEE", TSL_HOME);
+    if (is_text != is_view && copies_has(getter, TSL_HOME))
+        names.current = method(getter);
+    names.state = !names.current ? ABSENT : is_text ? AS_TEXT : AS_VIEW;
+}
+
+// With one site for all of a tf.function, a leak would hide among the variables' new values.
+static inline void record(void *address, size_t size, site_kind kind) {
+    if (RARELY(names.state == UNKNOWN))
+        find_names();
+    graph_node node = {.file = "/site-packages/tensorflow/<graph>"};
+    if (USUALLY(names.state != ABSENT)) {
+        const node_name *name = names.current();
+        node.name = names.state == AS_TEXT ? name->text : name->start;
+        node.length = names.state == AS_VIEW ? name->length : node.name ? strlen(node.name) : 0;
+    }
+    capture_within(node.length ? &node : NULL);
+    if (kind.memory == MEMORY_CPU)
+        record_tensor((uintptr_t)address, size, kind);
+    else // The arena's lock does not cover this call.
+        record_allocation(LAYER_TENSORS, (uintptr_t)address, size, kind);
+    capture_within(NULL);
 }
 
 // The arena is full long before the GPU is, which the forecast must know.
@@ -90,10 +138,9 @@ void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *att
     if (RARELY(!has_met_arena))
         has_met_arena = true;
     tensorflow_find_caller();
-    bool was_filling = pools_is_filling();
-    pools_filling(true);
+    is_in_arena = true;
     void *address = allocate(arena, alignment, size, attributes);
-    pools_filling(was_filling);
+    is_in_arena = false;
 
     int saved_errno = errno;
     int memory = ((int (*)(void *))method(ARENA_MEMORY))(arena);
@@ -101,8 +148,7 @@ void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *att
         array_kind(ALLOCATOR_tensorflow, memory == ON_DEVICE ? device_of(arena, address) : -1);
     kind.memory = memory == PINNED ? MEMORY_PINNED : kind.memory;
     if (USUALLY(address)) // The arena counts the whole chunk, which may be twice what was asked.
-        record_allocation(LAYER_TENSORS, (uintptr_t)address,
-                          ((size_t (*)(void *, void *))method(ARENA_SIZE))(arena, address), kind);
+        record(address, ((size_t (*)(void *, void *))method(ARENA_SIZE))(arena, address), kind);
     else if (memory == ON_DEVICE && *attributes) // Or it is scratch space that can be done without.
         record_out_of_memory(size, kind, driver_space(kind.device));
     errno = saved_errno;
@@ -120,10 +166,11 @@ void arena_free(void *arena, void *address) {
 // is that no address is given out twice.
 HOT_PATH static void *allocate_aligned(real_copy real, size_t size, size_t alignment) {
     void *address = ((void *(*)(size_t, size_t))real.function)(size, alignment);
-    if (RARELY(real.is_foreign || !size || !settings_watching()))
+    if (RARELY(real.is_foreign || !size || !settings_watching()) ||
+        (!is_in_arena && (uint32_t)alignment < TENSOR_ALIGNMENT))
         return address;
     site_kind kind = array_kind(NO_ALLOCATOR, -1);
-    if (RARELY(pools_is_filling())) {
+    if (RARELY(is_in_arena)) {
         kind.role = ROLE_RESERVE;
         record_allocation(LAYER_BLOCKS, (uintptr_t)address, size, kind);
         return address;
@@ -132,7 +179,7 @@ HOT_PATH static void *allocate_aligned(real_copy real, size_t size, size_t align
         blind_spot_warn(UNJUDGED, "This TensorFlow frees tensors in a way that gpuleak does not "
                                   "see. Update gpuleak, or set TF_CPU_ALLOCATOR_USE_BFC=true.");
     tensorflow_find_caller();
-    record_tensor((uintptr_t)address, size, kind);
+    record(address, size, kind);
     return address;
 }
 
@@ -162,8 +209,9 @@ FREES(old_aligned_sized_free, "_ZN3tsl4port16AlignedSizedFreeEPvmm")
 FREES(aligned_sized_free, "_ZN3tsl4port16AlignedSizedFreeEPvmSt11align_val_t")
 FREES(aligned_delete, "_ZN3tsl4port13AlignedDeleteEPvmSt11align_val_t")
 
-// An arena's regions never come here: they are asked for while it is filling.
 static memory_role role_of(const block_request *request) {
+    if (is_in_arena)
+        return ROLE_RESERVE;
     if (!request->is_direct)
         return ROLE_BLOCK;
     if (request->memory != MEMORY_DEVICE) // Staging buffers, which are pooled under every setting.

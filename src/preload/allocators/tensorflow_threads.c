@@ -149,12 +149,7 @@ void schedule_waiting(void *worker, closure *work) {
     hand_over(TSL_COPY(SCHEDULE_WAITING), worker, work, handed_on);
 }
 
-// Its native frames keep the buffers of an input pipeline apart from the tensors of the function
-// that happened to start it.
 void schedule_pipeline(void *queue, closure *work) {
-    errand own = handed_on ? *handed_on : (errand){.is_pipeline = false};
-    if (own.caller.site && !own.is_pipeline)
-        own = (errand){{.site = capture_continue(own.caller.site, __builtin_return_address(0))},
-                       true};
+    errand own = {{.site = handed_on ? handed_on->caller.site : 0}, .is_pipeline = true};
     hand_over(TSL_COPY(SCHEDULE_PIPELINE), queue, work, &own);
 }

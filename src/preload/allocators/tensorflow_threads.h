@@ -6,8 +6,10 @@
 #include "hooks/copies.h"
 #include "stack/backward.h"
 
+#define TSL_HOME "libtensorflow"
+
 // In a hook: the function that its caller meant.
-#define TSL_COPY(name) copies_find(name, "libtensorflow", __builtin_return_address(0))
+#define TSL_COPY(name) copies_find(name, TSL_HOME, __builtin_return_address(0))
 
 // Before this thread's allocation is recorded.
 void tensorflow_find_caller(void);

@@ -51,3 +51,7 @@ real_copy copies_find(const char *name, const char *home, const void *caller) {
     }
     return look_up(name, home, caller);
 }
+
+bool copies_has(const char *name, const char *home) {
+    return loaded_find_function(name).address && !look_up(name, home, NULL).is_foreign;
+}

@@ -13,3 +13,6 @@ typedef struct {
 // The definition in the library that has the code at `caller`. Otherwise that of a library whose
 // file name begins with `home`, or else any. `name` must be a literal.
 real_copy copies_find(const char *name, const char *home, const void *caller);
+
+// Whether such a library defines it. It is slow.
+bool copies_has(const char *name, const char *home);

@@ -1,5 +1,6 @@
 #include "stack/capture.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -9,10 +10,12 @@
 #include "stack/pools.h"
 #include "stack/workspace.h"
 #include "support/fence.h"
+#include "support/thread_local.h"
 
 static HOT_DATA python_reader python;
 static HOT_DATA atomic_bool reading_python;
 static const void *interpreter_code;
+static THREAD_LOCAL const graph_node *current_node;
 
 // From a key of raw addresses to its site, so that frames are named only the first time. An entry
 // is the key's high bits above the site's ID, and the key's low bits choose the entry. The small
@@ -66,6 +69,34 @@ static void append_python(const char *file, const char *function, int line, void
     append(list, frame);
 }
 
+// Each new model's nodes are numbered on, as in dense_7/MatMul_1, and are still the same code.
+static void append_node(frame_list *list, const graph_node *node) {
+    char name[256];
+    size_t length = 0;
+    bool is_number = false;
+    for (size_t at = 0; at < node->length && length < sizeof name - 1; at++) {
+        size_t digit = at + (node->name[at] == '_');
+        is_number = (is_number || digit > at) && digit < node->length && node->name[digit] >= '0' &&
+                    node->name[digit] <= '9';
+        if (!is_number)
+            name[length++] = node->name[at];
+    }
+    name[length] = '\0';
+    append(list, frame_intern(false, node->file, name, 0));
+}
+
+static uint64_t node_key(uint64_t key, const graph_node *node) {
+    uint64_t word = 0;
+    size_t at = 0;
+    for (; at + sizeof word <= node->length; at += sizeof word) {
+        memcpy(&word, node->name + at, sizeof word);
+        key = hash_word(key, word);
+    }
+    for (word = 0; at < node->length; at++)
+        word = word << 8 | (unsigned char)node->name[at];
+    return hash_word(key, word);
+}
+
 // Kept out of line so that the usual path does not carry its large frame.
 __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_stack *native,
                                                    const python_reader *reader, uint32_t borrowed) {
@@ -80,6 +111,8 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
     if (native && kind.role == ROLE_TENSOR && kind.memory == MEMORY_DEVICE &&
         workspace_is_on(native))
         kind.role = ROLE_WORKSPACE;
+    if (kind.role == ROLE_ARRAY && current_node)
+        append_node(&list, current_node);
     if (reader)
         reader->visit(append_known, append_python, &list);
     for (size_t i = 0; borrowed && i < site_at(borrowed)->depth; i++)
@@ -112,6 +145,8 @@ static inline uint32_t look_up(thread_record *self, site_kind kind, const native
     uint64_t key = site_kind_hash(frames + HASH_SEED + borrowed, kind);
     if (native)
         key = native_key(hash_word(key, pools_is_filling()), native);
+    if (kind.role == ROLE_ARRAY && current_node)
+        key = node_key(key, current_node);
     // Only the native stack tells a workspace from a tensor. Its depth stands in for it here, so
     // that a model whose layers have such a size is unwound once, and not in every step.
     if (RARELY(workspace_size))
@@ -146,9 +181,8 @@ __attribute__((noinline)) uint32_t capture_site_with_native(site_kind kind, uint
     return capture(kind, &native, borrowed, 0);
 }
 
-uint32_t capture_continue(uint32_t outer, const void *address) {
-    native_stack native = {.addresses = {(void *)address}, .depth = 1};
-    return threads_self() ? describe(site_at(outer)->kind, &native, NULL, outer) : 0;
+void capture_within(const graph_node *node) {
+    current_node = node;
 }
 
 bool capture_is_python_thread(void) {

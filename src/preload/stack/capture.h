@@ -12,8 +12,15 @@ uint32_t capture_site(site_kind kind, uint64_t size, uint32_t borrowed);
 // shows.
 uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed);
 
-// A site of the same kind, whose stack goes on to the native code at `address`.
-uint32_t capture_continue(uint32_t outer, const void *address);
+// A node of a graph, which stands in for the Python frames that a compiled function lacks.
+typedef struct {
+    const char *file;
+    const char *name; // Not terminated.
+    size_t length;
+} graph_node;
+
+// Until the next call, it is the innermost frame of this thread's arrays. NULL for none.
+void capture_within(const graph_node *node);
 
 bool capture_is_python_thread(void);
 

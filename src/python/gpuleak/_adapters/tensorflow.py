@@ -8,7 +8,7 @@ import _gpuleak
 from gpuleak import _heap
 from gpuleak._adapters import _tensorflow_steps
 from gpuleak._agent import counts, scopes, search
-from gpuleak._agent.records import blind_spot, guarded
+from gpuleak._agent.records import blind_spot, guarded, write
 from gpuleak._agent.wrapping import Function, replaces
 
 READS_MEMORY = True
@@ -82,6 +82,8 @@ def _adapt(tensorflow: Any) -> None:
             warn=True,
         )
         return
+    # It starts the journal, so that a job with no tensors is not taken for one that was unwatched.
+    write("check", device=counts.CPU, tracked=0, allocated=0, allocator=NAME)
     arenas = _Arenas(_tensorflow_steps.module("eager.context"), version)
     scopes.checks.append(arenas.check)
     os.register_at_fork(after_in_child=arenas.stop_in_child)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gpuleak._holders.advice.libraries import ADAPTERS, METRIC, Known, recognise, recognise_object
+from gpuleak._holders.inspecting import is_own_file, is_users_file
 from gpuleak._holders.links import MANY_RUNS
 from gpuleak._holders.paths import Link, Paths, Sort, joined
 from gpuleak._holders.roots import Root, Tier
@@ -75,6 +76,14 @@ def _is_passing(paths: Paths, link: Link) -> bool:
     return False
 
 
+def _only_relays(paths: Paths, link: Link) -> bool:
+    """A search is made inside a tf.function's call, whose frames list all the model's variables."""
+    root = paths.snapshot.thing(link.path[0].owner)
+    file = root.code.co_filename if type(root) is Root and root.code else ""
+    is_filter = file.endswith("/traceback_utils.py") and not is_users_file(file)
+    return is_filter or "/tensorflow/python/eager/" in file or is_own_file(file)
+
+
 def passers(paths: Paths, causes: list[Cause]) -> set[Link]:
     """Those that mostly lead to what the user's variables keep, as each step's output does."""
     size_of = paths.snapshot.size_of
@@ -83,7 +92,7 @@ def passers(paths: Paths, causes: list[Cause]) -> set[Link]:
         cause.link
         for cause in causes
         if _is_passing(paths, cause.link) and 2 * size_of(cause.reach & kept) > size_of(cause.reach)
-    }
+    } | {cause.link for cause in causes if _only_relays(paths, cause.link)}
 
 
 def hand_on(paths: Paths, causes: list[Cause], stack_of: Callable[[int], object]) -> set[Link]:

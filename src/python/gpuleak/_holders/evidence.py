@@ -3,6 +3,7 @@
 import collections
 import functools
 import os
+import re
 import sys
 import types
 from collections.abc import Callable, Iterator
@@ -10,10 +11,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from gpuleak._holders import inspecting
+from gpuleak._holders import inspecting, models
 from gpuleak._holders.advice.case import VARIABLES, Case, Code, Place, Route
 from gpuleak._holders.advice.cells import NOTEBOOK
-from gpuleak._holders.advice.libraries import recognise, recognise_object
+from gpuleak._holders.advice.libraries import TRACES, recognise, recognise_object
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.inspecting import is_a
@@ -59,6 +60,8 @@ def _code_of(owner: Any) -> types.CodeType | None:
 def _kind_of(thing: object) -> str:
     if id(type(thing)) in GENERATORS:
         return "generator"
+    if kind := models.kind_of(thing):
+        return kind
     is_function = type(thing) is types.FunctionType
     return "function" if is_function else "method" if type(thing) is types.MethodType else ""
 
@@ -147,7 +150,7 @@ class Evidence:
         last, beyond = growing[-1], (link.hops + link.onward)[len(growing) - 1 :]
         if link.cycle or any(paths.sort(hop.target) is Sort.EXCEPTION for hop in link.hops):
             return Usage()
-        if last.step.kind is Kind.CACHED:
+        if last.step.kind is Kind.CACHED or re.search(TRACES, paths.signature(growing)):
             return Usage(Reads.ITEMS)
         frames = sum(type(self._thing(source)) is Root for source in link.edges)
         if frames >= MANY_RUNS and not last.step.is_folded:

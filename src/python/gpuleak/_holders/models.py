@@ -44,3 +44,13 @@ def variable_classes() -> tuple[type, ...]:
 def is_trainable(variable: object) -> bool:
     """Of TensorFlow's. The others are an optimizer's state, or what PyTorch calls buffers."""
     return attributes(variable).get("_trainable") is True
+
+
+def kind_of(thing: object) -> str:
+    """For objects that keep far more than they seem to."""
+    if is_a(thing, _classes(("tensorflow.python.eager.backprop", "GradientTape"))):
+        return "tape"
+    histories = _classes(
+        ("keras.src.callbacks.history", "History"), ("keras.src.callbacks", "History")
+    )
+    return "history" if is_a(thing, histories) else ""

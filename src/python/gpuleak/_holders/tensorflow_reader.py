@@ -13,8 +13,6 @@ RECORDED = "what it has recorded"
 
 
 class TensorFlowReader(Reader):
-    to_host = ".numpy()"
-
     def __init__(self, eager: type) -> None:
         self._eager = eager
         self._tape = loaded("tensorflow.python.eager.tape", "Tape")
@@ -22,7 +20,9 @@ class TensorFlowReader(Reader):
         self._dtype = class_attribute(eager, "_datatype_enum")
         self._cpp = CppTensors()
         context = attributes(loaded("tensorflow.python.eager.context", "_context"))
-        self._may_have_copies = len(context.get("_context_devices") or ()) > 1
+        devices = context.get("_context_devices") or ()
+        self._may_have_copies = len(devices) > 1
+        self.to_host = ".numpy()" * any("GPU" in device for device in devices)
 
     def _tensors(self, thing: Any) -> list[Tensor]:
         """Its own, and then a variable's value."""

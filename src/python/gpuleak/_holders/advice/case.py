@@ -85,7 +85,7 @@ class Case:
     is_chain: bool = False
     is_exception: bool = False
     has_class: bool = False  # A class is on the path.
-    target: str = ""  # The built-in kind of what is stored: array, function, method or generator.
+    target: str = ""  # What is stored: an array, function, method, generator, tape or history.
     function: str = ""  # The first function beyond the link: a hook, a handler.
     code: Code = field(default_factory=Code)  # Of that function.
     back: Route = ()  # In a chain of objects, `growing` and then the link to the one before.

@@ -40,6 +40,8 @@ class Known(NamedTuple):
     upstream: str = ""
 
 
+TRACES = r"tensorflow\.[\w.]+\.Function\._function_cache"
+
 # The methods of an Accelerator that go through all that it has prepared.
 _NEED_PREPARED = ("save_state", "load_state", "clip_grad_norm_", "unscale_gradients")
 
@@ -192,6 +194,18 @@ def _jax(subject: Subject, text: str) -> str:
     return f"{text} {subject.already('clear_caches') or advice}"
 
 
+def _traces(subject: Subject, text: str) -> str:
+    path = subject.case.growing
+    at = next((n for n, p in enumerate(path) if p.step.name == "_function_cache"), 0)
+    subject.made_by(subject.code(path[:at]).rpartition(".")[2] or "?")
+    return text
+
+
+def _tape(subject: Subject, text: str) -> str:
+    subject.made_by("GradientTape")
+    return text
+
+
 def _pytest(subject: Subject, text: str) -> str:
     subject.made_by("record_property")
     return text
@@ -249,6 +263,25 @@ _JAX = Known(
     upstream="https://docs.jax.dev/en/latest/_autosummary/jax.clear_caches.html",
 )
 KNOWN = (
+    Known(
+        "tf.function's traces",
+        TRACES,
+        "A tf.function is traced again for each new Python value, object or shape among its "
+        "arguments, and keeps every trace with the tensors that it captured. Pass it tensors, and "
+        "if their shapes vary, give it an input_signature.",
+        _traces,
+        Scope.PATH,
+        upstream="https://www.tensorflow.org/guide/function#controlling_retracing",
+    ),
+    Known(
+        "TensorFlow's tape",
+        r"tensorflow\.python\.eager\.tape\.Tape ",
+        "A GradientTape keeps the tensors of all that runs inside its `with`, and a persistent one "
+        "even after gradient(). Unless a gradient has to reach back to earlier steps, open a new "
+        "tape in each step, inside the loop.",
+        _tape,
+        Scope.PATH,
+    ),
     Known(
         "accelerate GradientState",
         r"(accelerate\.state\.GradientState\.|builtins\.dict\[')"
