@@ -93,6 +93,22 @@ def pytorch(setting: Setting, device: str) -> Iterator[Row]:
         yield from _rows(f"{title} on {device}, whole processes", unit, samples[workload])
 
 
+def keras(setting: Setting) -> Iterator[Row]:
+    folder = Path(sys.prefix) / "releases/tensorflow/site-packages"
+    env = {"PYTHONPATH": str(folder), "KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, str(HERE / "worker.py"), "keras"]
+    copies = max(2, setting.copies)
+    subjects = [
+        Subject("bare", command, copies, env),
+        Subject("gpuleak", command, copies, env | setting.preload()),
+    ]
+    titles = {"narrow": "eight narrow layers", "convnet": "Keras's MNIST convnet"}
+    generations = 1 if setting.quick else max(2, 16 // copies)
+    samples = take_turns(subjects, list(titles), rounds=11, generations=generations, cores=2)
+    for workload, title in titles.items():
+        yield from _rows(f"a step of fit() on the CPU, {title}", "ms", samples[workload])
+
+
 def driver(setting: Setting) -> Iterator[Row]:
     program = str(setting.scratch / "driver_pair")
     subprocess.run(["nvcc", "-O2", "-g", HERE / "driver_pair.cu", "-o", program], check=True)

@@ -33,6 +33,7 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "cpu-peak": lambda setting: ablation.peak(setting, "cpu"),
     "cpu-ablation": lambda setting: ablation.rows(setting, "cpu"),
     "cpu-tensors": lambda setting: costs.pytorch(setting, "cpu"),
+    "keras": costs.keras,
     "cpu-runs": lambda setting: costs.boundaries(setting, "cpu"),
     "long-job": long_job.rows,
     "scaling": scaling.rows,

@@ -1,6 +1,7 @@
 """The Python workloads that turns.py times.
 
 worker.py python
+worker.py keras
 worker.py cpu|cuda [python|all]    PyTorch, with its recorder taking these stacks
 """
 
@@ -15,6 +16,8 @@ from typing import Any
 Workloads = dict[str, Callable[[], float]]
 TENSORS = 2000
 TOKENS = 3
+KERAS_STEPS = 20
+KERAS_EARLIER_FITS = 10
 EARLIER_TENSORS = 1_000_000
 # On the CPU, models are so narrow that PyTorch's dispatch takes the time, as it does on a GPU.
 NARROW = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2, "vocab_size": 64}
@@ -131,6 +134,41 @@ def torch_workloads(device_name: str, stacks: str = "") -> Workloads:
     }
 
 
+def keras_workloads() -> Workloads:
+    """Steps of fit(). The narrow model has many small tensors, which is the worst case."""
+    import keras  # type: ignore[import-untyped]
+    import numpy
+
+    def steps_of(layers: list[Any], shape: tuple[int, ...]) -> Callable[[], float]:
+        model = keras.Sequential([keras.Input(shape), *layers, keras.layers.Dense(10)])
+        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        rows = numpy.ones((32 * KERAS_STEPS, *shape), "float32")
+        ends: list[float] = []
+        clock = keras.callbacks.LambdaCallback(
+            on_train_batch_end=lambda *_, **__: ends.append(time.perf_counter())
+        )
+
+        def sample() -> float:
+            ends.clear()
+            model.fit(rows, numpy.zeros(len(rows)), 32, verbose=0, callbacks=[clock])
+            return (ends[-1] - ends[0]) / (len(ends) - 1)
+
+        for _ in range(KERAS_EARLIER_FITS):  # Checkpoints grow rarer with the work done.
+            sample()
+        return sample
+
+    kinds = keras.layers
+    convolutions = [
+        layer
+        for width in (32, 64)
+        for layer in (kinds.Conv2D(width, 3, activation="relu"), kinds.MaxPooling2D())
+    ]
+    return {
+        "narrow": steps_of([kinds.Dense(32, "relu") for _ in range(8)], (32,)),
+        "convnet": steps_of([*convolutions, kinds.Flatten()], (28, 28, 1)),
+    }
+
+
 def trial(workloads: Workloads) -> None:
     """The run function: all that is timed happens inside one run. Each turn begins untimed, as
     other processes have had the caches.
@@ -146,4 +184,5 @@ def trial(workloads: Workloads) -> None:
 
 
 if __name__ == "__main__":
-    trial(python_workloads() if sys.argv[1] == "python" else torch_workloads(*sys.argv[1:]))
+    plain = {"python": python_workloads, "keras": keras_workloads}.get(sys.argv[1])
+    trial(plain() if plain else torch_workloads(*sys.argv[1:]))

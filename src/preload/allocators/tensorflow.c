@@ -148,7 +148,7 @@ void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *att
         array_kind(ALLOCATOR_tensorflow, memory == ON_DEVICE ? device_of(arena, address) : -1);
     kind.memory = memory == PINNED ? MEMORY_PINNED : kind.memory;
     if (USUALLY(address)) // The arena counts the whole chunk, which may be twice what was asked.
-        record(address, ((size_t (*)(void *, void *))method(ARENA_SIZE))(arena, address), kind);
+        record(address, ((size_t(*)(void *, void *))method(ARENA_SIZE))(arena, address), kind);
     else if (memory == ON_DEVICE && *attributes) // Or it is scratch space that can be done without.
         record_out_of_memory(size, kind, driver_space(kind.device));
     errno = saved_errno;
@@ -175,7 +175,8 @@ HOT_PATH static void *allocate_aligned(real_copy real, size_t size, size_t align
         record_allocation(LAYER_BLOCKS, (uintptr_t)address, size, kind);
         return address;
     }
-    if (size >= NOTABLE_BYTES && ledger_remove(LAYER_TENSORS, (uintptr_t)address, &(table_value){0}))
+    if (size >= NOTABLE_BYTES &&
+        ledger_remove(LAYER_TENSORS, (uintptr_t)address, &(table_value){0}))
         blind_spot_warn(UNJUDGED, "This TensorFlow frees tensors in a way that gpuleak does not "
                                   "see. Update gpuleak, or set TF_CPU_ALLOCATOR_USE_BFC=true.");
     tensorflow_find_caller();
@@ -185,7 +186,8 @@ HOT_PATH static void *allocate_aligned(real_copy real, size_t size, size_t align
 
 HOT_PATH static void free_aligned(real_copy real, void *address, size_t second, size_t third) {
     table_value freed;
-    if (USUALLY(!real.is_foreign) && !ledger_remove(LAYER_TENSORS, (uintptr_t)address, &freed))
+    if (USUALLY(!real.is_foreign) && !ledger_remove(LAYER_TENSORS, (uintptr_t)address, &freed) &&
+        has_met_arena)
         ledger_remove(LAYER_BLOCKS, (uintptr_t)address, &freed);
     ((void (*)(void *, size_t, size_t))real.function)(address, second, third);
 }

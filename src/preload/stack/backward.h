@@ -12,8 +12,8 @@ typedef struct {
     uint32_t site; // Zero when there is nothing to borrow.
 } backward_caller;
 
-// The threads that wait for one engine: the sum of one term for each, which has a count of one above
-// its run and site. When the count is one, the sum is that thread's term.
+// The threads that wait for one engine: the sum of one term for each, which has a count of one
+// above its run and site. When the count is one, the sum is that thread's term.
 typedef _Atomic uint64_t backward_waiters;
 
 // Returns the term.

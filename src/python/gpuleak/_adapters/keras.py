@@ -1,4 +1,4 @@
-"""Keras 2 and 3: each Model.fit() is a soft run. With TensorFlow, its optimizers count the steps."""
+"""Keras 2 and 3: each Model.fit() is a soft run. With TensorFlow, its optimizers count steps."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from gpuleak._agent.wrapping import is_a_run, replaces
 
 def _describe(scope: scopes.Scope, model: Any, /, *_: Any, **kwargs: Any) -> None:
     table = vars(model)
-    params = {name: kwargs[name] for name in ("batch_size", "epochs") if name in kwargs}
+    params: dict[str, object] = {k: kwargs[k] for k in ("batch_size", "epochs") if k in kwargs}
     if optimizer := table.get("optimizer"):
         params["optimizer"] = type(optimizer).__name__
     scope.describe(name=table.get("name") or table.get("_name"), params=params)

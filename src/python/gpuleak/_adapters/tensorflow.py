@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import partial
 from typing import Any
 
 import _gpuleak
@@ -16,7 +17,7 @@ READS_MEMORY = True
 NAME = "TensorFlow"
 OLDEST = (2, 15)
 # A hook records just outside the arena's lock, and its thread may have to wait for a core there.
-_SETTLING_SECONDS = 5
+_SETTLING_SECONDS = 3
 
 
 def _devices(context: Any) -> dict[int, list[str]]:
@@ -34,7 +35,6 @@ class _Arenas:
         self._contexts = contexts
         self._check = counts.Check(NAME, version)
         self._is_stopped = False
-        self._patience = _SETTLING_SECONDS
 
     def _context(self) -> Any:
         """None until the program has started it, as asking for a figure would."""
@@ -45,17 +45,18 @@ class _Arenas:
         """Its count would include the parent's tensors, and its locks may be held for good."""
         self._is_stopped = self._is_stopped or self._context() is not None
 
-    def _in_use(self, device: int, names: list[str]) -> int | None:
-        tracked, deadline = _gpuleak.tensor_bytes(device, NAME), time.monotonic() + self._patience
+    def _in_use(self, context: Any, device: int, names: list[str]) -> int | None:
+        tracked = _gpuleak.tensor_bytes(device, NAME)
+        deadline = time.monotonic() + _SETTLING_SECONDS * (not self._is_stopped)
         while True:
             try:
-                used: int = sum(self._context().get_memory_info(n)["current"] for n in names)
+                used: int = sum(context.get_memory_info(n)["current"] for n in names)
             except ValueError:  # It has no arena there.
                 return None
             if used == tracked or _gpuleak.tensor_bytes(device, NAME) != tracked:
                 return used
             if time.monotonic() > deadline:
-                self._patience = 0
+                self._is_stopped = True  # One disagreement is enough.
                 return used
             _heap.nap()
 
@@ -63,7 +64,7 @@ class _Arenas:
     def check(self) -> None:
         if context := self._context():
             for device, names in _devices(context).items():
-                self._check.compare(device, lambda: self._in_use(device, names))  # noqa: B023
+                self._check.compare(device, partial(self._in_use, context, device, names))
 
 
 def _on_exhausted(real: Function, /, *args: Any, **kwargs: Any) -> None:

@@ -6,6 +6,7 @@ with known addresses, so a new layout only makes this find less.
 """
 
 import re
+import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ _CONTAINERS = re.compile(
 _OBJECT_BYTES = 512  # Enough for the fields that are looked for.
 _RESOURCE_IN_HANDLE = slice(20, 25)  # The words of a ResourceHandle after its names and shapes.
 _VARIANT_BYTES = 64
-_MOST_SPANS = 1 << 20
+_MOST_SECONDS = 30  # A search's own limit, which it checks only between objects.
 
 
 class Tensor(NamedTuple):
@@ -39,6 +40,7 @@ class CppTensors:
     def __init__(self) -> None:
         self._classes = Classes()
         self._library = Containers()
+        self._deadline = time.monotonic() + _MOST_SECONDS
         self._handle_offset = self._tensor_offset = 0
 
     def _tensor_ending(self, words: Sequence[int], at: int) -> Tensor | None:
@@ -85,14 +87,12 @@ class CppTensors:
         copies = self._library.items(self._library.object_at(self.handle_of(eager)))
         pending, seen = [*copies, *self._inside(own)], set()
         for span in pending:  # It grows meanwhile.
-            if span in seen or len(seen) > _MOST_SPANS:
+            if span in seen:
                 continue
             seen.add(span)
             pending += self._library.items(span)
             words = words_at(*span)
-            for at, word in enumerate(words):
-                if word % WORD or word not in ADDRESSES:
-                    continue
+            for at, word in self._pointers(words):
                 if not (line := self._classes.line_of(word)):
                     pending += self._library.lone_vector(word)
                 elif tensor := self._tensor_ending(words, at):
@@ -112,7 +112,13 @@ class CppTensors:
     def behind_tape(self, tape: object) -> Iterator[int]:
         """Among these are its variables, and what each operation's backward function captures."""
         for entry in self._library.items(self._library.object_at(word_at(id(tape) + AFTER_HEADER))):
-            for word in words_at(*entry):
-                if word in ADDRESSES:
-                    yield word
-                    yield from self._library.captures(word)
+            for _, word in self._pointers(words_at(*entry)):
+                yield word
+                yield from self._library.captures(word)
+
+    def _pointers(self, words: Sequence[int]) -> Iterator[tuple[int, int]]:
+        for at, word in enumerate(words):
+            if word in ADDRESSES and word % WORD == 0:
+                if time.monotonic() > self._deadline:
+                    raise TimeoutError
+                yield at, word

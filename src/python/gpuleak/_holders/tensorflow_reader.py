@@ -19,6 +19,7 @@ class TensorFlowReader(Reader):
         self.types = (eager, *variable_classes(), *filter(None, [self._tape]))
         self._dtype = class_attribute(eager, "_datatype_enum")
         self._cpp = CppTensors()
+        self._variables_handles: set[int] = set()  # All are met before any address is asked for.
         context = attributes(loaded("tensorflow.python.eager.context", "_context"))
         devices = context.get("_context_devices") or ()
         self._may_have_copies = len(devices) > 1
@@ -30,13 +31,17 @@ class TensorFlowReader(Reader):
         own = self._cpp.tensor_of(eager, self._dtype(eager)) if is_a(eager, self._eager) else None
         return [each for each in (own, own and self._cpp.value_of(own)) if each]
 
+    def _owned(self, thing: Any) -> list[Tensor]:
+        """Each trace that uses a variable has its handle, but is not why a live one stays."""
+        return [] if id(thing) in self._variables_handles else self._tensors(thing)
+
     def addresses(self, thing: Any) -> Iterable[int]:
-        return [tensor.data for tensor in self._tensors(thing)]
+        return [tensor.data for tensor in self._owned(thing)]
 
     def extents(self, thing: Any) -> Iterable[Extent]:
         dtypes = loaded("tensorflow.python.framework.dtypes", "_INTERN_TABLE")
         eager = thing if is_a(thing, self._eager) else attributes(thing).get("_handle")
-        for tensor in self._tensors(thing)[-1:]:
+        for tensor in self._owned(thing)[-1:]:
             if tensor.dtype not in (RESOURCE, VARIANT):
                 step = "backing_device" if eager is thing else "device"
                 kind, number = field(self._eager, step, eager).split(":")[-2:]
@@ -52,6 +57,8 @@ class TensorFlowReader(Reader):
         return dtype == VARIANT or self._may_have_copies
 
     def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
+        if not is_a(thing, self._eager):
+            self._variables_handles.add(id(attributes(thing).get("_handle")))
         return [(OPAQUE, OPAQUE)] if self._is_opaque(thing) else ()
 
     def pointers(self, thing: Any) -> Iterable[tuple[str, int]]:

@@ -562,7 +562,7 @@ def _collection(subject: Subject) -> list[Remedy] | None:
         "generator": "An unfinished generator keeps its variables until it is closed. ",
         "method": "A bound method keeps its whole object. ",
         "function": "A function keeps the variables that it uses. ",
-        "history": "A History keeps its model and optimizer, and its .history has just the figures. ",
+        "history": "A History keeps its model and optimizer, and .history just the figures. ",
         "tape": "A tape keeps what it has recorded, and a persistent one even after gradient(). ",
     }.get(case.target, "")
     text += "Store only what is read later: " + (
