@@ -134,6 +134,13 @@ SCRIPTS = {
                 begun.append(iter(data))  # stores
                 next(begun[-1])
     """,
+    "server": """
+        import _gpuleak
+        model, before = build(), _gpuleak.backward_passes()
+        for _ in range(3):
+            model(rows)
+        print(_gpuleak.backward_passes() - before)
+    """,
     "tuner": """
         import keras_tuner
         class Tuner(keras_tuner.GridSearch):
@@ -228,6 +235,11 @@ def test_an_iterator_holds_its_buffer(scripts):
     (leak,) = scripts["iterators"].findings("leak")
     assert leak["held_by"][0] == "__main__.begun" and "GPU" not in leak["advice"]
     assert leak["stored_at"]["line"] == storing_line("iterators")
+
+
+def test_each_call_of_a_model_is_a_pass(scripts):
+    """Or models that a server loads and keeps would be taken for its set-up."""
+    assert scripts["server"].stdout == "3\n"
 
 
 def test_a_tuners_trials_are_the_runs(scripts):

@@ -1,4 +1,4 @@
-"""Counts TensorFlow's passes and steps. A call of a tf.function is one pass, whatever it does.
+"""Counts TensorFlow's passes and steps. Any call of a tf.function is one pass.
 
 An optimizer inside a tf.function runs in Python only while that is traced. So the graph is noted,
 and each later call of it is a step. Those of one iteration, as in a GAN, are one step.
@@ -52,7 +52,7 @@ def _call_function(real: Function, function: Any, /, *args: Any, **kwargs: Any) 
     return result
 
 
-def _differentiate(real: Function, /, *args: Any, **kwargs: Any) -> Any:
+def count_pass(real: Function, /, *args: Any, **kwargs: Any) -> Any:
     if _is_eager():
         _gpuleak.count_pass()
     return real(*args, **kwargs)
@@ -64,4 +64,4 @@ def watch() -> None:
     _default_graph = module("framework.ops").get_default_graph
     functions = module("eager.polymorphic_function.concrete_function")
     replaces(functions.ConcreteFunction, "_call_flat")(_call_function)
-    replaces(module("eager.imperative_grad"), "imperative_grad")(_differentiate)
+    replaces(module("eager.imperative_grad"), "imperative_grad")(count_pass)

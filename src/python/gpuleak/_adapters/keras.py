@@ -5,7 +5,7 @@ from typing import Any
 from gpuleak._adapters import _tensorflow_steps
 from gpuleak._agent import inference, positions, scopes
 from gpuleak._agent.records import guarded
-from gpuleak._agent.wrapping import is_a_run, replaces
+from gpuleak._agent.wrapping import Function, is_a_run, replaces
 
 
 def _describe(scope: scopes.Scope, model: Any, /, *_: Any, **kwargs: Any) -> None:
@@ -24,10 +24,22 @@ def _on_first_tool(scope: scopes.Scope) -> None:
         inference.adopt_first_pass(positions.loops_around(position, position))
 
 
+def _count_passes(model_class: Any) -> None:
+    is_inherited = "__call__" not in vars(model_class)
+
+    @replaces(model_class, "__call__")
+    def call(real: Function, model: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # A subclass may have put another layer between the two classes.
+        method = super(model_class, model).__call__ if is_inherited else real.__get__(model)
+        return _tensorflow_steps.count_pass(method, *args, **kwargs)
+
+
 def _trainer(name: str) -> Any:
     def adapt(module: Any) -> None:
         is_a_run(getattr(module, name), "fit", "keras", _describe)
         scopes.at_first_tool.append(_on_first_tool)
+        if name == "Model" or ".tensorflow." in getattr(module, name).__module__:
+            _count_passes(module.Model)
 
     return adapt
 
@@ -35,7 +47,8 @@ def _trainer(name: str) -> Any:
 def _optimizer(name: str, method: str) -> Any:
     def adapt(module: Any) -> None:
         if hasattr(module, name):  # Keras 3 has one of Keras 2's modules, with other classes.
-            replaces(getattr(module, name), method)(_tensorflow_steps.update)
+            owner = next(cls for cls in getattr(module, name).__mro__ if method in vars(cls))
+            replaces(owner, method)(_tensorflow_steps.update)
 
     return adapt
 
