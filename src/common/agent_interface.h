@@ -136,6 +136,7 @@ typedef struct {
     bool (*hold_backward)(bool hold);
     int (*waiting_for_backward)(void);
     int64_t (*backward_passes)(void);
+    void (*count_pass)(void);
     void (*count_update)(void);
     int64_t (*updates)(void);
 

@@ -91,6 +91,9 @@ def end_answer(question: int, problem: str, /) -> None:
     """`problem` is empty if the holders were named."""
 
 def backward_passes() -> int: ...
+def count_pass() -> None:
+    """Count a call of a compiled function or of a model, or a backward pass, as one of those."""
+
 def count_update() -> None:
     """Count one step of the optimizers."""
 

@@ -135,6 +135,9 @@ static void reconcile_avoidable(const sweep_report *report, report_peak *peak) {
 static const char too_large[] =
     "The work itself needs more memory than there is. Use a smaller batch, input or model, lower "
     "precision or gradient checkpointing, and torch.no_grad() wherever nothing is differentiated.";
+static const char too_large_for_tensorflow[] =
+    "The work itself needs more memory than there is. Use a smaller batch, input or model, mixed "
+    "precision or tf.recompute_grad.";
 static const char taken[] =
     "Other processes, and CUDA itself, have most of the GPU. To see which:\n"
     "    gpuleak ps";
@@ -195,6 +198,10 @@ static const char *fragmentation_advice(const report_failure *event, arena *kept
     return text;
 }
 
+static const char *too_large_advice(const report_failure *event) {
+    return event->is_tensorflows ? too_large_for_tensorflow : too_large;
+}
+
 // What is only avoidable changes no result, so it comes first. The view has its details, and those
 // of the trade-offs.
 static const char *work_advice(const report_failure *event, arena *kept) {
@@ -202,7 +209,7 @@ static const char *work_advice(const report_failure *event, arena *kept) {
     ARRAY_EACH (item, event->in_use.avoidable)
         avoidable += item->bytes;
     if (avoidable <= 0)
-        return too_large;
+        return too_large_advice(event);
     return arena_format(kept, "Free the %s that is avoidable. %s %s", size_format(avoidable).text,
                         avoidable >= event->requested_bytes
                             ? "That makes room for this request. If a later one fails,"
@@ -221,7 +228,7 @@ static const char *failure_advice(const sweep_report *report, const report_failu
     int64_t others = is_capped ? 0 : event->other_bytes;
     if (event->requested_bytes > own && event->requested_bytes > event->reserve_bytes &&
         event->requested_bytes > others)
-        return too_large;
+        return too_large_advice(event);
     if (others > own && others >= event->reserve_bytes)
         return taken;
     if (event->reserve_bytes > own)

@@ -29,7 +29,13 @@ static bool is_tensors(const report_finding *finding) {
     return !module || strstr(module, "/libc10") || strstr(module, "/libtorch");
 }
 
-static const char *for_tensors(bool grows) {
+static const char *for_tensors(const report_finding *finding, bool grows) {
+    frame_list frames = finding->allocated_inside;
+    if (grows && frames.count && strstr(frames.items->file, "/tensorflow/"))
+        return "No Python object leads to these tensors, so TensorFlow holds them, most often as "
+               "the constants of a tf.function's traces. It makes one for each new Python value "
+               "or shape, so pass it tensors. Between models, keras.backend.clear_session() "
+               "empties its cache of kernels, and also resets Keras's settings";
     return grows ? "No Python object leads to these tensors, so they are held in C++. A framework "
                    "keeps them for a graph or a callback that refers to itself, in its caches, and "
                    "behind a DLPack capsule. See which of those this line's result goes into"
@@ -72,7 +78,7 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
                      : "Free it before its run ends, unless later runs need it.";
     case HOLDER_EXTENSION:
         if (is_tensors(finding))
-            return or_else(finding, for_tensors(grows), kept);
+            return or_else(finding, for_tensors(finding, grows), kept);
         return grows ? or_else(finding,
                                "No Python object explains this memory, so the native code on its "
                                "stack has "

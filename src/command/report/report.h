@@ -306,7 +306,8 @@ enum { STORED_PIECES = 256 };
 
 // One entry of `out_of_memory`.
 typedef struct {
-    int64_t time_us; // Not in the JSON.
+    int64_t time_us; // These two are not in the JSON.
+    bool is_tensorflows;
     const char *run; // Or NULL.
     int64_t device;
     smi_number smi;

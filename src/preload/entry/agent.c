@@ -109,6 +109,7 @@ const agent_interface *agent_functions(void) {
         .begin_answer = questions_begin_answer,
         .end_answer = questions_end_answer,
         .backward_passes = backward_count,
+        .count_pass = backward_count_pass,
         .count_update = backward_count_update,
         .updates = backward_updates,
         .note_limit = checkpoints_note_limit,

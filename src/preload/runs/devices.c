@@ -88,7 +88,8 @@ void devices_record_out_of_memory(int device, uint64_t requested, const site *pl
     if (!report)
         return;
     unexplained_failure = true;
-    if (!(agent_reports && place && place->kind.role == ROLE_TENSOR))
+    if (!(agent_reports && place &&
+          (place->kind.role == ROLE_TENSOR || place->kind.allocator == ALLOCATOR_tensorflow)))
         command_run(SERVICE_OUT_OF_MEMORY);
 }
 

@@ -64,7 +64,7 @@ def test_it_exports_only_hooks_and_the_api():
     listed = re.findall(r"cu[A-Z]\w+", table)
     driver = {name for name in exports if re.sub("_v2$|_ptsz$", "", name) in listed}
     pytorch = {name for name in exports if name.startswith(("_ZN2at", "_ZN3c10", "_ZN5torch"))}
-    others = {name for name in exports if name.startswith(("_ZN3rmm", "_ZN3tsl"))}
+    others = {name for name in exports if name.startswith(("_ZN3rmm", "_ZN3tsl", "_ZN10tens"))}
     assert {"cuMemAlloc_v2", "cuMemAllocAsync_ptsz", "cuGetProcAddress_v2"} <= driver
     assert len(pytorch) == 15
     assert exports - driver - pytorch - others == {

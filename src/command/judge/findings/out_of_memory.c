@@ -43,6 +43,8 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
     entry.limit_bytes = limit > 0 && limit < entry.capacity_bytes ? limit : ABSENT;
     if (failure->site != NO_INDEX)
         entry.allocated_at = stacks_split(one, failure->site)->allocated_at;
+    entry.is_tensorflows =
+        failure->site != NO_INDEX && stacks_has_frame(one, failure->site, "/tensorflow/", NULL);
     list_holders(&entry, all, one, failure);
     entry.in_use = peaks_describe_failure(all, one, failure);
     return entry;

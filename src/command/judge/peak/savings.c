@@ -211,6 +211,7 @@ static int64_t freed_by_small_state(const peak_contents *split) {
     for (size_t i = 0; i < split->held->rows.count; i++) {
         size_t site = split->held->rows.items[i].site;
         if (split->rows[i].of[KIND_STATE] &&
+            !stacks_has_frame(split->owner, site, "/tensorflow/", NULL) &&
             !stacks_has_frame(split->owner, site, "/bitsandbytes/", NULL) &&
             !stacks_has_frame(split->owner, site, "/torchao/", NULL))
             bytes += split->rows[i].of[KIND_STATE] / 4 * 3;

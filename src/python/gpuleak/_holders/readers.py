@@ -116,6 +116,7 @@ READERS: list[tuple[str, str, Callable[[type], Reader]]] = [
     ("cupy.cuda.memory", "MemoryPointer", _in_file("cupy", "pointers")),
     ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase", _in_file("numba", "arrays")),
     ("rmm", "DeviceBuffer", _in_file("rmm", "buffers")),
+    ("tensorflow.python.framework.ops", "EagerTensor", _in_file("tensorflow", "tensors")),
     ("jax._src.array", "ArrayImpl", _in_file("jax", "arrays")),
 ]
 
