@@ -100,7 +100,8 @@ RARE_PATH static void note_limit(void *arena, int device) {
     int64_t stats[STATS_WORDS] = {0};
     ((void (*)(int64_t *, void *))method(ARENA_STATS))(stats, arena);
     if ((uint8_t)stats[STATS_HAS_LIMIT] == 1 && device < MOST_DEVICES)
-        checkpoints_note_limit(device, limits[device] += stats[STATS_LIMIT]);
+        checkpoints_note_limit(device, atomic_fetch_add(&limits[device], stats[STATS_LIMIT]) +
+                                           stats[STATS_LIMIT]);
 }
 
 // Its own name has TensorFlow's number for the GPU, which need not be CUDA's.
