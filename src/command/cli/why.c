@@ -9,11 +9,13 @@
 
 #include "advice/advice.h"
 #include "base/clock.h"
+#include "base/numbers.h"
 #include "cli/arguments.h"
 #include "cli/judging.h"
 #include "cli/symbols.h"
 #include "cli/unwatched.h"
 #include "gate/gate.h"
+#include "journal/folder.h"
 #include "journal/reader.h"
 #include "watch/asking.h"
 #include "watch/census.h"
@@ -68,20 +70,23 @@ static bool descends_from(const census *all, pid_t pid, pid_t ancestor) {
     return pid == ancestor;
 }
 
+DEFINE_ORDER(eldest_first, inquiry,
+             COMPARE(a->box->owner.start_ticks, b->box->owner.start_ticks)
+                 ?: COMPARE(a->box->owner.pid, b->box->owner.pid))
+
 // The process, its descendants, and any of its sweep that have since been adopted.
-static inquiry_list find_mailboxes(pid_t pid) {
+static inquiry_list find_mailboxes(const census *all, pid_t pid) {
     inquiry_list found = {0};
     identity who = identity_of(pid);
-    census all = census_take();
-    ARRAY_EACH (entry, all) {
+    ARRAY_EACH (entry, *all) {
         mailbox *box =
             entry->who.start_ticks >= who.start_ticks ? asking_open(entry->who.pid) : NULL;
-        if (box && (identity_equal(box->first, who) || descends_from(&all, entry->who.pid, pid)))
+        if (box && (identity_equal(box->first, who) || descends_from(all, entry->who.pid, pid)))
             ARRAY_APPEND(found)->box = box;
         else if (box)
             asking_close(box);
     }
-    free(all.items);
+    ARRAY_SORT(found, eldest_first);
     return found;
 }
 
@@ -121,26 +126,52 @@ static void read_journal(const mailbox *box, sweep *all, arena *kept) {
     free(path);
 }
 
-static void print_answers(inquiry_list asked, int64_t asked_us) {
+// A helper has no mailbox, so these are found by their names: SWEEP.PID-TIME-host.jsonl.
+static void read_host_journals(const mailbox *box, const census *living, pid_t asked, sweep *all,
+                               arena *kept) {
+    SCOPED char *folder = memory_format("%.*s", (int)sizeof box->journal, box->journal);
+    char *name = strrchr(folder, '/');
+    if (!name)
+        return;
+    *name++ = '\0';
+    name[strcspn(name, ".")] = '\0';
+    journal_set journals;
+    journal_set_find(&journals, folder, name);
+    ARRAY_EACH (path, journals.paths) {
+        const char *dot = strchr(strrchr(*path, '/'), '.');
+        if (strstr(dot, HOST_SUFFIX) &&
+            descends_from(living, (pid_t)strtol(dot + 1, NULL, 10), asked))
+            journal_read_path(*path, kept, take_record, all);
+    }
+    journal_set_free(&journals);
+}
+
+static void print_answers(inquiry_list asked, int64_t asked_us, const census *living, pid_t pid) {
     arena kept = {0};
     judge_settings settings = judging_here();
     settings.asked_us = asked_us;
     sweep *all = judge_new(settings, &kept);
     ARRAY_EACH (one, asked)
         read_journal(one->box, all, &kept);
+    if (asked.count)
+        read_host_journals(asked.items->box, living, pid, all, &kept);
     sweep_report *report = judge_report(all);
     advice_choose(report, &kept);
     gate *rules = gate_new(NULL, NULL);
     gate_apply(rules, report);
 
-    present_list processes = judge_present(all);
-    ARRAY_EACH (shown, processes) {
-        ARRAY_EACH (one, asked)
-            if (one->box->owner.pid == shown->pid)
-                shown->silence = explain_silence(one);
-        ARRAY_EACH (each, shown->holders)
-            advice_without_verdict(&each->holder);
-    }
+    // The judge's order is that of their first allocations, for which workers race.
+    present_list judged = judge_present(all);
+    present_list processes = {0};
+    ARRAY_EACH (one, asked)
+        ARRAY_EACH (shown, judged) {
+            if (shown->pid != one->box->owner.pid)
+                continue;
+            shown->silence = explain_silence(one);
+            ARRAY_EACH (each, shown->holders)
+                advice_without_verdict(&each->holder);
+            *ARENA_APPEND(&kept, processes) = *shown;
+        }
     terminal_render_present(processes, report, clock_microseconds(), stdout);
     gate_free(rules);
     arena_free(&kept);
@@ -150,12 +181,14 @@ static void print_answers(inquiry_list asked, int64_t asked_us) {
 int why_main(char **words) {
     pid_t pid = read_pid(words);
     check_is_ours(pid);
-    inquiry_list asked = find_mailboxes(pid);
+    census living = census_take();
+    inquiry_list asked = find_mailboxes(&living, pid);
     if (asked.count == 0)
         unwatched_ask(pid);
     int64_t asked_us = clock_microseconds();
     asking_ask(asked);
-    print_answers(asked, asked_us);
+    print_answers(asked, asked_us, &living, pid);
+    free(living.items);
     ARRAY_EACH (one, asked)
         asking_close(one->box);
     free(asked.items);

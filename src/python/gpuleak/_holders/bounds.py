@@ -43,11 +43,10 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
     if link.cycle:
         return found
     size, optimizer = snapshot.size_of(blocks), outermost.get(Sort.OPTIMIZER)
-    if declared := _declared_length(paths, link.hops[: len(single) + 1]):
-        what, found.items, longest = declared
-        found.bound = _at_most(what, longest)
-        found.bound_bytes = max(size, size * longest // max(found.items, 1))
-    elif _is_in_pipeline(snapshot, single, blocks):
+    declared_bounds(found, paths, link.hops, size)
+    if found.bound:
+        return found
+    if _is_in_pipeline(snapshot, single, blocks):
         found.bound = "the cache and the buffers of one tf.data pipeline"
     elif history := _lbfgs_history(optimizer):
         found.items, longest = history
@@ -76,6 +75,15 @@ def _is_in_pipeline(snapshot: Snapshot, hops: Path, blocks: set[int]) -> bool:
     pipelines = models.pipeline_classes() if inside else ()
     is_behind = any(is_a(snapshot.thing(hop.target), pipelines) for hop in hops)
     return is_behind and 2 * snapshot.size_of(inside) > snapshot.size_of(blocks)
+
+
+def declared_bounds(found: Bounds, paths: Paths, hops: Path, size: int) -> None:
+    """Fills in the limit that the first collection on the path has, if it has one."""
+    single = sum(1 for _ in takewhile(lambda hop: not hop.step.is_folded, hops))
+    if declared := _declared_length(paths, hops[: single + 1]):
+        what, found.items, longest = declared
+        found.bound = _at_most(what, longest)
+        found.bound_bytes = min(max(size, size * longest // max(found.items, 1)), _LARGEST_NUMBER)
 
 
 def _at_most(what: str, longest: int) -> str:
