@@ -53,6 +53,16 @@ test_old_pytorch() {
     step "PyTorch 2.5" test_pytorch 2.5.1 3.12 numpy "${holders[@]}"
 }
 
+test_old_tensorflow() {
+    local venv=$matrix/tensorflow-2.15
+    matrix_environment tensorflow-2.15 "python 3.11.*" pip setuptools pytest pytest-xdist \
+        jsonschema requests typing_extensions || return
+    local PATH=$venv/bin:$PATH
+    install_releases tests/python/adapters/old-releases/tensorflow-2.15.txt &&
+        GPULEAK_TEST_TENSORFLOW=tensorflow-2.15 run_pytest --quiet \
+            tests/python/adapters/test_tensorflow.py
+}
+
 run_matrix() {
     install_conda_tool # Now, or both of the jobs would.
     start_job test_old_pytorch
