@@ -17,7 +17,7 @@ Workloads = dict[str, Callable[[], float]]
 TENSORS = 2000
 TOKENS = 3
 KERAS_STEPS = 20
-KERAS_EARLIER_FITS = 10
+KERAS_EARLIER_STEPS = 2000
 EARLIER_TENSORS = 1_000_000
 # On the CPU, models are so narrow that PyTorch's dispatch takes the time, as it does on a GPU.
 NARROW = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2, "vocab_size": 64}
@@ -139,7 +139,7 @@ def keras_workloads() -> Workloads:
     import keras  # type: ignore[import-untyped]
     import numpy
 
-    def steps_of(layers: list[Any], shape: tuple[int, ...]) -> Callable[[], float]:
+    def steps_of(layers: list[Any], shape: tuple[int, ...], earlier: int) -> Callable[[], float]:
         model = keras.Sequential([keras.Input(shape), *layers, keras.layers.Dense(10)])
         model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
         rows = numpy.ones((32 * KERAS_STEPS, *shape), "float32")
@@ -153,8 +153,8 @@ def keras_workloads() -> Workloads:
             model.fit(rows, numpy.zeros(len(rows)), 32, verbose=0, callbacks=[clock])
             return (ends[-1] - ends[0]) / (len(ends) - 1)
 
-        for _ in range(KERAS_EARLIER_FITS):  # Checkpoints grow rarer with the work done.
-            sample()
+        # Checkpoints grow rarer with the work done, so begin as a job that is under way.
+        model.fit(rows, numpy.zeros(len(rows)), 32, epochs=earlier // KERAS_STEPS, verbose=0)
         return sample
 
     kinds = keras.layers
@@ -164,8 +164,8 @@ def keras_workloads() -> Workloads:
         for layer in (kinds.Conv2D(width, 3, activation="relu"), kinds.MaxPooling2D())
     ]
     return {
-        "narrow": steps_of([kinds.Dense(32, "relu") for _ in range(8)], (32,)),
-        "convnet": steps_of([*convolutions, kinds.Flatten()], (28, 28, 1)),
+        "convnet": steps_of([*convolutions, kinds.Flatten()], (28, 28, 1), KERAS_STEPS),
+        "narrow": steps_of([kinds.Dense(32, "relu") for _ in range(8)], (32,), KERAS_EARLIER_STEPS),
     }
 
 

@@ -68,5 +68,6 @@ run_matrix() {
     start_job test_old_pytorch
     step "the wheel" test_wheel
     step "each Python" test_each_python
+    step "TensorFlow 2.15, the oldest" test_old_tensorflow
     step "old releases of PyTorch" finish_job test_old_pytorch
 }

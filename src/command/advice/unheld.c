@@ -31,6 +31,12 @@ static bool is_tensors(const report_finding *finding) {
 
 static const char *for_tensors(const report_finding *finding, bool grows) {
     frame_list frames = finding->allocated_inside;
+    for (size_t i = 0; grows && i < frames.count; i++)
+        if (strstr(frames.items[i].file, "/tensorflow/python/client/session.py"))
+            return "No Python object leads to these tensors, so a Session holds them. Each "
+                   "operation that is made stays in its graph, with its constants. Make them once, "
+                   "before the loop, and feed what varies through a placeholder. Close each "
+                   "Session once its work is done";
     if (grows && frames.count && strstr(frames.items->file, "/tensorflow/"))
         return "No Python object leads to these tensors, so TensorFlow holds them, most often as "
                "the constants of a tf.function's traces. It makes one for each new Python value "

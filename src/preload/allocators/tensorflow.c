@@ -22,6 +22,16 @@
 #define ARENA_MEMORY "_ZNK3tsl12BFCAllocator13GetMemoryTypeEv"
 #define ARENA_STATS "_ZN3tsl12BFCAllocator8GetStatsEv"
 #define ANNOTATION "_ZN3tsl8profiler27ScopedMemoryDebugAnnotation"
+// The one constructor that every release exports, before and after its names became views.
+#define TEXT_ANNOTATION \
+    ANNOTATION "C2EPKclS3_iOSt8functionIFNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEEvEE"
+#define VIEW_ANNOTATION                                                                          \
+    ANNOTATION "C2ESt17basic_string_viewIcSt11char_traitsIcEElS5_iOSt8functionIFNSt7__cxx1112ba" \
+               "sic_stringIcS4_SaIcEEEvEE"
+
+#define MISFIT                                                                               \
+    "This TensorFlow keeps its tensors in an arena that gpuleak's hooks do not fit. Update " \
+    "gpuleak, or set TF_GPU_ALLOCATOR=cuda_malloc_async."
 
 // tsl::AllocatorMemoryType, and the words of a std::optional<tsl::AllocatorStats>, with some spare.
 enum { ON_DEVICE = 1, PINNED = 3 };
@@ -48,10 +58,6 @@ static struct {
 } arenas[MOST_ARENAS];
 static _Atomic int64_t limits[MOST_DEVICES];
 
-static void *method(const char *name) {
-    return copies_find(name, TSL_HOME, NULL).function;
-}
-
 // TensorFlow notes for its profiler which node each thread is running. The name comes first in that
 // note: as a C string, or in later releases as a length and an address.
 typedef union {
@@ -68,19 +74,36 @@ static struct {
     _Atomic(const node_name *(*)(void)) current;
 } names;
 
-RARE_PATH static void find_names(void) {
-    const char *getter = ANNOTATION "27ThreadMemoryDebugAnnotationEv";
-    bool is_text = copies_has(ANNOTATION "C2EPKc", TSL_HOME);
-    bool is_view = copies_has(ANNOTATION "C2ESt17basic_string_viewIcSt11char_traitsIcEE", TSL_HOME);
-    if (is_text != is_view && copies_has(getter, TSL_HOME))
-        names.current = method(getter);
+// Another release may lack any of these. They are set with the names.
+static struct {
+    _Atomic(size_t (*)(void *, void *)) size;
+    _Atomic(int (*)(void *)) memory;
+    _Atomic(void (*)(int64_t *, void *)) stats;
+} methods;
+
+RARE_PATH static void find_functions(void) {
+    methods.size = copies_at_home(ARENA_SIZE, TSL_HOME);
+    methods.memory = copies_at_home(ARENA_MEMORY, TSL_HOME);
+    methods.stats = copies_at_home(ARENA_STATS, TSL_HOME);
+    bool is_text = copies_at_home(TEXT_ANNOTATION, TSL_HOME);
+    if (is_text || copies_at_home(VIEW_ANNOTATION, TSL_HOME))
+        names.current = copies_at_home(ANNOTATION "27ThreadMemoryDebugAnnotationEv", TSL_HOME);
     names.state = !names.current ? ABSENT : is_text ? AS_TEXT : AS_VIEW;
+}
+
+static bool knows_arenas(void) {
+    if (RARELY(names.state == UNKNOWN))
+        find_functions();
+    if (USUALLY(methods.size && methods.memory))
+        return true;
+    blind_spot(UNJUDGED, MISFIT);
+    return false;
 }
 
 // With one site for all of a tf.function, a leak would hide among the variables' new values.
 static inline void record(void *address, size_t size, site_kind kind) {
     if (RARELY(names.state == UNKNOWN))
-        find_names();
+        find_functions();
     graph_node node = {.file = "/site-packages/tensorflow/<graph>"};
     if (USUALLY(names.state != ABSENT)) {
         const node_name *name = names.current();
@@ -98,7 +121,8 @@ static inline void record(void *address, size_t size, site_kind kind) {
 // The arena is full long before the GPU is, which the forecast must know.
 RARE_PATH static void note_limit(void *arena, int device) {
     int64_t stats[STATS_WORDS] = {0};
-    ((void (*)(int64_t *, void *))method(ARENA_STATS))(stats, arena);
+    if (methods.stats)
+        methods.stats(stats, arena);
     if ((uint8_t)stats[STATS_HAS_LIMIT] == 1 && device < MOST_DEVICES)
         checkpoints_note_limit(device, atomic_fetch_add(&limits[device], stats[STATS_LIMIT]) +
                                            stats[STATS_LIMIT]);
@@ -134,7 +158,7 @@ static int device_of(void *arena, void *address) {
 void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *attributes) {
     real_copy real = TSL_COPY(ARENA_ALLOCATE);
     __typeof__(arena_allocate) *allocate = real.function;
-    if (RARELY(real.is_foreign || !size || !settings_watching()))
+    if (RARELY(real.is_foreign || !size || !settings_watching() || !knows_arenas()))
         return allocate(arena, alignment, size, attributes);
     if (RARELY(!has_met_arena))
         has_met_arena = true;
@@ -144,12 +168,12 @@ void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *att
     is_in_arena = false;
 
     int saved_errno = errno;
-    int memory = ((int (*)(void *))method(ARENA_MEMORY))(arena);
+    int memory = methods.memory(arena);
     site_kind kind =
         array_kind(ALLOCATOR_tensorflow, memory == ON_DEVICE ? device_of(arena, address) : -1);
     kind.memory = memory == PINNED ? MEMORY_PINNED : kind.memory;
     if (USUALLY(address)) // The arena counts the whole chunk, which may be twice what was asked.
-        record(address, ((size_t(*)(void *, void *))method(ARENA_SIZE))(arena, address), kind);
+        record(address, methods.size(arena, address), kind);
     else if (memory == ON_DEVICE && *attributes) // Or it is scratch space that can be done without.
         record_out_of_memory(size, kind, driver_space(kind.device));
     errno = saved_errno;
@@ -224,8 +248,7 @@ static memory_role role_of(const block_request *request) {
     const char *setting = environment_get("TF_GPU_ALLOCATOR");
     if (has_met_arena || (setting && strncasecmp(setting, "cuda_", strlen("cuda_")) == 0))
         return ROLE_BLOCK;
-    blind_spot(UNJUDGED, "This TensorFlow keeps its tensors in an arena that gpuleak's hooks do "
-                         "not fit. Update gpuleak, or set TF_GPU_ALLOCATOR=cuda_malloc_async.");
+    blind_spot(UNJUDGED, MISFIT);
     return ROLE_RESERVE;
 }
 

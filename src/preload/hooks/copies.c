@@ -52,6 +52,7 @@ real_copy copies_find(const char *name, const char *home, const void *caller) {
     return look_up(name, home, caller);
 }
 
-bool copies_has(const char *name, const char *home) {
-    return loaded_find_function(name).address && !look_up(name, home, NULL).is_foreign;
+void *copies_at_home(const char *name, const char *home) {
+    real_copy any = loaded_find_function(name).address ? look_up(name, home, NULL) : (real_copy){0};
+    return any.is_foreign ? NULL : any.function;
 }

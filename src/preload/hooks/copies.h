@@ -14,5 +14,5 @@ typedef struct {
 // file name begins with `home`, or else any. `name` must be a literal.
 real_copy copies_find(const char *name, const char *home, const void *caller);
 
-// Whether such a library defines it. It is slow.
-bool copies_has(const char *name, const char *home);
+// Such a library's definition, or NULL. It is slow.
+void *copies_at_home(const char *name, const char *home);

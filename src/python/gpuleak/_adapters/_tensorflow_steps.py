@@ -23,8 +23,8 @@ def module(name: str) -> Any:
     return sys.modules[f"tensorflow.python.{name}"]
 
 
-def _note_update(stepper: object) -> None:
-    if not _is_eager():
+def _note_update(stepper: object, is_eager: bool) -> None:
+    if not is_eager:
         graph = _default_graph()
         while graph is not None:  # It may be the branch of a condition, or the body of a loop.
             _training_graphs.add(graph)
@@ -39,16 +39,16 @@ def _note_update(stepper: object) -> None:
 
 def update(real: Function, optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = real(optimizer, *args, **kwargs)
-    _note_update(optimizer)
+    _note_update(optimizer, _is_eager())
     return result
 
 
 def _call_function(real: Function, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _is_eager():
+    if is_eager := _is_eager():
         _gpuleak.count_pass()
     result = real(function, *args, **kwargs)
     if (graph := function.graph) in _training_graphs:
-        _note_update(graph)
+        _note_update(graph, is_eager)
     return result
 
 

@@ -23,27 +23,29 @@ _SETTLING_SECONDS = 3
 def _devices(context: Any) -> dict[int, list[str]]:
     """TensorFlow's names for each of CUDA's devices, some of which it may have hidden or split."""
     found, count = {counts.CPU: ["CPU:0"]}, 0
-    for physical in context.get_visible_devices("GPU"):
-        parts = len(context.get_logical_device_configuration(physical) or [physical])
-        found[int(physical.name.rpartition(":")[2])] = [f"GPU:{count + n}" for n in range(parts)]
-        count += parts
+    visible = context.get_visible_devices("GPU")  # In the user's order, which TensorFlow ignores.
+    for device, physical in enumerate(context.list_physical_devices("GPU")):
+        if physical in visible:
+            parts = len(context.get_logical_device_configuration(physical) or [physical])
+            found[device] = [f"GPU:{count + n}" for n in range(parts)]
+            count += parts
     return found
 
 
+def _started_context() -> Any:
+    """None until the program has started it, as asking for a figure would."""
+    context = _tensorflow_steps.module("eager.context").context_safe()
+    return context if context and context._initialized else None
+
+
 class _Arenas:
-    def __init__(self, contexts: Any, version: str) -> None:
-        self._contexts = contexts
+    def __init__(self, version: str) -> None:
         self._check = counts.Check(NAME, version)
         self._is_stopped = False
 
-    def _context(self) -> Any:
-        """None until the program has started it, as asking for a figure would."""
-        context = self._contexts.context_safe()
-        return context if context and context._initialized and not self._is_stopped else None
-
     def stop_in_child(self) -> None:
         """Its count would include the parent's tensors, and its locks may be held for good."""
-        self._is_stopped = self._is_stopped or self._context() is not None
+        self._is_stopped = self._is_stopped or _started_context() is not None
 
     def _in_use(self, context: Any, device: int, names: list[str]) -> int | None:
         tracked = _gpuleak.tensor_bytes(device, NAME)
@@ -53,8 +55,10 @@ class _Arenas:
                 used: int = sum(context.get_memory_info(n)["current"] for n in names)
             except ValueError:  # It has no arena there.
                 return None
-            if used == tracked or _gpuleak.tensor_bytes(device, NAME) != tracked:
+            if used == tracked:
                 return used
+            if _gpuleak.tensor_bytes(device, NAME) != tracked:  # Another thread is at work.
+                return None
             if time.monotonic() > deadline:
                 self._is_stopped = True  # One disagreement is enough.
                 return used
@@ -62,7 +66,7 @@ class _Arenas:
 
     @guarded("check its count against TensorFlow's", unjudged=True)
     def check(self) -> None:
-        if context := self._context():
+        if not self._is_stopped and (context := _started_context()):
             for device, names in _devices(context).items():
                 self._check.compare(device, partial(self._in_use, context, device, names))
 
@@ -73,19 +77,26 @@ def _on_exhausted(real: Function, /, *args: Any, **kwargs: Any) -> None:
     search.explain_out_of_memory()
 
 
-def _adapt(tensorflow: Any) -> None:
-    version = tensorflow.__version__
-    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST:
+@guarded("see whether TensorFlow is in use", unjudged=True)
+def _refuse_if_used(version: str) -> None:
+    """transformers and others import whichever TensorFlow is there, also for a PyTorch job."""
+    if _started_context():
         blind_spot(
             f"TensorFlow {version} is older than 2.15, the first that gpuleak can watch. Upgrade "
             "TensorFlow.",
             unjudged=True,
             warn=True,
         )
+
+
+def _adapt(tensorflow: Any) -> None:
+    version = tensorflow.__version__
+    if tuple(int(part) for part in version.split(".")[:2]) < OLDEST:
+        scopes.checks.append(partial(_refuse_if_used, version))
         return
     # It starts the journal, so that a job with no tensors is not taken for one that was unwatched.
     write("check", device=counts.CPU, tracked=0, allocated=0, allocator=NAME)
-    arenas = _Arenas(_tensorflow_steps.module("eager.context"), version)
+    arenas = _Arenas(version)
     scopes.checks.append(arenas.check)
     os.register_at_fork(after_in_child=arenas.stop_in_child)
     replaces(tensorflow.errors.ResourceExhaustedError, "__init__")(_on_exhausted)

@@ -16,6 +16,7 @@ from gpuleak._holders.cpp_containers import Containers, Span
 RESOURCE, VARIANT = 20, 21  # Of tensorflow::DataType.
 
 _HANDLE = b"N10tensorflow12TensorHandleE"
+_INTERFACE = b"N10tensorflow15TensorInterfaceE"
 _BUFFER = b"N10tensorflow12TensorBufferE"
 _VARIABLE = b"N10tensorflow3VarE"
 _RESOURCE = b"N10tensorflow12ResourceBaseE"
@@ -70,6 +71,13 @@ class CppTensors:
             self._tensor_offset = next(fitting, 0)
         words = words_at(handle + self._tensor_offset, 4 * WORD)
         return self._tensor_ending(words, 3) if len(words) == 4 else None
+
+    def lent_by(self, releaser: object) -> Tensor | None:
+        """The base of a NumPy array has a std::function, which deletes a TF_Tensor."""
+        interface = word_at(word_at(word_at(id(releaser) + AFTER_HEADER)))
+        if self._classes.name_of(interface) != _INTERFACE:
+            return None
+        return next((tensor for _, tensor in self._tensors_in(interface)), None)
 
     def _resource_of(self, tensor: Tensor) -> int:
         """Zero unless the handle owns it. Otherwise a device does, under a name."""

@@ -1,4 +1,7 @@
-"""TensorFlow's tensors, variables and tapes. Datasets and iterators are behind tensors."""
+"""TensorFlow's tensors, variables and tapes. Datasets and iterators are behind tensors.
+
+What Session.run() or numpy.asarray() returns shares a tensor's memory, through its base.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -10,13 +13,16 @@ from gpuleak._holders.tensorflow_memory import RESOURCE, VARIANT, CppTensors, Te
 from gpuleak._holders.torch_reader import OPAQUE, VALUE
 
 RECORDED = "what it has recorded"
+_RELEASER = "tensorflow_wrapper"  # No module has this class.
 
 
 class TensorFlowReader(Reader):
     def __init__(self, eager: type) -> None:
         self._eager = eager
         self._tape = loaded("tensorflow.python.eager.tape", "Tape")
-        self.types = (eager, *variable_classes(), *filter(None, [self._tape]))
+        plain = (cls for cls in object.__subclasses__() if type(cls) is type)
+        self._releaser = next((cls for cls in plain if cls.__name__ == _RELEASER), None)
+        self.types = (eager, *variable_classes(), *filter(None, [self._tape, self._releaser]))
         self._dtype = class_attribute(eager, "_datatype_enum")
         self._cpp = CppTensors()
         self._variables_handles: set[int] = set()  # All are met before any address is asked for.
@@ -27,6 +33,8 @@ class TensorFlowReader(Reader):
 
     def _tensors(self, thing: Any) -> list[Tensor]:
         """Its own, and then a variable's value."""
+        if type(thing) is self._releaser:
+            return [lent] if (lent := self._cpp.lent_by(thing)) else []
         eager = thing if is_a(thing, self._eager) else attributes(thing).get("_handle")
         own = self._cpp.tensor_of(eager, self._dtype(eager)) if is_a(eager, self._eager) else None
         return [each for each in (own, own and self._cpp.value_of(own)) if each]
@@ -44,7 +52,8 @@ class TensorFlowReader(Reader):
         for tensor in self._owned(thing)[-1:]:
             if tensor.dtype not in (RESOURCE, VARIANT):
                 step = "backing_device" if eager is thing else "device"
-                kind, number = field(self._eager, step, eager).split(":")[-2:]
+                name = "CPU:0" if eager is None else field(self._eager, step, eager)
+                kind, number = name.split(":")[-2:]
                 size = tensor.elements * dtypes[tensor.dtype].size
                 yield Extent(tensor.data, size, "cpu" if kind == "CPU" else f"cuda:{number}")
 

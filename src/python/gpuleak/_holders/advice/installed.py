@@ -70,6 +70,7 @@ class Installed(Program):
     def __init__(self) -> None:
         super().__init__()
         self._focus: list[str] = []
+        self._in_focus: dict[str, list[ast.AST]] = {}  # The mentions of each name.
         self._loaded: dict[str, str] | None = None
 
     @staticmethod
@@ -98,7 +99,7 @@ class Installed(Program):
         return found
 
     def look_at(self, sources: Iterable[Source]) -> None:
-        self._focus = []
+        self._focus, self._in_focus = [], {}
         self._add(sources)
 
     def _add(self, sources: Iterable[Source]) -> None:
@@ -106,9 +107,13 @@ class Installed(Program):
             with suppress(UnsureError):  # A smaller one may still fit.
                 if source.path not in self._focus and self.tree(source.path):
                     self._focus.append(source.path)
+                    self._in_focus = {}
 
     def mentions(self, name: str) -> list[ast.AST]:
-        return [node for node in super().seen(name) if self.source(node).path in self._focus]
+        if name not in self._in_focus:  # Each call of a function asks, which would be quadratic.
+            nodes = super().seen(name)
+            self._in_focus[name] = [n for n in nodes if self.source(n).path in self._focus]
+        return self._in_focus[name].copy()
 
     def seen(self, name: str) -> list[ast.AST]:
         return self.mentions(name)
@@ -118,6 +123,7 @@ class Installed(Program):
         name, owner = name_of(call.func), getattr(call.func, "value", None)
         if owner and (self.class_of_self(owner) or self.is_imported(owner)):
             paths = self.files_of([package_of(self.source(call).path)])
+            self._spend(len(paths) // 4)
             if self.is_imported(owner):
                 paths = [path for path in paths if path.endswith(f"/{name_of(owner)}.py")]
             defining = self.having(paths, f"def {name}")

@@ -22,6 +22,8 @@ from gpuleak._holders.advice.cells import NOTEBOOK, Cells
 
 _MOST_READ_BYTES = 32 << 20
 _MOST_PARSED_CHARACTERS = 1 << 20
+# A few seconds' worth. A name such as `inputs` leads through all of TensorFlow, for minutes.
+_MOST_LOOK_UPS = 1 << 20
 _FILE_NAME = "<gpuleak>"
 _QUIET = ("ignore", None, Warning, re.compile(_FILE_NAME), 0)
 # It also matches prose, which at worst has a file read that is never imported.
@@ -124,7 +126,7 @@ class Program:
         self._searched: set[str] = set()
         self._bound: dict[Variable, list[ast.AST]] = defaultdict(list)
         self._declared: dict[Variable, ast.AST] = {}
-        self._read_bytes = self._parsed = 0
+        self._read_bytes = self._parsed = self._look_ups = 0
         self._cells: Cells | None = None
         self._has_later_imports = False
         self.libraries: Program | None = None  # See installed.py.
@@ -248,9 +250,15 @@ class Program:
         return self._parents[node]
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        self._look_ups += 1
         while node in self._parents:
             node = self._parents[node]
             yield node
+
+    def _spend(self, look_ups: int = 0) -> None:
+        self._look_ups += look_ups
+        if self._look_ups > _MOST_LOOK_UPS:
+            raise UnsureError
 
     def within_scope(self, node: ast.AST) -> Iterator[ast.AST]:
         """Its ancestors, ending with its function, class or module."""
@@ -338,6 +346,7 @@ class Program:
         for node in list(nodes):
             if isinstance(node, ast.alias) and node.asname:
                 nodes += self._mentions[node.asname]
+        self._spend()
         found: list[ast.expr] = []
         for node in nodes:
             is_plain = isinstance(node, ast.Name) and self.variable(node) == variable
@@ -386,6 +395,7 @@ class Program:
         nodes = self.mentions(name)
         if isinstance(call.func, ast.Name):
             nodes = self._bound.get(self.variable(call.func), [])
+        self._spend(len(nodes))
         for node in nodes:
             if isinstance(node, ast.ClassDef):
                 found += [
