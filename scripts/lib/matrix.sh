@@ -64,10 +64,11 @@ test_old_tensorflow() {
 }
 
 run_matrix() {
-    install_conda_tool # Now, or both of the jobs would.
+    install_conda_tool # Now, or each of the jobs would.
     start_job test_old_pytorch
+    start_job test_old_tensorflow # Much of its time is a download.
     step "the wheel" test_wheel
     step "each Python" test_each_python
-    step "TensorFlow 2.15, the oldest" test_old_tensorflow
     step "old releases of PyTorch" finish_job test_old_pytorch
+    step "TensorFlow 2.15, the oldest" finish_job test_old_tensorflow
 }

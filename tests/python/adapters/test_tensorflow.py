@@ -317,8 +317,8 @@ def test_a_sessions_graph_that_grows(scripts):
 
 def test_an_old_release_matters_only_if_it_is_used(scripts):
     """transformers imports it in a PyTorch job."""
-    reasons = [scripts[f"old_and_{how}"].report["unjudged_because"] for how in ("idle", "used")]
-    assert ["older than 2.15" in str(each) for each in reasons] == [False, True]
+    assert "older than 2.15" in scripts["old_and_used"].stderr
+    assert "older than 2.15" not in scripts["old_and_idle"].stderr
 
 
 def test_gpus_are_numbered_as_tensorflow_does(scripts):

@@ -274,3 +274,22 @@ def test_the_line_and_the_edit(sweep):
         if not fits or (place and place[1]) != stored:
             faults.append(f"{names[name]}: {place}, {given}, {text}")
     assert not faults, "\n".join(faults)
+
+
+TANGLED = """
+from gpuleak._holders.advice.program import Program, UnsureError
+import tangled
+program = Program()
+try:
+    program.callers(program.mentions("apply")[0])
+except UnsureError:
+    print("gave up")
+"""
+
+
+def test_a_name_that_is_everywhere_is_given_up_on(sweep):
+    """Each call may be of each method, and to try all the pairs can take minutes."""
+    text = "class Step:\n    def apply(self, other):\n        other.apply(self)\n"
+    sweep.write("tangled.py", text * 1500)
+    outcome = sweep.plain(TANGLED, env={"PYTHONPATH": PYTHON_FOLDER})
+    assert outcome.stdout == "gave up\n", outcome
