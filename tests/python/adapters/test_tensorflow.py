@@ -36,7 +36,7 @@ model = build()
 for _ in range(2):
     model.fit(rows, rows, 8, verbose=0)
     kept = tf.function(tf.tanh, jit_compile=True)(tf.ones((300, 301)))
-    print(any(agree() or time.sleep(0.01) for _ in range(6000)))  # Its threads may still be freeing.
+    print(any(agree() or time.sleep(0.01) for _ in range(6000)))  # Threads may still be freeing.
 """
 
 TAPE = """

@@ -124,10 +124,8 @@ def _needs_own_remedy(rival: Subject, subject: Subject) -> bool:
     is_beyond = rival.case.path[: len(subject.case.path)] == subject.case.path
     is_model = rival.case.is_weight and not rival.case.growing[-1].step.is_folded and rival.library
     # TensorFlow keeps these in step with an object's attributes, and saves by them.
-    is_model = is_model or any(
-        p.step.name.startswith("_self_unconditional_") for p in rival.case.path
-    )
-    return rival.name != subject.name and not (only_follows or is_beyond or is_model)
+    is_mirror = any(p.step.name.startswith("_self_unconditional_") for p in rival.case.path)
+    return rival.name != subject.name and not (only_follows or is_beyond or is_model or is_mirror)
 
 
 def _with_rivals(subject: Subject, remedy: Remedy) -> Remedy:
