@@ -57,7 +57,8 @@ typedef struct {
     int64_t warned_growth;
 } history;
 
-static PER_PROCESS history *past; // Under the boundary lock.
+static PER_PROCESS history *past; // These two are under the boundary lock.
+static PER_PROCESS bool has_split_for_search;
 static PER_PROCESS _Atomic int64_t tasks;
 static PER_PROCESS _Atomic int64_t task_due;
 
@@ -121,14 +122,26 @@ static host_record *add_sample(const int64_t *busy, size_t count, bool must_be_f
 }
 
 // What the process began with is no growth.
-static trend find_trend(void) {
+static bool rises_since(size_t first) {
     static trend_point added[KEPT_SAMPLES];
+    const sample *kept = past->samples + first;
+    size_t count = past->count - first;
+    int64_t earlier_work = first ? kept[-1].told.work : 0;
     int64_t least = INT64_MAX;
-    for (size_t i = 0; i < past->count; i++)
-        least = smaller(least, past->samples[i].told.bytes);
-    for (size_t i = 0; i < past->count; i++)
-        added[i] = (trend_point){past->samples[i].told.work, past->samples[i].told.bytes - least};
-    return trend_of(added, past->count, least_gap());
+    for (size_t i = 0; i < count; i++)
+        least = smaller(least, kept[i].told.bytes);
+    for (size_t i = 0; i < count; i++)
+        added[i] = (trend_point){kept[i].told.work - earlier_work, kept[i].told.bytes - least};
+    return trend_of(added, count, least_gap()).kind == TREND_RISING;
+}
+
+// In all the work, a short evaluation after a long training is a single point.
+static bool is_rising(void) {
+    size_t same_code = past->count - 1;
+    while (same_code &&
+           past->samples[same_code - 1].told.sites == past->samples[same_code].told.sites)
+        same_code--;
+    return rises_since(0) || (same_code && rises_since(same_code));
 }
 
 static void put_samples(void) {
@@ -157,10 +170,10 @@ static bool is_split_due(const host_record *now) {
     return now->bytes - past->at_split.bytes >= gap;
 }
 
-static void split(void) {
+static bool split(void) {
     host_record *now = add_sample(NULL, 0, true);
     if (!now)
-        return;
+        return false;
     note_room(now);
     bool is_same_code = past->splits > 0 && now->sites == past->at_split.sites;
     past->first_split_level = past->splits++ ? past->first_split_level : now->bytes;
@@ -178,13 +191,14 @@ static void split(void) {
                        .tensors = journal_started() ? ledger_live(MEMORY_CPU, 0) : 0,
                        .most_tensors = past->most_tensors));
     journal_commit_host();
+    return true;
 }
 
 void host_memory_sample(const int64_t *busy, size_t count) {
     host_record *now = state_is_finished() ? NULL : add_sample(busy, count, false);
     if (!now)
         return;
-    bool rises = find_trend().kind == TREND_RISING;
+    bool rises = is_rising();
     past->has_risen |= rises;
     if (rises)
         note_room(now);
@@ -194,6 +208,12 @@ void host_memory_sample(const int64_t *busy, size_t count) {
     }
     if (rises && is_split_due(now) && !pending_add_host_search())
         split();
+}
+
+void host_memory_end_run(bool is_soft) {
+    // A soft end may be the program's, once its variables have gone.
+    if (!is_soft || (past && usage_resident() >= past->resident))
+        host_memory_sample(NULL, 0);
 }
 
 static void sample_if_free(bool (*is_due)(void)) {
@@ -244,20 +264,18 @@ void host_memory_pass_time(void) {
 bool host_memory_begin_search(void) {
     state_lock();
     pending_clear_host_search();
-    if (!state_is_finished())
-        split();
+    has_split_for_search = !state_is_finished() && split();
     state_unlock();
     return journal_started();
 }
 
 void host_memory_end_search(const char *line) {
     state_lock();
-    if (past) {
+    if (has_split_for_search) {
         past->copied_by_searches += copied(true) - past->at_split.copied;
         past->by_searches += larger(0, usage_resident() - past->at_split.resident);
+        journal_put_line(line);
+        journal_commit_host();
     }
-    journal_begin_host();
-    journal_put_line(line);
-    journal_commit_host();
     state_unlock();
 }

@@ -10,6 +10,7 @@
 // Under the boundary lock with no record queued, at a checkpoint or a run's end. `busy` is as in a
 // checkpoint. The caller passes on what is pending.
 void host_memory_sample(const int64_t *busy, size_t count);
+void host_memory_end_run(bool is_soft);
 
 // A worker has been sent a task. That is its work, if it allocates no tensors.
 void host_memory_count_task(void);

@@ -175,8 +175,7 @@ void runs_end(uint32_t number, bool failed, bool soft) {
             peaks_at_run_end();
             journal_commit();
         }
-        if (!soft) // A soft end may be the program's, once its variables have gone.
-            host_memory_sample(NULL, 0);
+        host_memory_end_run(soft);
     }
     if (ended && !soft)
         announce_and_unlock(true);

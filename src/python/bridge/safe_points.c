@@ -106,7 +106,7 @@ static void await_own_thread(void) {
 static void ask_from_hook(void) {
     if (thread_in == CLOSED || is_own_thread || !PyGILState_GetThisThreadState())
         return;
-    bool wants_search = library->growth_search_due();
+    bool wants_search = library->growth_search_due() || library->host_search_due();
     safe_points_ask();
     if (wants_search && !is_main_thread() && !PyGILState_Check())
         await_own_thread();

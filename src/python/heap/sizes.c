@@ -67,10 +67,16 @@ type_size sizes_of_type(PyTypeObject *type, const size_rules *rules) {
     return kind;
 }
 
-// An extension that hands over a buffer makes a capsule the array's base.
+// An extension that hands over a buffer makes a capsule the array's base. DLPack only lends one.
+static bool hands_over(PyObject *base) {
+    if (!base || Py_TYPE(base) != &PyCapsule_Type)
+        return false;
+    const char *name = PyCapsule_GetName(base);
+    return !name || !strstr(name, "dltensor");
+}
+
 static size_t array_bytes(const numpy_array *array) {
-    bool owns = (array->flags & NUMPY_OWNS_DATA) ||
-                (array->base && Py_TYPE(array->base) == &PyCapsule_Type);
+    bool owns = (array->flags & NUMPY_OWNS_DATA) || hands_over(array->base);
     size_t most = 0;
     for (int i = 0; owns && i < array->dimension_count; i++) {
         size_t extent = (size_t)labs(array->dimensions[i] * array->strides[i]);

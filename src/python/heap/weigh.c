@@ -103,11 +103,18 @@ static int visit_children(walk *state, PyObject *object, visitproc visit) {
     return stop;
 }
 
+// A class is named by a root or by the class around it, and not by whichever instance comes first.
+static inline bool names_classes(walk *state, size_t index) {
+    const charge *link = &NODES(state)[index].link;
+    return !link->node || (Py_TYPE(link->object) == &PyDict_Type &&
+                           (fields_of(Py_TYPE(NODES(state)[link->node].link.object))->flags &
+                            Py_TPFLAGS_TYPE_SUBCLASS));
+}
+
 __attribute__((always_inline)) static inline void take(walk *state, charge found) {
     PyObject *object = found.object;
     type_size *kind = kind_of(state, object);
-    // A class is named by its module, and not by whichever instance comes first.
-    if (kind->is_class && NODES(state)[found.node].link.node)
+    if (kind->is_class && !names_classes(state, found.node))
         return;
     // What has one reference is met once, but a subclass of dict may show its keys twice.
     bool may_recur = kind->is_container || kind->form == FORM_TEXT || reference_count(object) != 1;

@@ -12,6 +12,7 @@ def pss():
 def work():
     device.free(device.alloc(2))
 libc = ctypes.CDLL(None)
+libc.prctl(41, 1, 0, 0, 0)  # PR_SET_THP_DISABLE, so that sizes are the same on every machine.
 libc.malloc.restype = ctypes.c_void_p
 libc.free.argtypes = [ctypes.c_void_p]
 def lose(size):

@@ -41,6 +41,11 @@ static bool is_within_creep(const cause *subject) {
     return subject->by != BY_HOLDER && subject->by != BY_SHARED_PATH && subject->bytes < allowed;
 }
 
+// Each run made its own, as where a sweep goes on to ever larger data sets.
+static bool is_work_of_one_run(const cause *subject) {
+    return subject->by == BY_HOLDER && !subject->keeper->regrown && cause_spans_runs(subject);
+}
+
 // The account is of the whole total, so what no cause has is excused: first writes, and new code.
 static void add_account(sweep *all, const inventory *table) {
     account sums = verdicts_account(table);
@@ -68,7 +73,8 @@ static void judge_history(sweep *all, const process *history, cause_list *found)
     bool has_risen = false;
     ARRAY_EACH (subject, table->causes) {
         has_risen |= subject->rise.kind != TREND_FLAT;
-        bool is_open = cause_is_accused(subject) && !is_within_creep(subject);
+        bool is_open =
+            cause_is_accused(subject) && !is_within_creep(subject) && !is_work_of_one_run(subject);
         subject->undecided =
             is_open && subject->workspace && subject->workspace->holder == HOLDER_UNSEARCHED;
         subject->verdict = !is_open || subject->undecided                          ? VERDICT_KEPT

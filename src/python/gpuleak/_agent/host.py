@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import _gpuleak
@@ -11,6 +12,9 @@ from gpuleak._agent.records import encode, guarded
 
 if TYPE_CHECKING:
     from gpuleak._holders.host import HostHolder
+
+
+_note_run: Callable[[], None] | None = None  # Until there has been a search, nothing needs it.
 
 
 def _is_worker() -> bool:
@@ -33,15 +37,18 @@ def _fields_of(holder: "HostHolder") -> dict[str, object]:
         cut=holder.cut,
         gc_helps=holder.gc_helps,
         reads=holder.reads,
+        regrown=holder.regrown,
         remedies=search.remedy_rows(holder.advice),
         **vars(holder.bounds),
     )
 
 
 def _search() -> None:
+    global _note_run
     search.load("gpuleak._holders.host")
-    from gpuleak._holders.host import search_host
+    from gpuleak._holders.host import note_run, search_host
 
+    _note_run = note_run
     if found := search_host(_begin, _is_worker()):
         record = encode(
             "host_search",
@@ -58,6 +65,12 @@ def _search() -> None:
 def search_if_due() -> None:
     if _gpuleak.host_search_due():
         _heap.quietly(_search)
+
+
+@guarded("search host memory")
+def begin_run() -> None:
+    if _note_run:
+        _heap.quietly(_note_run)
 
 
 def _count_tasks() -> None:

@@ -191,6 +191,7 @@ def _beats(inner: Scope, outer: Scope) -> bool:
 def _begin(scope: Scope, around: list[Scope]) -> None:
     _at_boundary()
     search.search_survivors(at_exit=False)
+    host.begin_run()
     number = _gpuleak.begin()
     if number:
         run = Run(number, scope)

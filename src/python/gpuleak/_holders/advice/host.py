@@ -1,10 +1,12 @@
 """The remedies for holders of host memory. None has an edit: what may go is for the user to say."""
 
+import ast
+
 from gpuleak._holders.advice.case import Advice, Case, Remedy, When
-from gpuleak._holders.advice.program import Program
+from gpuleak._holders.advice.remedies import for_cache
 from gpuleak._holders.advice.stores import can_repeat
 from gpuleak._holders.advice.subject import Subject
-from gpuleak._holders.steps import Kind
+from gpuleak._holders.roots import Origin
 
 GARBAGE = (
     Remedy(
@@ -42,11 +44,8 @@ def _for_figures(subject: Subject) -> str:
 def _for_others(subject: Subject) -> str:
     last = subject.case.growing[-1]
     subject.look_inside()
-    if last.step.kind is Kind.CACHED:
-        return (
-            f"The cache of `{subject.name}` keeps each result, and its arguments. Give it a small "
-            "`maxsize`, or call its cache_clear() between epochs or runs."
-        )
+    if text := for_cache(subject):
+        return text
     if subject.library:
         return (
             f"`{subject.name}` is inside {subject.library}, and keeps growing. Look for the "
@@ -68,9 +67,18 @@ def _for_others(subject: Subject) -> str:
     )
 
 
-def advise(program: Program, case: Case, is_worker: bool) -> Advice:
-    subject = Subject(program, case)
-    text = _for_figures(subject) if is_figures(case) else _for_others(subject)
+def is_assigned_whole(subject: Subject) -> bool:
+    """Whether all that fills it is a statement such as `data = load(size)`."""
+    statement = subject.store.node if subject.store else None
+    return isinstance(statement, ast.Assign) and not any(
+        isinstance(target, ast.Subscript) for target in statement.targets
+    )
+
+
+def advise(subject: Subject, is_worker: bool) -> Advice:
+    if subject.case.origin is Origin.NATIVE and len(subject.holder) == 1:
+        return NATIVE
+    text = _for_figures(subject) if is_figures(subject.case) else _for_others(subject)
     if is_worker:
         text += "\nEach worker has its own copy, which no other process sees."
     return (Remedy(When.ANY, text, (), subject.stored_at, subject.stored_in),)

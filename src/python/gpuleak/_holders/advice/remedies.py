@@ -288,7 +288,7 @@ def _stored_exception(subject: Subject) -> list[Remedy] | str | None:
     )
 
 
-def _cache(subject: Subject) -> str | None:
+def for_cache(subject: Subject) -> str | None:
     case = subject.case
     if case.growing[-1].step.kind is not Kind.CACHED or subject.library:
         return None
@@ -617,7 +617,7 @@ _FOR_PATHS: tuple[Rule, ...] = (
     libraries.known,
     pytorch.optimizer_state,
     _handled_exception,
-    _cache,
+    for_cache,
     _exit_handler,
     _signal_handler,
     _finalizer,

@@ -72,6 +72,10 @@ def is_number(node: ast.AST) -> bool:
     return isinstance(node, ast.Constant | ast.JoinedStr)
 
 
+def _is_none(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
 def variable_of(program: Program, place: Place) -> Variable | None:
     scope = program.function_at(place.file, place.line) if place.line else program.tree(place.file)
     return program.resolve(scope, place.step.name) if scope else None
@@ -196,8 +200,8 @@ class _Follower:
                 self._written(node, depth, fit)
             if depth < len(self._route):
                 self._read(node, depth, fit)
-        found = list(self._stores.values())
-        found = [s for s in found if has_numbers or not (s.value and is_number(s.value))]
+        is_empty = _is_none if has_numbers else is_number
+        found = [s for s in self._stores.values() if not (s.value and is_empty(s.value))]
         found = [store for store in found if store.fit > Fit.GUESS] or found
         found.sort(key=lambda store: store.node.lineno)
         ends = [(node, fit) for (node, at), fit in self._fits.items() if at == len(self._route)]

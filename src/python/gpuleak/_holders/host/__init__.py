@@ -6,6 +6,6 @@ growth     which of them have grown
 search     puts that in words, with the evidence that the judge weighs
 """
 
-from gpuleak._holders.host.search import HostHolder, HostSearch, search_host
+from gpuleak._holders.host.search import HostHolder, HostSearch, note_run, search_host
 
-__all__ = ["HostHolder", "HostSearch", "search_host"]
+__all__ = ["HostHolder", "HostSearch", "note_run", "search_host"]

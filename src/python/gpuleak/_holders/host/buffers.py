@@ -30,7 +30,8 @@ def _image(_: type, image: Any) -> int:
 
 
 def _arrow(cls: type, array: Any) -> int:
-    return int(class_attribute(cls, "get_total_buffer_size")(array))
+    """Only the part that it shows, as any number of slices may share a buffer."""
+    return int(class_attribute(cls, "nbytes").__get__(array))
 
 
 def _canvas(_: type, renderer: Any) -> int:

@@ -19,6 +19,7 @@ _LONGEST_PATH = 24
 _LENGTHS = (list, dict, set, frozenset, tuple, collections.deque)
 # A step of these kinds may lead to any of several objects.
 _AMBIGUOUS = (Kind.ITEM, Kind.CACHED, Kind.UNNAMED)
+_LINKS = (Kind.ATTRIBUTE, Kind.FIELD)
 
 
 class _Weight(NamedTuple):
@@ -47,7 +48,7 @@ class Grown:
     items: int = 0
 
 
-def _length(thing: Any) -> int:
+def length_of(thing: Any) -> int:
     if type(thing) is CACHE:
         return int(thing.cache_info().currsize)  # type: ignore[attr-defined]
     if inspecting.is_a(thing, SimpleQueue):
@@ -84,7 +85,7 @@ class Comparison:
                 if step.kind is Kind.PLUMBING:
                     sources.append(child)
                 # In a chain of objects, each has the growth of all behind it.
-                elif not (path and step.kind is Kind.ATTRIBUTE and step == path[-1].step):
+                elif not (path and step.kind in _LINKS and step == path[-1].step):
                     growth += self._visit(
                         child,
                         (*path, Hop(step, owner, source, child)),
@@ -105,7 +106,7 @@ class Comparison:
         identity = id(thing), id(type(thing))
         before = self._before.by_key.get(key) if is_unique else None
         before = before or (self._before.by_identity.get(identity) if path else None)
-        now = _Weight(before.key if before else key, self._weighing.sizes[node], _length(thing))
+        now = _Weight(before.key if before else key, self._weighing.sizes[node], length_of(thing))
         self.now.by_identity[identity] = now
         self.now.totals[now.key] += now.bytes
         if is_unique:

@@ -4,26 +4,29 @@ import collections
 import os
 from collections import Counter
 from collections.abc import Callable, Collection
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gpuleak import _heap
 from gpuleak._holders.advice import Advice, Program, host
+from gpuleak._holders.advice.case import Route
+from gpuleak._holders.advice.subject import Subject
 from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
 from gpuleak._holders.bounds import declared_bounds
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.evidence import Evidence
-from gpuleak._holders.host.buffers import Buffers
-from gpuleak._holders.host.growth import GARBAGE, Comparison, Grown, Weights
+from gpuleak._holders.host.buffers import Buffers, value_types
+from gpuleak._holders.host.growth import GARBAGE, Comparison, Grown, Weights, length_of
 from gpuleak._holders.host.weighing import Weighing
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE, title_of, title_step
-from gpuleak._holders.paths import Hop, Link, Paths
+from gpuleak._holders.paths import Hop, Link, Path, Paths
 from gpuleak._holders.results import Bounds
 from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS, open_snapshot
 from gpuleak._holders.shapes import has_plain_keys
 from gpuleak._holders.steps import ITEM, NATIVE, Kind, Step
-from gpuleak._holders.usage import Items, Questions, Reads
+from gpuleak._holders.usage import Items, Questions, Reads, Usage
 
 _MOST_HOLDERS = 16
 # A holder of less than this part of the growth is left among the rest.
@@ -44,6 +47,7 @@ class HostHolder:
     cut: int = -1
     gc_helps: bool = False
     reads: str = ""
+    regrown: bool = True  # It may have what it had before, and is not just a new and larger one.
     bounds: Bounds = field(default_factory=Bounds)
     advice: Advice = ()
 
@@ -58,15 +62,34 @@ class HostSearch:
 
 _before = Weights()
 _named: set[str] = set()
+_before_run: set[int] = set()  # The addresses in frames' variables, as the latest run began.
 
 
 def _start_afresh() -> None:
     global _before
     _before = Weights()
     _named.clear()
+    _before_run.clear()
 
 
 os.register_at_fork(after_in_child=_start_afresh)
+
+
+def note_run() -> None:
+    """Call through _heap.quietly, as a run begins."""
+    _before_run.clear()
+    with suppress(NotAloneError, NotImplementedError):
+        _before_run.update(at for frame in call_alone(_heap.frames) for at in frame[2])
+
+
+def _is_made_in_run(path: Path, route: Route, address_of: Callable[[int], int]) -> bool:
+    """A variable may also be just another name for what a library keeps, as a logger is."""
+    return (
+        bool(_before_run)
+        and path[0].step.kind is Kind.LOCAL
+        and _before_run.isdisjoint(map(address_of, (path[0].source, path[0].target)))
+        and not any(place.library for place in route)
+    )
 
 
 def search_host(begin: Callable[[], Collection[int]], is_worker: bool) -> HostSearch | None:
@@ -131,10 +154,12 @@ class _Describer:
         if not grown.path:
             return self._describe_unreached(holder, grown.node)
         thing, path, end = self._snapshot.thing(grown.node), grown.path, grown.node
-        if grown.gained:
-            end = self._snapshot.add(_latest_item(thing))
-            step = Step("cache[*]", Kind.CACHED) if type(thing) is CACHE else ITEM
-            path += (Hop(step, grown.node, grown.node, end),)
+        # Where no items were gained, it is the items that have grown.
+        for _ in range(1 if grown.gained else 2):
+            outer = self._snapshot.thing(end)
+            if length_of(outer) and (grown.gained or not is_a(outer, tuple)):
+                step = Step("cache[*]", Kind.CACHED) if type(outer) is CACHE else ITEM
+                path += (Hop(step, end, end, end := self._snapshot.add(_latest_item(outer))),)
         steps, notes, cut = self._paths.render(path, len(path) - 1, counts=False)
         notes[-1] = ""
         if self._snapshot.thing(end) is not None:
@@ -142,21 +167,27 @@ class _Describer:
             notes.append("")
         case = replace(self._evidence.brief(Link(holder.key, path)), has_numbers=True)
         if path[-1].step.kind is Kind.CACHED or host.is_figures(case):
-            reads = Reads.ITEMS
+            usage = Usage(Reads.ITEMS)
         else:
             items = Items(has_plain_keys(thing) if grown.gained else False)
-            reads = self._questions.usage(case.growing, items, tuple).reads
+            usage = self._questions.usage(case.growing, items, tuple)
         bounds = Bounds(collection=grown.gained > 0, items=grown.items)
         declared_bounds(bounds, self._paths, path, holder.bytes)
-        advice = host.advise(self._program, case, self._is_worker)
+        subject = Subject(self._program, case)
+        is_new = _is_made_in_run(path, case.growing, self._snapshot.address) or (
+            (grown.gained or is_a(thing, value_types()))
+            and usage.reads is not Reads.UNKNOWN
+            and host.is_assigned_whole(subject)
+        )
         return replace(
             holder,
             steps=steps,
             notes=notes,
             cut=cut,
-            reads=reads.name.lower(),
+            reads=usage.reads.name.lower(),
+            regrown=usage.is_regrown or not is_new,
             bounds=bounds,
-            advice=advice,
+            advice=host.advise(subject, self._is_worker),
         )
 
     def _describe_unreached(self, holder: HostHolder, root: int) -> HostHolder:
