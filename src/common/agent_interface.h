@@ -141,7 +141,7 @@ typedef struct {
 
     void (*count_task)(void);
     bool (*host_search_due)(void);
-    bool (*begin_host_search)(void);
+    bool (*begin_host_search)(bool at_exit);
     void (*end_host_search)(const char *record);
 
     bool (*take_peak_search)(void);

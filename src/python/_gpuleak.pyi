@@ -110,7 +110,7 @@ def counting_tasks(function: Callable[..., Any], /) -> Callable[..., Any]:
     """The same function, with no frame of its own, whose each call counts as a worker's task."""
 
 def host_search_due() -> bool: ...
-def begin_host_search() -> bool:
+def begin_host_search(at_exit: bool, /) -> bool:
     """Journal what malloc has now. Returns whether this process's tensors are judged."""
 
 def end_host_search(record: str, /) -> None: ...

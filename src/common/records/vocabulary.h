@@ -76,7 +76,7 @@
             F(integer, work) F(integer, steps) F(integer, passes) F(integer, updates) \
             F(integer, sites) F(integers, busy) F(optional, room) F(integer, limit)) \
     R(host_split, F(integer, in_use) F(integer, taken) F(integer, tensors) \
-                  F(integer, most_tensors) F(integer, mapped)) \
+                  F(integer, most_tensors) F(integer, mapped) F(flag, at_exit)) \
     R(host_search, F(integer, bytes) F(integer, in_malloc) F(holders, holders) F(flag, worker) \
                    F(text, longest)) \
     /* In a roster, by the process itself. */ \

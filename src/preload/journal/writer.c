@@ -152,6 +152,8 @@ void journal_commit(void) {
 }
 
 void journal_begin_host(void) {
+    if (journal.queued) // A snapshot may have been left for the next commit.
+        journal_commit();
     if (*journal.host_stem)
         return;
     choose_stem(journal.host_stem);

@@ -170,6 +170,16 @@ static bool is_split_due(const host_record *now) {
     return now->bytes - past->at_split.bytes >= gap;
 }
 
+static void write_split(bool at_exit) {
+    malloc_usage heap = usage_of_malloc();
+    put_samples();
+    journal_put(RECORD(host_split, .in_use = heap.in_use, .taken = heap.taken,
+                       .mapped = usage_mapped(),
+                       .tensors = journal_started() ? ledger_live(MEMORY_CPU, 0) : 0,
+                       .most_tensors = past->most_tensors, .at_exit = at_exit));
+    journal_commit_host();
+}
+
 static bool split(void) {
     host_record *now = add_sample(NULL, 0, true);
     if (!now)
@@ -184,13 +194,7 @@ static bool split(void) {
         past->warned_growth = growth;
         pending_add_warning();
     }
-    malloc_usage heap = usage_of_malloc();
-    put_samples();
-    journal_put(RECORD(host_split, .in_use = heap.in_use, .taken = heap.taken,
-                       .mapped = usage_mapped(),
-                       .tensors = journal_started() ? ledger_live(MEMORY_CPU, 0) : 0,
-                       .most_tensors = past->most_tensors));
-    journal_commit_host();
+    write_split(false);
     return true;
 }
 
@@ -211,6 +215,7 @@ void host_memory_sample(const int64_t *busy, size_t count) {
 }
 
 void host_memory_end_run(bool is_soft) {
+    tasks++; // A run is work, also if it allocates no tensors.
     // A soft end may be the program's, once its variables have gone.
     if (!is_soft || (past && usage_resident() >= past->resident))
         host_memory_sample(NULL, 0);
@@ -261,10 +266,12 @@ void host_memory_pass_time(void) {
     sample_if_free(has_climbed_at_work);
 }
 
-bool host_memory_begin_search(void) {
+bool host_memory_begin_search(bool at_exit) {
     state_lock();
     pending_clear_host_search();
-    has_split_for_search = !state_is_finished() && split();
+    has_split_for_search = !state_is_finished() && (at_exit ? past && past->splits : split());
+    if (has_split_for_search && at_exit) // With no sample, since the program's variables have gone.
+        write_split(true);
     state_unlock();
     return journal_started();
 }
@@ -274,6 +281,7 @@ void host_memory_end_search(const char *line) {
     if (has_split_for_search) {
         past->copied_by_searches += copied(true) - past->at_split.copied;
         past->by_searches += larger(0, usage_resident() - past->at_split.resident);
+        journal_begin_host();
         journal_put_line(line);
         journal_commit_host();
     }

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// Under the boundary lock with no record queued, at a checkpoint or a run's end. `busy` is as in a
+// Under the boundary lock, at a checkpoint or a run's end. `busy` is as in a
 // checkpoint. The caller passes on what is pending.
 void host_memory_sample(const int64_t *busy, size_t count);
 void host_memory_end_run(bool is_soft);
@@ -20,5 +20,5 @@ void host_memory_pass_time(void);
 
 // The agent's search is of the moment between these two, and `line` is its record. The first says
 // whether the ledger's tensors are judged in this process, and so are left out.
-bool host_memory_begin_search(void);
+bool host_memory_begin_search(bool at_exit);
 void host_memory_end_search(const char *line);

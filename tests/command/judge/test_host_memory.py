@@ -54,6 +54,7 @@ def history(*, holder=0, native=0, idle=0, touched=0, splits=(40, 80, 160), new_
             "growth": (step - last) * holder,
             "gained": step - last,
             "collection": True,
+            "regrown": True,
             "reads": "never",
         }
         size = step * holder

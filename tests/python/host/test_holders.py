@@ -32,6 +32,38 @@ KINDS = {
         "Logger.shown.append(Image.new('RGB', (512, 512), (1, 2, 3)))",
         "__main__.Logger .shown [*] Image",
     ),
+    "items that grow": (
+        "import collections; by_user = collections.defaultdict(list)",
+        "for user in range(1000): by_user[user].append(b'x' * 1000 + b'%d' % step)",
+        "__main__.by_user [*] [*] bytes",
+    ),
+    "a class in a class": (
+        "class Job:\n    class Log: lines = []",
+        "Job.Log.lines.append(b'x' * (1 << 20) + b'%d' % step)",
+        "__main__.Job .Log .lines [*] bytes",
+    ),
+    "a chain of tuples": (
+        "past = None",
+        "past = (past, b'x' * (1 << 20) + b'%d' % step)",
+        "__main__.past [0] tuple",
+    ),
+    "a place made first": (
+        "slots = []",
+        "slots.append(None)\nslots[step] = b'x' * (1 << 20) + b'%d' % step",
+        "__main__.slots [*] bytes",
+    ),
+    "beside views": (
+        "import numpy, pyarrow; whole = numpy.ones(1 << 21); column = pyarrow.array(whole)\n"
+        "views, kept = [], []\n"
+        "def look(): views.append((column.slice(step, 1), numpy.from_dlpack(whole)))",
+        "look(); kept.append(pyarrow.array(numpy.ones(1 << 17)))",
+        "__main__.kept [*] DoubleArray",
+    ),
+    "after much other work": (
+        "kept = []\nfor _ in range(50_000): work()",
+        "kept.append(b'x' * (1 << 20) + b'%d' % step)",
+        "__main__.kept [*] bytes",
+    ),
     "one array": (
         "import numpy; scores = numpy.ones(0)",
         "if step % 8 == 0: scores = numpy.concatenate([scores, numpy.ones(1 << 20)])",
@@ -46,7 +78,7 @@ def test_the_holder_its_line_and_its_size(sweep, kind):
     outcome = sweep(job(set_up, step), "--fail-on", "host")
     (leak,) = on_host(outcome)
     assert (outcome.exit_code, leak["verdict"], " ".join(leak["held_by"])) == (23, "leak", path)
-    assert step in stored_at(sweep, leak)
+    assert step.splitlines()[-1] in stored_at(sweep, leak)
     assert leak["bytes"] == pytest.approx(int(outcome.stdout), rel=0.2)
 
 
@@ -149,6 +181,12 @@ HEALTHY = {
         "replay[step] = 1",
         300,
     ),
+    "a comprehension": (f"got = [work() or {PIECE} for step in range(200)]", "pass", 0),
+    "gathered by native code": (
+        f"import numpy\ngot = numpy.frompyfunc(lambda step: work() or {PIECE}, 1, 1)(range(200))",
+        "pass",
+        0,
+    ),
     "data first": ("data = [b'x' * (1 << 20) + b'%d' % i for i in range(200)]", "data[step][0]"),
 }
 
@@ -161,23 +199,54 @@ def test_what_has_an_excuse_passes(sweep, kind):
     assert has_searched == (kind != "data first")
 
 
-def test_from_run_to_run_it_is_a_leak_though_it_is_read(sweep):
-    source = job(
-        """
-        results = []
-        def trial():
-            for _ in range(5): work()
-            results.append(b"x" * (40 << 20) + b"%d" % len(results))
-        for _ in range(6): trial()
-        max(results)
-        """,
-        "pass",
-        steps=0,
-    )
+SWEEP = """
+def piece(size): return b"x" * (size << 20) + b"%d" % size
+def trial(number, results):
+    {body}
+def main():
+    results = []
+    for number in range(1, {runs} + 1): results += trial(number, results) or []
+    max(results, default=0)
+main()
+"""
+TRAIN = "[work() for _ in range(5)]"
+
+
+@pytest.mark.parametrize(
+    ("runs", "body"),
+    [
+        (6, f"{TRAIN}; return [piece(40)]"),
+        (7, "number == 1 and work(); results.append(piece(40))"),
+    ],
+    ids=["returned", "no tensors"],
+)
+def test_from_run_to_run_it_is_a_leak_though_it_is_read(sweep, runs, body):
+    source = job(SWEEP.format(runs=runs, body=body), "pass", steps=0)
     (leak,) = on_host(sweep(source, "--run-function", "trial"))
-    assert (leak["held_by"][0], leak["within_run"]) == ("__main__.results", False)
+    assert (leak["held_by"][:2], leak["within_run"]) == (["main()", "local results"], False)
     assert leak["bytes_per_run"] == pytest.approx(40 * MIB, rel=0.1)
-    assert leak["exhausts_at_run"] > 6
+    assert leak["exhausts_at_run"] > runs
+
+
+@pytest.mark.parametrize(
+    "load",
+    [
+        "data = []\n    for _ in range(30 * number): data.append(piece(1))",
+        "global data; data = [piece(1) for _ in range(30 * number)]",
+    ],
+    ids=["local", "global"],
+)
+def test_runs_may_go_on_to_larger_data_sets(sweep, load):
+    source = job(SWEEP.format(runs=6, body=f"{load}\n    {TRAIN}"), "pass", steps=0)
+    outcome = sweep(source, "--run-function", "trial", "--fail-on", "host")
+    assert_silent(outcome)
+    assert any(record.get("holders") for record in outcome.records)
+
+
+def test_a_cache_is_stored_at_its_decorator(sweep):
+    set_up = f"import functools\n@functools.cache\ndef load(step): return {PIECE}"
+    (leak,) = on_host(sweep(job(set_up, "load(step)", 120)))
+    assert stored_at(sweep, leak) == "@functools.cache"
 
 
 def test_a_comment_or_a_rule_suppresses_it(sweep):

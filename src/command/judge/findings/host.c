@@ -5,6 +5,7 @@
 #include "judge/findings/over_time.h"
 #include "judge/findings/rates.h"
 #include "judge/findings/sections.h"
+#include "judge/inventory/host_parts.h"
 #include "judge/thresholds.h"
 #include "judge/verdicts/verdicts.h"
 
@@ -31,19 +32,48 @@ static bool is_slack_of_inference(const cause *subject) {
            subject->bytes < subject->owner->header.host_memory / NOTABLE_SHARE_DIVISOR;
 }
 
-// glibc's slack is also in proportion to the tensors that come and go.
+// The most that has come and gone: tensors, or a holder that was replaced by a larger one.
+static int64_t turnover(const process *one) {
+    int64_t most = last_split(one)->told.most_tensors;
+    ARRAY_EACH (split, one->host.splits)
+        ARRAY_EACH (holder, split->search.holders)
+            most = holder->regrown ? most : larger(most, holder->bytes * LIMIT_PERCENT / 100);
+    return most;
+}
+
+// glibc's slack is also in proportion to that.
 static bool is_within_creep(const cause *subject) {
     int64_t allowed = HOST_CREEP_FACTOR * subject->table->tolerance;
     if (subject->workspace && subject->workspace->holder == HOLDER_GLIBC)
-        allowed = is_slack_of_inference(subject)
-                      ? INT64_MAX
-                      : larger(allowed, last_split(subject->owner)->told.most_tensors);
+        allowed =
+            is_slack_of_inference(subject) ? INT64_MAX : larger(allowed, turnover(subject->owner));
     return subject->by != BY_HOLDER && subject->by != BY_SHARED_PATH && subject->bytes < allowed;
 }
 
 // Each run made its own, as where a sweep goes on to ever larger data sets.
 static bool is_work_of_one_run(const cause *subject) {
     return subject->by == BY_HOLDER && !subject->keeper->regrown && cause_spans_runs(subject);
+}
+
+// No variable leads to what a comprehension, list() or pandas' apply() is still gathering. By the
+// end one does, or it has been freed.
+static bool was_being_gathered(const cause *subject) {
+    const host_split *end = &subject->owner->host.at_exit;
+    if (!end->searched || subject->owner->ending != ENDING_EXITED)
+        return false;
+    const holder_record *keeper = subject->keeper;
+    if (keeper && keeper->held_by.count && keeper->held_by.items->kind == STEP_NATIVE)
+        ARRAY_EACH (holder, end->search.holders)
+            if (strcmp(holder->key, keeper->key) == 0)
+                return holder->bytes < keeper->bytes / 2;
+    int64_t least = host_parts_native(end);
+    int64_t most = least;
+    ARRAY_EACH (split, subject->owner->host.splits) {
+        least = split->searched ? smaller(least, host_parts_native(split)) : least;
+        most = split->searched ? larger(most, host_parts_native(split)) : most;
+    }
+    return subject->workspace && subject->workspace->holder == HOLDER_MALLOC &&
+           host_parts_native(end) < (least + most) / 2;
 }
 
 // The account is of the whole total, so what no cause has is excused: first writes, and new code.
@@ -73,8 +103,8 @@ static void judge_history(sweep *all, const process *history, cause_list *found)
     bool has_risen = false;
     ARRAY_EACH (subject, table->causes) {
         has_risen |= subject->rise.kind != TREND_FLAT;
-        bool is_open =
-            cause_is_accused(subject) && !is_within_creep(subject) && !is_work_of_one_run(subject);
+        bool is_open = cause_is_accused(subject) && !is_within_creep(subject) &&
+                       !is_work_of_one_run(subject) && !was_being_gathered(subject);
         subject->undecided =
             is_open && subject->workspace && subject->workspace->holder == HOLDER_UNSEARCHED;
         subject->verdict = !is_open || subject->undecided                          ? VERDICT_KEPT

@@ -27,7 +27,7 @@ static int64_t idle(const host_split *at) {
     return at->told.taken - at->told.in_use + at->told.tensors - at->told.most_tensors;
 }
 
-static int64_t native(const host_split *at) {
+int64_t host_parts_native(const host_split *at) {
     return at->told.in_use - at->told.tensors - at->search.in_malloc;
 }
 
@@ -51,7 +51,7 @@ host_shares host_parts_between(const process *one, const host_split *from, const
         found.parts[PART_UNSPLIT] += left;
         return found;
     }
-    found.parts[PART_MALLOC] = take(&left, native(to) - native(from));
+    found.parts[PART_MALLOC] = take(&left, host_parts_native(to) - host_parts_native(from));
     found.parts[PART_IDLE] = take(&left, idle(to) - idle(from));
     found.parts[PART_MAPPED] = take(&left, mapped_between(samples, from, to));
     found.parts[PART_TOUCHED] = left;

@@ -20,5 +20,8 @@ typedef struct {
     double scale; // From the holders' growth to resident pages. At most 2.
 } host_shares;
 
+// What is in use from malloc, and by no Python object or tensor.
+int64_t host_parts_native(const host_split *at);
+
 // The rise is zero if the two cannot be compared.
 host_shares host_parts_between(const process *one, const host_split *from, const host_split *to);

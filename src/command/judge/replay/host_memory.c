@@ -23,7 +23,7 @@ static bool take_split(process *one, const host_split_record *told) {
     if (!one->host.samples.count ||
         !ARE_SIZES(told->in_use, told->taken, told->tensors, told->most_tensors, told->mapped))
         return false;
-    *ARENA_APPEND(one->kept, one->host.splits) =
+    *(told->at_exit ? &one->host.at_exit : ARENA_APPEND(one->kept, one->host.splits)) =
         (host_split){one->host.samples.count - 1, *told, .search.longest = ""};
     return true;
 }
@@ -34,7 +34,9 @@ static bool take_search(process *one, const host_search_record *told) {
         is_sound &= holder->growth >= 0 && ARE_SIZES(holder->bytes, holder->growth);
     if (!is_sound)
         return false;
-    host_split *latest = &one->host.splits.items[one->host.splits.count - 1];
+    host_split *latest = one->host.at_exit.told.at_exit
+                             ? &one->host.at_exit
+                             : &one->host.splits.items[one->host.splits.count - 1];
     latest->search = *told;
     return latest->searched = true;
 }

@@ -287,6 +287,7 @@ typedef struct {
     struct {
         ARRAY(host_record) samples;
         ARRAY(host_split) splits;
+        host_split at_exit;   // It is of no sample.
         int64_t most_tracked; // For the samples of earlier releases.
     } host;
 } process;

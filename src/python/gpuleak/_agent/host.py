@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import _gpuleak
@@ -14,15 +13,15 @@ if TYPE_CHECKING:
     from gpuleak._holders.host import HostHolder
 
 
-_note_run: Callable[[], None] | None = None  # Until there has been a search, nothing needs it.
+_searches = 0
 
 
 def _is_worker() -> bool:
     return getattr(sys.modules.get("multiprocessing.process"), "_parent_process", None) is not None
 
 
-def _begin() -> list[int]:
-    has_tensors = _gpuleak.begin_host_search()
+def _begin(at_exit: bool) -> list[int]:
+    has_tensors = _gpuleak.begin_host_search(at_exit)
     return [b.address for b in _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING)] if has_tensors else []
 
 
@@ -43,13 +42,13 @@ def _fields_of(holder: "HostHolder") -> dict[str, object]:
     )
 
 
-def _search() -> None:
-    global _note_run
+def _search(at_exit: bool = False) -> None:
+    global _searches
     search.load("gpuleak._holders.host")
-    from gpuleak._holders.host import note_run, search_host
+    from gpuleak._holders.host import search_host
 
-    _note_run = note_run
-    if found := search_host(_begin, _is_worker()):
+    _searches += 1
+    if found := search_host(lambda: _begin(at_exit), _is_worker()):
         record = encode(
             "host_search",
             bytes=found.bytes,
@@ -69,8 +68,16 @@ def search_if_due() -> None:
 
 @guarded("search host memory")
 def begin_run() -> None:
-    if _note_run:
-        _heap.quietly(_note_run)
+    search_if_due()
+    if _searches:
+        _heap.quietly(sys.modules["gpuleak._holders.host"].note_run)
+
+
+@guarded("search host memory")
+def conclude() -> None:
+    """Shows what has become of the growth that earlier searches found no variable for."""
+    if _searches > 1:
+        _heap.quietly(lambda: _search(at_exit=True))
 
 
 def _count_tasks() -> None:
@@ -80,6 +87,12 @@ def _count_tasks() -> None:
         pickler.loads = _gpuleak.counting_tasks(pickler.loads)
 
 
-os.register_at_fork(after_in_child=_count_tasks)
+def _start_in_child() -> None:
+    global _searches
+    _searches = 0
+    _count_tasks()
+
+
+os.register_at_fork(after_in_child=_start_in_child)
 if "--multiprocessing-fork" in sys.orig_argv:
     _count_tasks()

@@ -100,7 +100,8 @@ class Scope:
             # Breaks the cycles, which would otherwise be work for the program's collector.
             self.run.labels.clear()
             self.run = None
-        host.search_if_due()
+        if self.tool != "function":  # No variable has what that is returning.
+            host.search_if_due()
 
 
 _lock = threading.RLock()
@@ -259,6 +260,7 @@ def _finish() -> None:
     _at_boundary()
     search.search_survivors(at_exit=True)
     search.check_edits()
+    host.conclude()
     peaks.conclude()
 
 

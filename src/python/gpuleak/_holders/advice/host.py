@@ -19,8 +19,9 @@ GARBAGE = (
 NATIVE = (
     Remedy(
         When.ANY,
-        "No variable leads to these Python objects, so native code keeps them. Look for the close "
-        "or unregister call of the library that they were handed to.",
+        "No variable leads to these Python objects. If a comprehension or a call such as list() is "
+        "still gathering them, take them one at a time. Otherwise look for the close or unregister "
+        "call of the library that they were handed to.",
     ),
 )
 _MAKES_FIGURE = ("figure", "subplots", "subplot_mosaic")

@@ -12,7 +12,7 @@ from gpuleak._holders.host.weighing import Weighing
 from gpuleak._holders.names import CACHE, title_of
 from gpuleak._holders.paths import Hop, Path, Paths, joined
 from gpuleak._holders.roots import Root
-from gpuleak._holders.steps import Kind
+from gpuleak._holders.steps import NATIVE, Kind
 
 GARBAGE = "garbage"
 _LONGEST_PATH = 24
@@ -35,7 +35,7 @@ class Weights:
     bytes: int = 0
     by_key: dict[str, _Weight] = field(default_factory=dict)
     # Another path may come to an object first, as frames come and go.
-    by_identity: dict[tuple[int, int], _Weight] = field(default_factory=dict)
+    by_identity: dict[tuple[int, int, bool], _Weight] = field(default_factory=dict)
     totals: Counter[str] = field(default_factory=Counter)  # Of all the objects with one key.
 
 
@@ -103,7 +103,8 @@ class Comparison:
 
     def _note(self, node: int, path: Path, key: str, is_unique: bool, inner: int) -> int:
         thing = self._paths.snapshot.thing(node)
-        identity = id(thing), id(type(thing))
+        # What no variable led to is no longer native code's, once one does.
+        identity = id(thing), id(type(thing)), key.startswith(NATIVE.text)
         before = self._before.by_key.get(key) if is_unique else None
         before = before or (self._before.by_identity.get(identity) if path else None)
         now = _Weight(before.key if before else key, self._weighing.sizes[node], length_of(thing))

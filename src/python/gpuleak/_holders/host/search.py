@@ -21,10 +21,12 @@ from gpuleak._holders.host.growth import GARBAGE, Comparison, Grown, Weights, le
 from gpuleak._holders.host.weighing import Weighing
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE, title_of, title_step
-from gpuleak._holders.paths import Hop, Link, Path, Paths
+from gpuleak._holders.paths import Hop, Link, Paths
 from gpuleak._holders.results import Bounds
+from gpuleak._holders.roots import Root
 from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS, open_snapshot
 from gpuleak._holders.shapes import has_plain_keys
+from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.steps import ITEM, NATIVE, Kind, Step
 from gpuleak._holders.usage import Items, Questions, Reads, Usage
 
@@ -62,7 +64,8 @@ class HostSearch:
 
 _before = Weights()
 _named: set[str] = set()
-_before_run: set[int] = set()  # The addresses in frames' variables, as the latest run began.
+# The addresses of each frame's code and of its variables' values, as the latest run began.
+_before_run: set[tuple[int, int]] = set()
 
 
 def _start_afresh() -> None:
@@ -79,17 +82,17 @@ def note_run() -> None:
     """Call through _heap.quietly, as a run begins."""
     _before_run.clear()
     with suppress(NotAloneError, NotImplementedError):
-        _before_run.update(at for frame in call_alone(_heap.frames) for at in frame[2])
+        frames = call_alone(_heap.frames)
+        _before_run.update((id(code), at) for _, code, values, _ in frames for at in values)
 
 
-def _is_made_in_run(path: Path, route: Route, address_of: Callable[[int], int]) -> bool:
+def _is_made_in_run(snapshot: Snapshot, first: Hop, route: Route) -> bool:
     """A variable may also be just another name for what a library keeps, as a logger is."""
-    return (
-        bool(_before_run)
-        and path[0].step.kind is Kind.LOCAL
-        and _before_run.isdisjoint(map(address_of, (path[0].source, path[0].target)))
-        and not any(place.library for place in route)
-    )
+    root = snapshot.thing(first.owner)
+    if not (_before_run and type(root) is Root and root.code) or any(p.library for p in route):
+        return False
+    code = id(root.code)
+    return _before_run.isdisjoint((code, snapshot.address(n)) for n in (first.source, first.target))
 
 
 def search_host(begin: Callable[[], Collection[int]], is_worker: bool) -> HostSearch | None:
@@ -174,7 +177,7 @@ class _Describer:
         bounds = Bounds(collection=grown.gained > 0, items=grown.items)
         declared_bounds(bounds, self._paths, path, holder.bytes)
         subject = Subject(self._program, case)
-        is_new = _is_made_in_run(path, case.growing, self._snapshot.address) or (
+        is_new = _is_made_in_run(self._snapshot, path[0], case.growing) or (
             (grown.gained or is_a(thing, value_types()))
             and usage.reads is not Reads.UNKNOWN
             and host.is_assigned_whole(subject)
