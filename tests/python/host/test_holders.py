@@ -187,6 +187,11 @@ HEALTHY = {
         "pass",
         0,
     ),
+    "ever larger work": (
+        "",
+        f"got = [{PIECE} for _ in range(25 * step)]\nfor _ in range(9): work()",
+        7,
+    ),
     "data first": ("data = [b'x' * (1 << 20) + b'%d' % i for i in range(200)]", "data[step][0]"),
 }
 

@@ -3,6 +3,7 @@
 import ast
 
 from gpuleak._holders.advice.case import Advice, Case, Remedy, When
+from gpuleak._holders.advice.program import name_of
 from gpuleak._holders.advice.remedies import for_cache
 from gpuleak._holders.advice.stores import can_repeat
 from gpuleak._holders.advice.subject import Subject
@@ -24,6 +25,7 @@ NATIVE = (
         "call of the library that they were handed to.",
     ),
 )
+_MADE_EMPTY = ("defaultdict", "deque")
 _MAKES_FIGURE = ("figure", "subplots", "subplot_mosaic")
 
 
@@ -71,8 +73,11 @@ def _for_others(subject: Subject) -> str:
 def is_assigned_whole(subject: Subject) -> bool:
     """Whether all that fills it is a statement such as `data = load(size)`."""
     statement = subject.store.node if subject.store else None
-    return isinstance(statement, ast.Assign) and not any(
-        isinstance(target, ast.Subscript) for target in statement.targets
+    if not isinstance(statement, ast.Assign) or isinstance(statement.targets[0], ast.Subscript):
+        return False
+    value = statement.value  # What is made empty is filled by something else.
+    return isinstance(value, ast.ListComp | ast.DictComp | ast.SetComp) or (
+        isinstance(value, ast.Call) and bool(value.args) and name_of(value.func) not in _MADE_EMPTY
     )
 
 

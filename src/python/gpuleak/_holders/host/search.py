@@ -177,11 +177,15 @@ class _Describer:
         bounds = Bounds(collection=grown.gained > 0, items=grown.items)
         declared_bounds(bounds, self._paths, path, holder.bytes)
         subject = Subject(self._program, case)
-        is_new = _is_made_in_run(self._snapshot, path[0], case.growing) or (
+        is_replaced = (
             (grown.gained or is_a(thing, value_types()))
             and usage.reads is not Reads.UNKNOWN
+            and not usage.is_regrown
             and host.is_assigned_whole(subject)
         )
+        if is_replaced and not bounds.bound:
+            bounds.bound = "the size of one value, which the program makes anew"
+        is_new = is_replaced or _is_made_in_run(self._snapshot, path[0], case.growing)
         return replace(
             holder,
             steps=steps,
