@@ -19,7 +19,7 @@
     R(frame, F(integer, id) F(text, file) F(text, function) F(integer, line) F(text, module) \
              F(text, build_id) F(integer, offset)) \
     R(site, F(integer, id) F(text, memory) F(text, role) F(integer, device) F(integers, frames) \
-            F(text, origin) F(flag, arena)) \
+            F(text, origin) F(flag, may_pile_up)) \
     R(changes, F(integers, values)) \
     R(progress, F(integers, repeating) F(integers, enlarged)) \
     R(checkpoint, F(text, memory) F(integer, device) F(integer, time_us) F(integer, work) \

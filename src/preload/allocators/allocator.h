@@ -18,7 +18,7 @@
 #include "records/format.h"
 
 // The first row that claims a block decides its role.
-#define ALLOCATORS(A) A(jax) A(tensorflow) A(cupy) A(pytorch) A(rmm) A(onnxruntime)
+#define ALLOCATORS(A) A(jax) A(tensorflow) A(cupy) A(pytorch) A(pluggable) A(rmm) A(onnxruntime)
 
 #define ALLOCATOR_CONSTANT(name) ALLOCATOR_##name,
 typedef enum { NO_ALLOCATOR, ALLOCATORS(ALLOCATOR_CONSTANT) ALLOCATOR_COUNT } allocator_id;

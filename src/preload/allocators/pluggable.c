@@ -24,6 +24,9 @@ EXPORTED void *plug_malloc(void *plug, size_t size, int8_t device, void *stream)
 EXPORTED void plug_delete(void *plug, void *address) __asm__(RAW_DELETE);
 EXPORTED void plug_context_free(deleter_context *context) __asm__(CONTEXT_FREE);
 
+// Its reserve is told by the hook below, and its tensors are PyTorch's.
+const allocator pluggable_allocator = {.name = "pluggable"};
+
 static bool is_defined(const char *name) {
     return loaded_find_function(name).address;
 }
@@ -57,7 +60,7 @@ static void ask(void *context) {
 // `is_full` says what it means if there is no address.
 static void conclude(void *context, bool is_full) {
     const request *asked = context;
-    pools_filling(false);
+    pools_fill_for(NO_ALLOCATOR);
     if (!asked->size || !settings_watching() || !is_current(asked->plug))
         return;
     site_kind kind = device_tensor((c10_device){C10_CUDA, asked->device});
@@ -70,7 +73,7 @@ static void conclude(void *context, bool is_full) {
 // Whatever the plug takes meanwhile, from the driver or from RMM, is reserve.
 void *plug_malloc(void *plug, size_t size, int8_t device, void *stream) {
     request asked = {plug, size, device, stream, NULL};
-    pools_filling(true);
+    pools_fill_for(is_current(plug) ? ALLOCATOR_pluggable : ALLOCATOR_pytorch);
     throwing_call(ask, conclude, &asked);
     conclude(&asked, true);
     return asked.address;

@@ -15,18 +15,21 @@
 #include "support/thread_local.h"
 #include "support/throwing.h"
 
-static THREAD_LOCAL int open_calls; // To hooked functions. A pool's constructor is not one.
+static THREAD_LOCAL int open_calls; // To hooked functions. A pool's first block is in none.
 static atomic_bool has_unhooked_pool;
+static atomic_bool has_worked = true; // A pool has handed something out since the last was made.
 
 // Pools can pile up too, as when each run makes one and a buffer of each is kept. So once a stack
 // has made two more, a pool's first block is judged like any allocation, until that pool is used
-// from its start again. One more is usual: a pool's successor is made before it goes.
+// from its start again. One more is usual: a pool's successor is made before it goes. Pools that
+// are made together, as for each worker, count as one.
 void rmm_note_block(uint64_t address) {
     static PER_PROCESS pthread_mutex_t lock;
     static PER_PROCESS table latest[2]; // By site, an address in `word`.
     table_value made;
     if (!address || !table_find(ledger_table(LAYER_BLOCKS), address, &made) ||
-        site_at(made.site)->kind.allocator != ALLOCATOR_rmm || open_calls || has_unhooked_pool)
+        site_at(made.site)->kind.allocator != ALLOCATOR_rmm || open_calls || has_unhooked_pool ||
+        !atomic_exchange(&has_worked, false))
         return;
     table_value passed = {.word = address};
     pthread_mutex_lock(&lock);
@@ -47,16 +50,23 @@ void rmm_note_block(uint64_t address) {
     }
 }
 
+// PyTorch or another pool is asking. It enters what it hands out, and may try again for less.
+static bool is_for_pool(void) {
+    return open_calls || pools_is_filling();
+}
+
 static void handed_out(uint64_t address, uint64_t size) {
     if (!address || !settings_watching())
         return;
+    if (!has_worked)
+        has_worked = true;
     // What a pool hands out first from a piece of its upstream's is at the start of that piece. So
     // this finds a piece that was taken for one in use: from another pool, or by an unknown caller.
     table_value piece;
     ledger_remove(LAYER_TENSORS, address, &piece);
     if (record_take_to_recast(address, FROM_DRIVER, ROLE_RESERVE, &piece))
         ledger_add(LAYER_BLOCKS, address, piece);
-    if (pools_is_filling()) // For PyTorch or CuPy's pool, which enter it themselves.
+    if (is_for_pool())
         return;
     site_kind kind = driver_locate(address, ROLE_ARRAY); // cuDF has a pool of pinned memory.
     kind.allocator = ALLOCATOR_rmm;
@@ -83,11 +93,11 @@ static void ask(void *context) {
 }
 
 static void on_throw(void *context, bool is_out_of_memory) {
+    uint64_t size = ((real_call *)context)->size;
     int device = driver_device();
     open_calls--;
-    if (is_out_of_memory && !pools_is_filling())
-        record_out_of_memory(((real_call *)context)->size, array_kind(ALLOCATOR_rmm, device),
-                             driver_space(device));
+    if (is_out_of_memory && size && !is_for_pool())
+        record_out_of_memory(size, array_kind(ALLOCATOR_rmm, device), driver_space(device));
 }
 
 static result_words call(real_call asked) {

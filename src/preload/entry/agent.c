@@ -42,6 +42,10 @@ static void report_out_of_memory(void) {
     command_run(SERVICE_OUT_OF_MEMORY);
 }
 
+static void filling_pool(bool on) {
+    pools_fill_for(on ? ALLOCATOR_cupy : NO_ALLOCATOR);
+}
+
 static void array_allocated(uint64_t address, uint64_t size, int device) {
     site_kind kind = array_kind(ALLOCATOR_cupy, device);
     if (address)
@@ -123,7 +127,7 @@ const agent_interface *agent_functions(void) {
         .defer_out_of_memory = devices_defer_to_agent,
         .take_out_of_memory = devices_take_unexplained_failure,
         .report_out_of_memory = report_out_of_memory,
-        .filling_pool = pools_filling,
+        .filling_pool = filling_pool,
         .array_allocated = array_allocated,
         .array_freed = array_freed,
         .block_released = block_released,

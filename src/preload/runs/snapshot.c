@@ -38,7 +38,7 @@ void snapshot_describe_site(site *place) {
     journal_put(RECORD(site, .id = place->id, .memory = memory_name(place->kind.memory),
                        .role = role_name(place->kind.role), .device = place->kind.device,
                        .frames = {frames, place->depth}, .origin = origin_name(place->origin),
-                       .arena = kind_is_arena(place->kind)));
+                       .may_pile_up = kind_may_pile_up(place->kind)));
 }
 
 static void add_to_totals(change delta) {

@@ -8,14 +8,14 @@
 #define DESCRIPTOR(name) [ALLOCATOR_##name] = &name##_allocator,
 static const allocator *const allocators[ALLOCATOR_COUNT] = {ALLOCATORS(DESCRIPTOR)};
 
-static THREAD_LOCAL bool filling;
+static THREAD_LOCAL allocator_id filling;
 
-void pools_filling(bool on) {
-    filling = on;
+void pools_fill_for(allocator_id owner) {
+    filling = owner;
 }
 
 bool pools_is_filling(void) {
-    return filling;
+    return filling != NO_ALLOCATOR;
 }
 
 static bool is_library(const char *path, const char *library) {
@@ -50,6 +50,7 @@ site_kind pools_settle(site_kind asked, site_frame *const *frames, size_t depth,
     block_request request = {asked.memory, .is_stream_ordered = asked.role == ROLE_STREAM_BLOCK,
                              .returns = whole->addresses, .depth = whole->depth};
     asked.role = filling ? ROLE_RESERVE : ROLE_BLOCK;
+    asked.allocator = filling;
     for (allocator_id id = NO_ALLOCATOR + 1; asked.role == ROLE_BLOCK && id < ALLOCATOR_COUNT;
          id++) {
         if (!(request.library = first_library(allocators[id], paths, count)))

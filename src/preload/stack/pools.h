@@ -3,9 +3,9 @@
 
 #include "stack/native.h"
 
-// While it is on, all that this thread takes from the driver or from another pool is reserve. For a
-// pool that says when it grows, and reports what it hands out.
-void pools_filling(bool on);
+// Until it is given NO_ALLOCATOR, all that this thread takes from the driver or from another pool
+// is the owner's reserve. For a pool that says when it grows, and reports what it hands out.
+void pools_fill_for(allocator_id owner);
 
 // The answer below depends on this as well as on the frames, so a cache of answers must too.
 bool pools_is_filling(void);

@@ -3,6 +3,7 @@
 import subprocess
 
 from support.releases import releases
+from support.stand_in import environment
 
 
 def test_a_session_on_the_cpu_is_a_blind_spot(sweep):
@@ -15,7 +16,14 @@ def test_a_session_on_the_cpu_is_a_blind_spot(sweep):
     outcome = sweep(program, env={**releases("onnxruntime"), "ORT_DISABLE_TELEMETRY": "1"})
     assert outcome.stdout == "0.5\n"
     assert any("ONNX Runtime" in text for text in outcome.report["blind_spots"]), outcome
-    assert "LD_PRELOAD" not in outcome.stderr
+    assert outcome.report["result"] == "unjudged" and "LD_PRELOAD" not in outcome.stderr
+
+
+def test_importing_it_is_no_blind_spot(sweep, stand_in):
+    path = releases("onnxruntime")["PYTHONPATH"] + ":" + environment()["PYTHONPATH"]
+    program = "import onnxruntime, device; device.free(device.alloc(2))"
+    outcome = sweep(program, env={"PYTHONPATH": path, "ORT_DISABLE_TELEMETRY": "1"})
+    assert outcome.report["blind_spots"] == [], outcome
 
 
 def test_the_blocks_of_its_arena_on_a_gpu_are_judged_with_a_blind_spot(sweep, stand_in):

@@ -21,8 +21,11 @@ needs_cuda_build = pytest.mark.skipif(
 @pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.gpu)])
 def run(request, sweep):
     def run_program(program, *older):
+        installed = releases(*older, "rmm")["PYTHONPATH"]
+        if not all(Path(folder, "rmm").exists() for folder in installed.split(":")):
+            pytest.skip("that RMM has no wheel for this Python")
         env = {} if request.param == "gpu" else environment()
-        folders = [releases(*older, "rmm")["PYTHONPATH"], env.get("PYTHONPATH")]
+        folders = [installed, env.get("PYTHONPATH")]
         env["PYTHONPATH"] = ":".join(filter(None, folders))
         prelude = "import rmm\n" if request.param == "gpu" else ON_STAND_IN
         return sweep(prelude + textwrap.dedent(program), "--fail-on-leak", env=env)
@@ -117,6 +120,51 @@ def test_a_pool_of_cupys_on_rmm_is_not_counted_twice(run):
     assert outcome.runs[0]["peak_bytes"] == 4 * MIB, outcome
 
 
+def test_what_pools_take_for_themselves_is_not_in_use(run):
+    outcome = run("""
+        import gpuleak
+        from rmm import mr
+        cuda = mr.CudaMemoryResource()
+        small = mr.PoolMemoryResource(cuda, 96 << 20, 96 << 20)
+        stacked = mr.PoolMemoryResource(small, 0)
+        large = mr.PoolMemoryResource(cuda, 256 << 20)
+        for_workers = [mr.PoolMemoryResource(cuda, 32 << 20) for _ in range(16)]
+        for _ in range(4):
+            with gpuleak.run():
+                bins = mr.BinningMemoryResource(large, 15, 18)
+                # For the second, it asks for 64 MiB more than there is, and then for less.
+                both = [rmm.DeviceBuffer(size=mib << 20, mr=stacked) for mib in (64, 1)]
+                del both
+    """)
+    assert (outcome.exit_code, outcome.verdicts) == (0, []), outcome
+    assert [past["peak_bytes"] for past in outcome.runs] == [65 * MIB] * 4
+    assert "so far" not in outcome.stderr and outcome.report["out_of_memory"] == []
+
+
+@pytest.mark.parametrize("run", ["stand-in"], indirect=True)
+def test_reserve_that_is_not_rmms_or_grows_with_use_is_a_pass(sweep, run):
+    """JAX's arena grows for what a census cannot see, and CuPy's cache with new shapes."""
+    build_plug(sweep, "xla_cuda_plugin.so")
+    program = """
+        import ctypes, gpuleak, _gpuleak
+        _gpuleak.count_arrays(type("Array", (), {}))
+        take = ctypes.CDLL("./xla_cuda_plugin.so").take
+        rmm.reinitialize(pool_allocator=True, initial_pool_size=0)
+        # Blocks that a pool took apart are never joined, so the last run's buffer needs another.
+        for sizes in [32], [32, 32], [32] * 4, [32], [32], [128]:
+            with gpuleak.run():
+                buffers = [rmm.DeviceBuffer(size=mib << 20) for mib in sizes]
+                del buffers
+                take(ctypes.c_size_t(32 << 20))
+                _gpuleak.filling_pool(True)
+                take(ctypes.c_size_t(32 << 20))
+                _gpuleak.filling_pool(False)
+    """
+    outcome = run(program)
+    assert (outcome.exit_code, outcome.verdicts) == (0, []), outcome
+    assert outcome.runs[-1]["reserve_bytes"] == (256 + 6 * 64) * MIB
+
+
 @needs_cuda_build
 def test_pytorchs_tensors_in_rmms_pool_are_counted_once(run):
     outcome = run("""
@@ -146,6 +194,7 @@ PLUG = """
 int cuMemAlloc_v2(void **address, unsigned long size), cuMemFree_v2(void *address);
 void *take(unsigned long size) { void *made = 0; cuMemAlloc_v2(&made, size); return made; }
 void give(void *address) { cuMemFree_v2(address); }
+void lose(void) {}
 """
 USES_PLUG = {
     "as the allocator": "torch.cuda.memory.change_current_allocator(plug)",
@@ -154,13 +203,31 @@ USES_PLUG = {
 }
 
 
+def build_plug(sweep, name="plug.so"):
+    build = ["cc", "-shared", "-fPIC", sweep.write("plug.c", PLUG), "-o", sweep.folder / name]
+    subprocess.run(build, check=True)
+
+
+@needs_cuda_build
+def test_a_plug_that_never_frees_is_no_pass(sweep, stand_in):
+    build_plug(sweep)
+    program = """
+        import runtime, gpuleak, torch
+        plug = torch.cuda.memory.CUDAPluggableAllocator("./plug.so", "take", "lose")
+        torch.cuda.memory.change_current_allocator(plug)
+        for _ in range(6):
+            with gpuleak.run():
+                torch.empty(4 << 20, device="cuda")
+    """
+    outcome = sweep(program, "--fail-on-leak")
+    assert (outcome.exit_code, outcome.verdicts) == (24, []), outcome
+    assert "frees or reuses" in outcome.report["unjudged_because"][0]
+
+
 @needs_cuda_build
 @pytest.mark.parametrize("use", USES_PLUG)
 def test_a_plug_of_the_programs_own(sweep, stand_in, use):
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", sweep.write("plug.c", PLUG), "-o", sweep.folder / "plug.so"],
-        check=True,
-    )
+    build_plug(sweep)
     outcome = sweep(
         "import runtime, gpuleak, torch\n"
         'plug = torch.cuda.memory.CUDAPluggableAllocator("./plug.so", "take", "give")\n'
@@ -178,11 +245,11 @@ def test_a_plug_of_the_programs_own(sweep, stand_in, use):
 
 LATER_RMM = """
 extern "C" int cuMemAlloc_v2(void **address, unsigned long size);
-namespace rmm::_RMM_99_2::mr::detail {
+namespace rmm::_RMM_26_12::mr::detail {
 struct pool_memory_resource_impl { void *grow(); };
 void *pool_memory_resource_impl::grow() { void *made; cuMemAlloc_v2(&made, 8 << 20); return made; }
 }
-extern "C" void *take() { return rmm::_RMM_99_2::mr::detail::pool_memory_resource_impl().grow(); }
+extern "C" void *take() { return rmm::_RMM_26_12::mr::detail::pool_memory_resource_impl().grow(); }
 """
 
 

@@ -86,16 +86,18 @@ static void check_overlap(sweep *all, const process *one) {
 }
 
 // Whether the reserve rose in several runs, the later half among them, while use did not.
-static int64_t unexplained_growth(process *one, memory_kind memory) {
+static int64_t unexplained_growth(process *one, int kind) {
     int rises = 0;
     int64_t reserve[2] = {0};
     int64_t peak[2] = {0};
     for (size_t i = 0; i < one->ended.count; i++) {
         const run_history *past = process_run(one, one->ended.items[i]);
         bool later = i >= (one->ended.count + 1) / 2;
-        rises += i > 0 && past->reserve[memory] > larger(reserve[0], reserve[1]);
-        reserve[later] = larger(reserve[later], past->reserve[memory]);
-        peak[later] = larger(peak[later], memory == MEMORY_DEVICE ? past->device_peak : 0);
+        int64_t use = kind == MEMORY_PINNED ? 0 : past->device_peak;
+        rises += i > 0 && past->reserve[kind] > larger(reserve[0], reserve[1]) &&
+                 !exceeds_tolerance(one, use - larger(peak[0], peak[1]));
+        reserve[later] = larger(reserve[later], past->reserve[kind]);
+        peak[later] = larger(peak[later], use);
     }
     return rises >= FEWEST_JUDGED_RUNS && !exceeds_tolerance(one, peak[1] - peak[0])
                ? reserve[1] - reserve[0]
@@ -107,13 +109,12 @@ static void check_reserve(sweep *all, process *one) {
     ARRAY_EACH (device, one->gauges)
         has_books |= device->books.count > 0;
     bool sees_pools = has_books && one->header.python;
-    bool has_grown = exceeds_tolerance(one, unexplained_growth(one, MEMORY_DEVICE));
-    if (has_grown && one->has_arena)
+    if (exceeds_tolerance(one, unexplained_growth(one, RESERVE_THAT_PILES_UP)))
         sweep_add_blind_spot(all, true,
-                             "An allocator's pool on the GPU kept growing from run to run while "
-                             "what is in use did not, as when each run makes a pool that outlives "
-                             "it. Make one pool, before the first run.");
-    else if (has_grown && !sees_pools)
+                             "RMM's pools, or a pluggable allocator, took more of the GPU from run "
+                             "to run while what is in use did not grow. Make one pool, before the "
+                             "first run, and check that it frees or reuses what it gets back.");
+    else if (!sees_pools && exceeds_tolerance(one, unexplained_growth(one, MEMORY_DEVICE)))
         sweep_add_blind_spot(all, false,
                              "The allocator's reserve on the GPU kept growing while tensors did "
                              "not, as when CUDA graphs or their pools are kept. gpuleak cannot "

@@ -84,6 +84,9 @@ typedef struct {
     int64_t count;
 } site_level;
 
+// Reserve is summed for each kind of memory, and again for the sites that may pile up.
+enum { RESERVE_THAT_PILES_UP = MEMORY_KINDS, RESERVE_KINDS };
+
 enum { SEARCHED_KINDS = 4 }; // Weights, gradients, optimizer state and saved activations.
 
 typedef struct {
@@ -93,6 +96,7 @@ typedef struct {
     site_origin origin;
     books_part part;
     int device;
+    bool may_pile_up;
     index_list frames;
     frame_list allocated_at; // Both made when first needed.
     frame_list allocated_inside;
@@ -172,7 +176,7 @@ typedef struct {
     index_list groups;
     int64_t live[MEMORY_KINDS];
     int64_t carried[MEMORY_KINDS];
-    int64_t reserve[MEMORY_KINDS];
+    int64_t reserve[RESERVE_KINDS];
     int64_t cpu_peak;
     int64_t device_peak;
     LIST(survivor) outlived;
@@ -238,8 +242,7 @@ typedef struct {
     process_record header;
     const judge_settings *settings;
     arena *kept;
-    int rank;       // Negative outside a job of several ranks.
-    bool has_arena; // On a GPU.
+    int rank; // Negative outside a job of several ranks.
     bool exited;
     bool repeats; // Some of its work did.
     bool seen[MEMORY_KINDS];
@@ -282,7 +285,7 @@ typedef struct {
     slice_list uncounted;    // What the latest runs had as they ended, and that no count has seen.
 
     int64_t carried[MEMORY_KINDS];
-    int64_t reserve[MEMORY_KINDS];
+    int64_t reserve[RESERVE_KINDS];
     ARRAY(memory_failure) failures;
     struct {
         ARRAY(host_record) samples;

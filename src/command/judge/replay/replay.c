@@ -70,11 +70,11 @@ static bool on_site(process *one, const site_record *told) {
                        .role = NAMED(told->role, role_name, ROLE_COUNT),
                        .origin = NAMED(told->origin, origin_name, ORIGIN_COUNT) % ORIGIN_COUNT,
                        .device = (int)told->device,
+                       .may_pile_up = told->may_pile_up,
                        .last_holder = NO_INDEX};
     if (site.role == ROLE_COUNT || !gauge_at(one, site.memory, told->device) ||
         index_map_claim(&one->site_by_id, (uint64_t)told->id, one->sites.count) != one->sites.count)
         return false;
-    one->has_arena |= told->arena && site.memory == MEMORY_DEVICE;
     ARRAY_EACH (id, told->frames) {
         size_t place = index_map_find(&one->frame_by_id, (uint64_t)*id);
         if (place != NO_INDEX)

@@ -40,8 +40,8 @@ void run_memory_end_run(process *one, size_t number, bool soft) {
     ended->ended = true;
     ended->place = (uint32_t)one->ended.count;
     one->uncounted.count = 0;
-    for (memory_kind memory = 0; memory < MEMORY_KINDS; memory++)
-        ended->reserve[memory] = one->reserve[memory];
+    for (int kind = 0; kind < RESERVE_KINDS; kind++)
+        ended->reserve[kind] = one->reserve[kind];
     *ARENA_APPEND(one->kept, one->ended) = number;
     if (soft)
         *ARENA_APPEND(one->kept, one->softly_ended) = number;
@@ -108,6 +108,7 @@ void run_memory_change(process *one, size_t number, size_t site, int64_t count, 
     const alloc_site *place = &one->sites.items[site];
     if (role_is(place->role, POOL_BACKING)) {
         one->reserve[place->memory] += bytes;
+        one->reserve[RESERVE_THAT_PILES_UP] += place->may_pile_up ? bytes : 0;
         return;
     }
     if (role_is(place->role, CUDA_OBJECT))

@@ -38,7 +38,7 @@ def _apply(hook: Hook, module: ModuleType) -> None:
         if library in _misfits:
             return
         _misfits.add(library)
-        reads_memory = hasattr(sys.modules[f"gpuleak._adapters.{library}"], "READS_MEMORY")
+        reads_memory = hasattr(sys.modules.get(f"gpuleak._adapters.{library}"), "READS_MEMORY")
         remedy = "Update" if reads_memory else "Name the run with --run-function, or update"
         blind_spot(
             f"The adapter for {library} does not fit this version ({describe_error(error)}) "
