@@ -96,6 +96,21 @@ def test_a_pool_that_fills_with_no_runs_is_explained(run):
     )
 
 
+def test_a_buffer_that_another_thread_is_making_is_not_read(run):
+    outcome = run("""
+        import gpuleak, threading
+        asked = threading.Event()
+        waits = rmm.mr.CallbackMemoryResource(lambda *_: asked.set() or threading.Event().wait(), id)
+        threading.Thread(target=lambda: rmm.DeviceBuffer(size=1, mr=waits), daemon=True).start()
+        asked.wait()
+        kept = []
+        for _ in range(4):
+            with gpuleak.run():
+                kept.append(rmm.DeviceBuffer(size=8 << 20))
+    """)
+    assert (outcome.exit_code, leaks(outcome)) == (23, {"__main__.kept": 32}), outcome
+
+
 def test_a_count_below_rmms_own_is_no_pass(run):
     outcome = run(
         POOL + "import gpuleak, _gpuleak, rmm.statistics\n"

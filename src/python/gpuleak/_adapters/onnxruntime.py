@@ -14,7 +14,7 @@ def _say_what_is_seen() -> None:
     write(
         "blind_spot",
         text="ONNX Runtime keeps its tensors on the CPU in an arena that gpuleak cannot see into. "
-        "They were seen only as part of the process's host memory, and have no stacks or holders.",
+        "They were seen only as part of the process's host memory, and have no stacks.",
     )
 
 
