@@ -99,8 +99,8 @@ def test_a_pool_that_fills_with_no_runs_is_explained(run):
 def test_a_buffer_that_another_thread_is_making_is_not_read(run):
     outcome = run("""
         import gpuleak, threading
-        asked = threading.Event()
-        waits = rmm.mr.CallbackMemoryResource(lambda *_: asked.set() or threading.Event().wait(), id)
+        asked, never = threading.Event(), threading.Event()
+        waits = rmm.mr.CallbackMemoryResource(lambda *_: asked.set() or never.wait(), id)
         threading.Thread(target=lambda: rmm.DeviceBuffer(size=1, mr=waits), daemon=True).start()
         asked.wait()
         kept = []
