@@ -21,8 +21,8 @@ MAY_IMPORT = {
     "memory": "aligned_alloc asprintf calloc free malloc mmap munmap realloc strdup strndup",
     "files": "access close fcntl fstat ftruncate getcwd mkdir open read realpath stat write",
     "this process": """
-        clock_gettime environ __environ getenv gethostname getpgrp getpid getppid getrlimit getsid
-        prctl program_invocation_short_name __progname syscall sysconf unsetenv
+        clock_gettime environ __environ getenv gethostname getpgrp getpid getppid getrlimit
+        getrusage getsid prctl program_invocation_short_name __progname syscall sysconf unsetenv
     """,
     "threads": """
         pthread_key_create pthread_mutex_lock pthread_mutex_timedlock pthread_mutex_trylock
