@@ -265,6 +265,9 @@ typedef struct {
     frame_list allocated_at;
 } report_piece;
 
+// A saving under this part of the peak is a trifle.
+enum { SAVING_DIVISOR = 100 };
+
 // Memory at a peak that the program has no use for.
 typedef struct {
     int64_t bytes; // What the peak would lose, once the items before it are done.
@@ -315,7 +318,8 @@ enum { STORED_PIECES = 256 };
 
 // One entry of `out_of_memory`.
 typedef struct {
-    int64_t time_us; // Not in the JSON.
+    int64_t time_us; // These two are not in the JSON.
+    bool is_tensorflows;
     const char *run; // Or NULL.
     int64_t device;
     smi_number smi;

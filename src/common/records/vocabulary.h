@@ -12,14 +12,14 @@
                F(integer, pid) F(integer, start_ticks) F(text, command) F(flag, python) \
                F(optional, tolerance) F(text, run_function) F(flag, in_process_run) F(text, rank) \
                F(text, ranks) F(text, job) F(text, port) F(text, first) F(flag, run_per_process) \
-               F(integer, host_memory) F(flag, of_host)) \
+               F(flag, of_host) F(integer, host_memory)) \
     R(blind_spot, F(flag, unjudged) F(text, text)) \
     /* In a journal, by the library. */ \
     R(seen, F(text, memory)) \
     R(frame, F(integer, id) F(text, file) F(text, function) F(integer, line) F(text, module) \
              F(text, build_id) F(integer, offset)) \
     R(site, F(integer, id) F(text, memory) F(text, role) F(integer, device) F(integers, frames) \
-            F(text, origin) F(flag, arena)) \
+            F(text, origin) F(flag, may_pile_up)) \
     R(changes, F(integers, values)) \
     R(progress, F(integers, repeating) F(integers, enlarged)) \
     R(checkpoint, F(text, memory) F(integer, device) F(integer, time_us) F(integer, work) \

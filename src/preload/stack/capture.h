@@ -12,6 +12,18 @@ uint32_t capture_site(site_kind kind, uint64_t size, uint32_t borrowed);
 // shows.
 uint32_t capture_site_with_native(site_kind kind, uint32_t borrowed);
 
+// A node of a graph, which stands in for the Python frames that a compiled function lacks.
+typedef struct {
+    const char *file;
+    const char *name; // Not terminated.
+    size_t length;
+} graph_node;
+
+// Until the next call, it is the innermost frame of this thread's arrays. NULL for none.
+void capture_within(const graph_node *node);
+
+bool capture_is_python_thread(void);
+
 // See python_reader.
 void capture_selves(python_self found[PYTHON_MOST_SELVES]);
 

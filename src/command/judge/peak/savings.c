@@ -1,10 +1,10 @@
 #include "judge/peak/savings.h"
 
+#include "advice/advice.h"
 #include "judge/replay/stacks.h"
 #include "records/holder_key.h"
 
 enum {
-    TRIFLE_DIVISOR = 100,
     MOST_CHANGES = 16,
     // So many blocks from one site are a model's layers, or the passes of a loop.
     FEWEST_REPEATS = 4,
@@ -80,9 +80,7 @@ static bool is_accused(const savings *all, const holder_record *keeper) {
 // Graphs that a holder gathers from pass to pass. The search for growth has seen those, even if the
 // peak came only once, and has their remedy.
 static void add_gathered(savings *all, const holder_record *keeper) {
-    const remedy *cure = NULL;
-    ARRAY_EACH (each, keeper->remedies)
-        cure = strcmp(each->when, "any") == 0 ? each : cure;
+    const remedy *cure = remedy_for(keeper->remedies, "any");
     int64_t bytes = 0;
     int64_t passes = INT64_MAX;
     for (size_t i = 0; i < all->held->rows.count; i++) {
@@ -139,7 +137,7 @@ static int64_t peak_with(savings *all, change *one, bool is_chosen) {
 }
 
 static int64_t least_worth_saving(const report_peak *peak, const savings *all) {
-    return larger(peak->bytes / TRIFLE_DIVISOR, all->report->tolerance_bytes);
+    return larger(peak->bytes / SAVING_DIVISOR, all->report->tolerance_bytes);
 }
 
 // Two changes may each save nothing without the other, so all are tried together before any is
@@ -211,6 +209,7 @@ static int64_t freed_by_small_state(const peak_contents *split) {
     for (size_t i = 0; i < split->held->rows.count; i++) {
         size_t site = split->held->rows.items[i].site;
         if (split->rows[i].of[KIND_STATE] &&
+            !stacks_has_frame(split->owner, site, "/tensorflow/", NULL) &&
             !stacks_has_frame(split->owner, site, "/bitsandbytes/", NULL) &&
             !stacks_has_frame(split->owner, site, "/torchao/", NULL))
             bytes += split->rows[i].of[KIND_STATE] / 4 * 3;
