@@ -42,6 +42,12 @@ static const char *for_tensors(const report_finding *finding, bool grows) {
                  : "No Python object leads to these tensors: they are held in C++";
 }
 
+static const char FOR_GLIBC[] =
+    "This is free, but lies between blocks that stay, so glibc has not given it back. "
+    "Have it do so now and then, such as every hundred steps:\n"
+    "    ctypes.CDLL(None).malloc_trim(0)\n"
+    "If many threads allocate, start the job with MALLOC_ARENA_MAX=1.";
+
 static const char *for_copied_pages(const char *longest, arena *kept) {
     return arena_format(
         kept,
@@ -150,10 +156,7 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
                "A host profiler gives the line:\n"
                "    heaptrack python SCRIPT";
     case HOLDER_GLIBC:
-        return "This is free, but lies between blocks that stay, so glibc has not given it back. "
-               "Have it do so now and then, such as every hundred steps:\n"
-               "    ctypes.CDLL(None).malloc_trim(0)\n"
-               "If many threads allocate, start the job with MALLOC_ARENA_MAX=1.";
+        return FOR_GLIBC;
     case HOLDER_MAPPINGS:
         return "This is from mmap and not from malloc: threads' stacks, compiled code, or an "
                "allocator of its own, such as Arrow's. A host profiler gives the line:\n"
