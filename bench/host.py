@@ -57,7 +57,7 @@ def flat_job() -> dict[str, float]:
 
     import _gpuleak
 
-    task, start = _gpuleak.counting_tasks(int), time.thread_time()
+    task, start = _gpuleak.counting_tasks(int, int), time.thread_time()
     for _ in range(FIRST_SAMPLES):
         task()
     sample = (time.thread_time() - start) / FIRST_SAMPLES

@@ -109,8 +109,8 @@ def pluggable_is_hooked() -> bool: ...
 def default_pool_bytes(device: int, /) -> int:
     """What the driver says is in use in the device's default pool. Negative if it does not."""
 
-def counting_tasks(function: Callable[..., Any], /) -> Callable[..., Any]:
-    """The same function, with no frame of its own, whose each call counts as a worker's task."""
+def counting_tasks(owner: type, function: Callable[..., Any], /) -> Callable[..., Any]:
+    """For the owner's `loads`: the same, with no frame of its own, but each call is a task."""
 
 def host_search_due() -> bool: ...
 def begin_host_search(at_exit: bool, /) -> bool:

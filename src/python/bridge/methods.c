@@ -68,17 +68,22 @@ PASS(set_up, int, "p", PyBool_FromLong)
 PASS(array_freed, unsigned long long, "K", PyBool_FromLong)
 PASS(block_released, unsigned long long, "K", PyBool_FromLong)
 
-static PyObject *count_and_call(PyObject *function, PyObject *args, PyObject *keywords) {
+static PyObject *reads_task;
+
+static PyObject *count_and_call(PyObject *Py_UNUSED(owner), PyObject *args, PyObject *keywords) {
     library->count_task();
-    return PyObject_Call(function, args, keywords);
+    return PyObject_Call(reads_task, args, keywords);
 }
 
+// Bound to its owner, it is pickled as that one's attribute.
 METHOD(counting_tasks) {
     static PyMethodDef definition = {"loads", (PyCFunction)(void (*)(void))count_and_call,
                                      METH_VARARGS | METH_KEYWORDS, NULL};
+    PyObject *owner = NULL;
     PyObject *function = NULL;
-    TAKING("O", &function);
-    return PyCFunction_New(&definition, function);
+    TAKING("OO", &owner, &function);
+    reads_task = Py_NewRef(function);
+    return PyCFunction_New(&definition, owner);
 }
 
 METHOD(begin) {

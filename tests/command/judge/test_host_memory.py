@@ -149,6 +149,22 @@ def test_the_slack_of_a_finished_inference_is_excused_while_it_is_far_from_full(
     assert is_found(MIB, ["passes"], pid=os.getpid())
 
 
+def test_slack_may_come_to_several_times_the_tensors(judge):
+    def beside(tensors):
+        return [r | {"most_tensors": tensors} for r in history(idle=2 * MIB)]
+
+    assert (len(sizes(judge(beside(110 * MIB)))), len(sizes(judge(beside(90 * MIB))))) == (0, 1)
+
+
+def test_native_memory_that_goes_at_the_exit_is_a_result_only_without_training(judge):
+    end = [
+        {"type": "host_split", "in_use": 2 * GIB, "taken": 2 * GIB, "at_exit": True},
+        {"type": "host_search"},
+    ]
+    assert sizes(judge([*history(native=MIB, clocks=()), *end])) == {}
+    assert list(sizes(judge([*history(native=MIB), *end]))) == ["memory from malloc"]
+
+
 def test_the_forecast_goes_by_all_that_grows_and_by_the_cgroups_limit(judge, sweep):
     records = history(holder=4 * MIB, native=6 * MIB, room=3000 * MIB, limit=8 * GIB)
     outcome = judge(records, "--metrics", "metrics.prom", pid=os.getpid())

@@ -82,6 +82,20 @@ def test_the_holder_its_line_and_its_size(sweep, kind):
     assert leak["bytes"] == pytest.approx(int(outcome.stdout), rel=0.2)
 
 
+def test_arrows_objects_are_weighed_unless_they_are_half_built(sweep):
+    set_up = """
+        import numpy, pyarrow as pa
+        classes = pa.Array, pa.ChunkedArray, pa.RecordBatch, pa.Table
+        hollow, kept = [cls.__new__(cls) for cls in classes], []
+        makers = lambda x: x, lambda x: pa.chunked_array([x])
+        makers += lambda x: pa.record_batch([x], ["a"]), lambda x: pa.table([x], ["a"])
+        """
+    outcome = sweep(job(set_up, "kept.append(makers[step % 4](pa.array(numpy.ones(1 << 17))))"))
+    (leak,) = on_host(outcome)
+    assert (outcome.exit_code, leak["held_by"][0]) == (0, "__main__.kept")
+    assert leak["bytes"] == pytest.approx(200 * MIB, rel=0.15)
+
+
 def test_figures_are_named_and_closing_them_is_a_cure(sweep):
     set_up = "import matplotlib.pyplot as plt; plt.figure().canvas.draw(); plt.close()"
     step = "plt.figure(figsize=(12, 12)).canvas.draw()"

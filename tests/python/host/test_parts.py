@@ -103,6 +103,11 @@ def test_pages_that_a_worker_copies_stop_with_an_array(sweep):
     assert_silent(sweep(cured, "--fail-on", "host"))
 
 
+def test_a_worker_can_still_hand_on_what_reads_its_tasks(sweep):
+    task = "return multiprocessing.reduction.ForkingPickler.loads"
+    assert sweep(POOL.format(set_up="", task=task, method="fork"), timeout=60).exit_code == 0
+
+
 def test_a_spawned_worker_that_has_no_tensors(sweep):
     set_up = "import gpuleak._agent; cache = {}"
     task = "cache[index] = numpy.ones(1 << 17)"

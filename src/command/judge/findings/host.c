@@ -21,20 +21,24 @@ static const host_split *last_split(const process *one) {
     return one->host.splits.count ? &one->host.splits.items[one->host.splits.count - 1] : &none;
 }
 
+static bool trains(const cause *subject) {
+    return cause_reading(subject, subject->rise.last, ON_STEPS) >
+           cause_reading(subject, subject->rise.first, ON_STEPS);
+}
+
 // A small block that stays, such as a gathered prediction, may leave a large tensor's room idle
 // behind it. That has a result's excuse: a model only inferred, and the job came to its end.
 static bool is_slack_of_inference(const cause *subject) {
     const moment *first = cause_moment(subject, subject->rise.first);
     const moment *last = cause_moment(subject, subject->rise.last);
     return subject->owner->ending == ENDING_EXITED && !cause_spans_runs(subject) &&
-           first->clocks[ON_FORWARD] < last->clocks[ON_FORWARD] &&
-           first->clocks[ON_STEPS] == last->clocks[ON_STEPS] &&
+           first->clocks[ON_FORWARD] < last->clocks[ON_FORWARD] && !trains(subject) &&
            subject->bytes < subject->owner->header.host_memory / NOTABLE_SHARE_DIVISOR;
 }
 
 // The most that has come and gone: tensors, or a holder that was replaced by a larger one.
 static int64_t turnover(const process *one) {
-    int64_t most = last_split(one)->told.most_tensors;
+    int64_t most = last_split(one)->told.most_tensors * SLACK_PER_TENSORS;
     ARRAY_EACH (split, one->host.splits)
         ARRAY_EACH (holder, split->search.holders)
             most = holder->regrown ? most : larger(most, holder->bytes * LIMIT_PERCENT / 100);
@@ -72,7 +76,7 @@ static bool was_being_gathered(const cause *subject) {
         least = split->searched ? smaller(least, host_parts_native(split)) : least;
         most = split->searched ? larger(most, host_parts_native(split)) : most;
     }
-    return subject->workspace && subject->workspace->holder == HOLDER_MALLOC &&
+    return subject->workspace && subject->workspace->holder == HOLDER_MALLOC && !trains(subject) &&
            host_parts_native(end) < (least + most) / 2;
 }
 

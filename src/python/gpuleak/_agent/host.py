@@ -84,7 +84,7 @@ def _count_tasks() -> None:
     """A worker may allocate no tensors. All that multiprocessing sends it is read by this call."""
     pickler = getattr(sys.modules.get("multiprocessing.reduction"), "ForkingPickler", None)
     if pickler and pickler.loads is sys.modules["pickle"].loads:
-        pickler.loads = _gpuleak.counting_tasks(pickler.loads)
+        pickler.loads = _gpuleak.counting_tasks(pickler, pickler.loads)
 
 
 def _start_in_child() -> None:

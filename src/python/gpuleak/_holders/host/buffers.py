@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
+from gpuleak import _heap
 from gpuleak._holders.alone import check_alone
 from gpuleak._holders.inspecting import attributes, class_attribute, is_a, loaded
 from gpuleak._holders.readers import Reader
@@ -14,6 +15,7 @@ _SIZED = (
     *(("builtins", name) for name in ("dict", "set", "frozenset", "bytearray")),
     *(("collections", "deque"), ("array", "array"), ("_io", "BytesIO")),
 )
+_ARROW_POINTERS = 4  # That table, and a shared_ptr and a plain pointer to the C++ object.
 # The program changes these as a whole, so no path goes into one.
 _VALUES = (("pandas.core.generic", "NDFrame"), ("numpy", "ndarray"), ("PIL.Image", "Image"))
 
@@ -31,6 +33,10 @@ def _image(_: type, image: Any) -> int:
 
 def _arrow(cls: type, array: Any) -> int:
     """Only the part that it shows, as any number of slices may share a buffer."""
+    # One from a bare __new__ has only its table of methods, and crashes if it is asked.
+    words = memoryview(_heap.peek(id(array), cls.__basicsize__)).cast("P")[2:]
+    if sum(word not in (0, id(None)) for word in words) < _ARROW_POINTERS:
+        return 0
     return int(class_attribute(cls, "nbytes").__get__(array))
 
 
