@@ -19,7 +19,7 @@
     R(frame, F(integer, id) F(text, file) F(text, function) F(integer, line) F(text, module) \
              F(text, build_id) F(integer, offset)) \
     R(site, F(integer, id) F(text, memory) F(text, role) F(integer, device) F(integers, frames) \
-            F(text, origin) F(flag, arena)) \
+            F(text, origin) F(flag, may_pile_up)) \
     R(changes, F(integers, values)) \
     R(progress, F(integers, repeating) F(integers, enlarged)) \
     R(checkpoint, F(text, memory) F(integer, device) F(integer, time_us) F(integer, work) \
@@ -76,7 +76,7 @@
             F(integer, work) F(integer, steps) F(integer, passes) F(integer, updates) \
             F(integer, sites) F(integers, busy) F(optional, room) F(integer, limit)) \
     R(host_split, F(integer, in_use) F(integer, taken) F(integer, tensors) \
-                  F(integer, most_tensors) F(integer, mapped)) \
+                  F(integer, most_tensors) F(integer, mapped) F(flag, at_exit)) \
     R(host_search, F(integer, bytes) F(integer, in_malloc) F(holders, holders) F(flag, worker) \
                    F(text, longest)) \
     /* In a roster, by the process itself. */ \

@@ -13,12 +13,15 @@ if TYPE_CHECKING:
     from gpuleak._holders.host import HostHolder
 
 
+_searches = 0
+
+
 def _is_worker() -> bool:
     return getattr(sys.modules.get("multiprocessing.process"), "_parent_process", None) is not None
 
 
-def _begin() -> list[int]:
-    has_tensors = _gpuleak.begin_host_search()
+def _begin(at_exit: bool) -> list[int]:
+    has_tensors = _gpuleak.begin_host_search(at_exit)
     return [b.address for b in _gpuleak.blocks(_gpuleak.SCOPE_EVERYTHING)] if has_tensors else []
 
 
@@ -33,16 +36,19 @@ def _fields_of(holder: "HostHolder") -> dict[str, object]:
         cut=holder.cut,
         gc_helps=holder.gc_helps,
         reads=holder.reads,
+        regrown=holder.regrown,
         remedies=search.remedy_rows(holder.advice),
         **vars(holder.bounds),
     )
 
 
-def _search() -> None:
+def _search(at_exit: bool = False) -> None:
+    global _searches
     search.load("gpuleak._holders.host")
     from gpuleak._holders.host import search_host
 
-    if found := search_host(_begin, _is_worker()):
+    _searches += 1
+    if found := search_host(lambda: _begin(at_exit), _is_worker()):
         record = encode(
             "host_search",
             bytes=found.bytes,
@@ -60,13 +66,33 @@ def search_if_due() -> None:
         _heap.quietly(_search)
 
 
+@guarded("search host memory")
+def begin_run() -> None:
+    search_if_due()
+    if _searches:
+        _heap.quietly(sys.modules["gpuleak._holders.host"].note_run)
+
+
+@guarded("search host memory")
+def conclude() -> None:
+    """Shows what has become of the growth that earlier searches found no variable for."""
+    if _searches > 1:
+        _heap.quietly(lambda: _search(at_exit=True))
+
+
 def _count_tasks() -> None:
     """A worker may allocate no tensors. All that multiprocessing sends it is read by this call."""
     pickler = getattr(sys.modules.get("multiprocessing.reduction"), "ForkingPickler", None)
     if pickler and pickler.loads is sys.modules["pickle"].loads:
-        pickler.loads = _gpuleak.counting_tasks(pickler.loads)
+        pickler.loads = _gpuleak.counting_tasks(pickler, pickler.loads)
 
 
-os.register_at_fork(after_in_child=_count_tasks)
+def _start_in_child() -> None:
+    global _searches
+    _searches = 0
+    _count_tasks()
+
+
+os.register_at_fork(after_in_child=_start_in_child)
 if "--multiprocessing-fork" in sys.orig_argv:
     _count_tasks()

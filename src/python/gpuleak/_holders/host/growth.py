@@ -12,13 +12,14 @@ from gpuleak._holders.host.weighing import Weighing
 from gpuleak._holders.names import CACHE, title_of
 from gpuleak._holders.paths import Hop, Path, Paths, joined
 from gpuleak._holders.roots import Root
-from gpuleak._holders.steps import Kind
+from gpuleak._holders.steps import NATIVE, Kind
 
 GARBAGE = "garbage"
 _LONGEST_PATH = 24
 _LENGTHS = (list, dict, set, frozenset, tuple, collections.deque)
 # A step of these kinds may lead to any of several objects.
 _AMBIGUOUS = (Kind.ITEM, Kind.CACHED, Kind.UNNAMED)
+_LINKS = (Kind.ATTRIBUTE, Kind.FIELD)
 
 
 class _Weight(NamedTuple):
@@ -34,7 +35,7 @@ class Weights:
     bytes: int = 0
     by_key: dict[str, _Weight] = field(default_factory=dict)
     # Another path may come to an object first, as frames come and go.
-    by_identity: dict[tuple[int, int], _Weight] = field(default_factory=dict)
+    by_identity: dict[tuple[int, int, bool], _Weight] = field(default_factory=dict)
     totals: Counter[str] = field(default_factory=Counter)  # Of all the objects with one key.
 
 
@@ -47,7 +48,7 @@ class Grown:
     items: int = 0
 
 
-def _length(thing: Any) -> int:
+def length_of(thing: Any) -> int:
     if type(thing) is CACHE:
         return int(thing.cache_info().currsize)  # type: ignore[attr-defined]
     if inspecting.is_a(thing, SimpleQueue):
@@ -84,7 +85,7 @@ class Comparison:
                 if step.kind is Kind.PLUMBING:
                     sources.append(child)
                 # In a chain of objects, each has the growth of all behind it.
-                elif not (path and step.kind is Kind.ATTRIBUTE and step == path[-1].step):
+                elif not (path and step.kind in _LINKS and step == path[-1].step):
                     growth += self._visit(
                         child,
                         (*path, Hop(step, owner, source, child)),
@@ -102,10 +103,11 @@ class Comparison:
 
     def _note(self, node: int, path: Path, key: str, is_unique: bool, inner: int) -> int:
         thing = self._paths.snapshot.thing(node)
-        identity = id(thing), id(type(thing))
+        # What no variable led to is no longer native code's, once one does.
+        identity = id(thing), id(type(thing)), key.startswith(NATIVE.text)
         before = self._before.by_key.get(key) if is_unique else None
         before = before or (self._before.by_identity.get(identity) if path else None)
-        now = _Weight(before.key if before else key, self._weighing.sizes[node], _length(thing))
+        now = _Weight(before.key if before else key, self._weighing.sizes[node], length_of(thing))
         self.now.by_identity[identity] = now
         self.now.totals[now.key] += now.bytes
         if is_unique:
