@@ -38,8 +38,8 @@ def comprehension_of(sources: Sources, node: ast.Name) -> ast.AST | None:
 def _imported_as(sources: Sources, node: ast.expr) -> str:
     """The last word of the module that an imported name stands for."""
     if isinstance(node, ast.Name):
-        for alias in ast.walk(sources.module(node)):
-            if isinstance(alias, ast.alias) and alias.asname == node.id:
+        for alias in sources.bound_in_scope(sources.declaration(sources.scope(node), node.id)):
+            if isinstance(alias, ast.alias) and alias.asname:
                 return alias.name.rpartition(".")[2]
     return name_of(node)
 
