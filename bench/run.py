@@ -19,6 +19,7 @@ import merge
 import pauses
 import scaling
 import suite
+import young
 from costs import HERE, Setting
 from results import Row, print_rows
 
@@ -31,6 +32,7 @@ def table(setting: Setting) -> Iterable[Row]:
 CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "python": costs.pure_python,
     "start": costs.start_up,
+    "young": lambda setting: young.rows(setting, "cpu"),
     "cpu-peak": lambda setting: ablation.peak(setting, "cpu"),
     "cpu-ablation": lambda setting: ablation.rows(setting, "cpu"),
     "cpu-tensors": lambda setting: costs.pytorch(setting, "cpu"),
@@ -46,6 +48,7 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "merge": lambda setting: merge.measure(setting.build, setting.scratch, setting.quick),
 }
 GPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
+    "gpu-young": lambda setting: young.rows(setting, "cuda"),
     "gpu-ablation": lambda setting: ablation.rows(setting, "cuda"),
     "gpu-peak": lambda setting: ablation.peak(setting, "cuda"),
     "books": ablation.books,
