@@ -83,7 +83,7 @@ static void weigh_block(uint64_t address, table_value allocation, void *context)
         *(is_known ? &found->known_bytes : &found->other_bytes) += (int64_t)allocation.size;
 }
 
-// Each block costs a search some 30 microseconds, and more of the same would tell it nothing new.
+// Each block costs a search several microseconds, and more of the same would tell it nothing new.
 static bool would_only_repeat(void) {
     growth_census found = {0};
     for (ledger_layer layer = 0; layer < LAYER_COUNT; layer++)

@@ -28,11 +28,11 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
     # Past the first collection, a bound is that of one item among ever more.
     single = tuple(takewhile(lambda hop: not hop.step.is_folded, link.hops))
     outermost = {paths.sort(hop.target): snapshot.thing(hop.target) for hop in reversed(single)}
-    newest = max(snapshot.runs_of(blocks))
+    runs, newest = snapshot.runs, max(snapshot.runs_of(blocks))
     roles = {
         snapshot.roles.get(owner)
         for block in blocks
-        if snapshot.block(block).run == newest
+        if runs[block] == newest
         for owner in snapshot.owners[block]
     }
     found = Bounds(

@@ -2,7 +2,6 @@
 
 import gc
 from collections import Counter, defaultdict
-from contextlib import suppress
 
 from gpuleak._holders import inspecting, models
 from gpuleak._holders.paths import Paths, Sort
@@ -30,7 +29,7 @@ class Contents:
         self._snapshot = paths.snapshot
         self._roles: dict[str, set[int]] = {WEIGHT: set(), GRAD: set(), SAVED: set()}
         roles = self._snapshot.roles
-        for block, owners in self._snapshot.owners.items():
+        for block, owners in self._snapshot.owners.items() if roles else ():
             for owner in owners:
                 if owner in roles:
                     self._roles[roles[owner]].add(block)
@@ -39,7 +38,8 @@ class Contents:
         self._models: dict[int, str] = {}
         self._optimizers: dict[int, str] = {}
         self._knows_garbage = False
-        self._viewed: dict[int, bool] = {}
+        self._viewed: set[int] = set()
+        self._unread = {b for b, size in self._snapshot.sizes.items() if size >= _NOTABLE_BYTES}
 
     def learn(self, tree: Tree) -> None:
         self._learn(tree.starts, tree.nodes, tree.parents)
@@ -65,18 +65,20 @@ class Contents:
     def _learn_names(self, nodes: list[int], parents: list[int]) -> list[int]:
         """Returns the optimizers that it met."""
         optimizers = []
-        first_block = self._snapshot.first_block
+        first_block, arrays = self._snapshot.first_block, self._snapshot.arrays
         inside: dict[int, tuple[dict[int, str], str]] = {}
         for node, parent in zip(nodes, parents, strict=True):
-            if label := inside.get(parent):
+            if parent in inside:
+                label = inside[parent]
                 if label[0] is self._optimizers and self._snapshot.roles.get(node) == WEIGHT:
                     continue  # What has been put on a weight is no part of the state.
                 if node < first_block:
-                    is_state = label[0] is self._models and self._is_optimizer_state(node)
+                    may_be = label[0] is self._models and node not in arrays
+                    is_state = may_be and self._is_optimizer_state(node)
                     inside[node] = (self._optimizers, "") if is_state else label
                 else:
                     label[0].setdefault(node, label[1])
-            elif node < first_block:
+            elif node < first_block and node not in arrays:
                 sort = self._paths.sort(node)
                 if sort is Sort.MODEL or sort is Sort.OPTIMIZER:
                     name = inspecting.class_name(type(self._snapshot.thing(node)))
@@ -100,8 +102,10 @@ class Contents:
 
         def take(what: str, part: set[int], names: dict[int, str]) -> None:
             by_name = defaultdict(list)
-            for block in part:
-                by_name[names.get(block)].append(block)
+            for block in names.keys() & part:
+                by_name[names[block]].append(block)
+            if unnamed := part.difference(names):
+                by_name[""] += unnamed
             for name, named in by_name.items():
                 sizes[f"{name} {what}" if name else what] += snapshot.size_of(named)
             rest.difference_update(part)
@@ -134,14 +138,13 @@ class Contents:
     def _wrapped(self, role: str) -> set[int]:
         """The blocks of tensors inside a subclass that has this role, such as a DTensor."""
         snapshot, tensor = self._snapshot, inspecting.loaded("torch", "Tensor")
-        plain = (tensor, inspecting.loaded("torch.nn", "Parameter"))
         inner = []
-        for node, thing in snapshot.graph.watched() if tensor else ():
-            if all(type(thing) is not cls for cls in plain) and inspecting.is_a(thing, tensor):
-                table = inspecting.attributes(thing)
-                if role == (WEIGHT if table.get("_is_param") is True else snapshot.roles.get(node)):
-                    parts = (*gc.get_referents(thing), *dict.values(table))
-                    inner += [id(part) for part in parts if type(part) is tensor]
+        for node in snapshot.subclassed:
+            thing = snapshot.thing(node)
+            table = inspecting.attributes(thing)
+            if role == (WEIGHT if table.get("_is_param") is True else snapshot.roles.get(node)):
+                parts = (*gc.get_referents(thing), *dict.values(table))
+                inner += [id(part) for part in parts if type(part) is tensor]
         nodes = {node for _, node in snapshot.graph.find(inner)} if inner else set()
         owners = snapshot.owners.items() if nodes else ()
         return {block for block, own in owners if not nodes.isdisjoint(own)}
@@ -153,9 +156,10 @@ class Contents:
         return blocks & self._roles[SAVED]
 
     def behind_small_views(self, blocks: set[int]) -> set[int]:
-        for block in blocks.difference(self._viewed):
-            self._viewed[block] = self._is_behind_small_views(block)
-        return set(filter(self._viewed.get, blocks))
+        unread = blocks & self._unread
+        self._viewed.update(filter(self._is_behind_small_views, unread))
+        self._unread -= unread
+        return blocks & self._viewed
 
     def without_graphs(self, starts: list[int]) -> set[int]:
         """The blocks that the starts lead to by any other way than through autograd's graphs."""
@@ -166,22 +170,21 @@ class Contents:
         return self._read_by((PoolReader,), blocks)
 
     def _read_by(self, kind: tuple[type[Reader], ...], blocks: set[int]) -> set[int]:
-        readers = self._snapshot.block_readers
-        return {block for block in blocks if isinstance(readers.get(block), kind)}
+        read = self._snapshot.blocks_read
+        return set().union(*(blocks & read[each] for each in read if isinstance(each, kind)))
 
     def _is_behind_small_views(self, block: int) -> bool:
         snapshot = self._snapshot
-        size = snapshot.block(block).size
-        if size < _NOTABLE_BYTES:
-            return False
+        size = snapshot.sizes[block]
         used = []
         for owner in snapshot.owners[block]:
             # A view's base is whole, but only the view refers to it.
             if snapshot.is_in_use(owner):
                 thing = snapshot.thing(owner)
                 reader = snapshot.reader_of(thing)
-                shown = None
-                with suppress(*UNREADABLE):
+                try:
                     shown = reader.used_bytes(thing) if reader else None
+                except UNREADABLE:
+                    shown = None
                 used.append(size if shown is None else shown)
         return bool(used) and sum(used) < size * _SMALL_SHARE

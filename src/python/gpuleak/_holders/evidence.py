@@ -73,6 +73,12 @@ def _head_of_chain(route: Route) -> Route:
     return route[: next(starts, 0)]
 
 
+def _highest(blocks: set[int], first: dict[int, int], second: dict[int, int]) -> int:
+    """The second figure decides between those that are level in the first."""
+    most = max(map(first.__getitem__, blocks))
+    return max([block for block in blocks if first[block] == most], key=second.__getitem__)
+
+
 class Evidence:
     def __init__(
         self, paths: Paths, contents: Contents, stack_of: Callable[[int], Stack] | None
@@ -120,6 +126,7 @@ class Evidence:
         """Of the first link, which speaks for the others."""
         self.samples = []
         case, size_of = self._with_values(links[0], blocks), self._snapshot.size_of
+        size = size_of(blocks)
         others = [
             replace(
                 self._with_values(rival, rival.blocks & blocks),
@@ -136,11 +143,11 @@ class Evidence:
             case,
             siblings=frozenset(hop.step.name for link in links for hop in link.path),
             stack=self._stack(blocks, is_graph=case.waste == "graph"),
-            is_pools=2 * size_of(self._contents.private_pools(blocks)) > size_of(blocks),
+            is_pools=2 * size_of(self._contents.private_pools(blocks)) > size,
             has_gradients=GRAD in self._snapshot.roles.values() or has_run_backward(),
             has_weights=bool(self._contents.weights(blocks)) and case.waste != "graph",
             outer=self._outer(links[0], blocks, rivals),
-            frees_all=frees == self._snapshot.size_of(blocks),
+            frees_all=frees == size,
             rivals=tuple(others),
         )
 
@@ -196,13 +203,12 @@ class Evidence:
 
     def _newest_stack(self, blocks: set[int]) -> Stack:
         snapshot = self._snapshot
-        block = max(blocks, key=lambda block: snapshot.block(block)[:0:-1])
+        block = _highest(blocks, snapshot.runs, snapshot.sizes)
         return self._stack_of(block - snapshot.first_block) if self._stack_of else ()
 
     def _to_host(self, blocks: set[int]) -> str:
         snapshot = self._snapshot
-        largest = max(blocks, key=lambda block: snapshot.block(block).size, default=0)
-        for owner in map(self._thing, snapshot.owners.get(largest, ())):
+        for owner in map(self._thing, snapshot.owners.get(snapshot.largest(blocks), ())):
             if reader := snapshot.reader_of(owner):
                 with suppress(*UNREADABLE):
                     is_there = any(extent.device == "cpu" for extent in reader.extents(owner))
@@ -259,9 +265,11 @@ class Evidence:
         has_graph = case.waste or self._contents.activations(blocks)
         own = blocks & self._contents.without_graphs(link.targets) if has_graph else blocks
         viewed = self._contents.behind_small_views(own)
-        total, rest = snapshot.size_of(blocks), snapshot.size_of(own - viewed)
+        total = snapshot.size_of(blocks)
+        behind = snapshot.size_of(blocks - own) if has_graph else 0
+        rest = total - behind - snapshot.size_of(viewed)
         waste = "view" if snapshot.size_of(viewed) >= _MAJOR_SHARE * total else ""
-        waste = "graph" if total - snapshot.size_of(own) >= _MAJOR_SHARE * total else waste
+        waste = "graph" if behind >= _MAJOR_SHARE * total else waste
         shapes = Shapes(snapshot, viewed)
         values = shapes.stored(edges, last.step.kind is Kind.ITEM) if waste else frozenset()
         self.samples += shapes.samples
@@ -426,7 +434,7 @@ class Evidence:
             return ()
         snapshot = self._snapshot
         typical = (self._contents.activations if is_graph else self._contents.weights)(blocks)
-        block = max(typical or blocks, key=lambda b: snapshot.block(b)[1:])
+        block = _highest(typical or blocks, snapshot.sizes, snapshot.runs)
         return tuple(self._stack_of(block - snapshot.first_block))
 
     def _route(self, hops: Path) -> Route:

@@ -44,6 +44,13 @@ class Reader:
         """An address within each of them."""
         return [extent.address for extent in self.extents(thing)]
 
+    def plain_addresses(self, things: list[Any]) -> list[int]:
+        """For each that has one allocation and hides nothing, its address. Zero is always safe.
+
+        The list may have other libraries' objects too. It spares two calls for each of millions.
+        """
+        return [0] * len(things)
+
     def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
         """Its references that the collector cannot see, each with its step in a path."""
         return ()

@@ -167,8 +167,9 @@ class _Explainer:
             else self._describe(cause, blocks, causes + garbage, False)
             for at, (cause, blocks) in enumerate(parts)
         ]
-        held = {index for holder in holders for index in holder.blocks}
-        unexplained = [index for index in range(len(snapshot.blocks)) if index not in held]
+        unexplained = sorted(
+            set(range(len(snapshot.blocks))).difference(*(holder.blocks for holder in holders))
+        )
         if shared := other_processes(snapshot.blocks, unexplained, native):
             holders += shared
             holders.sort(key=lambda holder: -sum(snapshot.blocks[at].size for at in holder.blocks))
@@ -193,10 +194,9 @@ class _Explainer:
     def _describe_largest(self, cause: Cause, blocks: set[int], every: list[Cause]) -> Holder:
         """A loss leads to all that a carried state does, and to a little more. The state is why."""
         size_of, speaker = self._snapshot.size_of, cause
+        is_graph = not cause.known and not cause.link.cycle and self._contents.activations(blocks)
         # The latest graph is the loss's own. Only why() does not know how old blocks are.
-        has_old = not self._stack_of or len(self._snapshot.runs_of(blocks)) >= MANY_RUNS
-        is_plain = not cause.known and not cause.link.cycle
-        if has_old and is_plain and self._contents.activations(blocks):
+        if is_graph and (not self._stack_of or len(self._snapshot.runs_of(blocks)) >= MANY_RUNS):
             rivals = [
                 other
                 for other in every
@@ -217,10 +217,11 @@ class _Explainer:
             return False  # The advice meets the same one, and reports it.
 
     def _describe(self, cause: Cause, blocks: set[int], every: list[Cause], fully: bool) -> Holder:
-        snapshot, link = self._snapshot, cause.link
+        snapshot, link, first = self._snapshot, cause.link, self._snapshot.first_block
         snapshot.check_time()
         others, frees = self._try_cut(cause, blocks, every) if fully else ([], None)
-        trifle = _TRIFLE * snapshot.size_of(blocks)
+        size = snapshot.size_of(blocks)
+        trifle = _TRIFLE * size
         others = [other for other in others if snapshot.size_of(other.blocks & blocks) > trifle]
         displaced = [other for other in others if other in self._bystanders]
         listing = [other for other in displaced if is_inside_optimizer(self._paths, other)]
@@ -235,12 +236,12 @@ class _Explainer:
             case = vetoes.weigh(cause.key, case, self._evidence.samples)
         steps, notes, cut = self._render(link, link.onward)
         is_passing = case.origin is Origin.HANDLED_EXCEPTION
-        is_notable = fully or snapshot.size_of(blocks) >= _NOTABLE_BYTES
+        is_notable = fully or size >= _NOTABLE_BYTES
         usage = self._usage(link, blocks) if is_notable else Usage()
         wasted = (blocks & self._in_graphs) | self._contents.behind_small_views(blocks)
         holder = Holder(
             key=cause.key,
-            blocks=sorted(block - snapshot.first_block for block in blocks),
+            blocks=[block - first for block in sorted(blocks)],
             garbage=link.cycle is Cycle.COLLECTABLE,
             exception=case.is_exception,
             last_traceback=is_passing or bool(cause.known and cause.known.last_traceback),
@@ -264,13 +265,12 @@ class _Explainer:
             holder.bounds.one_pass = is_one_pass(
                 snapshot, link, saved, self._stack_of, self._program
             )
-        if 2 * snapshot.size_of(blocks & snapshot.pointed_at) > snapshot.size_of(blocks):
+        if 2 * snapshot.size_of(blocks & snapshot.pointed_at) > size:
             holder.aliases.append(Alias(key=NATIVE.text, held_by=[NATIVE.text]))  # It had none.
         if fully and self._stack_of:
             vetoes.watch(cause.key, case, holder.advice, self._evidence.samples)
-        largest = max(blocks, key=lambda block: snapshot.block(block).size)
-        owner = snapshot.inferred.get(largest)
-        return owned_by(holder, owner, snapshot.size_of(blocks)) if owner else holder
+        owner = snapshot.inferred.get(snapshot.largest(blocks)) if snapshot.inferred else None
+        return owned_by(holder, owner, size) if owner else holder
 
     def _usage(self, link: Link, blocks: set[int]) -> Usage:
         if not self._stack_of:  # Only the judge has a use for it.

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 from gpuleak import _heap
@@ -38,6 +39,7 @@ from gpuleak._holders.torch_reader import (
 # What a library raises for an object that is half built, freed or of an exotic kind.
 UNREADABLE = (RuntimeError, TypeError, ValueError, AttributeError, LookupError, ReferenceError)
 _MOST_REFERRERS = 64
+_READ_AT_ONCE = 1024
 # After so many objects of one type in a row have explained nothing, the rest are passed over.
 _MOST_FRUITLESS = 128
 
@@ -59,9 +61,12 @@ class Snapshot:
         self.starts: list[int] = []  # The roots, with a zero after each tier.
         self.tiers: dict[int, Tier] = {}
         self.owners: dict[int, list[int]] = {}  # For a block's node, the nodes that point into it.
-        self.block_readers: dict[int, Reader] = {}  # Of each block's first owner, if it has one.
+        # Each block is under the reader of its first owner, if that has one.
+        self.blocks_read: dict[Reader, set[int]] = {reader: set() for reader in readers}
         self.inferred: dict[int, Owner] = {}  # By block, where no reader knows its owner.
         self.roles: dict[int, str] = {}  # Which nodes are weights, gradients or saved tensors.
+        self.arrays: set[int] = set()  # The scanned nodes that a reader calls arrays.
+        self.subclassed: list[int] = []  # The tensors of other classes than Tensor and Parameter.
         self.graph_heads: set[int] = set()  # The nodes that are some tensor's grad_fn.
         self.native_root = 0
         self.pointers: dict[int, list[tuple[str, int]]] = {}  # The steps that `pointers` gave.
@@ -77,6 +82,7 @@ class Snapshot:
         self._rooted: set[int] = set()
         self._node_end = 0
         self._pairs: list[int] = []
+        self._plain: list[int] = []  # What `plain_addresses` gave for the first watched objects.
 
     def close(self) -> None:
         self._added.clear()
@@ -101,13 +107,24 @@ class Snapshot:
     def block(self, node: int) -> Block:
         return self.blocks[node - self.first_block]
 
+    @cached_property
+    def sizes(self) -> dict[int, int]:
+        """By block. Unlike `block`, a look-up in this or in `runs` enters no Python function."""
+        return dict(enumerate(map(itemgetter(1), self.blocks), self.first_block))
+
+    @cached_property
+    def runs(self) -> dict[int, int]:
+        return dict(enumerate(map(itemgetter(2), self.blocks), self.first_block))
+
     def size_of(self, nodes: "set[int] | list[int]") -> int:
-        blocks, first = self.blocks, self.first_block
-        return sum([blocks[node - first][1] for node in nodes])
+        return sum(map(self.sizes.__getitem__, nodes))
 
     def runs_of(self, nodes: set[int]) -> set[int]:
-        blocks, first = self.blocks, self.first_block
-        return {blocks[node - first][2] for node in nodes}
+        return set(map(self.runs.__getitem__, nodes))
+
+    def largest(self, nodes: set[int]) -> int:
+        """Zero if there are none."""
+        return max(nodes, key=self.sizes.__getitem__, default=0)
 
     @cached_property
     def weights_and_gradients(self) -> set[int]:
@@ -163,9 +180,10 @@ class Snapshot:
             self._match_blocks(watched, blocks)
             self._infer_owners(native)
         self._follow_pointers(watched, unexplained)
+        pairs = self._pairs
         for block, owners in self.owners.items():
             for owner in owners:
-                self._pairs += owner, block
+                pairs += owner, block
         # A loss leads to the weights too, and often in fewer steps than their model does.
         end = self.first_block + len(self.blocks)
         self.graph.link(end, self._pairs, list(self.owners), list(self.graph_heads))
@@ -186,23 +204,35 @@ class Snapshot:
         # Only the scan can tell a family's members, and only one reader has families.
         kin = next((reader for reader in self.readers if reader.families), None)
         parameter = inspecting.loaded("torch.nn", "Parameter") or ()
+        tensor = inspecting.loaded("torch", "Tensor") or ()
         variable = models.variable_classes()
         watched = []
-        cls, reader, is_weight, is_variable = None, None, False, False
+        cls, reader = None, None
+        is_weight = is_variable = is_array = is_subclassed = False
         for node, thing in self.graph.watched():
             if type(thing) is not cls:
                 cls = type(thing)
                 reader = self._reader_by_type[id(cls)] = self.reader_of(thing) or kin
                 is_weight, is_variable = issubclass(cls, parameter), issubclass(cls, variable)
+                is_array = reader is not None and reader.is_array(thing)
+                is_subclassed = issubclass(cls, tensor) and not (cls is tensor or cls is parameter)
             if reader:
                 watched.append((node, thing, reader))
+            if is_array:
+                self.arrays.add(node)
+            if is_subclassed:
+                self.subclassed.append(node)
             if is_weight or (is_variable and models.is_trainable(thing)):
                 self.roles[node] = WEIGHT
         nodes = {id(thing): node for node, thing, _ in watched}
         others: list[tuple[int, str, Any]] = []
-        for count, (node, thing, reader) in enumerate(watched):  # It grows meanwhile.
+        self._plain = self._read_plain(watched)
+        rows = zip(watched, chain(self._plain, repeat(0)), strict=False)
+        for count, ((node, thing, reader), is_plain) in enumerate(rows):  # It grows meanwhile.
             if count % 1024 == 0:
                 self.check_time()
+            if is_plain and node not in unexplained:
+                continue
             try:
                 if node in unexplained and reader.holds_itself(thing):
                     unexplained[node] -= 1
@@ -230,6 +260,17 @@ class Snapshot:
         if others:
             self._link_python_targets(others, unexplained)
         return watched
+
+    def _read_plain(self, watched: list[tuple[int, Any, Reader]]) -> list[int]:
+        found: list[int] = []
+        for start in range(0, len(watched), _READ_AT_ONCE):
+            self.check_time()
+            things = list(map(itemgetter(1), watched[start : start + _READ_AT_ONCE]))
+            try:
+                found += watched[start][2].plain_addresses(things)
+            except UNREADABLE:
+                found += [0] * len(things)
+        return found
 
     def _link_python_targets(
         self, others: list[tuple[int, str, Any]], unexplained: dict[int, int]
@@ -282,8 +323,7 @@ class Snapshot:
                     for tensor in tensors:
                         self._point(node, step, tensor)
                     if not tensors:
-                        self.owners.setdefault(block, []).append(node)
-                        self.block_readers[block] = reader
+                        self._add_owner(block, node, reader)
                         if step == SAVED:
                             self.roles[node] = SAVED
 
@@ -357,10 +397,14 @@ class Snapshot:
     ) -> None:
         self.blocks = blocks
         by_start = {block[0]: node for node, block in enumerate(blocks, self.first_block)}
-        starts = sorted(by_start)
-        for count, (node, thing, reader) in enumerate(watched):
+        starts: list[int] = []
+        rows = zip(watched, chain(self._plain, repeat(0)), strict=False)
+        for count, ((node, thing, reader), plain) in enumerate(rows):
             if count % 1024 == 0:
                 self.check_time()
+            if plain and plain in by_start:
+                self._add_owner(by_start[plain], node, reader)
+                continue
             try:
                 addresses = reader.addresses(thing)
             except UNREADABLE:
@@ -368,12 +412,19 @@ class Snapshot:
             for address in addresses:
                 block = by_start.get(address)
                 if block is None:
+                    starts = starts or sorted(by_start)
                     at = bisect_right(starts, address) - 1
                     if at < 0 or address >= starts[at] + self.block(by_start[starts[at]]).size:
                         continue
                     block = by_start[starts[at]]
-                self.owners.setdefault(block, []).append(node)
-                self.block_readers.setdefault(block, reader)
+                self._add_owner(block, node, reader)
+
+    def _add_owner(self, block: int, node: int, reader: Reader) -> None:
+        if block in self.owners:
+            self.owners[block].append(node)
+        else:
+            self.owners[block] = [node]
+            self.blocks_read[reader].add(block)
 
     def _infer_owners(self, native: Sequence[NativeBlock]) -> None:
         found = Owners(self.graph, self.check_time).find(native) if native else {}
@@ -398,7 +449,5 @@ class Snapshot:
                 blocks.append(Block(extent.address, extent.size, 0))
                 self.devices.append(extent.device)
                 end = extent.address + extent.size
-            block = self.first_block + len(blocks) - 1
-            self.owners.setdefault(block, []).append(node)
-            self.block_readers.setdefault(block, reader)
+            self._add_owner(self.first_block + len(blocks) - 1, node, reader)
         self.blocks = blocks

@@ -151,6 +151,20 @@ class TorchReader(Reader):
             empty = self._torch.empty(0, dtype=self._torch.uint8, device=device)
             return int(self._data_address(empty.set_(storage)))
 
+    def plain_addresses(self, things: list[Any]) -> list[int]:
+        plain = None if self._has_tangents else self._torch.Tensor
+        needs_grad, base, grad = self._requires_grad, self._base, self._grad
+        return [
+            self._data_address(each)
+            if type(each) is plain
+            and not needs_grad(each)
+            and base(each) is None
+            and grad(each) is None
+            and not (self._hides_shared and self._is_shared(each))
+            else 0
+            for each in things
+        ]
+
     def hidden(self, thing: Any) -> Iterable[tuple[str, Any]]:
         cls = type(thing)
         if issubclass(cls, self._tensor):
