@@ -3,6 +3,8 @@
 Each heap has PyTorch imported, six leaked trainers of BERT's shape (narrow, since only the number
 of tensors matters), and records that bring it up to size. In the "linked" heap every record also
 refers to the object that keeps the trainers, so the search can rule none of them out.
+
+A search is also timed on a list that has been given a great many tensors, or records of one each.
 """
 
 import gc
@@ -22,6 +24,8 @@ RUNS = 6
 LAYERS = 12
 SIZES = (500_000, 5_000_000)
 SHAPES = ("plain", "linked")
+MANY_TENSORS = 100_000
+ITEMS = ("tensors", "records")
 
 
 class Record:
@@ -53,6 +57,7 @@ class Trainer:
 
 sweep = Sweep()
 records: list[Record] = []
+history: list[object] = []
 
 
 def grow_heap(objects: int, shape: str) -> int:
@@ -110,16 +115,36 @@ def measure(objects: int, shape: str, samples: int) -> list[Row]:
     ]
 
 
+def measure_many(count: int, items: str, samples: int) -> list[Row]:
+    import torch
+
+    from gpuleak._holders import Block, find_holders
+
+    blocks = []
+    for number in range(count):
+        tensor = torch.empty(4)
+        history.append(tensor if items == "tensors" else {"step": number, "loss": tensor})
+        blocks.append(Block(tensor.data_ptr(), tensor.nbytes, 1 + RUNS * number // count))
+    del tensor
+
+    def search() -> None:
+        found = find_holders(blocks, stack_of=lambda _: [(__file__, 1)])
+        assert [(h.key, len(h.blocks)) for h in found.holders] == [("__main__.history[*]", count)]
+
+    times = [milliseconds(search) for _ in range(samples)]
+    return [figure(f"holders, a list of {count:,} {items}", "search", "ms of CPU", times)]
+
+
 def rows(build: Path, quick: bool) -> Iterator[Row]:
     """Each heap gets a process of its own."""
     environment = {**os.environ, "PYTHONPATH": str(build / "python"), "OMP_NUM_THREADS": "1"}
-    for objects in SIZES[:1] if quick else SIZES:
-        for shape in SHAPES:
-            heap = [str(objects), shape, "3" if quick else "7"]
-            command = [sys.executable, __file__, *heap]
-            yield from json.loads(subprocess.check_output(command, env=environment))
+    heaps = [(objects, shape) for objects in (SIZES[:1] if quick else SIZES) for shape in SHAPES]
+    for count, shape in [*heaps, *((MANY_TENSORS, items) for items in ITEMS)]:
+        command = [sys.executable, __file__, str(count), shape, "3" if quick else "7"]
+        yield from json.loads(subprocess.check_output(command, env=environment))
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(int(sys.argv[1]), sys.argv[2], int(sys.argv[3]))), flush=True)
+    chosen = measure_many if sys.argv[2] in ITEMS else measure
+    print(json.dumps(chosen(int(sys.argv[1]), sys.argv[2], int(sys.argv[3]))), flush=True)
     os._exit(0)  # Freeing the heap would take longer than the benchmark.

@@ -45,3 +45,7 @@ def test_a_chain_a_million_deep(program):
 
 def test_awkward_tensors_run_no_code(program):
     program("untouched_torch.py")
+
+
+def test_a_collection_that_is_taken_whole_has_the_holders_of_its_items(program):
+    assert program("alike_items.py", 12) > 12

@@ -11,6 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.contents import Contents
@@ -45,6 +46,16 @@ _PYTESTS_RECORDS = ("_pytest.python", "_pytest.unittest", "_pytest.doctest", "_p
 _NAMED = (Kind.LOCAL, Kind.ATTRIBUTE, Kind.CLOSURE, Kind.DEFAULT)
 _IMPORTERS = ("__loader__", "__spec__")
 _NUMBER = re.compile(r"\d+")
+
+
+class _End(NamedTuple):
+    """Where a descent stops."""
+
+    path: Path
+    is_chain: bool = False
+    # It stands for each item of a built-in collection, and ends at the largest.
+    is_for_all: bool = False
+
 
 _Links = dict[tuple[tuple[str, ...], str], Link]  # By the texts of the path, and the origin.
 
@@ -135,8 +146,8 @@ class _Round:
 
     def run(self) -> None:
         for root in self._tree.roots:
-            for path, is_chain in self._descend(root):
-                self._record(root, path, is_chain)
+            for end in self._descend(root):
+                self._record(root, *end)
         for (_, origin), link in self._links.items():
             if link not in self._largest:
                 continue
@@ -181,14 +192,19 @@ class _Round:
         is_native = root.origin is Origin.NATIVE and first.text != HOOK_TABLE
         return self._origins.of(self._tree, path[0].target) if is_native or is_being_built else ""
 
-    def _record(self, root: int, path: Path, is_chain: bool) -> None:
+    def _record(self, root: int, path: Path, is_chain: bool, is_for_all: bool) -> None:
         identity = self._identity(path)
         last = path[-1]
         origin = self._origin(path)
         link = self._links.get((identity, origin))
         if link is None:
             link = self._links[identity, origin] = Link("", path, tier=self._tier(root, path))
-        self._paths.add_edge(link, last)
+        if is_for_all:
+            link.edges.setdefault(last.source, []).extend(
+                reversed(self._tree.children[last.source])
+            )
+        else:
+            self._paths.add_edge(link, last)
         size = self._tree.size[last.target]
         if (identity not in self._earlier or not link.key) and size >= self._largest.get(link, 0):
             self._largest[link] = size
@@ -208,16 +224,19 @@ class _Round:
                     return max(tier, Tier.LIBRARY)
         return tier
 
-    def _descend(self, root: int) -> Iterator[tuple[Path, bool]]:
+    def _descend(self, root: int) -> Iterator[_End]:
         pending: list[tuple[Path, int]] = [((), root)]
         for above, node in pending:
+            if self._has_alike_items(above) and self._ends_at_each_item(above):
+                yield self._for_all_items(above)
+                continue
             for hop in self._folded(self._tree.hops(node)):
                 if hop.step is ITEM and self._tree.is_plain_array(hop.target):
-                    yield (*above, hop), False  # As below, but there may be millions.
+                    yield _End((*above, hop))  # As below, but there may be millions.
                     continue
                 path = self._extended(above, hop)
                 if self._identity(path) in self._earlier or len(path) >= _LONGEST_PATH:
-                    yield path, False
+                    yield _End(path)
                 elif (
                     self._is_permanent(hop)
                     or self._leads_to_adapters(path)
@@ -227,15 +246,41 @@ class _Round:
                     pending.append((path, hop.target))
                 elif not self._mixes_runs(hop):
                     if hop.step.is_folded and self._tree.run_count(node) > 1:
-                        yield path, False
+                        yield _End(path)
                     else:
-                        yield from ((found, False) for found in self._look_ahead(path))
+                        yield from self._look_ahead(path)
                 elif self._ends_at_state(path):
-                    yield path, False
+                    yield _End(path)
                 elif self._starts_chain(hop.target) or self._starts_plain_chain(hop.target):
-                    yield path, True
+                    yield _End(path, is_chain=True)
                 else:
                     pending.append((path, hop.target))
+
+    def _has_alike_items(self, path: Path) -> bool:
+        """Whether it ends at a collection, and the paths on to all its items have one identity."""
+        if not path or path[0].step.text == HOOK_TABLE:
+            return False
+        return self._tree.has_only_items(path[-1].target)
+
+    def _ends_at_each_item(self, path: Path) -> bool:
+        """Whether `_descend` would stop at each: all are plain arrays, or one run's records."""
+        tree, node = self._tree, path[-1].target
+        if tree.has_only_plain_arrays(node):
+            return True
+        sorts = [self._paths.sort(hop.target) for hop in path]
+        if tree.run_count(node) < 2 or Sort.OPTIMIZER in sorts:
+            return False
+        items = tree.children[node]
+        masks = set(map(tree.runs.__getitem__, items))
+        return all(mask.bit_count() == 1 for mask in masks) and all(
+            type(item) is tuple or (type(item) is dict and not inspecting.is_namespace(item))
+            for item in map(self._thing, items)
+        )
+
+    def _for_all_items(self, path: Path) -> _End:
+        node = path[-1].target
+        largest = max(self._tree.children[node], key=self._tree.size.__getitem__)
+        return _End((*path, Hop(ITEM, node, node, largest)), is_for_all=True)
 
     def _extended(self, path: Path, hop: Hop) -> Path:
         """A global or a class reads the same however it was reached."""
@@ -339,8 +384,8 @@ class _Round:
     def _is_pytests(self, hop: Hop) -> bool:
         """Its tests and reports, and its lists of them, lead to unrelated leaks."""
         thing = self._thing(hop.target)
-        if type(thing) is list and (items := self._tree.hops(hop.target)):
-            thing = self._thing(items[0].target)
+        if type(thing) is list and (item := self._tree.first_hop(hop.target)):
+            thing = self._thing(item.target)
         return inspecting.class_module(type(thing)) in _PYTESTS_RECORDS
 
     def _mixes_runs(self, hop: Hop) -> bool:
@@ -349,9 +394,10 @@ class _Round:
             return False
         sort = self._paths.sort(hop.target)
         # A C++ object may have the memory of many runs itself, with nothing further in to cut.
-        if sort is Sort.EXCEPTION or not (hops := self._tree.hops(hop.target)):
+        if sort is Sort.EXCEPTION or not self._tree.first_hop(hop.target):
             return False
         if sort is Sort.ARRAY:  # Nobody can cut inside an autograd graph.
+            hops = self._tree.hops(hop.target)
             if self._paths.snapshot.roles.get(hop.target) == WEIGHT and any(
                 _is_put_on(each) and self._tree.run_count(each.target) >= MANY_RUNS for each in hops
             ):
@@ -374,23 +420,25 @@ class _Round:
         is_whole = is_old or self._thing(node) is None
         return is_whole and all(self._paths.sort(hop.target) is Sort.ARRAY for hop in hops)
 
-    def _look_ahead(self, path: Path) -> list[Path]:
+    def _look_ahead(self, path: Path) -> list[_End]:
         """With one run to go by, the likeliest place: the last collection before paths branch."""
         best = path
         while len(path) < _LONGEST_PATH and self._paths.sort(path[-1].target) is Sort.OTHER:
+            if len(self._tree.children[path[-1].target]) > 1 and self._has_alike_items(path):
+                return [_End(best) if best[-1].step.is_folded else self._for_all_items(path)]
             hops = self._tree.hops(path[-1].target)
             if len(hops) != 1:
                 if hops and not best[-1].step.is_folded and all(h.step.is_folded for h in hops):
-                    return [(*path, hop) for hop in hops]
+                    return [_End((*path, hop)) for hop in hops]
                 break
             path = self._extended(path, hops[0])
             if self._identity(path) in self._earlier:
-                return [path]
+                return [_End(path)]
             is_exception = self._paths.sort(hops[0].target) is Sort.EXCEPTION
             is_first = is_exception and not best[-1].step.is_folded
             if hops[0].step.is_folded or len(path) == 1 or is_first:
                 best = path
-        return [best]
+        return [_End(best)]
 
     def _main(self, hops: list[Hop]) -> Hop:
         return max(hops, key=lambda hop: self._tree.run_count(hop.target))
@@ -398,7 +446,7 @@ class _Round:
     def _starts_chain(self, node: int) -> bool:
         """Whether it holds one run, and through an object like itself the others."""
         tree = self._tree
-        hops = tree.hops(node)
+        hops = [] if tree.has_only_items(node) else tree.hops(node)
         if len(hops) < 2:
             return False
         first = hop = self._main(hops)
@@ -420,6 +468,8 @@ class _Round:
         Within a run, many links of a chain have the same age.
         """
         tree = self._tree
+        if tree.has_only_items(node):
+            return False
 
         def is_alike(hop: Hop) -> bool:
             is_same = type(self._thing(hop.target)) is type(self._thing(node))

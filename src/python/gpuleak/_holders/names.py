@@ -33,6 +33,7 @@ HOOK_TABLE = "a table of hooks"
 # A larger dict or tuple is a collection, whatever its keys.
 _MOST_FIELDS = 24
 _FIELD_NAME = re.compile(r"[A-Za-z_][A-Za-z_/ .]{0,39}")
+_PLAIN_COLLECTIONS = {id(cls) for cls in COLLECTIONS if cls is not SimpleQueue}
 _PLUMBING_TYPES = {id(t) for t in (dict, tuple, types.CellType, types.TracebackType, type(None))}
 # Built-in properties that only return a stored reference.
 _PROPERTIES = (
@@ -187,6 +188,8 @@ class Names:
         self.aliases: dict[int, Step] = {}  # A second name for an address. Both are one edge.
         self._learn(_own_steps(snapshot, node, self._thing))
         self._has_read_attributes = type(self._thing) is Root
+        # Every step from it is ITEM.
+        self.has_only_items = id(type(self._thing)) in _PLAIN_COLLECTIONS and not self._steps
 
     def _learn(self, named: Named) -> None:
         for address, step in named:

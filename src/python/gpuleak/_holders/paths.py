@@ -78,10 +78,13 @@ class Paths:
         self._sorts: dict[int, Sort] = {}
         self._models, self._optimizers = models.model_classes(), models.optimizer_classes()
 
-    def step(self, owner: int, source: int, target: int) -> Step:
+    def names(self, owner: int) -> Names:
         if owner not in self._names:
             self._names[owner] = Names(self.snapshot, owner)
-        return self._names[owner].step(source, target)
+        return self._names[owner]
+
+    def step(self, owner: int, source: int, target: int) -> Step:
+        return self.names(owner).step(source, target)
 
     def alias(self, hop: Hop) -> Step | None:
         """Another variable or attribute of the same owner, with the same value."""

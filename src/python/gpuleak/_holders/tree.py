@@ -1,7 +1,9 @@
 """One shortest path to each block, and what lies beneath each object on the way."""
 
+from itertools import chain
+
 from gpuleak._holders.paths import Hop, Path, Paths, Sort
-from gpuleak._holders.steps import Kind
+from gpuleak._holders.steps import ITEM, Kind
 from gpuleak._holders.torch_reader import BUFFERS, GRAD, GRAD_FN, MODULE_TABLES, SUBMODULES, WEIGHT
 
 # Runs are counted as bits of a mask. Only small counts need be exact.
@@ -20,7 +22,7 @@ class Tree:
         nodes, parents = self.nodes, self.parents = snapshot.graph.tree(starts)
         self.roots: list[int] = []
         self.children: dict[int, list[int]] = {}
-        self.size: dict[int, int] = {}
+        self.size: dict[int, int] = {}  # These three leave out the blocks themselves.
         self.runs: dict[int, int] = {}
         self.growing: set[int] = set()  # What leads to a block that may be, other than a weight.
         self._hops: dict[int, list[Hop]] = {}
@@ -30,22 +32,22 @@ class Tree:
         growing, first_age, roles = self.growing, snapshot.first_age, snapshot.roles
         for node, parent in zip(reversed(nodes), reversed(parents), strict=True):
             if node >= first:
-                _, size[node], run = blocks[node - first]
-                runs[node] = 1 << run % _RUN_BITS
-                if run >= first_age:
-                    growing.add(node)
-            if node in growing and roles.get(parent) not in (WEIGHT, GRAD):
+                _, own, run = blocks[node - first]
+                mask, grows = 1 << run % _RUN_BITS, run >= first_age
+            else:
+                own, mask, grows = size[node], runs[node], node in growing
+            if grows and roles.get(parent) not in (WEIGHT, GRAD):
                 growing.add(parent)
             if parent == node:
                 self.roots.append(node)
             elif parent in children:
                 children[parent].append(node)
-                size[parent] += size[node]
-                runs[parent] |= runs[node]
+                size[parent] += own
+                runs[parent] |= mask
             else:
                 children[parent] = [node]
-                size[parent] = size[node]
-                runs[parent] = runs[node]
+                size[parent] = own
+                runs[parent] = mask
         self.roots.reverse()
 
     def run_count(self, node: int) -> int:
@@ -66,12 +68,33 @@ class Tree:
             self._hops[owner] = self._find_hops(owner)
         return self._hops[owner].copy()
 
+    def first_hop(self, owner: int) -> Hop | None:
+        if self.has_only_items(owner):
+            return Hop(ITEM, owner, owner, self.children[owner][-1])
+        return next(iter(self.hops(owner)), None)
+
     def is_plain_array(self, node: int) -> bool:
         """Whether it leads to nothing but its own memory."""
         is_leaf = min(self.children[node]) >= self._snapshot.first_block
         return is_leaf and self._paths.sort(node) is Sort.ARRAY
 
+    def has_only_items(self, node: int) -> bool:
+        """Whether it is a built-in collection, and all its children are items that are objects."""
+        children = self.children[node]
+        is_items = max(children) < self._snapshot.first_block
+        return is_items and self._paths.names(node).has_only_items
+
+    def has_only_plain_arrays(self, node: int) -> bool:
+        """Among its children. There may be millions, so the loops are left to C."""
+        items = self.children[node]
+        if not self._snapshot.arrays.issuperset(items):
+            return False
+        below = chain.from_iterable(map(self.children.__getitem__, items))
+        return min(below) >= self._snapshot.first_block
+
     def _find_hops(self, owner: int) -> list[Hop]:
+        if self.has_only_items(owner):
+            return [Hop(ITEM, owner, owner, item) for item in reversed(self.children[owner])]
         hops = []
         sources = [owner]
         for source in sources:
