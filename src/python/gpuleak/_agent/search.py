@@ -230,7 +230,8 @@ def count_as_set_up(live: list[LiveBlock], is_blameless: "Callable[[Holder], boo
     from gpuleak._holders import Block, find_holders
 
     def hand_over() -> None:
-        found = find_holders([Block(block.address, block.size, block.run) for block in live])
+        blocks = [Block(block.address, block.size, block.run) for block in live]
+        found = find_holders(blocks, needs_edits=False)
         before = _gpuleak.set_up(True)
         try:
             for holder in filter(is_blameless, found.holders):

@@ -64,12 +64,15 @@ def find_holders(
     first_age: int = NO_AGES,
     seconds: float = SECONDS,
     memory_bytes: int = MEMORY_BYTES,
+    needs_edits: bool = True,
 ) -> Search:
     """`stack_of` says where the block with that index was allocated.
 
     From `first_age` on, a block's `run` also tells its age, and says that it may be growing.
+    Without `needs_edits`, no source is parsed for the advice.
     """
-    return _heap.quietly(search, blocks, seconds, memory_bytes, stack_of, native, first_age)[0]
+    limits = seconds, memory_bytes
+    return _heap.quietly(search, blocks, *limits, stack_of, native, first_age, needs_edits)[0]
 
 
 def open_snapshot(closing: ExitStack, seconds: float, first_age: int) -> Snapshot:
@@ -89,6 +92,7 @@ def search(
     stack_of: Callable[[int], Stack] | None = None,
     native: Sequence[NativeBlock] = (),
     first_age: int = NO_AGES,
+    needs_edits: bool = True,
 ) -> tuple[Search, Sequence[Block], list[str]]:
     """Call through _heap.quietly. Without `blocks` it lists them itself, with their devices."""
 
@@ -96,7 +100,7 @@ def search(
         with ExitStack() as stack:
             snapshot = open_snapshot(stack, seconds, first_age)
             snapshot.take(blocks, memory_bytes, native)
-            found = _Explainer(snapshot, stack_of).explain(native)
+            found = _Explainer(snapshot, stack_of, needs_edits).explain(native)
             check_alone()
             return found, snapshot.blocks, snapshot.devices
 
@@ -117,7 +121,10 @@ def search(
 
 
 class _Explainer:
-    def __init__(self, snapshot: Snapshot, stack_of: Callable[[int], Stack] | None) -> None:
+    def __init__(
+        self, snapshot: Snapshot, stack_of: Callable[[int], Stack] | None, needs_edits: bool
+    ) -> None:
+        self._needs_edits = needs_edits
         self._snapshot = snapshot
         self._paths = Paths(snapshot)
         self._contents = Contents(self._paths)
@@ -254,7 +261,7 @@ class _Explainer:
             frees_bytes=frees,
             gc_helps=link.cycle is Cycle.COLLECTABLE,
             bounds=find_bounds(self._paths, link, blocks),
-            advice=self._advise(case, with_source=fully),
+            advice=self._advise(case, with_source=fully and self._needs_edits),
             aliases=self._aliases(cause, displaced, others),
             reads=usage.reads.name.lower(),
             regrown=usage.is_regrown,
