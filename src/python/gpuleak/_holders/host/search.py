@@ -31,9 +31,9 @@ from gpuleak._holders.steps import ITEM, NATIVE, Kind, Step
 from gpuleak._holders.usage import Items, Questions, Reads, Usage
 
 _MOST_HOLDERS = 16
-# A holder of less than this part of the growth is left among the rest.
+# A holder of less than this part of the growth, or so many bytes, is not worth reading source for.
 _TRIFLE_DIVISOR = 64
-_TRIFLE_BYTES = 256 << 10
+_TRIFLE_BYTES = 2 << 20
 # Fewer items than this take too few pages to be why a forked worker copies them.
 _LONG_COLLECTION = 50_000
 
