@@ -15,7 +15,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, get_args
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.advice.cells import NOTEBOOK, Cells
@@ -32,6 +32,9 @@ _IMPORT = re.compile(
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Loop = ast.For | ast.AsyncFor | ast.While
+_Scope = Function | ast.ClassDef
+_Named = ast.Name | ast.Attribute | ast.arg | ast.alias | Definition | ast.Global | ast.Nonlocal
+_Placed = ast.stmt | ast.Lambda
 _Result = TypeVar("_Result")
 
 
@@ -124,6 +127,10 @@ class Program:
         self._searched: set[str] = set()
         self._bound: dict[Variable, list[ast.AST]] = defaultdict(list)
         self._declared: dict[Variable, ast.AST] = {}
+        self._placed: dict[ast.AST | None, list[_Placed]] = {}  # By tree, outermost first.
+        # A file is indexed whole, so these answers never change.
+        self._scopes: dict[ast.AST, ast.AST] = {}
+        self._declarations: dict[tuple[ast.AST, str], Variable] = {}
         self._read_bytes = self._parsed = 0
         self._cells: Cells | None = None
         self._has_later_imports = False
@@ -228,21 +235,37 @@ class Program:
 
     def _index(self, tree: ast.Module) -> None:
         pending: list[tuple[ast.AST, ast.AST]] = [(tree, tree)]
+        placed, parents = self._placed.setdefault(tree, []), self._parents
+        # A failed isinstance() is slow, and most nodes are of none of these classes.
+        named, scopes, places = (set(get_args(each)) for each in (_Named, _Scope, _Placed))
+        places.update(ast.stmt.__subclasses__())
         for node, scope in pending:
-            if name := name_of(node):
-                self._mentions[name].append(node)
+            cls = type(node)
+            if cls in named:
+                self._index_name(node, scope)
+            if cls in places:
+                placed.append(node)  # type: ignore[arg-type]
+            inner = node if cls in scopes else scope
+            for field in node._fields:
+                value = getattr(node, field, None)
+                for child in value if type(value) is list else (value,):
+                    if child is not None and type(child) is not str and isinstance(child, ast.AST):
+                        parents[child] = node
+                        if child._fields or type(child) in places:
+                            pending.append((child, inner))
+
+    def _index_name(self, node: ast.AST, scope: ast.AST) -> None:
+        if name := name_of(node):
+            self._mentions[name].append(node)
+        if type(node) is ast.Name or type(node) is ast.Attribute:
+            if type(node) is ast.Name and type(node.ctx) is not ast.Load:
+                self._bound[Variable(scope, name)].append(node)
+        elif isinstance(node, ast.Global | ast.Nonlocal):
+            self._declared.update({Variable(scope, each): node for each in node.names})
+        else:
             if isinstance(node, ast.alias):
                 name = node.asname or name.partition(".")[0]
-            if isinstance(node, ast.Global | ast.Nonlocal):
-                self._declared.update({Variable(scope, each): node for each in node.names})
-            elif isinstance(node, Definition | ast.alias | ast.arg) or (
-                isinstance(node, ast.Name) and is_written(node)
-            ):
-                self._bound[Variable(scope, name)].append(node)
-            inner = node if isinstance(node, Function | ast.ClassDef) else scope
-            for child in ast.iter_child_nodes(node):
-                self._parents[child] = node
-                pending.append((child, inner))
+            self._bound[Variable(scope, name)].append(node)
 
     def parent(self, node: ast.AST) -> ast.AST:
         return self._parents[node]
@@ -256,11 +279,13 @@ class Program:
         """Its ancestors, ending with its function, class or module."""
         for above in self.ancestors(node):
             yield above
-            if isinstance(above, Function | ast.ClassDef):
+            if isinstance(above, _Scope):
                 return
 
     def scope(self, node: ast.AST) -> ast.AST:
-        return [node, *self.within_scope(node)][-1]
+        if node not in self._scopes:
+            self._scopes[node] = [node, *self.within_scope(node)][-1]
+        return self._scopes[node]
 
     def loops(self, node: ast.AST) -> list[Loop]:
         """Those around it in its own scope, innermost first."""
@@ -302,6 +327,11 @@ class Program:
 
     def declaration(self, scope: ast.AST, name: str) -> Variable:
         """The same, within its own file."""
+        if (scope, name) not in self._declarations:
+            self._declarations[scope, name] = self._find_declaration(scope, name)
+        return self._declarations[scope, name]
+
+    def _find_declaration(self, scope: ast.AST, name: str) -> Variable:
         for at in (scope, *self.ancestors(scope)):
             variable = Variable(at, name)
             if isinstance(self._declared.get(variable), ast.Global):
@@ -418,7 +448,7 @@ class Program:
         """The one that a code object with this first line was made from."""
         tree = self.tree(path)
         first_line += self.offset_of(path) if tree else 0
-        for node in ast.walk(tree) if tree else ():
+        for node in self._placed.get(tree, ()):
             if isinstance(node, Function) and first_line_of(node) == first_line:
                 return node
         return None
@@ -427,7 +457,7 @@ class Program:
         """The innermost one that has the line."""
         tree, found = self.tree(path), None
         line += self.offset_of(path) if tree else 0
-        for node in ast.walk(tree) if tree else ():
+        for node in self._placed.get(tree, ()):
             if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or 0):
                 found = node
         return found
