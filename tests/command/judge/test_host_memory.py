@@ -156,6 +156,26 @@ def test_slack_may_come_to_several_times_the_tensors(judge):
     assert (len(sizes(judge(beside(110 * MIB)))), len(sizes(judge(beside(90 * MIB))))) == (0, 1)
 
 
+def test_slack_is_excused_while_the_tensors_grow_too(judge):
+    def beside(size):
+        records = history(idle=2 * MIB, room=8 * GIB)
+        return [each | {"most_tensors": size(at)} for at, each in enumerate(records)]
+
+    assert sizes(judge(beside(lambda at: at << 16))) == {}
+    assert len(sizes(judge(beside(lambda _: 10 * MIB)))) == 1
+
+
+def test_slack_between_leaked_tensors_is_no_second_finding(judge):
+    main = [{"type": "site", "id": 1, "memory": "cpu", "role": "tensor"}]
+    main.append({"type": "progress", "repeating": [1]})
+    for step in range(1, 201):
+        counts = dict.fromkeys(("work", "steps", "updates", "time_us"), step)
+        main.append({"type": "changes", "values": [0, 1, 1, 1 << 16]})
+        main.append({"type": "checkpoint", "memory": "cpu", "floor": step << 16, **counts})
+    outcome = judge(history(idle=2 * MIB), main=main)
+    assert [leak["memory"] for leak in outcome.findings("leak")] == ["cpu"]
+
+
 def test_native_memory_that_goes_at_the_exit_is_a_result_only_without_training(judge):
     end = [
         {"type": "host_split", "in_use": 2 * GIB, "taken": 2 * GIB, "at_exit": True},

@@ -29,11 +29,24 @@ static bool trains(const cause *subject) {
 // A small block that stays, such as a gathered prediction, may leave a large tensor's room idle
 // behind it. That has a result's excuse: a model only inferred, and the job came to its end.
 static bool is_slack_of_inference(const cause *subject) {
-    const moment *first = cause_moment(subject, subject->rise.first);
-    const moment *last = cause_moment(subject, subject->rise.last);
     return subject->owner->ending == ENDING_EXITED && !cause_spans_runs(subject) &&
-           first->clocks[ON_FORWARD] < last->clocks[ON_FORWARD] && !trains(subject) &&
-           subject->bytes < subject->owner->header.host_memory / NOTABLE_SHARE_DIVISOR;
+           !trains(subject) &&
+           cause_reading(subject, subject->rise.first, ON_FORWARD) <
+               cause_reading(subject, subject->rise.last, ON_FORWARD);
+}
+
+// Ever larger tensors do not fit the holes that earlier ones left.
+static bool is_slack_of_growing_work(const process *one) {
+    int64_t first = one->host.splits.count ? one->host.splits.items->told.most_tensors : 0;
+    return last_split(one)->told.most_tensors > first + first / NOTABLE_SHARE_DIVISOR;
+}
+
+// Then the slack lies between those, and goes with them.
+static bool has_lost_cpu_tensors(const sweep *all) {
+    ARRAY_EACH (finding, all->report.findings)
+        if (finding->memory == MEMORY_CPU && finding->verdict >= VERDICT_CYCLE)
+            return true;
+    return false;
 }
 
 // The most that has come and gone: tensors, or a holder that was replaced by a larger one.
@@ -45,12 +58,18 @@ static int64_t turnover(const process *one) {
     return most;
 }
 
-// glibc's slack is also in proportion to that.
-static bool is_within_creep(const cause *subject) {
+static int64_t allowed_slack(const sweep *all, const cause *subject) {
+    const process *one = subject->owner;
+    if (has_lost_cpu_tensors(all))
+        return INT64_MAX;
+    bool has_excuse = is_slack_of_inference(subject) || is_slack_of_growing_work(one);
+    return larger(turnover(one), has_excuse ? one->header.host_memory / NOTABLE_SHARE_DIVISOR : 0);
+}
+
+static bool is_within_creep(const sweep *all, const cause *subject) {
     int64_t allowed = HOST_CREEP_FACTOR * subject->table->tolerance;
     if (subject->workspace && subject->workspace->holder == HOLDER_GLIBC)
-        allowed =
-            is_slack_of_inference(subject) ? INT64_MAX : larger(allowed, turnover(subject->owner));
+        allowed = larger(allowed, allowed_slack(all, subject));
     return subject->by != BY_HOLDER && subject->by != BY_SHARED_PATH && subject->bytes < allowed;
 }
 
@@ -107,7 +126,7 @@ static void judge_history(sweep *all, const process *history, cause_list *found)
     bool has_risen = false;
     ARRAY_EACH (subject, table->causes) {
         has_risen |= subject->rise.kind != TREND_FLAT;
-        bool is_open = cause_is_accused(subject) && !is_within_creep(subject) &&
+        bool is_open = cause_is_accused(subject) && !is_within_creep(all, subject) &&
                        !is_work_of_one_run(subject) && !was_being_gathered(subject);
         subject->undecided =
             is_open && subject->workspace && subject->workspace->holder == HOLDER_UNSEARCHED;
