@@ -78,20 +78,36 @@ static inline bool leads_on(const type_size *kind, PyObject *object) {
            (header_of(object)->next || kind->is_dict || kind->form == FORM_ITEMS);
 }
 
-// Returns what `visit` stopped it with. A dict does not show the collector keys that are texts.
+static inline bool is_text(PyObject *object) {
+    return Py_TYPE(object) == &PyUnicode_Type;
+}
+
+typedef struct {
+    walk *state;
+    visitproc visit;
+} visitor;
+
+static int visit_unless_text(PyObject *object, void *argument) {
+    const visitor *next = argument;
+    return is_text(object) ? 0 : next->visit(object, next->state);
+}
+
+// Returns what `visit` stopped it with. A dict may or may not show the collector keys that are
+// texts, so all its texts are taken from its table.
 static int visit_children(walk *state, PyObject *object, visitproc visit) {
     const type_size kind = *kind_of(state, object);
     bool is_plain_dict = kind.type == &PyDict_Type;
     int stop = 0;
-    if (kind.is_container && !is_plain_dict)
+    if (kind.is_dict && !is_plain_dict)
+        stop = fields_of(kind.type)->traverse(object, visit_unless_text, &(visitor){state, visit});
+    else if (kind.is_container && !is_plain_dict)
         stop = fields_of(kind.type)->traverse(object, visit, state);
     PyObject *key = NULL;
     PyObject *value = NULL;
     Py_ssize_t left = kind.is_dict ? PyDict_Size(object) : 0;
     for (Py_ssize_t at = 0; left-- > 0 && !stop && PyDict_Next(object, &at, &key, &value);) {
-        stop = is_plain_dict ? visit(value, state) : 0;
-        stop =
-            !stop && (is_plain_dict || Py_TYPE(key) == &PyUnicode_Type) ? visit(key, state) : stop;
+        stop = is_plain_dict || is_text(value) ? visit(value, state) : 0;
+        stop = !stop && (is_plain_dict || is_text(key)) ? visit(key, state) : stop;
     }
     if (kind.form != FORM_ARRAY)
         return stop;
@@ -116,8 +132,9 @@ __attribute__((always_inline)) static inline void take(walk *state, charge found
     type_size *kind = kind_of(state, object);
     if (kind->is_class && !names_classes(state, found.node))
         return;
-    // What has one reference is met once, but a subclass of dict may show its keys twice.
-    bool may_recur = kind->is_container || kind->form == FORM_TEXT || reference_count(object) != 1;
+    // What has one reference is met once. The collector's objects are marked for unreached.c.
+    bool may_recur = reference_count(object) != 1 ||
+                     (kind->is_container && (kind->is_class || header_of(object)->next));
     if (may_recur && !seen_is_new(&state->seen, object, true))
         return;
     int64_t bytes = (int64_t)sizes_of(kind, object, &state->in_malloc);
