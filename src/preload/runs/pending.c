@@ -33,7 +33,9 @@ void pending_clear_search(void) {
 }
 
 bool pending_add_host_search(void) {
-    return host_search_due = ask_agent != NULL;
+    bool has_agent = ask_agent != NULL;
+    host_search_due = has_agent;
+    return has_agent;
 }
 
 bool pending_has_host_search(void) {
