@@ -204,3 +204,17 @@ def test_graphs_that_outlive_their_long_passes_are_not_excused_as_one_pass(sweep
         """
     (leak,) = sweep(source).findings("leak")
     assert "local scores" in leak["held_by"]
+
+
+def test_a_loaders_early_batches_have_its_limit(sweep):
+    source = """
+        import torch
+        rows = [torch.ones(1 << 18)] * 40
+        batches = iter(torch.utils.data.DataLoader(rows, 2, num_workers=2, prefetch_factor=3))
+        for _ in range(4):  # As it does while the batch that is due has not come.
+            index, batch = batches._get_data()
+            batches._task_info[index] += (batch,)
+        del batch
+        """
+    (early,) = [f for f in sweep(source).findings("kept") if "._task_info" in f["held_by"]]
+    assert early["bounded_by"] == "a loader's prefetching of at most 6 items"

@@ -96,6 +96,8 @@ def _declared_length(paths: Paths, hops: Path) -> tuple[str, int, int] | None:
         return None
     holder = paths.snapshot.thing(hops[-1].owner)
     around = paths.snapshot.thing(hops[-2].owner) if len(hops) > 1 else None
+    if prefetched := _prefetched(paths, hops):
+        return prefetched
     if type(holder) is CACHE:
         _, _, longest, length = holder.cache_info()  # type: ignore[attr-defined]
         # Nobody chose the default, and a method's cache was not sized for the `self` in each key.
@@ -109,6 +111,23 @@ def _declared_length(paths: Paths, hops: Path) -> tuple[str, int, int] | None:
         longest = is_a(around, queue.Queue) and inspecting.attributes(around).get("maxsize")
         if type(longest) is int and longest > 0:
             return "a queue", length, longest
+    return None
+
+
+def _prefetched(paths: Paths, hops: Path) -> tuple[str, int, int] | None:
+    """A DataLoader's batches that have come early. It asks for one more only as it hands one on."""
+    cls = inspecting.loaded("torch.utils.data.dataloader", "_MultiProcessingDataLoaderIter") or ()
+    for hop in hops[-3:-1]:
+        iterator = paths.snapshot.thing(hop.owner)
+        if hop.step.name in ("_task_info", "_data_queue") and is_a(iterator, cls):
+            table = inspecting.attributes(iterator)
+            each, workers = table.get("_prefetch_factor"), table.get("_num_workers")
+            # A task's entry has its worker, and then its batch too.
+            tasks = _items(table.get("_task_info"), dict)
+            early = sum(type(task) is tuple and len(task) > 1 for task in tasks)
+            if type(each) is int and type(workers) is int:
+                length = early if hop.step.name == "_task_info" else 1
+                return "a loader's prefetching", length, each * workers
     return None
 
 
