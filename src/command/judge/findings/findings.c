@@ -100,16 +100,6 @@ static void add_last_garbage(report_finding *finding, sweep *all, same_causes ca
     }
 }
 
-static void add_ranks(report_finding *finding, sweep *all, same_causes causes) {
-    SCOPED amounts ranks = {0};
-    ARRAY_EACH (subject, causes)
-        if (subject->owner->rank >= 0)
-            ARRAY_APPEND(ranks)->at = subject->owner->rank;
-    combine(&ranks);
-    ARRAY_EACH (rank, ranks)
-        *ARENA_APPEND(all->kept, finding->ranks) = rank->at;
-}
-
 static report_finding describe(sweep *all, same_causes causes) {
     const cause *subject = causes.items;
     int64_t bytes = 0;
@@ -127,7 +117,7 @@ static report_finding describe(sweep *all, same_causes causes) {
     add_runs(&finding, all, causes);
     add_timeline(&finding, all, causes);
     add_last_garbage(&finding, all, causes);
-    add_ranks(&finding, all, causes);
+    holders_add_ranks(&finding, all, causes.items, causes.count);
     rates_add(&finding, all, subject);
     return finding;
 }

@@ -196,3 +196,14 @@ report_finding holders_describe(sweep *all, const cause *subject, int64_t bytes)
     add_holder(&finding, all, subject);
     return finding;
 }
+
+void holders_add_ranks(report_finding *finding, sweep *all, const cause *causes, size_t count) {
+    SCOPED ARRAY(report_point) ranks = {0};
+    for (const cause *subject = causes; subject < causes + count; subject++)
+        if (subject->owner->rank >= 0)
+            ARRAY_APPEND(ranks)->at = subject->owner->rank;
+    ARRAY_SORT_BY(ranks, at, 1);
+    ARRAY_EACH (rank, ranks)
+        if (rank == ranks.items || rank[-1].at != rank->at)
+            *ARENA_APPEND(all->kept, finding->ranks) = rank->at;
+}

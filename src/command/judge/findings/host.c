@@ -183,12 +183,9 @@ static report_finding describe(sweep *all, const cause *causes, size_t count) {
     int64_t middle_us = cause_moment(causes, causes->rise.middle)->time_us;
     int64_t bytes = 0;
     int64_t beside = 0;
-    SCOPED ARRAY(report_point) ranks = {0};
     for (const cause *other = causes; other < causes + count; other++) {
         bytes += is_alive_at(other, middle_us) ? other->bytes : 0;
         beside += is_alive_at(other, middle_us);
-        if (other->owner->rank >= 0)
-            ARRAY_APPEND(ranks)->at = other->owner->rank;
     }
     report_finding finding = holders_describe(all, causes, bytes);
     finding.memory = MEMORY_HOST;
@@ -197,10 +194,7 @@ static report_finding describe(sweep *all, const cause *causes, size_t count) {
     finding.workers = is_worker(causes->owner) ? beside : 0;
     finding.longest_collection = last_split(causes->owner)->search.longest;
     finding.over_time = over_time_of_causes(all, causes, count);
-    ARRAY_SORT_BY(ranks, at, 1);
-    ARRAY_EACH (rank, ranks)
-        if (rank == ranks.items || rank[-1].at != rank->at)
-            *ARENA_APPEND(all->kept, finding.ranks) = rank->at;
+    holders_add_ranks(&finding, all, causes, count);
     rates_add(&finding, all, causes);
     finding.bytes_per_second *= finding.bytes_per_second > 0 ? beside : 1;
     finding.within_run = !cause_spans_runs(causes);

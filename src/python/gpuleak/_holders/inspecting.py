@@ -5,7 +5,7 @@ hashes, compares and gives its name. So everything goes through the built-in typ
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -56,6 +56,10 @@ def loaded(module: str, name: str) -> Any:
     """A global of a module, if that has been imported. Lazy modules are left asleep."""
     found = sys.modules.get(module)
     return attributes(found).get(name) if is_a(found, ModuleType) else None
+
+
+def loaded_classes(names: Iterable[tuple[str, str]]) -> tuple[type, ...]:
+    return tuple(cls for module, name in names if is_a(cls := loaded(module, name), type))
 
 
 def file_of(namespace: dict[Any, Any]) -> str:

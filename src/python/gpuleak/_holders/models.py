@@ -1,15 +1,14 @@
 """The classes of models, optimizers and input pipelines, in the frameworks that are loaded."""
 
-from gpuleak._holders.inspecting import attributes, is_a, loaded
+from gpuleak._holders.inspecting import attributes, is_a, loaded_classes
 
 
 def _classes(*rows: tuple[str, str]) -> tuple[type, ...]:
-    names = (
+    return loaded_classes(
         (module.replace("keras", package, 1), name)
         for module, name in rows
         for package in (("keras", "tf_keras") if module.startswith("keras") else ("keras",))
     )
-    return tuple(cls for module, name in names if is_a(cls := loaded(module, name), type))
 
 
 def model_classes() -> tuple[type, ...]:

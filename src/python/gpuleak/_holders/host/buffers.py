@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any
 
-from gpuleak import _heap
 from gpuleak._holders.alone import check_alone
-from gpuleak._holders.inspecting import attributes, class_attribute, is_a, loaded
-from gpuleak._holders.readers import Reader
+from gpuleak._holders.cpp import words_at
+from gpuleak._holders.inspecting import attributes, is_a, loaded, loaded_classes
+from gpuleak._holders.readers import Reader, field
 from gpuleak._holders.snapshot import UNREADABLE
 
 # Their own __sizeof__ has their table or buffer, and calls nothing.
@@ -34,10 +34,10 @@ def _image(_: type, image: Any) -> int:
 def _arrow(cls: type, array: Any) -> int:
     """Only the part that it shows, as any number of slices may share a buffer."""
     # One from a bare __new__ has only its table of methods, and crashes if it is asked.
-    words = memoryview(_heap.peek(id(array), cls.__basicsize__)).cast("P")[2:]
+    words = words_at(id(array), cls.__basicsize__)[2:]
     if sum(word not in (0, id(None)) for word in words) < _ARROW_POINTERS:
         return 0
-    return int(class_attribute(cls, "nbytes").__get__(array))
+    return int(field(cls, "nbytes", array))
 
 
 def _canvas(_: type, renderer: Any) -> int:
@@ -52,16 +52,12 @@ _OWNERS: tuple[tuple[str, str, Callable[[type, Any], int]], ...] = (
 )
 
 
-def _classes(names: tuple[tuple[str, str], ...]) -> tuple[type, ...]:
-    return tuple(cls for module, name in names if is_a(cls := loaded(module, name), type))
-
-
 def sized_types() -> tuple[type, ...]:
-    return _classes(_SIZED)
+    return loaded_classes(_SIZED)
 
 
 def value_types() -> tuple[type, ...]:
-    return _classes(_VALUES)
+    return loaded_classes(_VALUES)
 
 
 class Buffers:
