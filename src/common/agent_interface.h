@@ -9,6 +9,11 @@
 
 enum { PYTHON_MOST_FRAMES = 256, PYTHON_MOST_SELVES = 3 };
 
+// A search reads no source for a holder of less than this, so it explains no site that has less.
+static inline int64_t trifle_of(int64_t tolerance) {
+    return tolerance / 32;
+}
+
 // No reference is held, so these may only be compared with the addresses of live objects.
 typedef struct {
     uint64_t object;

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 run_function: str
 wandb_summary: bool
 tolerance: int
+trifle: int
 
 RUN_MASK: int
 """The bits of a block's run above these tell the age of one that may be growing."""

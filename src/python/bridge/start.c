@@ -40,6 +40,7 @@ static bool add_settings(PyObject *bridge) {
     bool added = name && PyModule_AddObjectRef(bridge, "run_function", name) == 0 &&
                  PyModule_AddObjectRef(bridge, "wandb_summary", summary) == 0 &&
                  PyModule_AddIntConstant(bridge, "tolerance", library->tolerance) == 0 &&
+                 PyModule_AddIntConstant(bridge, "trifle", trifle_of(library->tolerance)) == 0 &&
                  PyModule_AddIntConstant(bridge, "RUN_MASK", library->run_mask) == 0;
     Py_XDECREF(name);
 #define ADD_SCOPE(scope) added = added && PyModule_AddIntConstant(bridge, #scope, scope) == 0;

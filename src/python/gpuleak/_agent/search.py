@@ -74,6 +74,7 @@ def find(scope: int) -> "tuple[list[LiveBlock], Search]":
             stack_of=lambda index: _gpuleak.frames_of(live[index].site),
             native=_native_blocks(),
             first_age=_gpuleak.RUN_MASK + 1,
+            trifle_bytes=_gpuleak.trifle,
         )
 
     return _heap.alone(list_and_search)  # So that the blocks and the heap are of one moment.

@@ -10,7 +10,7 @@
     search     puts it in words, with `names`, `paths` and `contents`
     evidence   what `advice` needs to know of each holder, with `shapes`
     usage      whether the program ever reads what a holder keeps; `bounds`, how far it can grow,
-               with `passes`
+               with `passes` and `kv_caches`
     host       the holders of host memory, which has no blocks
 
 None of it may run the program's code, so objects are read only as `inspecting` does it. None of it

@@ -11,10 +11,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from gpuleak._holders import inspecting, models
+from gpuleak._holders import inspecting, kv_caches, models
 from gpuleak._holders.advice.case import VARIABLES, Case, Code, Place, Route
 from gpuleak._holders.advice.cells import NOTEBOOK
 from gpuleak._holders.advice.libraries import TRACES, recognise, recognise_object
+from gpuleak._holders.advice.program import Program
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.inspecting import is_a
@@ -164,13 +165,14 @@ class Evidence:
             return Usage(Reads.ITEMS)  # It is the threads that pile up, and each reads its own.
         # What a collection has, and all after it, is only an item.
         around = growing[:-1] if last.step.is_folded else growing
-        cache = inspecting.loaded("transformers.cache_utils", "Cache") or ()
-        is_cache = any(is_a(self._thing(hop.target), cache) for hop in around)
+        for cache in filter(kv_caches.is_cache, (self._thing(hop.target) for hop in around)):
+            run = max(each % self._snapshot.first_age for each in self._snapshot.runs_of(blocks))
+            return Usage(Reads.ALL, kv_caches.is_carried_on(cache, run, Program()))
         is_table = len(growing) > 1 and growing[-2].step.text in MODULE_TABLES
         sort = Sort.OTHER if last.step.is_folded else paths.sort(last.target)
-        if is_table and last.step.is_folded and not is_cache:
+        if is_table and last.step.is_folded:
             return Usage(Reads.ITEMS)  # One of ever more modules need not be in each pass.
-        if is_cache or sort is Sort.MODEL or (is_table and sort is not Sort.ARRAY):
+        if sort is Sort.MODEL or (is_table and sort is not Sort.ARRAY):
             return Usage(Reads.ALL)
         if sort is Sort.ARRAY and last.target in link.targets:
             own, size_of = self._contents.without_graphs(link.targets), self._snapshot.size_of

@@ -65,14 +65,16 @@ def find_holders(
     seconds: float = SECONDS,
     memory_bytes: int = MEMORY_BYTES,
     needs_edits: bool = True,
+    trifle_bytes: int = 0,
 ) -> Search:
     """`stack_of` says where the block with that index was allocated.
 
     From `first_age` on, a block's `run` also tells its age, and says that it may be growing.
-    Without `needs_edits`, no source is parsed for the advice.
+    Without `needs_edits`, no source is parsed for the advice. A holder of less than `trifle_bytes`
+    gets only its path.
     """
-    limits = seconds, memory_bytes
-    return _heap.quietly(search, blocks, *limits, stack_of, native, first_age, needs_edits)[0]
+    options = stack_of, native, first_age, needs_edits, trifle_bytes
+    return _heap.quietly(search, blocks, seconds, memory_bytes, *options)[0]
 
 
 def open_snapshot(closing: ExitStack, seconds: float, first_age: int) -> Snapshot:
@@ -93,6 +95,7 @@ def search(
     native: Sequence[NativeBlock] = (),
     first_age: int = NO_AGES,
     needs_edits: bool = True,
+    trifle_bytes: int = 0,
 ) -> tuple[Search, Sequence[Block], list[str]]:
     """Call through _heap.quietly. Without `blocks` it lists them itself, with their devices."""
 
@@ -100,7 +103,7 @@ def search(
         with ExitStack() as stack:
             snapshot = open_snapshot(stack, seconds, first_age)
             snapshot.take(blocks, memory_bytes, native)
-            found = _Explainer(snapshot, stack_of, needs_edits).explain(native)
+            found = _Explainer(snapshot, stack_of, needs_edits).explain(native, trifle_bytes)
             check_alone()
             return found, snapshot.blocks, snapshot.devices
 
@@ -142,7 +145,7 @@ class _Explainer:
         self._passers: set[Link] = set()
         self._blind_spots: list[str] = []
 
-    def explain(self, native: Sequence[NativeBlock]) -> Search:
+    def explain(self, native: Sequence[NativeBlock], trifle_bytes: int) -> Search:
         snapshot, paths = self._snapshot, self._paths
         causes = group(paths, self._links)
         self._passers = passers(paths, causes)
@@ -161,18 +164,19 @@ class _Explainer:
             targets = [node for link in self._links + self._cycles for node in link.targets]
             self._in_graphs = snapshot.owners.keys() - self._contents.without_graphs(targets)
 
+        every = causes + garbage
         parts = [
-            (cause, blocks)
-            for cause in causes + garbage
+            (snapshot.size_of(blocks), cause, blocks)
+            for cause in every
             for alike in self._by_evidence(cause.blocks)
             for blocks in self._by_device(alike)
         ]
-        parts.sort(key=lambda part: -snapshot.size_of(part[1]))
+        parts.sort(key=lambda part: -part[0])
         holders = [
-            self._describe_largest(cause, blocks, causes + garbage)
-            if at < _LARGEST
-            else self._describe(cause, blocks, causes + garbage, False)
-            for at, (cause, blocks) in enumerate(parts)
+            self._describe_largest(cause, blocks, every)
+            if at < _LARGEST and size >= trifle_bytes
+            else self._describe(cause, blocks, every, False)
+            for at, (size, cause, blocks) in enumerate(parts)
         ]
         unexplained = sorted(
             set(range(len(snapshot.blocks))).difference(*(holder.blocks for holder in holders))

@@ -41,6 +41,7 @@ class Known(NamedTuple):
 
 
 TRACES = r"tensorflow\.[\w.]+\.Function\._function_cache"
+KEY_VALUES = "transformers.cache_utils.Cache"
 
 # The methods of an Accelerator that go through all that it has prepared.
 _NEED_PREPARED = ("save_state", "load_state", "clip_grad_norm_", "unscale_gradients")
@@ -99,6 +100,17 @@ def _accelerate(subject: Subject, fact: str) -> list[Remedy]:
     found = subject.attempt(free_first)
     text = between.partition(" There, call")[0] if found else between
     return [Remedy(When.LEAK, text, found), Remedy(When.ANY, between)]
+
+
+def _key_values(subject: Subject, fact: str) -> str | None:
+    """With a graph behind it, the trouble is that, and not its length."""
+    path = subject.case.growing
+    if subject.case.waste:
+        return None
+    at = next((n for n, p in enumerate(path) if KEY_VALUES in p.classes), 0)
+    if name := subject.code(path[:at]):
+        return f"{fact} Where a conversation ends, or is cut short, make `{name}` anew."
+    return f"{fact} Give generate() fewer or shorter prompts at once, or a lower max_new_tokens."
 
 
 def _wandb(subject: Subject, fact: str) -> list[Remedy]:
@@ -345,6 +357,14 @@ KNOWN = (
         r"torch\._(dynamo|inductor|functorch|guards)\.(?!eval_frame\.OptimizedModule)",
         "torch.compile keeps what it has compiled.",
         _dynamo,
+    ),
+    Known(
+        "transformers Cache",
+        re.escape(KEY_VALUES) + r"\.",
+        "This is the model's KV cache, which grows with each token and is read for the next.",
+        _key_values,
+        Scope.PATH,
+        upstream="https://huggingface.co/docs/transformers/kv_cache",
     ),
     METRIC,
     ADAPTERS,
