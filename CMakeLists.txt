@@ -1,5 +1,8 @@
 cmake_minimum_required(VERSION 3.18)
-project(gpuleak VERSION 0.1.0 LANGUAGES C)
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(gpuleak VERSION ${version} LANGUAGES C)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS pyproject.toml)
 
 option(GPULEAK_TESTS "Build the tests and their fixtures" OFF)
 option(GPULEAK_ABLATION "Also build the library that the benchmarks switch on and off" OFF)
