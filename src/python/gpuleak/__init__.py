@@ -1,4 +1,4 @@
-"""Find the memory that outlives a run of a sweep, and what holds it.
+"""Find what leaks GPU memory, what holds it, and what fills the peak.
 
 PYTEST_DONT_REWRITE: under the preload this package may be imported before pytest asks to.
 """

@@ -56,6 +56,15 @@ class Root:
     in_pass: bool = False  # That runs within a call of a model.
 
 
+def root_of(code: CodeType) -> Root:
+    """For a frame that runs it."""
+    path = code.co_filename
+    tier = Tier.USER if inspecting.is_users_file(path) else Tier.LIBRARY
+    tier = Tier.INCIDENTAL if inspecting.is_own_file(path) else tier
+    title = f"{inspecting.code_name(code)}()"
+    return Root(Origin.FRAME, tier, title, os.path.basename(path), code=code)
+
+
 class Roots:
     """`unexplained` counts references by node. Each is taken by the first root that explains it."""
 
@@ -210,12 +219,8 @@ class Roots:
 
     def _frame_root(self, frame: RunningFrame) -> Root:
         runner, code, _, _ = frame
-        path = code.co_filename
-        tier = Tier.USER if inspecting.is_users_file(path) else Tier.LIBRARY
-        if inspecting.is_own_file(path):
-            tier = Tier.INCIDENTAL
-        root = Root(Origin.FRAME, tier, f"{inspecting.code_name(code)}()", os.path.basename(path))
-        root.code, root.in_pass = code, id(frame) in self._in_pass
+        root = root_of(code)
+        root.in_pass = id(frame) in self._in_pass
         if runner in self._greenlets:
             root.origin = Origin.GREENLET
             root.note += ", waiting in a greenlet"

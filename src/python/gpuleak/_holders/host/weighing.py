@@ -1,6 +1,5 @@
 """The heavy objects of the heap, each under the first path that reaches it."""
 
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +9,7 @@ from typing import Any
 from gpuleak import _heap
 from gpuleak._holders import inspecting
 from gpuleak._holders.host.buffers import Buffers, sized_types
-from gpuleak._holders.roots import Origin, Root, Tier
+from gpuleak._holders.roots import Origin, Root, Tier, root_of
 from gpuleak._holders.snapshot import Snapshot
 from gpuleak._holders.steps import variable_steps
 
@@ -28,14 +27,12 @@ def _namespaces() -> Iterator[tuple[Tier, dict[Any, Any]]]:
 def _frames() -> Iterator[tuple[Root, list[Any]]]:
     """With their variables' values. Outermost first, since those are there in every search."""
     for _, code, addresses, _ in reversed(_heap.frames()):
-        if inspecting.is_own_file(code.co_filename):
-            continue
-        values = [_heap.object_at(address) for address in addresses]
-        cells = {id(value): value for value in values if type(value) is CellType}
-        tier = Tier.USER if inspecting.is_users_file(code.co_filename) else Tier.LIBRARY
-        title, note = f"{inspecting.code_name(code)}()", os.path.basename(code.co_filename)
-        steps = list(variable_steps(code, addresses, cells))
-        yield Root(Origin.FRAME, tier, title, note, steps=steps, code=code), values
+        root = root_of(code)
+        if root.tier is not Tier.INCIDENTAL:
+            values = [_heap.object_at(address) for address in addresses]
+            cells = {id(value): value for value in values if type(value) is CellType}
+            root.steps = list(variable_steps(code, addresses, cells))
+            yield root, values
 
 
 class Weighing:
