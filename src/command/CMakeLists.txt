@@ -9,8 +9,8 @@ add_custom_command(
     DEPENDS report/embed.cmake ${page_files})
 
 # All that lies between a journal's bytes and a rendered report.
-file(GLOB sources CONFIGURE_DEPENDS advice/*.c gate/*.c journal/*.c judge/*.c judge/*/*.c
-     report/*.c util/*.c)
+file(GLOB sources CONFIGURE_DEPENDS advice/*.c earlier/*.c gate/*.c journal/*.c judge/*.c
+     judge/*/*.c report/*.c util/*.c)
 add_library(reporting STATIC ${sources} ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_include_directories(reporting PUBLIC .)
 target_link_libraries(reporting PUBLIC common PkgConfig::CJSON)

@@ -10,7 +10,7 @@
 #include "base/warn.h"
 #include "cli/latest.h"
 #include "cli/report.h"
-#include "journal/earlier.h"
+#include "earlier/files.h"
 #include "journal/folder.h"
 #include "report/json_reader.h"
 #include "util/json.h"

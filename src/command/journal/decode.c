@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "journal/earlier.h"
+#include "earlier/files.h"
 #include "util/json.h"
 #include "util/steps.h"
 

@@ -82,9 +82,9 @@ char *describe_change(const report_finding *finding);
 // "Since the baseline: 1 new, 2 gone." "" without one.
 char *describe_comparison(const sweep_report *report);
 
-// The size, and the holder or else the allocating line, of what only the baseline has.
+// The size of what only the baseline has.
 char *describe_missing_amount(const report_missing *old);
-char *describe_missing_holder(const report_missing *old);
+
 // Whether it is a library's workspace with nothing against it. The books stand for those.
 bool describe_is_in_books(const report_finding *finding);
 

@@ -1,7 +1,6 @@
 // The phrases that compare a report with its baseline.
 #include <stdlib.h>
 
-#include "base/secrets.h"
 #include "base/size.h"
 #include "report/describe.h"
 #include "util/memory.h"
@@ -25,13 +24,6 @@ char *describe_change(const report_finding *finding) {
 
 char *describe_missing_amount(const report_missing *old) {
     return describe_amount(&(sweep_report){0}, &old->finding);
-}
-
-// The first release did not hide secrets in a holder's path.
-char *describe_missing_holder(const report_missing *old) {
-    char *text = describe_label(&old->finding);
-    secrets_hide_in_quotes(text);
-    return text;
 }
 
 char *describe_comparison(const sweep_report *report) {

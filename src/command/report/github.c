@@ -198,7 +198,7 @@ static char *describe_missing(const report_missing *old) {
     fprintf(out, "%s: %s, ", old->hidden_because ? "Not seen" : "Gone",
             verdict_name(old->finding.verdict));
     phrase_add(out, "", describe_missing_amount(old), "");
-    phrase_add(out, ", ", describe_missing_holder(old), "");
+    phrase_add(out, ", ", describe_label(&old->finding), "");
     return phrase_end(&words);
 }
 

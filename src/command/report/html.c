@@ -28,7 +28,7 @@ static void write_missing(json_writer *json, const sweep_report *report) {
         json_begin_object(json, NULL);
         json_write_text(json, "verdict", verdict_name(old->finding.verdict));
         write_phrase(json, "amount", describe_missing_amount(old));
-        write_phrase(json, "holder", describe_missing_holder(old));
+        write_phrase(json, "holder", describe_label(&old->finding));
         json_write_text(json, "because", old->hidden_because ? old->hidden_because : "");
         json_end_object(json);
     }

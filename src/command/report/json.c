@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/hash.h"
-#include "base/secrets.h"
 #include "report/describe.h"
 #include "report/fingerprint.h"
 #include "report/json_fields.h"
@@ -216,8 +215,7 @@ static void write_object(writing *job, const char *name, const json_field *field
     json_end_object(job->json);
 }
 
-// A summary of a finding, which is not read again. The first release did not hide secrets in a
-// path.
+// A summary of a finding, which is not read again.
 static void write_missing(json_writer *json, const report_missing *old) {
     const report_finding *finding = &old->finding;
     json_begin_object(json, NULL);
@@ -225,14 +223,7 @@ static void write_missing(json_writer *json, const report_missing *old) {
     json_write_text(json, "fingerprint", fingerprint_format(finding->fingerprint).text);
     json_write_text(json, "memory", memory_name(finding->memory));
     json_write_integer(json, "bytes", finding->bytes > 0 ? finding->bytes : 0);
-    json_begin_array(json, "held_by");
-    ARRAY_EACH (step, finding->held_by) {
-        char *text = memory_copy_text(step->text);
-        secrets_hide_in_quotes(text);
-        json_write_text(json, NULL, text);
-        free(text);
-    }
-    json_end_array(json);
+    write_path(json, "held_by", &finding->held_by);
     if (old->hidden_because)
         json_write_text(json, "because", old->hidden_because);
     json_end_object(json);

@@ -18,7 +18,7 @@ static void write_list(layout *page, const sweep_report *report, bool hidden) {
         layout_end_line(page);
         terminal_label(page, STYLE_DIM,
                        describe_names_holder(old->finding.held_by) ? "was held by" : "allocated");
-        layout_take(page, STYLE_PLAIN, describe_missing_holder(old));
+        layout_take(page, STYLE_PLAIN, describe_label(&old->finding));
         layout_end_line(page);
         if (!hidden)
             continue;

@@ -5,10 +5,10 @@
 #include <string.h>
 
 #include "base/exit_codes.h"
+#include "earlier/files.h"
 #include "gate/baseline.h"
 #include "gate/gate.h"
 #include "gate/unearned.h"
-#include "journal/earlier.h"
 #include "report/describe.h"
 #include "report/json_reader.h"
 #include "report/render.h"

@@ -1,4 +1,5 @@
 #include "base/size.h"
+#include "earlier/replayed.h"
 #include "judge/findings/sections.h"
 #include "judge/thresholds.h"
 
@@ -105,9 +106,7 @@ static int64_t unexplained_growth(process *one, int kind) {
 }
 
 static void check_reserve(sweep *all, process *one) {
-    bool has_books = false; // A journal of the first release has none, and no holders for reserve.
-    ARRAY_EACH (device, one->gauges)
-        has_books |= device->books.count > 0;
+    bool has_books = !earlier_lacks_books(one);
     bool sees_pools = has_books && one->header.python;
     if (exceeds_tolerance(one, unexplained_growth(one, RESERVE_THAT_PILES_UP)))
         sweep_add_blind_spot(all, true,

@@ -1,16 +1,12 @@
 #include "judge/findings/holders.h"
 
 #include "base/hash.h"
+#include "earlier/replayed.h"
 #include "judge/replay/stacks.h"
 #include "judge/thresholds.h"
 #include "records/holder_key.h"
 
 enum { NAMED_PIECES = 6 };
-
-static uint64_t stack_fingerprint(process *one, size_t site) {
-    return hash_word(hash_text(HASH_SEED, memory_name(one->sites.items[site].memory)),
-                     stacks_hash_own_frames(one, site, true));
-}
 
 static bool is_named(const cause *subject) {
     return subject->by == BY_WORKSPACE || subject->by == BY_REMAINDER;
@@ -23,12 +19,12 @@ static uint64_t fingerprint_of(const cause *subject) {
     if (subject->by == BY_WORKSPACE)
         return hash_text(hash, subject->workspace->name);
     if (subject->by == BY_REMAINDER)
-        return hash_text(stack_fingerprint(subject->owner, subject->main_site),
+        return hash_text(stacks_fingerprint(subject->owner, subject->main_site),
                          subject->workspace->name);
     if (subject->by == BY_NOTHING_SHARED)
-        return hash_text(stack_fingerprint(subject->owner, subject->main_site), "unexplained");
+        return hash_text(stacks_fingerprint(subject->owner, subject->main_site), "unexplained");
     if (!subject->keeper || subject->by != BY_SHARED_PATH)
-        return stack_fingerprint(subject->owner, subject->main_site);
+        return stacks_fingerprint(subject->owner, subject->main_site);
     for (size_t i = 0; i < subject->shared_steps; i++)
         hash = hash_text(hash, subject->keeper->held_by.items[i].text);
     return hash;
@@ -106,6 +102,7 @@ static void copy_holder(report_finding *finding, sweep *all, const holder_record
     finding->contains = keeper->contains;
     finding->frees_bytes = larger(keeper->frees_bytes, ABSENT);
     finding->gc_helps = keeper->gc_helps;
+    finding->inferred_from = *keeper->inferred_from ? keeper->inferred_from : NULL;
     finding->remedies = keeper->remedies;
     finding->advice = keeper->advice;
     if (keeper->remedies.count) // A report of the first release stays as it was.
@@ -121,23 +118,6 @@ static void add_aliases(report_finding *finding, sweep *all, const holder_record
         *ARENA_APPEND(all->kept, finding->aliases) =
             (report_alias){holder_key_fingerprint(alias->key, finding->memory), alias->held_by};
     }
-}
-
-// An earlier release found no holder for such memory.
-static bool was_known_by_stack(const holder_record *keeper) {
-    ARRAY_EACH (alias, keeper->aliases)
-        if (strcmp(alias->key, "native") == 0)
-            return true;
-    return *keeper->inferred_from;
-}
-
-static void add_stack_alias(report_finding *finding, process *one, size_t site) {
-    static path_step native[] = {{.text = "native", .kind = STEP_NATIVE}};
-    uint64_t fingerprint = stack_fingerprint(one, site);
-    ARRAY_EACH (known, finding->aliases)
-        if (known->fingerprint == fingerprint)
-            return;
-    *ARENA_APPEND(one->kept, finding->aliases) = (report_alias){fingerprint, {native, 1}};
 }
 
 // Each piece that was large enough to be a finding by itself may have been suppressed as one.
@@ -164,13 +144,7 @@ static void add_holder(report_finding *finding, sweep *all, const cause *subject
     if (subject->by == BY_HOLDER) {
         copy_holder(finding, all, subject->keeper);
         add_aliases(finding, all, subject->keeper);
-    }
-    if (subject->by == BY_HOLDER && was_known_by_stack(subject->keeper)) {
-        finding->inferred_from =
-            *subject->keeper->inferred_from ? subject->keeper->inferred_from : NULL;
-        ARRAY_EACH (cut, subject->slices)
-            if (cut == subject->slices.items || cut[-1].site != cut->site)
-                add_stack_alias(finding, subject->owner, cut->site);
+        earlier_add_stack_aliases(finding, subject->owner, subject->keeper, subject->slices);
     }
     if (subject->pieces.count)
         add_pieces(finding, all, subject);

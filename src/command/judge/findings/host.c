@@ -54,7 +54,7 @@ static int64_t turnover(const process *one) {
     int64_t most = last_split(one)->told.most_tensors * SLACK_PER_TENSORS;
     ARRAY_EACH (split, one->host.splits)
         ARRAY_EACH (holder, split->search.holders)
-            most = holder->regrown ? most : larger(most, holder->bytes * LIMIT_PERCENT / 100);
+            most = holder->retains ? most : larger(most, holder->bytes * LIMIT_PERCENT / 100);
     return most;
 }
 
@@ -75,7 +75,7 @@ static bool is_within_creep(const sweep *all, const cause *subject) {
 
 // Each run made its own, as where a sweep goes on to ever larger data sets.
 static bool is_work_of_one_run(const cause *subject) {
-    return subject->by == BY_HOLDER && !subject->keeper->regrown && cause_spans_runs(subject);
+    return subject->by == BY_HOLDER && !subject->keeper->retains && cause_spans_runs(subject);
 }
 
 // No variable leads to what a comprehension, list() or pandas' apply() is still gathering. By the
@@ -254,7 +254,7 @@ void host_add(sweep *all) {
         if ((*history)->host.samples.count)
             judge_history(all, *history, &causes);
     }
-    ARRAY_EACH (one, all->processes) // Earlier releases had the total in the main journal.
+    ARRAY_EACH (one, all->processes) // These have only what earlier_add_host_sample made.
         if ((*one)->host.samples.count)
             judge_history(all, *one, &causes);
     ARRAY_SORT(causes, by_key_then_size);

@@ -1,3 +1,4 @@
+#include "earlier/replayed.h"
 #include "judge/findings/holders.h"
 #include "judge/findings/peaks.h"
 #include "judge/findings/sections.h"
@@ -12,12 +13,8 @@ DEFINE_ORDER(by_room_taken, report_holder,
 static void list_holders(report_failure *entry, sweep *all, process *one,
                          const memory_failure *failure) {
     inventory *table = inventory_of_holdings(one, &failure->held);
-    ARRAY_EACH (holder, failure->listed)
-        *ARENA_APPEND(all->kept, entry->holders) =
-            (report_holder){holder->held_by, holder->bytes,    holder->remedies,
-                            holder->advice,  holder->contains, holder->pins};
     ARRAY_EACH (subject, table->causes) {
-        if (failure->listed.count || cause_site(subject)->device != entry->device)
+        if (cause_site(subject)->device != entry->device)
             continue;
         report_finding held = holders_describe(all, subject, subject->bytes);
         if (subject->keeper && subject->keeper->one_pass) // It is the work, and no fault.
@@ -25,9 +22,7 @@ static void list_holders(report_failure *entry, sweep *all, process *one,
         *ARENA_APPEND(all->kept, entry->holders) = (report_holder){
             held.held_by, held.bytes, held.remedies, "", held.contains, held.pins_bytes};
     }
-    if (!failure->listed.count)
-        ARRAY_SORT(entry->holders, by_room_taken);
-    entry->holders.count = (size_t)smaller((int64_t)entry->holders.count, LISTED_HOLDERS);
+    ARRAY_SORT(entry->holders, by_room_taken);
 }
 
 static report_failure describe(sweep *all, process *one, const memory_failure *failure) {
@@ -45,7 +40,9 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
         entry.allocated_at = stacks_split(one, failure->site)->allocated_at;
     entry.is_tensorflows =
         failure->site != NO_INDEX && stacks_has_frame(one, failure->site, "/tensorflow/", NULL);
-    list_holders(&entry, all, one, failure);
+    if (!earlier_list_holders(&entry, failure, all->kept))
+        list_holders(&entry, all, one, failure);
+    entry.holders.count = (size_t)smaller((int64_t)entry.holders.count, LISTED_HOLDERS);
     entry.in_use = peaks_describe_failure(all, one, failure);
     return entry;
 }

@@ -1,30 +1,11 @@
 #include "judge/findings/peaks.h"
 
 #include "base/hash.h"
+#include "earlier/replayed.h"
 #include "judge/findings/over_time.h"
 #include "judge/peak/batch.h"
 #include "judge/peak/savings.h"
 #include "judge/replay/stacks.h"
-
-// A journal of an earlier release has only each window's peak, or each run's.
-static profile profile_of(const process *one, const gauge *total) {
-    profile held = total->peak;
-    if (held.told.bytes > 0)
-        return held;
-    held = (profile){.site = NO_INDEX, .told.bytes = total->latest_peak};
-    ARRAY_EACH (point, total->checkpoints)
-        if (point->peak > held.told.bytes)
-            held.told = (peak_record){.bytes = point->peak, .time_us = point->time_us};
-    bool is_cpu = total == one->gauges.items;
-    ARRAY_EACH (past, one->runs) {
-        int64_t bytes = is_cpu                                   ? past->cpu_peak
-                        : one->gauges.count == MEMORY_DEVICE + 1 ? past->device_peak
-                                                                 : 0;
-        if (bytes > held.told.bytes)
-            held.told = (peak_record){.bytes = bytes, .run = past - one->runs.items};
-    }
-    return held;
-}
 
 static report_peak describe(sweep *all, const gauge *total, const peak_contents *split,
                             saving_list savings) {
@@ -88,7 +69,8 @@ void peaks_list(sweep *all) {
     ARRAY_EACH (one, all->processes)
         ARRAY_EACH (total, (*one)->gauges) {
             ptrdiff_t index = total - (*one)->gauges.items;
-            candidate next = {*one, total, profile_of(*one, total)};
+            candidate next = {*one, total,
+                              total->peak.told.bytes > 0 ? total->peak : earlier_peak(*one, total)};
             if (next.held.told.bytes <= 0 ||
                 (all->used_gpu ? index < MEMORY_DEVICE : index != MEMORY_CPU))
                 continue;

@@ -46,20 +46,3 @@ bool host_memory_take(process *one, const record *entry) {
            : entry->type == record_type_host_split ? take_split(one, &entry->host_split)
                                                    : take_search(one, &entry->host_search);
 }
-
-// Less the most that tensors have taken, since freed ones need not go back to the kernel.
-void host_memory_take_earlier(process *one, const checkpoint_record *told) {
-    int64_t tracked = 0;
-    int64_t work = 0;
-    ARRAY_EACH (total, one->gauges) {
-        work += gauge_latest(total).clocks[ON_WORK];
-        tracked += total - one->gauges.items < MEMORY_DEVICE ? gauge_latest(total).taken : 0;
-    }
-    one->host.most_tracked = larger(one->host.most_tracked, tracked);
-    if (told->anonymous > 0)
-        take_sample(one, &(host_record){.time_us = told->time_us,
-                                        .bytes = told->anonymous - one->host.most_tracked,
-                                        .resident = told->anonymous,
-                                        .work = work,
-                                        .room = ABSENT});
-}

@@ -5,6 +5,3 @@
 
 // False for a record that is out of place, or has a size that no machine has.
 bool host_memory_take(process *one, const record *entry);
-
-// Earlier releases gave only the resident pages, in each checkpoint.
-void host_memory_take_earlier(process *one, const checkpoint_record *told);

@@ -1,7 +1,5 @@
 #include "judge/replay/levels.h"
 
-#include "judge/replay/host_memory.h"
-
 static void mark_changed(process *one, size_t site) {
     if (!one->sites.items[site].has_changed)
         *ARENA_APPEND(one->kept, site_gauge(one, site)->changed) = site;
@@ -64,7 +62,6 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
     *ARENA_APPEND(one->kept, total->checkpoints) = next;
     one->repeats |= told->repeats;
     one->latest_us = larger(one->latest_us, told->time_us);
-    host_memory_take_earlier(one, told);
     return true;
 }
 

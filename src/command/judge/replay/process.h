@@ -223,7 +223,7 @@ typedef struct {
     size_t run;
     size_t site;
     holdings held;
-    holder_list listed; // In place of that, in journals whose lists name no sites.
+    holder_list listed; // In place of that, for earlier_list_holders.
     profile in_use;
     saving_list savings;
 } memory_failure;
@@ -291,7 +291,7 @@ typedef struct {
         ARRAY(host_record) samples;
         ARRAY(host_split) splits;
         host_split at_exit;   // It is of no sample.
-        int64_t most_tracked; // For the samples of earlier releases.
+        int64_t most_tracked; // For earlier_add_host_sample.
     } host;
 } process;
 

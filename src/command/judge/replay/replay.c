@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "earlier/replayed.h"
 #include "judge/replay/devices.h"
 #include "judge/replay/host_memory.h"
 #include "judge/replay/levels.h"
@@ -122,7 +123,10 @@ static bool on_progress(process *one, const progress_record *news) {
 
 static bool on_checkpoint(process *one, const checkpoint_record *told) {
     gauge *total = gauge_at(one, memory_named(told->memory), told->device);
-    return total && levels_add_checkpoint(one, total, told);
+    if (!total || !levels_add_checkpoint(one, total, told))
+        return false;
+    earlier_add_host_sample(one, told);
+    return true;
 }
 
 static bool on_peak(process *one, const peak_record *told) {

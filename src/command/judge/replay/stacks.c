@@ -69,6 +69,11 @@ uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable) {
     return hash;
 }
 
+uint64_t stacks_fingerprint(process *one, size_t site) {
+    return hash_word(hash_text(HASH_SEED, memory_name(one->sites.items[site].memory)),
+                     stacks_hash_own_frames(one, site, true));
+}
+
 bool stacks_has_frame(const process *one, size_t site, const char *path, const char *function) {
     ARRAY_EACH (index, one->sites.items[site].frames) {
         const frame_record *frame = &one->frames.items[*index].record;

@@ -14,5 +14,8 @@ uint64_t stacks_identity(const process *one, size_t site);
 // folders, which change between versions and machines.
 uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable);
 
+// Of memory that has no holder to be known by.
+uint64_t stacks_fingerprint(process *one, size_t site);
+
 // Whether a frame's file has this in its path, and its function this name unless that is NULL.
 bool stacks_has_frame(const process *one, size_t site, const char *path, const char *function);

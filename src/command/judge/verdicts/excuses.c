@@ -198,8 +198,7 @@ static cover result(const rising *facts) {
     process_ending ending = subject->owner->ending;
     bool is_over = subject->rise.loop_ended || facts->fall != NO_INDEX || ending == ENDING_EXITED ||
                    ending == ENDING_NOT_YET; // It is judged as if it ended now.
-    // An older journal says only that it is a library's call, or is called a KV cache.
-    bool is_read_whole = is_read(facts, "all") || facts->keeper.in_call || facts->keeper.kv_cache;
+    bool is_read_whole = is_read(facts, "all");
     // A data set is read item by item once it is complete, and a server's cache all along.
     bool is_used = is_read_whole ? is_over : !is_read(facts, "never") && went_on(subject);
     return (cover){facts->is_within_run && !facts->trains && is_used ? readable_bytes(facts) : 0,

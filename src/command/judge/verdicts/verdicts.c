@@ -1,5 +1,6 @@
 #include "judge/verdicts/verdicts.h"
 
+#include "earlier/replayed.h"
 #include "judge/thresholds.h"
 #include "judge/verdicts/excuses.h"
 #include "judge/verdicts/joins.h"
@@ -38,9 +39,8 @@ static void judge_rise(cause *subject, const int64_t *bytes) {
         subject->bounded_by = best.words;
         return;
     }
-    // The first release's journals do not say whether the work grew too.
     subject->undecided = excuses_is_seldom(subject) || subject->table->is_of_device ||
-                         (!subject->rise.accumulates && !subject->owner->latest_us);
+                         (!subject->rise.accumulates && earlier_lacks_checkpoints(subject->owner));
     subject->verdict = subject->undecided ? VERDICT_KEPT : VERDICT_LEAK;
 }
 

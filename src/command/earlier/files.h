@@ -1,5 +1,5 @@
-// Brings the files of earlier releases up to date as they are read, so that the rest of the command
-// knows one format. What such a file never recorded cannot be made up here, and stays missing.
+// This folder has all that the command knows of earlier releases. Here, their files are brought up
+// to date as they are read, so that the rest knows one format. replayed.h has what takes the judge.
 #pragma once
 
 #include <cJSON.h>
