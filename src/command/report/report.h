@@ -376,10 +376,10 @@ typedef struct {
     int64_t device;    // Or ABSENT.
     bool is_remainder; // Of the books.
     bool within_run;
-    int64_t rise;
-    int64_t accused;
-    int64_t excused;
-    int64_t unexplained;
+    int64_t rise;        // From nothing.
+    int64_t accused;     // Of a holder, or of one stack.
+    int64_t excused;     // By the table, or because it stopped rising.
+    int64_t unexplained; // It is in no one place, or cannot be told. It never passes.
 } report_account;
 
 typedef struct {

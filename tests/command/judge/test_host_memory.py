@@ -54,7 +54,7 @@ def history(*, holder=0, native=0, idle=0, touched=0, splits=(40, 80, 160), new_
             "growth": (step - last) * holder,
             "gained": step - last,
             "collection": True,
-            "regrown": True,
+            "retains": True,
             "reads": "never",
         }
         size = step * holder
@@ -154,6 +154,27 @@ def test_slack_may_come_to_several_times_the_tensors(judge):
         return [r | {"most_tensors": tensors} for r in history(idle=2 * MIB)]
 
     assert (len(sizes(judge(beside(110 * MIB)))), len(sizes(judge(beside(90 * MIB))))) == (0, 1)
+
+
+def test_slack_beyond_its_limit_is_partly_excused_in_the_account(judge):
+    records = [each | {"most_tensors": 50 * MIB} for each in history(idle=2 * MIB)]
+    (account,) = judge(records).report["accounts"]
+    excused = 4 * 50 - 64  # The limit, less the tolerance.
+    parts = [account[f"{part}_bytes"] / MIB for part in ("accused", "excused")]
+    assert parts == pytest.approx([400 - excused, excused], abs=10)
+
+
+@pytest.mark.parametrize(("flag", "found"), [("retains", 1), ("regrown", 1), ("none", 0)])
+def test_what_each_run_makes_anew_is_excused(judge, flag, found):
+    """`regrown` is how `retains` used to be written."""
+    records = list(history(holder=MIB))
+    for holder in (each for told in records for each in told.get("holders", ())):
+        holder[flag] = holder.pop("retains")
+    main = []
+    for run in range(1, 11):
+        main.append({"type": "begin", "run": run, "time_us": (run - 1) * 2_000_000})
+        main.append({"type": "end", "run": run, "status": "finished"})
+    assert len(sizes(judge(records, main=main))) == found
 
 
 def test_slack_is_excused_while_the_tensors_grow_too(judge):

@@ -6,7 +6,6 @@
 #include "judge/findings/rates.h"
 #include "judge/findings/sections.h"
 #include "judge/inventory/host_parts.h"
-#include "judge/thresholds.h"
 #include "judge/verdicts/verdicts.h"
 
 static const process *main_journal(const sweep *all, const process *history) {
@@ -16,32 +15,6 @@ static const process *main_journal(const sweep *all, const process *history) {
     return found;
 }
 
-static const host_split *last_split(const process *one) {
-    static const host_split none = {.search.longest = ""};
-    return one->host.splits.count ? &one->host.splits.items[one->host.splits.count - 1] : &none;
-}
-
-static bool trains(const cause *subject) {
-    return cause_reading(subject, subject->rise.last, ON_STEPS) >
-           cause_reading(subject, subject->rise.first, ON_STEPS);
-}
-
-// A small block that stays, such as a gathered prediction, may leave a large tensor's room idle
-// behind it. That has a result's excuse: a model only inferred, and the job came to its end.
-static bool is_slack_of_inference(const cause *subject) {
-    return subject->owner->ending == ENDING_EXITED && !cause_spans_runs(subject) &&
-           !trains(subject) &&
-           cause_reading(subject, subject->rise.first, ON_FORWARD) <
-               cause_reading(subject, subject->rise.last, ON_FORWARD);
-}
-
-// Ever larger tensors do not fit the holes that earlier ones left.
-static bool is_slack_of_growing_work(const process *one) {
-    int64_t first = one->host.splits.count ? one->host.splits.items->told.most_tensors : 0;
-    return last_split(one)->told.most_tensors > first + first / NOTABLE_SHARE_DIVISOR;
-}
-
-// Then the slack lies between those, and goes with them.
 static bool has_lost_cpu_tensors(const sweep *all) {
     ARRAY_EACH (finding, all->report.findings)
         if (finding->memory == MEMORY_CPU && finding->verdict >= VERDICT_CYCLE)
@@ -49,91 +22,27 @@ static bool has_lost_cpu_tensors(const sweep *all) {
     return false;
 }
 
-// The most that has come and gone: tensors, or a holder that was replaced by a larger one.
-static int64_t turnover(const process *one) {
-    int64_t most = last_split(one)->told.most_tensors * SLACK_PER_TENSORS;
-    ARRAY_EACH (split, one->host.splits)
-        ARRAY_EACH (holder, split->search.holders)
-            most = holder->retains ? most : larger(most, holder->bytes * LIMIT_PERCENT / 100);
-    return most;
-}
-
-static int64_t allowed_slack(const sweep *all, const cause *subject) {
-    const process *one = subject->owner;
-    if (has_lost_cpu_tensors(all))
-        return INT64_MAX;
-    bool has_excuse = is_slack_of_inference(subject) || is_slack_of_growing_work(one);
-    return larger(turnover(one), has_excuse ? one->header.host_memory / NOTABLE_SHARE_DIVISOR : 0);
-}
-
-static bool is_within_creep(const sweep *all, const cause *subject) {
-    int64_t allowed = HOST_CREEP_FACTOR * subject->table->tolerance;
-    if (subject->workspace && subject->workspace->holder == HOLDER_GLIBC)
-        allowed = larger(allowed, allowed_slack(all, subject));
-    return subject->by != BY_HOLDER && subject->by != BY_SHARED_PATH && subject->bytes < allowed;
-}
-
-// Each run made its own, as where a sweep goes on to ever larger data sets.
-static bool is_work_of_one_run(const cause *subject) {
-    return subject->by == BY_HOLDER && !subject->keeper->retains && cause_spans_runs(subject);
-}
-
-// No variable leads to what a comprehension, list() or pandas' apply() is still gathering. By the
-// end one does, or it has been freed.
-static bool was_being_gathered(const cause *subject) {
-    const host_split *end = &subject->owner->host.at_exit;
-    if (!end->searched || subject->owner->ending != ENDING_EXITED)
-        return false;
-    const holder_record *keeper = subject->keeper;
-    if (keeper && keeper->held_by.count && keeper->held_by.items->kind == STEP_NATIVE)
-        ARRAY_EACH (holder, end->search.holders)
-            if (strcmp(holder->key, keeper->key) == 0)
-                return holder->bytes < keeper->bytes / 2;
-    int64_t least = host_parts_native(end);
-    int64_t most = least;
-    ARRAY_EACH (split, subject->owner->host.splits) {
-        least = split->searched ? smaller(least, host_parts_native(split)) : least;
-        most = split->searched ? larger(most, host_parts_native(split)) : most;
-    }
-    return subject->workspace && subject->workspace->holder == HOLDER_MALLOC && !trains(subject) &&
-           host_parts_native(end) < (least + most) / 2;
-}
-
 // The account is of the whole total, so what no cause has is excused: first writes, and new code.
 static void add_account(sweep *all, const inventory *table) {
-    account sums = verdicts_account(table);
+    report_account sums = verdicts_account(table);
     int64_t least = INT64_MAX;
     ARRAY_EACH (told, table->owner->host.samples) {
         least = smaller(least, told->bytes);
         sums.rise = larger(sums.rise, told->bytes - least);
     }
-    *ARENA_APPEND(all->kept, all->report.accounts) = (report_account){
-        .pid = table->owner->header.pid,
-        .memory = MEMORY_HOST,
-        .device = ABSENT,
-        .within_run = true,
-        .rise = sums.rise,
-        .accused = sums.accused,
-        .excused = sums.rise - sums.accused - sums.unexplained,
-        .unexplained = sums.unexplained,
-    };
+    sums.excused = sums.rise - sums.accused - sums.unexplained;
+    *ARENA_APPEND(all->kept, all->report.accounts) = sums;
 }
 
 static void judge_history(sweep *all, const process *history, cause_list *found) {
     inventory *table = host_inventory(history, main_journal(all, history));
+    table->is_beside_lost_tensors = has_lost_cpu_tensors(all);
     all->report.latest_us = larger(all->report.latest_us, table->owner->latest_us);
     verdicts_give(table);
     bool has_risen = false;
     ARRAY_EACH (subject, table->causes) {
         has_risen |= subject->rise.kind != TREND_FLAT;
-        bool is_open = cause_is_accused(subject) && !is_within_creep(all, subject) &&
-                       !is_work_of_one_run(subject) && !was_being_gathered(subject);
-        subject->undecided =
-            is_open && subject->workspace && subject->workspace->holder == HOLDER_UNSEARCHED;
-        subject->verdict = !is_open || subject->undecided                          ? VERDICT_KEPT
-                           : subject->by == BY_HOLDER && subject->keeper->gc_helps ? VERDICT_CYCLE
-                                                                                   : VERDICT_LEAK;
-        if (subject->verdict != VERDICT_KEPT || subject->undecided)
+        if (cause_is_accused(subject) || subject->undecided)
             *ARRAY_APPEND(*found) = *subject;
     }
     if (has_risen)
@@ -175,7 +84,7 @@ static bool is_alive_at(const cause *subject, int64_t time_us) {
 }
 
 static bool is_worker(const process *one) {
-    return last_split(one)->search.worker && one->rank < 0 && process_run_count(one) == 0;
+    return host_last_split(one)->search.worker && one->rank < 0 && process_run_count(one) == 0;
 }
 
 // Workers come and go, so its size is that of the largest and of those that lived beside it.
@@ -192,7 +101,7 @@ static report_finding describe(sweep *all, const cause *causes, size_t count) {
     finding.fingerprint = hash_text(finding.fingerprint, memory_name(MEMORY_HOST));
     finding.aliases.count = finding.contains.count = 0;
     finding.workers = is_worker(causes->owner) ? beside : 0;
-    finding.longest_collection = last_split(causes->owner)->search.longest;
+    finding.longest_collection = host_last_split(causes->owner)->search.longest;
     finding.over_time = over_time_of_causes(all, causes, count);
     holders_add_ranks(&finding, all, causes, count);
     rates_add(&finding, all, causes);

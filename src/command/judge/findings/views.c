@@ -54,23 +54,6 @@ static void take_view(views *own, const cause *view) {
         *known = *view;
 }
 
-static void add_account(sweep *all, const inventory *table) {
-    account sums = verdicts_account(table);
-    *ARENA_APPEND(all->kept, all->report.accounts) = (report_account){
-        .pid = table->owner->header.pid,
-        .memory = table->memory,
-        .device = table->total && table->memory == MEMORY_DEVICE
-                      ? table->total - table->owner->gauges.items - MEMORY_DEVICE
-                      : ABSENT,
-        .is_remainder = table->causes.items->by == BY_REMAINDER,
-        .within_run = !table->at_run_ends,
-        .rise = sums.rise,
-        .accused = sums.accused,
-        .excused = sums.excused,
-        .unexplained = sums.unexplained,
-    };
-}
-
 static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) {
     verdicts_give(table);
     if (unfreed_is_lost)
@@ -96,7 +79,7 @@ static void judge_inventory(views *own, inventory *table, bool unfreed_is_lost) 
             take_view(own, subject);
     }
     if (has_risen)
-        add_account(own->all, table);
+        *ARENA_APPEND(own->all->kept, own->all->report.accounts) = verdicts_account(table);
 }
 
 // With the sizes that the searches found, which leave out a step's temporaries.

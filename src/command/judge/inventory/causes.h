@@ -66,6 +66,7 @@ typedef struct inventory {
     gauge *total;      // NULL where it has all GPUs.
     bool at_run_ends;  // A moment for each ended run, with what the ended runs had left by then.
     bool is_of_device; // Its figures include other processes' memory.
+    bool is_beside_lost_tensors; // Of host memory, in a job whose CPU tensors are accused.
     int64_t tolerance;
     moment_list moments;
     size_t until_full; // How many moments there were until the GPU first ran out. Else zero.
@@ -105,6 +106,11 @@ static inline int64_t cause_reading(const cause *subject, size_t index, progress
 
 static inline bool cause_is_garbage(const cause *subject) {
     return subject->keeper && subject->keeper->garbage;
+}
+
+// Whether it is this kind of memory, which needs no search to be named.
+static inline bool cause_is(const cause *subject, holder_kind kind) {
+    return subject->workspace && subject->workspace->holder == kind;
 }
 
 static inline bool cause_is_accused(const cause *subject) {

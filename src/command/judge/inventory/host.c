@@ -117,10 +117,12 @@ static void spread_between(apportioning *work, size_t from, size_t to, int64_t s
 static void apportion(apportioning *work) {
     const process *one = work->owner;
     bool follows_another = false;
+    host_shares next = host_parts_before(one, 1);
     for (size_t i = 1; i < one->host.splits.count; i++) {
         const host_split *to = &one->host.splits.items[i];
         size_t from = to[-1].sample;
-        host_shares found = host_parts_between(one, to - 1, to);
+        host_shares found = next;
+        next = host_parts_before(one, i + 1);
         if (found.rise) {
             spread_between(work, from, to->sample, share_out(work, to, found));
             bool to_parts = !follows_another;
@@ -132,9 +134,8 @@ static void apportion(apportioning *work) {
                 series_of(work, holder)->most[to->sample] =
                     part_of(holder->bytes, found.scale > 1 ? found.scale : 1) + 1;
         follows_another |= found.rise > 0;
-        bool is_last = i + 1 == one->host.splits.count;
-        size_t end = is_last ? work->count : to[1].sample + 1;
-        if (found.rise && (is_last || !host_parts_between(one, to, to + 1).rise))
+        size_t end = i + 1 == one->host.splits.count ? work->count : to[1].sample + 1;
+        if (found.rise && !next.rise)
             for (size_t step = to->sample + 1; step < end && is_same_code(work, step); step++)
                 hand_over(work, step, false, true);
     }

@@ -27,11 +27,20 @@ static int64_t idle(const host_split *at) {
     return at->told.taken - at->told.in_use + at->told.tensors - at->told.most_tensors;
 }
 
+const host_split *host_last_split(const process *one) {
+    static const host_split none = {.search.longest = ""};
+    return one->host.splits.count ? &one->host.splits.items[one->host.splits.count - 1] : &none;
+}
+
 int64_t host_parts_native(const host_split *at) {
     return at->told.in_use - at->told.tensors - at->search.in_malloc;
 }
 
-host_shares host_parts_between(const process *one, const host_split *from, const host_split *to) {
+host_shares host_parts_before(const process *one, size_t split) {
+    if (split >= one->host.splits.count)
+        return (host_shares){0};
+    const host_split *to = &one->host.splits.items[split];
+    const host_split *from = to - 1;
     const host_record *samples = one->host.samples.items;
     int64_t left = samples[to->sample].bytes - samples[from->sample].bytes;
     if (left <= 0 || (one->header.python && !(from->searched && to->searched)))

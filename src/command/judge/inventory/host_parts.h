@@ -20,8 +20,12 @@ typedef struct {
     double scale; // From the holders' growth to resident pages. At most 2.
 } host_shares;
 
+// An empty one, if there is none.
+const host_split *host_last_split(const process *one);
+
 // What is in use from malloc, and by no Python object or tensor.
 int64_t host_parts_native(const host_split *at);
 
-// The rise is zero if the two cannot be compared.
-host_shares host_parts_between(const process *one, const host_split *from, const host_split *to);
+// Between this split and the one before it. The rise is zero if there is no such split, or the two
+// cannot be compared.
+host_shares host_parts_before(const process *one, size_t split);

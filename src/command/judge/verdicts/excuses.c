@@ -1,5 +1,6 @@
 #include "judge/verdicts/excuses.h"
 
+#include "judge/inventory/host_parts.h"
 #include "judge/thresholds.h"
 
 static const cover NONE = {0, NULL};
@@ -88,7 +89,7 @@ static cover limit_of_plans(const cause *subject) {
 }
 
 cover excuses_declared(const cause *subject) {
-    if (subject->by == BY_WORKSPACE && subject->workspace->holder == HOLDER_PLAN_CACHE)
+    if (cause_is(subject, HOLDER_PLAN_CACHE))
         return limit_of_plans(subject);
     const holder_record *keeper = subject->by == BY_HOLDER ? subject->keeper : NULL;
     if (!keeper || !*keeper->bound)
@@ -254,7 +255,7 @@ bool excuses_is_seldom(const cause *subject) {
 // A few items of a collection, or of a job that has more to come, may be the start of a leak.
 static cover set_up(const rising *facts) {
     const cause *subject = facts->subject;
-    if (subject->by == BY_REMAINDER && subject->workspace->holder == HOLDER_KERNELS)
+    if (cause_is(subject, HOLDER_KERNELS))
         return (cover){subject->rise.base + MOST_CODE_BYTES,
                        "the number of shapes that the program uses"};
     bool may_go_on = subject->by != BY_REMAINDER && cause_site(subject)->origin == ORIGIN_DIRECT &&
@@ -275,13 +276,96 @@ static cover judged_at_run_ends(const rising *facts) {
     return (cover){is_left ? COVERS_ALL : 0, NULL};
 }
 
+// The rest are of host memory.
+
+static bool moved_at_all(const cause *subject, progress_clock clock) {
+    return cause_reading(subject, subject->rise.last, clock) >
+           cause_reading(subject, subject->rise.first, clock);
+}
+
+// Like the tolerance, it covers nothing of a rise that is larger.
+static cover creep(const rising *facts) {
+    const cause *subject = facts->subject;
+    bool is_creep = subject->by != BY_HOLDER && subject->by != BY_SHARED_PATH &&
+                    subject->bytes < HOST_CREEP_FACTOR * subject->table->tolerance;
+    return (cover){is_creep ? COVERS_ALL : 0, NULL};
+}
+
+// The most that has come and gone: tensors, or a holder that was replaced by a larger one.
+static int64_t turnover(const process *one) {
+    int64_t most = host_last_split(one)->told.most_tensors * SLACK_PER_TENSORS;
+    ARRAY_EACH (split, one->host.splits)
+        ARRAY_EACH (holder, split->search.holders)
+            most = holder->retains ? most : larger(most, holder->bytes * LIMIT_PERCENT / 100);
+    return most;
+}
+
+static cover slack_of_glibc(const rising *facts) {
+    const cause *subject = facts->subject;
+    const process *one = subject->owner;
+    if (!cause_is(subject, HOLDER_GLIBC))
+        return NONE;
+    if (subject->table->is_beside_lost_tensors) // It lies between those, and goes with them.
+        return (cover){COVERS_ALL, NULL};
+    // A small block that stays, such as a gathered prediction, may leave a large tensor's room idle
+    // behind it. That has a result's excuse: a model only inferred, and the job came to its end.
+    bool only_inferred = one->ending == ENDING_EXITED && facts->is_within_run &&
+                         !moved_at_all(subject, ON_STEPS) && moved_at_all(subject, ON_FORWARD);
+    // Ever larger tensors do not fit the holes that earlier ones left.
+    int64_t first = one->host.splits.count ? one->host.splits.items->told.most_tensors : 0;
+    bool work_grew =
+        host_last_split(one)->told.most_tensors > first + first / NOTABLE_SHARE_DIVISOR;
+    int64_t room = only_inferred || work_grew ? one->header.host_memory / NOTABLE_SHARE_DIVISOR : 0;
+    // These limits include the tolerance, which the judge allows above any level.
+    return (cover){larger(turnover(one), room) - subject->table->tolerance, NULL};
+}
+
+// Each run made its own, as where a sweep goes on to ever larger data sets.
+static cover made_anew(const rising *facts) {
+    bool is_new =
+        facts->subject->by == BY_HOLDER && !facts->keeper.retains && !facts->is_within_run;
+    return (cover){is_new ? COVERS_ALL : 0, NULL};
+}
+
+// No variable leads to what a comprehension, list() or pandas' apply() is still gathering. By the
+// end one does, or it has been freed.
+static cover being_gathered(const rising *facts) {
+    const cause *subject = facts->subject;
+    const host_split *end = &subject->owner->host.at_exit;
+    if (!end->searched || subject->owner->ending != ENDING_EXITED)
+        return NONE;
+    if (facts->keeper.held_by.count && facts->keeper.held_by.items->kind == STEP_NATIVE)
+        ARRAY_EACH (holder, end->search.holders)
+            if (strcmp(holder->key, facts->keeper.key) == 0)
+                return (cover){holder->bytes < facts->keeper.bytes / 2 ? COVERS_ALL : 0, NULL};
+    int64_t least = host_parts_native(end);
+    int64_t most = least;
+    ARRAY_EACH (split, subject->owner->host.splits) {
+        least = split->searched ? smaller(least, host_parts_native(split)) : least;
+        most = split->searched ? larger(most, host_parts_native(split)) : most;
+    }
+    bool has_gone = cause_is(subject, HOLDER_MALLOC) && !moved_at_all(subject, ON_STEPS) &&
+                    host_parts_native(end) < (least + most) / 2;
+    return (cover){has_gone ? COVERS_ALL : 0, NULL};
+}
+
 static const struct {
     cover (*find)(const rising *facts);
-    bool must_fit; // It is no excuse once the GPU has run out.
+    enum { ALWAYS, UNLESS_GPU_FILLED, OF_HOST_MEMORY } holds;
 } EXCUSES[] = {
-    {judged_at_run_ends, false}, {declared_limit, true},         {one_model, false},
-    {work_in_hand, false},       {emptied_again, true},          {result, true},
-    {given_back, false},         {replaces_other_memory, false}, {set_up, false},
+    {judged_at_run_ends, ALWAYS},
+    {declared_limit, UNLESS_GPU_FILLED},
+    {one_model, ALWAYS},
+    {work_in_hand, ALWAYS},
+    {emptied_again, UNLESS_GPU_FILLED},
+    {result, UNLESS_GPU_FILLED},
+    {given_back, ALWAYS},
+    {replaces_other_memory, ALWAYS},
+    {set_up, ALWAYS},
+    {creep, OF_HOST_MEMORY},
+    {slack_of_glibc, OF_HOST_MEMORY},
+    {made_anew, OF_HOST_MEMORY},
+    {being_gathered, OF_HOST_MEMORY},
 };
 
 // Whether it was growing when its GPU ran out, and was much of what filled it.
@@ -318,8 +402,11 @@ cover excuses_find(const cause *subject, const int64_t *bytes) {
         facts.fall = bytes[i] < half ? i : facts.fall;
     cover best = NONE;
     for (size_t i = 0; i < sizeof EXCUSES / sizeof *EXCUSES && best.level < subject->bytes; i++) {
+        if (EXCUSES[i].holds == OF_HOST_MEMORY && subject->table->memory != MEMORY_HOST)
+            continue;
         cover next = EXCUSES[i].find(&facts);
-        if (next.level > best.level && !(EXCUSES[i].must_fit && filled_gpu(subject)))
+        if (next.level > best.level &&
+            !(EXCUSES[i].holds == UNLESS_GPU_FILLED && filled_gpu(subject)))
             best = next;
     }
     return best;

@@ -40,8 +40,14 @@ static void judge_rise(cause *subject, const int64_t *bytes) {
         return;
     }
     subject->undecided = excuses_is_seldom(subject) || subject->table->is_of_device ||
+                         cause_is(subject, HOLDER_UNSEARCHED) ||
                          (!subject->rise.accumulates && earlier_lacks_checkpoints(subject->owner));
-    subject->verdict = subject->undecided ? VERDICT_KEPT : VERDICT_LEAK;
+    // In host memory, garbage is a holder like any other, and is known by its rise.
+    bool is_garbage = subject->table->memory == MEMORY_HOST && subject->by == BY_HOLDER &&
+                      subject->keeper->gc_helps;
+    subject->verdict = subject->undecided ? VERDICT_KEPT
+                       : is_garbage       ? VERDICT_CYCLE
+                                          : VERDICT_LEAK;
 }
 
 static void judge_cause(cause *subject) {
@@ -77,14 +83,23 @@ void verdicts_give(inventory *table) {
     joins_try(table, judge_cause);
 }
 
-account verdicts_account(const inventory *table) {
+report_account verdicts_account(const inventory *table) {
     SCOPED slice_list all = {0};
     ARRAY_EACH (subject, table->causes)
         ARRAY_EACH (cut, subject->slices)
             *ARRAY_APPEND(all) = *cut;
     SCOPED int64_t *levels = slices_add_up(table, all, false);
     size_t fullest = rises_top(&(cause){.known = table->moments.count}, levels);
-    account sums = {.rise = levels[fullest]};
+    report_account sums = {
+        .pid = table->owner->header.pid,
+        .memory = table->memory,
+        .device = table->total && table->memory == MEMORY_DEVICE
+                      ? table->total - table->owner->gauges.items - MEMORY_DEVICE
+                      : ABSENT,
+        .is_remainder = table->causes.items->by == BY_REMAINDER,
+        .within_run = !table->at_run_ends,
+        .rise = levels[fullest],
+    };
     ARRAY_EACH (subject, table->causes) {
         int64_t level = 0;
         ARRAY_EACH (cut, subject->slices)

@@ -10,12 +10,5 @@
 // Gives each cause its verdict and its bytes. Joined causes take the place of their pieces.
 void verdicts_give(inventory *table);
 
-// At the moment at which the inventory was fullest.
-typedef struct {
-    int64_t rise;        // From nothing.
-    int64_t accused;     // Of a holder, or of one stack.
-    int64_t excused;     // By the table, or because it stopped rising.
-    int64_t unexplained; // It is in no one place, or cannot be told. It never passes.
-} account;
-
-account verdicts_account(const inventory *table);
+// At the moment at which the inventory was fullest. It must have a cause.
+report_account verdicts_account(const inventory *table);
