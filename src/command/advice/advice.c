@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "advice/expandable.h"
+#include "advice/frameworks.h"
 #include "advice/freeing.h"
 #include "advice/unheld.h"
 #include "base/size.h"
@@ -135,9 +136,6 @@ static void reconcile_avoidable(const sweep_report *report, report_peak *peak) {
 static const char too_large[] =
     "The work itself needs more memory than there is. Use a smaller batch, input or model, lower "
     "precision or gradient checkpointing, and torch.no_grad() wherever nothing is differentiated.";
-static const char too_large_for_tensorflow[] =
-    "The work itself needs more memory than there is. Use a smaller batch, input or model, mixed "
-    "precision or tf.recompute_grad.";
 static const char taken[] =
     "Other processes, and CUDA itself, have most of the GPU. To see which:\n"
     "    gpuleak ps";
@@ -199,7 +197,7 @@ static const char *fragmentation_advice(const report_failure *event, arena *kept
 }
 
 static const char *too_large_advice(const report_failure *event) {
-    return event->is_tensorflows ? too_large_for_tensorflow : too_large;
+    return event->framework ? event->framework->too_large : too_large;
 }
 
 // What is only avoidable changes no result, so it comes first. The view has its details, and those

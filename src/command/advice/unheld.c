@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "advice/frameworks.h"
+
 enum { MOST_NAMED_PROCESSES = 64 };
 
 static const char *for_orphan(const report_process *process, arena *kept) {
@@ -31,21 +33,18 @@ static bool is_tensors(const report_finding *finding) {
 
 static const char *for_tensors(const report_finding *finding, bool grows) {
     frame_list frames = finding->allocated_inside;
-    for (size_t i = 0; grows && i < frames.count; i++)
-        if (strstr(frames.items[i].file, "/tensorflow/python/client/session.py"))
-            return "No Python object leads to these tensors, so a Session holds them. Each "
-                   "operation that is made stays in its graph, with its constants. Make them once, "
-                   "before the loop, and feed what varies through a placeholder. Close each "
-                   "Session once its work is done";
-    if (grows && frames.count && strstr(frames.items->file, "/tensorflow/"))
-        return "No Python object leads to these tensors, so TensorFlow holds them, most often as "
-               "the constants of a tf.function's traces. It makes one for each new Python value "
-               "or shape, so pass it tensors. Between models, keras.backend.clear_session() "
-               "empties its cache of kernels, and also resets Keras's settings";
-    return grows ? "No Python object leads to these tensors, so they are held in C++. A framework "
-                   "keeps them for a graph or a callback that refers to itself, in its caches, and "
-                   "behind a DLPack capsule. See which of those this line's result goes into"
-                 : "No Python object leads to these tensors: they are held in C++";
+    if (!grows)
+        return "No Python object leads to these tensors: they are held in C++";
+    ARRAY_EACH (frame, frames) {
+        const framework *own = framework_of(frame->file);
+        if (own && own->session_file && strstr(frame->file, own->session_file))
+            return own->unheld_in_session;
+    }
+    const framework *own = frames.count ? framework_of(frames.items->file) : NULL;
+    return own ? own->unheld
+               : "No Python object leads to these tensors, so they are held in C++. A framework "
+                 "keeps them for a graph or a callback that refers to itself, in its caches, and "
+                 "behind a DLPack capsule. See which of those this line's result goes into";
 }
 
 static const char FOR_GLIBC[] =
@@ -103,11 +102,11 @@ const char *unheld_advice(const report_finding *finding, arena *kept) {
     case HOLDER_EXTENSION:
         if (is_tensors(finding))
             return or_else(finding, for_tensors(finding, grows), kept);
-        return grows ? or_else(finding,
-                               "No Python object explains this memory, so the native code on its "
-                               "stack has "
-                               "not freed it. Look for that library's close or destroy call",
-                               kept)
+        return grows ? or_else(
+                           finding,
+                           "No Python object explains this memory, so the native code on its "
+                           "stack has not freed it. Look for that library's close or destroy call",
+                           kept)
                      : "No Python object explains this memory: the native code on its stack keeps "
                        "it.";
     case HOLDER_STREAM_WORKSPACE:

@@ -318,9 +318,9 @@ enum { STORED_PIECES = 256 };
 
 // One entry of `out_of_memory`.
 typedef struct {
-    int64_t time_us; // These two are not in the JSON.
-    bool is_tensorflows;
-    const char *run; // Or NULL.
+    int64_t time_us;                   // These two are not in the JSON.
+    const struct framework *framework; // That made the request, or NULL.
+    const char *run;                   // Or NULL.
     int64_t device;
     smi_number smi;
     int64_t requested_bytes;

@@ -36,10 +36,10 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
     entry.smi = gauge_smi_number(all, process_gauge(one, MEMORY_DEVICE, entry.device));
     int64_t limit = process_gauge(one, MEMORY_DEVICE, entry.device)->limit;
     entry.limit_bytes = limit > 0 && limit < entry.capacity_bytes ? limit : ABSENT;
-    if (failure->site != NO_INDEX)
+    if (failure->site != NO_INDEX) {
         entry.allocated_at = stacks_split(one, failure->site)->allocated_at;
-    entry.is_tensorflows =
-        failure->site != NO_INDEX && stacks_has_frame(one, failure->site, "/tensorflow/", NULL);
+        entry.framework = stacks_framework(one, failure->site);
+    }
     if (!earlier_list_holders(&entry, failure, all->kept))
         list_holders(&entry, all, one, failure);
     entry.holders.count = (size_t)smaller((int64_t)entry.holders.count, LISTED_HOLDERS);

@@ -74,6 +74,13 @@ uint64_t stacks_fingerprint(process *one, size_t site) {
                      stacks_hash_own_frames(one, site, true));
 }
 
+const framework *stacks_framework(const process *one, size_t site) {
+    const framework *found = NULL;
+    ARRAY_EACH (index, one->sites.items[site].frames)
+        found = found ? found : framework_of(one->frames.items[*index].record.file);
+    return found;
+}
+
 bool stacks_has_frame(const process *one, size_t site, const char *path, const char *function) {
     ARRAY_EACH (index, one->sites.items[site].frames) {
         const frame_record *frame = &one->frames.items[*index].record;

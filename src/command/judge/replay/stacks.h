@@ -1,6 +1,7 @@
 // A site's frames as the report shows them, split at the user's own line.
 #pragma once
 
+#include "advice/frameworks.h"
 #include "judge/replay/process.h"
 
 // The site, with its allocated_at and allocated_inside.
@@ -16,6 +17,9 @@ uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable);
 
 // Of memory that has no holder to be known by.
 uint64_t stacks_fingerprint(process *one, size_t site);
+
+// The innermost on its stack that has advice of its own, or NULL.
+const framework *stacks_framework(const process *one, size_t site);
 
 // Whether a frame's file has this in its path, and its function this name unless that is NULL.
 bool stacks_has_frame(const process *one, size_t site, const char *path, const char *function);
