@@ -87,3 +87,18 @@ def test_rounding_is_set_apart_and_a_large_block_lowers_the_forecast(sweep):
     parts = {part["what"]: round(part["bytes"] / MIB, 2) for part in many["contains"]}
     assert (parts["weights"], parts["gradients"], parts["allocator's rounding"]) == (10, 2, 1)
     assert many["batch_percent"] / one["batch_percent"] == pytest.approx(1.5, rel=0.02)
+
+
+def test_a_collection_has_one_name_whichever_search_met_it(sweep):
+    outcome = sweep(SPIKE, args=["exits"])
+    (journal,) = outcome.out.glob("*.jsonl")
+    *records, end = outcome.records
+    sites = [r["id"] for r in records if r["type"] == "site"][-3:]
+    results, other = [["__main__.results", "global"]], [["__main__.other", "global"]]
+    paths = [results, [*results, ["[*]", "item"]], other]
+    for site, path in zip(sites, paths, strict=True):
+        records.append({"type": "variable", "held_by": path, "sites": [site]})
+    journal.write_text("".join(json.dumps(r) + "\n" for r in [*records, end]))
+    (peak,) = sweep.gpuleak("report", journal.parent, out=journal.parent).report["peaks"]
+    names = sorted("".join(piece["held_by"]) for piece in peak["pieces"])
+    assert names == ["__main__.other", "__main__.results[*]", "__main__.results[*]"]

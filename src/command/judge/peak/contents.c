@@ -1,5 +1,6 @@
 #include "judge/peak/contents.h"
 
+#include "base/hash.h"
 #include "judge/replay/searches.h"
 #include "judge/replay/stacks.h"
 
@@ -192,6 +193,33 @@ static void add_pieces(report_peak *peak, const peak_contents *split, size_t row
     add_piece(peak, one->kept, piece);
 }
 
+static bool ends_in_item(holder_path path) {
+    return path.count && path.items[path.count - 1].kind == STEP_ITEM;
+}
+
+static uint64_t hash_without_items(holder_path path) {
+    while (ends_in_item(path))
+        path.count--;
+    uint64_t hash = HASH_SEED;
+    ARRAY_EACH (step, path)
+        hash = hash_text(hash, step->text);
+    return hash;
+}
+
+// The search at the peak names a variable, `results`, where one for leaks names `results[*]`.
+static void name_collections_alike(report_peak *peak) {
+    SCOPED index_map by_path = {0};
+    report_piece *pieces = peak->pieces.items;
+    ARRAY_EACH (piece, peak->pieces)
+        if (ends_in_item(piece->held_by))
+            index_map_claim(&by_path, hash_without_items(piece->held_by), (size_t)(piece - pieces));
+    ARRAY_EACH (piece, peak->pieces) {
+        size_t index = index_map_find(&by_path, hash_without_items(piece->held_by));
+        if (index != NO_INDEX && !ends_in_item(piece->held_by))
+            piece->held_by = pieces[index].held_by;
+    }
+}
+
 void contents_list(report_peak *peak, const peak_contents *split) {
     int64_t rest = peak->bytes;
     for (size_t i = 0; i < split->held->rows.count; i++)
@@ -204,4 +232,5 @@ void contents_list(report_peak *peak, const peak_contents *split) {
     add_piece(peak, split->owner->kept, (report_piece){rest, "not recorded", .module = ""});
     ARRAY_SORT_BY(peak->pieces, bytes, -1);
     ARRAY_SORT_BY(peak->contains, bytes, -1);
+    name_collections_alike(peak);
 }
