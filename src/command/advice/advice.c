@@ -1,6 +1,5 @@
 #include "advice/advice.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "advice/expandable.h"
@@ -186,14 +185,12 @@ static const char *fragmentation_advice(const report_failure *event, arena *kept
             expandable);
     holder_path path = worst->held_by;
     path.count -= path.count > 1 && path.items[path.count - 1].kind == STEP_UNNAMED;
-    char *name = describe_holder(path);
-    const char *text = arena_format(kept,
-                                    "%s in `%s` pins %s of segments. Move it to the host, or "
-                                    "allocate it before the large temporaries.%s",
-                                    size_format(worst->bytes).text, name,
-                                    size_format(worst->pins_bytes).text, expandable);
-    free(name);
-    return text;
+    SCOPED char *name = describe_holder(path);
+    return arena_format(kept,
+                        "%s in `%s` pins %s of segments. Move it to the host, or "
+                        "allocate it before the large temporaries.%s",
+                        size_format(worst->bytes).text, name, size_format(worst->pins_bytes).text,
+                        expandable);
 }
 
 static const char *too_large_advice(const report_failure *event) {

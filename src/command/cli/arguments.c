@@ -46,8 +46,12 @@ static void print_help(unsigned command) {
          "0 pass, 23 fail, 24 unjudged. 125 is a usage error.");
 }
 
+bool arguments_is_help(const char *word) {
+    return word && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0);
+}
+
 static void answer_question(const char *word, unsigned command) {
-    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+    if (arguments_is_help(word))
         print_help(command);
     else if (strcmp(word, "--version") == 0)
         puts("gpuleak " GPULEAK_VERSION);

@@ -9,3 +9,6 @@
 char **arguments_read(char **words, unsigned command, options *given);
 
 __attribute__((format(printf, 1, 2))) _Noreturn void arguments_refuse(const char *format, ...);
+
+// The word may be NULL.
+bool arguments_is_help(const char *word);

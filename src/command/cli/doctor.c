@@ -229,7 +229,7 @@ static void conclude(visit *doctor, const char *folder) {
 }
 
 int doctor_main(char **words) {
-    if (words[0] && (strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0)) {
+    if (arguments_is_help(words[0])) {
         puts("Usage: gpuleak doctor [PYTHON [ARG...]]\n\n"
              "Plant a small leak in this Python, or the one on PATH, and say which layers of\n"
              "gpuleak work there. Exits 1 if a layer fails, or if none could be tried.");

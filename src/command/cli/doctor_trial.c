@@ -35,35 +35,30 @@ static char *read_text(const char *path) {
 }
 
 static cJSON *read_json(const char *path) {
-    char *text = read_text(path);
-    cJSON *value = text ? cJSON_Parse(text) : NULL;
-    free(text);
-    return value;
+    SCOPED char *text = read_text(path);
+    return text ? cJSON_Parse(text) : NULL;
 }
 
 static void copy_planter(void) {
-    char *original = memory_format("%s/_doctor.py", home_folder());
-    char *text = read_text(original);
+    SCOPED char *original = memory_format("%s/_doctor.py", home_folder());
+    SCOPED char *text = read_text(original);
     if (!text)
         arguments_refuse("cannot read %s. Install gpuleak again", original);
     planter = memory_format("%s/plant.py", folder);
     FILE *copy = fopen(planter, "we");
     if (!copy || fputs(text, copy) < 0 || fclose(copy) != 0)
         arguments_refuse("cannot write %s: %s", planter, strerror(errno));
-    free(text);
-    free(original);
 }
 
 // The user's tolerance or suppressions would hide the planted leak, and their sweep, JUnit file or
 // step summary must not receive it.
 static void forget_settings(void) {
     for (size_t i = 0; environ[i];) {
-        char *name = memory_format("%.*s", (int)strcspn(environ[i], "="), environ[i]);
+        SCOPED char *name = memory_format("%.*s", (int)strcspn(environ[i], "="), environ[i]);
         if (strncmp(name, "GPULEAK_", strlen("GPULEAK_")) == 0 && getenv(name))
             unsetenv(name);
         else
             i++;
-        free(name);
     }
     unsetenv("GITHUB_ACTIONS");
 }
@@ -115,13 +110,13 @@ static int run_logged(const char **words, const char *log) {
 }
 
 trial trial_run(const char *name, char *const *python, const char *first, const char *second) {
-    char *out = memory_format("%s/%s", folder, name);
-    char *report = memory_format("%s/report.json", out);
-    char *answer = memory_format("%s.json", out);
-    char *log = memory_format("%s.log", out);
+    SCOPED char *out = memory_format("%s/%s", folder, name);
+    SCOPED char *report = memory_format("%s/report.json", out);
+    SCOPED char *answer = memory_format("%s.json", out);
+    SCOPED char *log = memory_format("%s.log", out);
     const char *before[] = {"gpuleak", "--out", out, "--"};
     const char *after[] = {first, second, answer, NULL};
-    ARRAY(const char *) words = {0};
+    SCOPED ARRAY(const char *) words = {0};
     for (size_t i = 0; i < sizeof before / sizeof *before; i++)
         *ARRAY_APPEND(words) = before[i];
     for (char *const *word = python; *word; word++)
@@ -134,14 +129,7 @@ trial trial_run(const char *name, char *const *python, const char *first, const 
     cJSON *json = read_json(report);
     done.report = report_from_json(json);
     cJSON_Delete(json);
-    done.log = read_text(log);
-    if (!done.log)
-        done.log = memory_copy_text("");
-    free(words.items);
-    free(out);
-    free(report);
-    free(answer);
-    free(log);
+    done.log = read_text(log) ?: memory_copy_text("");
     return done;
 }
 

@@ -13,13 +13,12 @@
 #include "util/memory.h"
 
 static void make_parent(const char *path) {
-    char *parent = memory_copy_text(path);
+    SCOPED char *parent = memory_copy_text(path);
     char *slash = strrchr(parent, '/');
     if (slash && slash != parent) {
         *slash = '\0';
         sweep_make_folder(parent);
     }
-    free(parent);
 }
 
 bool files_is_replaced(const char *path) {

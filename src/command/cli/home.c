@@ -34,26 +34,22 @@ static char *path_through(const char *parent, const char *home) {
     if (!parent || *parent != '/' || strpbrk(parent, special))
         return NULL;
     mkdir(parent, 0700);
-    char *folder = memory_format("%s/gpuleak-%u", parent, geteuid());
-    char *link =
+    SCOPED char *folder = memory_format("%s/gpuleak-%u", parent, geteuid());
+    SCOPED char *link =
         memory_format("%s/%016llx", folder, (unsigned long long)hash_text(HASH_SEED, home));
     bool made = make_private_folder(folder) && make_link(link, home);
-    char *path = made ? memory_format("%s/libgpuleak.so", link) : NULL;
-    free(folder);
-    free(link);
-    return path;
+    return made ? memory_format("%s/libgpuleak.so", link) : NULL;
 }
 
 // The cache comes first: the nodes of a cluster share it, and a saved path stays good.
 static char *loadable_path(const char *home) {
     const char *user = environment_get("HOME");
-    char *cache = user ? memory_format("%s/.cache", user) : NULL;
+    SCOPED char *cache = user ? memory_format("%s/.cache", user) : NULL;
     const char *parents[] = {environment_get("XDG_CACHE_HOME"), cache, environment_get("TMPDIR"),
                              "/tmp"};
     char *path = NULL;
     for (size_t i = 0; i < sizeof parents / sizeof *parents && !path; i++)
         path = path_through(parents[i], home);
-    free(cache);
     if (!path)
         arguments_refuse("LD_PRELOAD cannot hold the path %s, and no link to it could be made. Set "
                          "XDG_CACHE_HOME to a folder of yours with a plain name",

@@ -20,3 +20,11 @@ judge_settings judging_here(void) {
                             .is_running = is_running,
                             .number_gpu = number_gpu};
 }
+
+static record_outcome take_record(const record *entry, void *all) {
+    return judge_take_record(all, entry) ? RECORD_TAKEN : RECORD_INVALID;
+}
+
+journal_reading judging_read(const char *path, sweep *all, arena *kept) {
+    return journal_read_path(path, kept, take_record, all);
+}

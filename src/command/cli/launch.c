@@ -28,9 +28,9 @@ static void add_to_preload(void) {
     const char *existing = environment_get("LD_PRELOAD");
     if (existing && strstr(existing, "libgpuleak.so"))
         return;
-    char *joined = memory_format("%s%s%s", existing ? existing : "", existing ? ":" : "", library);
+    SCOPED char *joined =
+        memory_format("%s%s%s", existing ? existing : "", existing ? ":" : "", library);
     environment_set("LD_PRELOAD", joined);
-    free(joined);
 }
 
 static void check_writable(const options *given, option_id id) {

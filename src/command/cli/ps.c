@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/size.h"
@@ -21,16 +20,14 @@ static void print_text(const char *label, const char *text) {
 }
 
 static void print_user(pid_t pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", (int)pid);
-    struct stat status;
-    if (stat(path, &status) != 0)
+    uid_t owner = census_user(pid);
+    if (owner == NO_USER)
         return;
-    const struct passwd *user = getpwuid(status.st_uid);
+    const struct passwd *user = getpwuid(owner);
     if (user)
         print_text("user", user->pw_name);
     else
-        printf("  %-8s %u\n", "user", (unsigned)status.st_uid);
+        printf("  %-8s %u\n", "user", (unsigned)owner);
 }
 
 static void print_origin(pid_t pid) {
@@ -44,14 +41,13 @@ static void print_origin(pid_t pid) {
     };
     char *known = NULL;
     for (size_t i = 0; i < sizeof sources / sizeof *sources; i++) {
-        char *value = census_variable(pid, sources[i][0]);
+        SCOPED char *value = census_variable(pid, sources[i][0]);
         if (value && *value) {
             char *longer = memory_format("%s%s%s %.100s", known ? known : "", known ? ", " : "",
                                          sources[i][1], value);
             free(known);
             known = longer;
         }
-        free(value);
     }
     if (known)
         print_text("from", known);
@@ -73,9 +69,8 @@ static void print_memory(const nvml_view *view, pid_t pid, bool is_dead) {
 static void print_occupant(const occupancy *seen, const occupant *one) {
     pid_t pid = one->who.pid;
     printf("\npid %d%s\n", (int)pid, one->parent_is_dead ? "  ORPHAN" : "");
-    char *command = secrets_safe_command(pid);
+    SCOPED char *command = secrets_safe_command(pid);
     print_text("command", command);
-    free(command);
     print_user(pid);
     if (one->parent_is_dead)
         printf("  %-8s dead; adopted by pid %d\n", "parent", (int)one->status.parent);
@@ -128,7 +123,7 @@ static void print_limits(const occupancy *seen) {
 }
 
 int ps_main(char **words) {
-    if (words[0] && (strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0)) {
+    if (arguments_is_help(words[0])) {
         puts("Usage: gpuleak ps\n\n"
              "List the processes that have a GPU open, those whose parent is dead, the run that\n"
              "each came from, and the memory that is listed under dead pids. Changes nothing.");

@@ -23,8 +23,6 @@
 #include "gate/gate.h"
 #include "gate/unearned.h"
 #include "journal/folder.h"
-#include "journal/reader.h"
-#include "judge/judge.h"
 #include "options/sweep.h"
 #include "records/encode.h"
 #include "records/roster.h"
@@ -33,10 +31,6 @@
 #include "report/json_reader.h"
 #include "report/render.h"
 #include "util/memory.h"
-
-static record_outcome take_record(const record *entry, void *all) {
-    return judge_take_record(all, entry) ? RECORD_TAKEN : RECORD_INVALID;
-}
 
 static sweep *read_journals(const journal_set *journals, const options *given, report_moment moment,
                             arena *kept) {
@@ -49,13 +43,12 @@ static sweep *read_journals(const journal_set *journals, const options *given, r
         settings.number_gpu = NULL;
     sweep *all = judge_new(settings, kept);
     ARRAY_EACH (path, journals->paths) {
-        journal_reading reading = journal_read_path(*path, kept, take_record, all);
+        journal_reading reading = judging_read(*path, all, kept);
         bool being_written =
             reading.condition == JOURNAL_TORN && reading.detail > 1 && judge_latest_is_running(all);
-        char *problem = being_written ? NULL : journal_explain(reading, *path);
+        SCOPED char *problem = being_written ? NULL : journal_explain(reading, *path);
         if (problem)
             judge_add_blind_spot(all, problem, true);
-        free(problem);
     }
     return all;
 }
@@ -98,19 +91,16 @@ static bool write_file(const char *path, void (*render)(const sweep_report *, FI
 
 static bool write_in(const char *folder, const char *name,
                      void (*render)(const sweep_report *, FILE *), const sweep_report *report) {
-    char *path = memory_format("%s/%s", folder, name);
-    bool written = write_file(path, render, report);
-    free(path);
-    return written;
+    SCOPED char *path = memory_format("%s/%s", folder, name);
+    return write_file(path, render, report);
 }
 
 // A report from earlier in the sweep must not be left to stand for the last one.
 static bool save_json(const char *folder, const sweep_report *report, report_moment moment) {
-    char *path = memory_format("%s/report.json", folder);
+    SCOPED char *path = memory_format("%s/report.json", folder);
     bool written = write_file(path, json_render, report);
     if (!written && moment != MOMENT_ASKED)
         unlink(path);
-    free(path);
     return written;
 }
 
@@ -130,11 +120,9 @@ static void tell_github(const sweep_report *report) {
 // A stream, such as /dev/stdout, gets only the last report's.
 static bool write_metrics(const options *given, const sweep_report *report, bool is_last) {
     const char *path = given->text[OPTION_METRICS];
-    char *target = path ? files_follow_link(path) : NULL;
-    bool written = !target || (!is_last && !files_is_replaced(target)) ||
-                   write_file(target, metrics_render, report);
-    free(target);
-    return written;
+    SCOPED char *target = path ? files_follow_link(path) : NULL;
+    return !target || (!is_last && !files_is_replaced(target)) ||
+           write_file(target, metrics_render, report);
 }
 
 // Returns whether the files that were asked for by name were written.
@@ -173,9 +161,8 @@ static void warn_early(const options *given, const sweep *all, const sweep_repor
                       line, sizeof line);
         roster_append(&list, line, &(bool){false});
     }
-    char *warning = describe_early_warning(report);
+    SCOPED char *warning = describe_early_warning(report);
     warn_user("%s", warning);
-    free(warning);
 }
 
 // With no journal, files are left only in a folder that the user chose for this sweep.
@@ -299,9 +286,8 @@ int report_main(char **words) {
     char **folders = arguments_read(words, FOR_REPORT, &given);
     if (!folders[0] || folders[1])
         arguments_refuse("report takes one folder. See gpuleak report --help");
-    char *folder = latest_sweep_folder(folders[0], given.text[OPTION_SWEEP]);
+    SCOPED char *folder = latest_sweep_folder(folders[0], given.text[OPTION_SWEEP]);
     given.text[OPTION_OUT] = folder;
     int code = report_sweep(&given, MOMENT_ASKED, NULL);
-    free(folder);
     return options_ask_for_gate(&given) || code == EXIT_USAGE ? code : EXIT_SUCCESS;
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,10 +15,8 @@
 #include "util/json.h"
 #include "util/memory.h"
 
-// Takes `text`.
-static sweep_report *parse(char *text, const char *path) {
+static sweep_report *parse(const char *text, const char *path) {
     cJSON *json = cJSON_ParseWithOpts(text, NULL, true);
-    free(text);
     earlier_upgrade_report(json);
     long long format = json_integer(json, "format", 0);
     sweep_report *report =
@@ -40,7 +37,7 @@ static sweep_report *parse(char *text, const char *path) {
 
 static sweep_report *read_file(const char *path) {
     FILE *in = fopen(path, "rbe");
-    char *text = NULL;
+    SCOPED char *text = NULL;
     size_t capacity = 0;
     bool is_read = in && getdelim(&text, &capacity, '\0', in) >= 0;
     if (!in || ferror(in))
@@ -49,10 +46,7 @@ static sweep_report *read_file(const char *path) {
         warn_user("the baseline %s is empty", path);
     if (in)
         fclose(in);
-    if (is_read)
-        return parse(text, path);
-    free(text);
-    return NULL;
+    return is_read ? parse(text, path) : NULL;
 }
 
 // A finished report is better than its journals: their native frames are named from programs that
@@ -64,17 +58,17 @@ static sweep_report *read_folder(const char *folder) {
         journal_set_free(&journals);
         return NULL;
     }
-    char *path = memory_format("%s/report.json", folder);
+    SCOPED char *path = memory_format("%s/report.json", folder);
     bool has_file = access(path, F_OK) == 0;
     sweep_report *report = has_file ? read_file(path) : NULL;
     bool is_stale = report && (report->still_running || strcmp(report->sweep, journals.sweep) != 0);
     if ((is_stale || !has_file) && journals.paths.count > 0) {
         report_free(report);
-        report = parse(report_as_json(&journals), folder);
+        SCOPED char *text = report_as_json(&journals);
+        report = parse(text, folder);
     } else if (!has_file) {
         warn_user("the baseline %s holds no report.json and no journal", folder);
     }
-    free(path);
     journal_set_free(&journals);
     return report;
 }
@@ -83,8 +77,6 @@ sweep_report *stored_report_read(const char *path) {
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
         return read_file(path);
-    char *folder = latest_sweep_folder(path, NULL);
-    sweep_report *report = read_folder(folder);
-    free(folder);
-    return report;
+    SCOPED char *folder = latest_sweep_folder(path, NULL);
+    return read_folder(folder);
 }

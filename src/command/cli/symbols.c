@@ -83,18 +83,17 @@ static bool is_library(const char *module, const char *function, const char *fil
 }
 
 typedef struct {
-    ARRAY(report_frame) list;
+    frame_list list;
     arena *kept;
 } named_frames;
 
 static void append(named_frames *frames, const char *module, const char *symbol, const char *file,
                    int line) {
-    char *function = readable(symbol ? symbol : "");
+    SCOPED char *function = readable(symbol ? symbol : "");
     file = file ? file : "";
-    *ARRAY_APPEND(frames->list) = (report_frame){
+    *ARENA_APPEND(frames->kept, frames->list) = (report_frame){
         arena_text(frames->kept, *function ? function : "?"), arena_text(frames->kept, file),
         module, line, is_library(module, function, file)};
-    free(function);
 }
 
 typedef struct {
@@ -138,9 +137,8 @@ static source_place append_inlined(named_frames *frames, const char *path, Dwarf
     for (int i = 0; i < count && dwarf_tag(&scopes[i]) != DW_TAG_subprogram; i++) {
         if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
             continue;
-        char *file = full_path(unit, place.file);
+        SCOPED char *file = full_path(unit, place.file);
         append(frames, path, dwarf_diename(&scopes[i]), file, place.line);
-        free(file);
         place = call_site_of(unit, &scopes[i]);
     }
     free(nearest);
@@ -172,18 +170,14 @@ static void append_all(named_frames *frames, const frame_record *frame) {
     Dwarf_Die *unit = unit_at(module, address, &bias);
     source_place place =
         unit ? append_inlined(frames, path, unit, address - bias) : (source_place){0};
-    char *file = full_path(unit, place.file);
+    SCOPED char *file = full_path(unit, place.file);
     append(frames, path, dwfl_module_addrname(module, address), file, place.line);
-    free(file);
 }
 
 frame_list symbols_name_frame(const frame_record *frame, arena *kept) {
     named_frames frames = {.kept = kept};
     append_all(&frames, frame);
-    frame_list copy = {arena_copy(kept, frames.list.items, frames.list.count, sizeof(report_frame)),
-                       frames.list.count};
-    free(frames.list.items);
-    return copy;
+    return frames.list;
 }
 
 void symbols_close(void) {

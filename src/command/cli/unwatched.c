@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/arguments.h"
@@ -30,24 +29,17 @@ static link_target read_link(pid_t pid, const char *name) {
     return target;
 }
 
-static const char *name_in(const link_target *path) {
-    const char *slash = strrchr(path->text, '/');
-    return slash ? slash + 1 : path->text;
-}
-
 // The N of python3.N, or else zero. It is told by the names of files, as to run a program that is
 // not Python could do anything. An environment's copy of the interpreter has no N, but its
 // extension modules do.
 static long python_release(pid_t pid, const link_target *program) {
-    const char *name = name_in(program);
+    const char *name = basename(program->text);
     if (strncmp(name, "python3.", strlen("python3.")) == 0)
         return strtol(name + strlen("python3."), NULL, 10);
-    char *line = strcmp(name, "python") == 0 || strcmp(name, "python3") == 0
-                     ? census_find_mapping(pid, ".cpython-3")
-                     : NULL;
-    long release = line ? strtol(strstr(line, ".cpython-3") + strlen(".cpython-3"), NULL, 10) : 0;
-    free(line);
-    return release;
+    SCOPED char *line = strcmp(name, "python") == 0 || strcmp(name, "python3") == 0
+                            ? census_find_mapping(pid, ".cpython-3")
+                            : NULL;
+    return line ? strtol(strstr(line, ".cpython-3") + strlen(".cpython-3"), NULL, 10) : 0;
 }
 
 static bool is_in_our(pid_t pid, const char *namespace) {
@@ -56,18 +48,13 @@ static bool is_in_our(pid_t pid, const char *namespace) {
 }
 
 static bool is_watched(pid_t pid, const link_target *program) {
-    char *line = census_find_mapping(pid, "/libgpuleak.so");
-    bool found = line || strcmp(name_in(program), "gpuleak") == 0;
-    free(line);
-    return found;
+    SCOPED char *line = census_find_mapping(pid, "/libgpuleak.so");
+    return line || strcmp(basename(program->text), "gpuleak") == 0;
 }
 
 bool unwatched_can_ask(pid_t pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", (int)pid);
-    struct stat folder;
     link_target program = read_link(pid, "exe");
-    return stat(path, &folder) == 0 && folder.st_uid == geteuid() && is_in_our(pid, "ns/pid") &&
+    return census_user(pid) == geteuid() && is_in_our(pid, "ns/pid") &&
            python_release(pid, &program) >= FIRST_WITH_REMOTE_EXEC && !is_watched(pid, &program);
 }
 

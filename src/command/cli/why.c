@@ -5,7 +5,6 @@
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "advice/advice.h"
 #include "base/clock.h"
@@ -16,12 +15,11 @@
 #include "cli/unwatched.h"
 #include "gate/gate.h"
 #include "journal/folder.h"
-#include "journal/reader.h"
 #include "watch/asking.h"
 #include "watch/census.h"
 
 static pid_t read_pid(char **words) {
-    if (words[0] && (strcmp(words[0], "--help") == 0 || strcmp(words[0], "-h") == 0)) {
+    if (arguments_is_help(words[0])) {
         puts("Usage: gpuleak why PID\n\n"
              "Ask a running process of yours who holds its memory, and what has grown since it\n"
              "was last asked. The watched processes that it has started are asked too. One that\n"
@@ -40,21 +38,18 @@ static pid_t read_pid(char **words) {
 
 // Root is refused too: it would be reading whatever file the process named.
 static void check_is_ours(pid_t pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", (int)pid);
-    struct stat folder;
+    uid_t owner = census_user(pid);
     process_status status;
-    if (stat(path, &folder) != 0 || !process_read_status(pid, &status) ||
-        !process_is_alive(&status))
+    if (owner == NO_USER || !process_read_status(pid, &status) || !process_is_alive(&status))
         arguments_refuse("no process with pid %d is running here. In a container, nvidia-smi may "
                          "give the host's pids, and `gpuleak ps` gives the right ones",
                          (int)pid);
-    if (folder.st_uid == geteuid())
+    if (owner == geteuid())
         return;
-    const struct passwd *user = getpwuid(folder.st_uid);
+    const struct passwd *user = getpwuid(owner);
     arguments_refuse("pid %d belongs to another user%s%s, and only its own can ask it:  sudo -u "
                      "'#%u' gpuleak why %d",
-                     (int)pid, user ? ", " : "", user ? user->pw_name : "", (unsigned)folder.st_uid,
+                     (int)pid, user ? ", " : "", user ? user->pw_name : "", (unsigned)owner,
                      (int)pid);
 }
 
@@ -108,22 +103,17 @@ static const char *explain_silence(const inquiry *one) {
            "while it is at work.";
 }
 
-static record_outcome take_record(const record *entry, void *all) {
-    return judge_take_record(all, entry) ? RECORD_TAKEN : RECORD_INVALID;
-}
-
 static void read_journal(const mailbox *box, sweep *all, arena *kept) {
-    char *path = memory_format("%.*s", (int)sizeof box->journal, box->journal);
-    journal_reading reading = journal_read_path(path, kept, take_record, all);
+    SCOPED char *path = memory_format("%.*s", (int)sizeof box->journal, box->journal);
+    journal_reading reading = judging_read(path, all, kept);
     if (reading.condition == JOURNAL_UNREADABLE)
         arguments_refuse("pid %d answers through its journal, and %s cannot be read: %s",
                          (int)box->owner.pid, path, strerror((int)reading.detail));
     // It may be part-way through its last line.
-    char *problem = reading.condition == JOURNAL_TORN ? NULL : journal_explain(reading, path);
+    SCOPED char *problem =
+        reading.condition == JOURNAL_TORN ? NULL : journal_explain(reading, path);
     if (problem)
         judge_add_blind_spot(all, problem, true);
-    free(problem);
-    free(path);
 }
 
 // A helper has no mailbox, so these are found by their names: SWEEP.PID-TIME-host.jsonl.
@@ -141,7 +131,7 @@ static void read_host_journals(const mailbox *box, const census *living, pid_t a
         const char *dot = strchr(strrchr(*path, '/'), '.');
         if (strstr(dot, HOST_SUFFIX) &&
             descends_from(living, (pid_t)strtol(dot + 1, NULL, 10), asked))
-            journal_read_path(*path, kept, take_record, all);
+            judging_read(*path, all, kept);
     }
     journal_set_free(&journals);
 }
@@ -181,14 +171,13 @@ static void print_answers(inquiry_list asked, int64_t asked_us, const census *li
 int why_main(char **words) {
     pid_t pid = read_pid(words);
     check_is_ours(pid);
-    census living = census_take();
+    SCOPED census living = census_take();
     inquiry_list asked = find_mailboxes(&living, pid);
     if (asked.count == 0)
         unwatched_ask(pid);
     int64_t asked_us = clock_microseconds();
     asking_ask(asked);
     print_answers(asked, asked_us, &living, pid);
-    free(living.items);
     ARRAY_EACH (one, asked)
         asking_close(one->box);
     free(asked.items);

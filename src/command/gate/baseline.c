@@ -1,14 +1,11 @@
 #include "gate/baseline.h"
 
-#include <stdlib.h>
-
+#include "judge/thresholds.h"
 #include "util/index_map.h"
 #include "util/memory.h"
 
 // Inputs and parameters differ from job to job, so a smaller change than this is noise.
 static const double NOISE = 1.25;
-
-enum { FEWEST_JUDGED_RUNS = 3 };
 
 // One report's findings of one family, added up.
 typedef struct {
@@ -159,8 +156,8 @@ static bool is_missing(const report_finding *old, const family *kin) {
 void baseline_compare(sweep_report *report, const sweep_report *old, arena *kept) {
     size_t first_new = old->findings.count;
     size_t count = first_new + report->findings.count;
-    family *families = memory_new(count, sizeof *families);
-    index_map known = {0};
+    SCOPED family *families = memory_new(count, sizeof *families);
+    SCOPED index_map known = {0};
     for (size_t i = 0; i < first_new; i++)
         enter(families, &known, &old->findings.items[i], i);
     for (size_t i = first_new; i < count; i++)
@@ -182,7 +179,5 @@ void baseline_compare(sweep_report *report, const sweep_report *old, arena *kept
             LIST_ADD(report->baseline.missing) =
                 (report_missing){*finding, why_hidden(report, finding)};
     }
-    index_map_free(&known);
-    free(families);
     baseline_compare_peaks(report, old, kept);
 }

@@ -42,7 +42,7 @@ static unsigned memory_bit(const char *name) {
 }
 
 static bool parse_fail_on(gate *rules, const char *list) {
-    char *copy = memory_copy_text(list);
+    SCOPED char *copy = memory_copy_text(list);
     char *rest = copy;
     bool known = true;
     for (const char *word = NULL; known && (word = strsep(&rest, ", \t\r\n"));) {
@@ -58,13 +58,12 @@ static bool parse_fail_on(gate *rules, const char *list) {
                       "nor a kind of memory (device, pinned, cpu, host), nor peak.",
                       word);
     }
-    free(copy);
     return known;
 }
 
 static bool read_suppressions(gate *rules, const char *path) {
     FILE *in = fopen(path, "rbe");
-    char *bytes = memory_resize(NULL, LARGEST_FILE + 1);
+    SCOPED char *bytes = memory_resize(NULL, LARGEST_FILE + 1);
     size_t size = in ? fread(bytes, 1, LARGEST_FILE + 1, in) : 0;
     suppressions_error error;
     bool parsed = false;
@@ -80,7 +79,6 @@ static bool read_suppressions(gate *rules, const char *path) {
         warn_user("%s:%d: %s", path, error.line, error.message);
     if (in)
         fclose(in);
-    free(bytes);
     return parsed;
 }
 
@@ -172,7 +170,7 @@ static void gate_peaks(const gate *rules, sweep_report *report) {
 }
 
 void gate_apply(gate *rules, sweep_report *report) {
-    bool *used = memory_new(rules->file.rules.count, sizeof *used);
+    SCOPED bool *used = memory_new(rules->file.rules.count, sizeof *used);
     report->result = report->unjudged_because.count ? RESULT_UNJUDGED : RESULT_PASS;
     ARRAY_EACH (finding, report->findings) {
         bool counts = !suppress(rules, finding, used) && verdict_gates(rules, finding) &&
@@ -192,7 +190,6 @@ void gate_apply(gate *rules, sweep_report *report) {
             *ARRAY_APPEND(rules->unused) = (report_unused_rule){rule->line, rule->text};
     report->unused_suppressions.items = rules->unused.items;
     report->unused_suppressions.count = rules->unused.count;
-    free(used);
 }
 
 static void write_rule(const report_finding *finding, FILE *out) {

@@ -161,14 +161,12 @@ static bool parse_rule(suppression_file *file, char *text, const char *reason,
 }
 
 static bool parse_line(suppression_file *file, const char *line, suppressions_error *error) {
-    char *copy = memory_copy_text(line);
+    SCOPED char *copy = memory_copy_text(line);
     const char *reason = split_reason(copy);
     char *text = trim(copy);
     const char *version = after_word(text, "version");
-    bool parsed = !*text || (version ? parse_version(file, version, error)
-                                     : parse_rule(file, text, reason, error));
-    free(copy);
-    return parsed;
+    return !*text ||
+           (version ? parse_version(file, version, error) : parse_rule(file, text, reason, error));
 }
 
 bool suppressions_parse(suppression_file *file, const char *bytes, size_t size,

@@ -1,9 +1,8 @@
 #include "journal/decode.h"
 
-#include <stdlib.h>
-
 #include "earlier/files.h"
 #include "util/json.h"
+#include "util/memory.h"
 #include "util/steps.h"
 
 typedef struct {
@@ -56,10 +55,8 @@ static holder_path read_path(decoding *job, const cJSON *json) {
 }
 
 static pair pair_of(const char *name, const cJSON *value, arena *kept) {
-    char *json = cJSON_PrintUnformatted(value);
-    pair made = {arena_text(kept, name), arena_text(kept, json)};
-    free(json);
-    return made;
+    SCOPED char *json = cJSON_PrintUnformatted(value);
+    return (pair){arena_text(kept, name), arena_text(kept, json)};
 }
 
 pair record_decode_pair(const char *name, const char *text, arena *kept) {

@@ -65,7 +65,7 @@ bool journal_set_find(journal_set *set, const char *folder, const char *sweep) {
     if (count < 0)
         return false;
 
-    ARRAY(candidate) journals = {0};
+    SCOPED ARRAY(candidate) journals = {0};
     int64_t latest = INT64_MIN;
     for (int i = 0; i < count; i++) {
         candidate journal = {.path = memory_format("%s/%s", folder, entries[i]->d_name)};
@@ -83,7 +83,7 @@ bool journal_set_find(journal_set *set, const char *folder, const char *sweep) {
     free(entries);
     set->latest_us = latest;
 
-    index_map others = {0};
+    SCOPED index_map others = {0};
     ARRAY_EACH (journal, journals) {
         if (key_of(journal->sweep) == key_of(set->sweep)) {
             *ARRAY_APPEND(set->paths) = journal->path;
@@ -94,8 +94,6 @@ bool journal_set_find(journal_set *set, const char *folder, const char *sweep) {
         free(journal->sweep);
     }
     set->other_sweeps = others.count;
-    index_map_free(&others);
-    free(journals.items);
     return true;
 }
 

@@ -5,21 +5,15 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/exit_codes.h"
 #include "base/size.h"
-#include "base/warn.h"
 #include "util/memory.h"
+#include "util/steps.h"
 
 enum { NAMED_RUNS = 3, NAMED_RANKS = 8, LONG_LABEL = 60 };
 
 FILE *phrase_begin(phrase *words) {
     *words = (phrase){0};
-    words->out = open_memstream(&words->text, &words->size);
-    if (!words->out) {
-        warn_user("out of memory. The journals are kept: run `gpuleak report` on them later.");
-        exit(EXIT_UNJUDGED);
-    }
-    return words->out;
+    return words->out = memory_checked(open_memstream(&words->text, &words->size));
 }
 
 char *phrase_end(phrase *words) {
@@ -122,15 +116,14 @@ static char *headline_clauses(const sweep_report *report) {
 char *describe_headline(const sweep_report *report) {
     phrase words;
     FILE *out = phrase_begin(&words);
-    char *clauses = headline_clauses(report);
+    SCOPED char *clauses = headline_clauses(report);
     fprintf(out, "%s.", *clauses ? clauses + strlen(", ") : "too little was seen");
-    free(clauses);
     SCOPED char *elsewhere = count_verdicts(report, is_outside_gate_elsewhere);
     SCOPED char *on_host = count_verdicts(report, is_outside_gate_on_host);
-    char *outside = memory_format("%s%s%s", elsewhere, on_host, *on_host ? " in host memory" : "");
+    SCOPED char *outside =
+        memory_format("%s%s%s", elsewhere, on_host, *on_host ? " in host memory" : "");
     if (*outside)
         fprintf(out, " Not gated: %s.", outside + strlen(", "));
-    free(outside);
     phrase_add(out, " ", describe_comparison(report), "");
     phrase_add(out, " ", describe_peak_verdict(report), "");
 
@@ -343,10 +336,7 @@ char *describe_label(const report_finding *finding) {
     size_t length = 0;
     ARRAY_EACH (step, steps)
         length += strlen(step->text);
-    // What lies beyond the link to cut is what is held, and not what holds it.
-    if (length > LONG_LABEL && finding->cut >= 0 && (size_t)finding->cut < steps.count)
-        steps.count = (size_t)finding->cut + 1;
-    return describe_holder(steps);
+    return describe_holder(length > LONG_LABEL ? steps_to_cut(steps, finding->cut) : steps);
 }
 
 char *describe_runs(const run_index *index, text_list ids) {

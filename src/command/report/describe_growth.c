@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "report/describe.h"
 #include "util/memory.h"
+#include "util/steps.h"
 
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, MEBIBYTE = 1 << 20 };
 enum { LONGEST_NAME_IN_WARNING = 160 };
@@ -66,10 +67,8 @@ char *describe_duration(int64_t seconds) {
 char *describe_measured(const report_finding *holder) {
     if (holder->measured_ms <= 0)
         return memory_copy_text("");
-    char *since = describe_duration((holder->measured_ms + 500) / 1000);
-    char *text = memory_format("measured after %s", since);
-    free(since);
-    return text;
+    SCOPED char *since = describe_duration((holder->measured_ms + 500) / 1000);
+    return memory_format("measured after %s", since);
 }
 
 bool describe_forecasts_time(const report_finding *finding) {
@@ -130,11 +129,7 @@ static void write_cause(const report_finding *leak, FILE *out) {
             write_name(", allocated at ", describe_frame(own), "", out);
         return;
     }
-    // What lies beyond the link to cut is what is held, and not what holds it.
-    holder_path steps = leak->held_by;
-    if (leak->cut >= 0 && (size_t)leak->cut < steps.count)
-        steps.count = (size_t)leak->cut + 1;
-    write_name(", held by ", describe_holder(steps), "", out);
+    write_name(", held by ", describe_holder(steps_to_cut(leak->held_by, leak->cut)), "", out);
     own = leak->stored_at.line > 0 ? &leak->stored_at : own;
     if (own && *own->file)
         write_name(

@@ -1,6 +1,5 @@
 #include "report/fix.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "report/describe.h"
@@ -56,11 +55,10 @@ char *fix_describe(const report_finding *finding) {
     for (size_t first = 0, end = 1; first < shown; first = end++) {
         while (end < shown && is_at(&edits[end - 1], edits[end].file, edits[end].line - 1))
             end++;
-        char *place = describe_frame(
+        SCOPED char *place = describe_frame(
             &(report_frame){.function = "", .file = edits[first].file, .line = edits[first].line});
         if (first > 0 || !fix_quotes_store(finding))
             fprintf(out, "\nAt %s:", place);
-        free(place);
         write_hunk(&edits[first], &edits[end], out);
     }
     if (finding->edits.count > shown)

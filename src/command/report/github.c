@@ -64,10 +64,9 @@ static void annotate(const char *level, frame_list frames, const char *title, ch
 }
 
 static frame_list place_of(report_finding *finding) {
-    char *path = finding->stored_at.line > 0 ? path_in_repository(finding->stored_at.file) : NULL;
-    frame_list place = path ? (frame_list){&finding->stored_at, 1} : finding->allocated_at;
-    free(path);
-    return place;
+    SCOPED char *path =
+        finding->stored_at.line > 0 ? path_in_repository(finding->stored_at.file) : NULL;
+    return path ? (frame_list){&finding->stored_at, 1} : finding->allocated_at;
 }
 
 // Each returns how many annotations it has written.
@@ -136,11 +135,10 @@ void github_render_annotations(const sweep_report *report, FILE *out) {
 static size_t write_preformatted(char *text, FILE *out) {
     phrase words;
     markup_take_lines(text, phrase_begin(&words));
-    char *escaped = phrase_end(&words);
+    SCOPED char *escaped = phrase_end(&words);
     size_t size = strlen(escaped);
     fprintf(out, "\n<pre>\n%s</pre>\n\n",
             size <= SECTION_BYTES ? escaped : "Too long to show here: see report.html.\n");
-    free(escaped);
     return size;
 }
 
@@ -215,14 +213,12 @@ static void summarize_lists(const sweep_report *report, FILE *out) {
 }
 
 void github_render_summary(const sweep_report *report, FILE *out) {
-    char *headline = describe_headline(report);
-    char *inference = describe_inference(report);
+    SCOPED char *headline = describe_headline(report);
+    SCOPED char *inference = describe_inference(report);
     // The file may already hold another command's summary, and end in the middle of a line.
     fprintf(out, "\n## gpuleak: %s, %s\n\n", describe_result(report), headline);
     if (*inference)
         fprintf(out, "%s\n\n", inference);
-    free(headline);
-    free(inference);
 
     run_index index = run_index_new(report);
     if (report->out_of_memory.count)

@@ -114,10 +114,7 @@ static void put(layout *page, style look, const char *text, size_t length) {
                                         [STYLE_GOOD] = "1;32"};
     bool coloured = page->colour && look != STYLE_PLAIN;
     int blanks = page->column - page->written;
-    if (needs_guard(page, text))
-        fprintf(page->out, "%*s", blanks, "\\");
-    else
-        fprintf(page->out, "%*s", blanks, "");
+    fprintf(page->out, "%*s", blanks, needs_guard(page, text) ? "\\" : "");
     if (coloured)
         fprintf(page->out, "\033[%sm", codes[look]);
     fwrite(text, 1, length, page->out);

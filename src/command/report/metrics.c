@@ -191,9 +191,8 @@ static char *labels_of(const report_finding *finding) {
             memory_name(finding->memory));
     if (finding->device != ABSENT)
         fprintf(out, "gpu=\"%lld\",", shown_device(finding->device, finding->smi));
-    char *holder = describe_label(finding);
+    SCOPED char *holder = describe_label(finding);
     write_label("holder", holder, out);
-    free(holder);
     return phrase_end(&words);
 }
 

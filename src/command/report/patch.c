@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/numbers.h"
 #include "base/warn.h"
 #include "report/describe.h"
 #include "report/render.h"
@@ -30,10 +31,9 @@ typedef ARRAY(change) change_list;
 static line_list read_lines(const char *path) {
     line_list lines = {0};
     FILE *in = source_open(path);
-    char *line = NULL;
+    SCOPED char *line = NULL;
     for (size_t capacity = 0; in && getline(&line, &capacity, in) >= 0;)
         *ARRAY_APPEND(lines) = memory_copy_text(line);
-    free(line);
     if (in)
         fclose(in);
     return lines;
@@ -69,13 +69,12 @@ static size_t mark_length(const char *line, size_t index) {
 
 static bool still_has(const source_edit *edit) {
     line_list lines = read_lines(edit->file);
-    char *before = encode(edit->before, edit->encoding);
+    SCOPED char *before = encode(edit->before, edit->encoding);
     size_t index = (size_t)edit->line - 1;
     const char *line = index < lines.count ? lines.items[index] : NULL;
     line = line ? line + mark_length(line, index) : NULL;
     bool same = line && before && strlen(before) == strcspn(line, "\r\n") &&
                 strncmp(line, before, strlen(before)) == 0;
-    free(before);
     free_lines(lines);
     return same;
 }
@@ -129,12 +128,7 @@ static void take_savings(const sweep_report *report, const report_peak *peak, in
     }
 }
 
-static int by_place(const void *a, const void *b) {
-    const change *first = a;
-    const change *second = b;
-    int order = strcmp(first->path, second->path);
-    return order ? order : (first->index > second->index) - (first->index < second->index);
-}
+DEFINE_ORDER(by_place, change, strcmp(a->path, b->path) ?: COMPARE(a->index, b->index))
 
 static void write_name(const char *lead, char side, const char *path, FILE *out) {
     bool quoted = false;
@@ -203,10 +197,9 @@ static void write_change(const change *edit, line_list lines, FILE *out) {
     int mark = (int)mark_length(old, edit->index);
     for (const char *line = edit->after; line; mark = 0) {
         const char *next = strchr(line, '\n');
-        char *whole = memory_format("%.*s%.*s%s", mark, old, (int)strcspn(line, "\n"), line,
-                                    next ? joint : end);
+        SCOPED char *whole = memory_format("%.*s%.*s%s", mark, old, (int)strcspn(line, "\n"), line,
+                                           next ? joint : end);
         write_line('+', whole, out);
-        free(whole);
         line = next ? next + 1 : NULL;
     }
 }
@@ -273,7 +266,7 @@ static void write_file(const change *first, const change *end, FILE *out) {
 }
 
 void patch_render(const sweep_report *report, FILE *out) {
-    change_list changes = {0};
+    SCOPED change_list changes = {0};
     ARRAY_EACH (finding, report->findings)
         if (!finding->suppressed.line)
             take_edits(finding->edits, &changes);
@@ -297,5 +290,4 @@ void patch_render(const sweep_report *report, FILE *out) {
         free(each->path);
         free(each->after);
     }
-    free(changes.items);
 }

@@ -180,8 +180,8 @@ typedef struct {
     int64_t bytes_per_run;
     text_list runs;
     point_list timeline;
-    point_list
-        over_time; // In JSON, rows of seconds and bytes. Empty if the journals have no times.
+    // In JSON, rows of seconds and bytes. Empty if the journals have no times.
+    point_list over_time;
     // Garbage that a process's last run did not free. It harms no later run, so the timeline drops
     // it there, but a chart must not show it as freed. Not in the JSON.
     point_list last_garbage;
@@ -208,8 +208,8 @@ typedef struct {
     path_list also_held_by;
     content_list contains;
     int64_t frees_bytes; // Or ABSENT.
-    int64_t
-        pins_bytes; // The allocator's segments that it lies in, if they are much larger. Else zero.
+    // The allocator's segments that it lies in, if they are much larger. Else zero.
+    int64_t pins_bytes;
     bool gc_helps;
     const char *inferred_from; // Or NULL, where references lead all the way to the memory.
     frame_list allocated_at;

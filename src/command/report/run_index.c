@@ -5,13 +5,8 @@
 
 #include "util/memory.h"
 
-static int by_id(const void *a, const void *b) {
-    return strcmp((*(const report_run *const *)a)->id, (*(const report_run *const *)b)->id);
-}
-
-static int by_text(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
+DEFINE_ORDER(by_id, const report_run *, strcmp((*a)->id, (*b)->id))
+DEFINE_ORDER(by_text, const char *, strcmp(*a, *b))
 
 run_index run_index_new(const sweep_report *report) {
     size_t count = report->runs.count;

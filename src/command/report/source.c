@@ -35,7 +35,7 @@ static char *copy_line(const char *text, int64_t index) {
 // Its secrets are told by its whole statement, which only the text before it can delimit.
 static char *hidden_line(const char *path, int64_t number, bool *has_secret) {
     FILE *in = number > 0 ? source_open(path) : NULL;
-    char *text = NULL;
+    SCOPED char *text = NULL;
     bool is_read = in && getdelim(&text, &(size_t){0}, '\0', in) > 0;
     if (in)
         fclose(in);
@@ -52,12 +52,10 @@ static char *hidden_line(const char *path, int64_t number, bool *has_secret) {
         }
         index -= lines;
     }
-    char *real = copy_line(statement, index);
+    SCOPED char *real = copy_line(statement, index);
     secrets_hide_in_code(statement, language_of(path));
     char *shown = copy_line(statement, index);
     *has_secret = strcmp(real, shown) != 0;
-    free(real);
-    free(text);
     return shown;
 }
 
@@ -68,7 +66,7 @@ bool source_has_secret(const char *path, int64_t line) {
 }
 
 char *source_line(const report_frame *frame) {
-    char *line = hidden_line(frame->file, frame->library ? 0 : frame->line, &(bool){false});
+    SCOPED char *line = hidden_line(frame->file, frame->library ? 0 : frame->line, &(bool){false});
     const char *start = line + strspn(line, " \t");
     size_t length = strlen(start);
     while (length > 0 && strchr(" \t", start[length - 1]))
@@ -76,17 +74,13 @@ char *source_line(const report_frame *frame) {
     char *code = memory_format("%.*s", length > LONGEST_LINE ? 0 : (int)length, start);
     for (char *tab = code; (tab = strchr(tab, '\t'));)
         *tab = ' ';
-    free(line);
     return code;
 }
 
 char *source_path_under(const char *folder, const char *file) {
-    char *root = realpath(folder, NULL);
-    char *path = realpath(file, NULL);
+    SCOPED char *root = realpath(folder, NULL);
+    SCOPED char *path = realpath(file, NULL);
     size_t length = root && strcmp(root, "/") != 0 ? strlen(root) : 0;
     bool inside = root && path && strncmp(path, root, length) == 0 && path[length] == '/';
-    char *relative = inside ? memory_copy_text(path + length + 1) : NULL;
-    free(root);
-    free(path);
-    return relative;
+    return inside ? memory_copy_text(path + length + 1) : NULL;
 }

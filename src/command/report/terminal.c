@@ -41,6 +41,12 @@ void terminal_row(layout *page, const char *label, char *value) {
     free(value);
 }
 
+void terminal_note(layout *page, style look, const char *text) {
+    layout_tab(page, 2);
+    layout_write(page, look, text);
+    layout_end_line(page);
+}
+
 void terminal_rest(layout *page, int column, size_t count, size_t shown, const char *what) {
     if (count <= shown)
         return;
@@ -55,18 +61,17 @@ static bool is_code(const char *line) {
 }
 
 static int widest_code(const char *advice) {
-    char *copy = memory_copy_text(advice);
+    SCOPED char *copy = memory_copy_text(advice);
     int widest = 0;
     for (char *rest = copy, *line = NULL; (line = strsep(&rest, "\n"));)
         if (is_code(line) && layout_measure(line) > widest)
             widest = layout_measure(line);
-    free(copy);
     return widest;
 }
 
 static void write_advice(layout *page, const char *advice) {
     int code_width = widest_code(advice);
-    char *copy = memory_copy_text(advice);
+    SCOPED char *copy = memory_copy_text(advice);
     const char *label = "fix";
     for (char *rest = copy, *line = NULL; (line = strsep(&rest, "\n"));) {
         if (!line[strspn(line, " ")])
@@ -83,7 +88,6 @@ static void write_advice(layout *page, const char *advice) {
         layout_end_line(page);
         label = "";
     }
-    free(copy);
 }
 
 void terminal_frame(layout *page, const char *label, const report_frame *frame) {
@@ -105,9 +109,8 @@ void terminal_fix(layout *page, const report_finding *finding) {
         terminal_frame(page, "stored at", &finding->stored_at);
     if (finding->stored_in.line > 0)
         terminal_row(page, "stored in", describe_library_line(&finding->stored_in));
-    char *fix = fix_describe(finding);
+    SCOPED char *fix = fix_describe(finding);
     write_advice(page, fix);
-    free(fix);
 }
 
 static void write_stack(layout *page, const char *label, frame_list frames, frame_list inside) {
@@ -287,10 +290,9 @@ static void write_out_of_memory(layout *page, const run_index *index, const repo
         page->indent += 2;
         layout_format(page, STYLE_BOLD, "%s  ", size_format(holder->bytes).text);
         layout_take(page, STYLE_PLAIN, describe_holder(holder->held_by));
-        char *contents = terminal_contents(holder->contains);
+        SCOPED char *contents = terminal_contents(holder->contains);
         if (*contents)
             layout_format(page, STYLE_DIM, " (%s)", contents);
-        free(contents);
         if (holder->pins_bytes > 0)
             layout_format(page, STYLE_PLAIN, ", pins %s", size_format(holder->pins_bytes).text);
         layout_end_line(page);
@@ -322,7 +324,7 @@ static void write_bullet(layout *page, const char *heading, size_t index) {
 
 static void write_sentences(layout *page, const char *heading, text_list sentences,
                             text_list already_shown) {
-    index_map shown = {0};
+    SCOPED index_map shown = {0};
     ARRAY_EACH (sentence, already_shown)
         index_map_claim(&shown, hash_text(HASH_SEED, *sentence), 0);
     size_t count = 0;
@@ -335,7 +337,6 @@ static void write_sentences(layout *page, const char *heading, text_list sentenc
         layout_end_line(page);
     }
     terminal_rest(page, 2, count, SENTENCES, "note");
-    index_map_free(&shown);
 }
 
 static void write_unused_rules(layout *page, const sweep_report *report) {
@@ -358,13 +359,9 @@ static void write_headline(layout *page, const sweep_report *report) {
     layout_take(page, STYLE_PLAIN, describe_headline(report));
     layout_end_line(page);
 
-    char *inference = describe_inference(report);
-    if (*inference) {
-        layout_tab(page, 2);
-        layout_write(page, STYLE_DIM, inference);
-        layout_end_line(page);
-    }
-    free(inference);
+    SCOPED char *inference = describe_inference(report);
+    if (*inference)
+        terminal_note(page, STYLE_DIM, inference);
 }
 
 void terminal_findings(layout *page, const run_index *index) {
@@ -399,10 +396,9 @@ static void write_report(layout *page, const run_index *index) {
 // stderr is unbuffered, and the program's other processes write to it too: one write keeps the
 // text in one piece.
 static void send(phrase *words, FILE *out) {
-    char *text = phrase_end(words);
+    SCOPED char *text = phrase_end(words);
     fputs(text, out);
     fflush(out);
-    free(text);
 }
 
 void terminal_render(const sweep_report *report, FILE *out) {

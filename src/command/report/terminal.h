@@ -11,6 +11,9 @@ void terminal_label(layout *page, style look, const char *label);
 // A whole row. Takes `value`, and writes nothing if that is empty.
 void terminal_row(layout *page, const char *label, char *value);
 
+// A line of its own, indented as a row's label is.
+void terminal_note(layout *page, style look, const char *text);
+
 // A row with a frame and its code.
 void terminal_frame(layout *page, const char *label, const report_frame *frame);
 

@@ -16,15 +16,12 @@ static void write_list(layout *page, const sweep_report *report, bool hidden) {
         layout_format(page, STYLE_PLAIN, "%s, ", verdict_name(old->finding.verdict));
         layout_take(page, STYLE_PLAIN, describe_missing_amount(old));
         layout_end_line(page);
-        terminal_label(page, STYLE_DIM,
-                       describe_names_holder(old->finding.held_by) ? "was held by" : "allocated");
-        layout_take(page, STYLE_PLAIN, describe_label(&old->finding));
-        layout_end_line(page);
-        if (!hidden)
-            continue;
-        terminal_label(page, STYLE_DIM, "");
-        layout_format(page, STYLE_PLAIN, "It may still be there: %s.", old->hidden_because);
-        layout_end_line(page);
+        terminal_row(page,
+                     describe_names_holder(old->finding.held_by) ? "was held by" : "allocated",
+                     describe_label(&old->finding));
+        if (hidden)
+            terminal_row(page, "",
+                         memory_format("It may still be there: %s.", old->hidden_because));
     }
     terminal_rest(page, 0, count, LISTED, "old finding");
 }

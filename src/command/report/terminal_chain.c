@@ -67,7 +67,7 @@ static void write_row(layout *page, const row *line, int widest) {
 }
 
 void terminal_chain(layout *page, const report_finding *finding) {
-    row_list rows = make_rows(finding);
+    SCOPED row_list rows = make_rows(finding);
     bool cycle = finding->verdict == VERDICT_CYCLE;
     int widest = 0;
     for (size_t i = 0; i < rows.count; i++) {
@@ -97,5 +97,4 @@ void terminal_chain(layout *page, const report_finding *finding) {
         layout_write(page, STYLE_DIM, "╰─ back to the start");
         layout_end_line(page);
     }
-    free(rows.items);
 }

@@ -1,5 +1,4 @@
 // A job's largest holders, as a list: it answers "what is all this memory?".
-#include <stdlib.h>
 #include <string.h>
 
 #include "report/describe.h"
@@ -20,10 +19,9 @@ typedef struct {
 static char *shared_place(const shown_holders *shown) {
     char *first = describe_place(shown->items[0]);
     for (size_t i = 1; i < shown->count; i++) {
-        char *place = describe_place(shown->items[i]);
+        SCOPED char *place = describe_place(shown->items[i]);
         if (strcmp(place, first) != 0)
             *first = '\0';
-        free(place);
     }
     return first;
 }
@@ -63,12 +61,11 @@ void terminal_holder(layout *page, const report_finding *holder, bool with_place
     terminal_size(page, holder->bytes);
     int column = page->column;
     layout_take(page, STYLE_PLAIN, describe_holder(holder->held_by));
-    char *details = describe_details(holder, with_place);
+    SCOPED char *details = describe_details(holder, with_place);
     if (*details && page->column + layout_measure(details) + (int)strlen(" ()") > page->width)
         layout_tab(page, column + 2);
     if (*details)
         layout_format(page, STYLE_DIM, " (%s)", details);
-    free(details);
     layout_end_line(page);
 
     const report_frame *own = describe_own_frame(holder->allocated_at);
@@ -134,7 +131,7 @@ void terminal_holders(layout *page, const sweep_report *report) {
     if (shown.count == 0)
         return;
 
-    char *place = shared_place(&shown);
+    SCOPED char *place = shared_place(&shown);
     layout_end_line(page);
     layout_write(page, STYLE_BOLD, verdict_name(VERDICT_KEPT));
     layout_tab(page, page->column + 2);
@@ -144,5 +141,4 @@ void terminal_holders(layout *page, const sweep_report *report) {
     for (size_t i = 0; i < shown.count; i++)
         (peak ? write_briefly : terminal_holder)(page, shown.items[i], !*place);
     terminal_rest(page, 2, count, most, "holder");
-    free(place);
 }

@@ -1,5 +1,3 @@
-#include <stdlib.h>
-
 #include "base/size.h"
 #include "report/describe.h"
 #include "report/present.h"
@@ -16,28 +14,21 @@ static char *describe_age(int64_t then_us, int64_t now_us) {
     return describe_duration((now_us - then_us + 500000) / 1000000);
 }
 
-static void write_note(layout *page, style look, const char *text) {
-    layout_tab(page, 2);
-    layout_write(page, look, text);
-    layout_end_line(page);
-}
-
 static void write_title(layout *page, const present_process *one, int64_t now_us) {
     page->indent = 2;
     layout_format(page, STYLE_BOLD, "pid %lld, %s", (long long)one->pid, one->command);
     if (one->rank != ABSENT)
         layout_format(page, STYLE_BOLD, ", rank %lld", (long long)one->rank);
-    char *age = describe_age(one->time_us, now_us);
+    SCOPED char *age = describe_age(one->time_us, now_us);
     if (!one->silence)
         layout_write(page, STYLE_PLAIN, ", now");
     else if (one->time_us)
         layout_format(page, STYLE_WARN, ", at its last checkpoint, %s ago", age);
-    free(age);
     layout_end_line(page);
     if (one->silence)
-        write_note(page, STYLE_WARN, one->silence);
+        terminal_note(page, STYLE_WARN, one->silence);
     else if (*one->problem)
-        write_note(page, STYLE_WARN, one->problem);
+        terminal_note(page, STYLE_WARN, one->problem);
 }
 
 static void write_books(layout *page, const present_process *one, const sweep_report *report) {
@@ -73,7 +64,7 @@ static void write_largest(layout *page, const present_process *one, size_t most)
             continue;
         }
         if (shown++ == 0)
-            write_note(page, STYLE_DIM, "largest holders");
+            terminal_note(page, STYLE_DIM, "largest holders");
         terminal_holder(page, &each->holder, has_places);
     }
     if (others) {
@@ -89,12 +80,6 @@ static bool is_accused(const report_finding *holder, const sweep_report *report)
         if (finding->fingerprint == holder->fingerprint && finding->verdict != VERDICT_KEPT)
             return true;
     return false;
-}
-
-static int most_growth_first(const void *a, const void *b) {
-    int64_t first = (*(const present_holder *const *)a)->growth;
-    int64_t second = (*(const present_holder *const *)b)->growth;
-    return (first < second) - (first > second);
 }
 
 static void write_grown(layout *page, const present_holder *each, bool with_fix) {
@@ -116,25 +101,23 @@ static void write_grown(layout *page, const present_holder *each, bool with_fix)
 
 static void write_growth(layout *page, const present_process *one, const sweep_report *report,
                          int64_t now_us, size_t most) {
-    ARRAY(const present_holder *) grown = {0};
+    SCOPED ARRAY(present_holder) grown = {0};
     ARRAY_EACH (each, one->holders)
         if (each->growth > 0 && (each->gathers || each->growth >= one->bytes / TRIFLE_DIVISOR))
-            *ARRAY_APPEND(grown) = each;
-    ARRAY_SORT(grown, most_growth_first);
-    char *age = describe_age(one->before_us, now_us);
+            *ARRAY_APPEND(grown) = *each;
+    ARRAY_SORT_BY(grown, growth, -1);
+    SCOPED char *age = describe_age(one->before_us, now_us);
     layout_tab(page, 2);
     layout_format(page, STYLE_DIM, "%sgrown since it last answered, %s ago",
                   grown.count ? "" : "nothing has ", age);
     layout_end_line(page);
-    free(age);
     // A finding has its own fix, and a variable may only be part-way through a step.
     for (size_t i = 0; i < grown.count && i < most; i++) {
-        const present_holder *each = grown.items[i];
+        const present_holder *each = &grown.items[i];
         write_grown(page, each,
                     i < FIXES && each->gathers && !each->holder.bounded_by &&
                         !is_accused(&each->holder, report));
     }
-    free(grown.items);
 }
 
 static void write_findings(layout *page, const sweep_report *report) {

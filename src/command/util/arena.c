@@ -39,10 +39,8 @@ void *arena_copy(arena *owner, const void *items, size_t count, size_t size) {
 const char *arena_text(arena *owner, const char *text) {
     if (!*text)
         return "";
-    char *valid = memory_copy_valid(text);
-    const char *copy = arena_copy(owner, valid, strlen(valid) + 1, 1);
-    free(valid);
-    return copy;
+    SCOPED char *valid = memory_copy_valid(text);
+    return arena_copy(owner, valid, strlen(valid) + 1, 1);
 }
 
 const char *arena_format(arena *owner, const char *format, ...) {

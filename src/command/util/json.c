@@ -1,7 +1,5 @@
 #include "util/json.h"
 
-#include <stdlib.h>
-
 #include "util/memory.h"
 
 cJSON *json_get(const cJSON *object, const char *key) {
@@ -28,10 +26,8 @@ bool json_flag(const cJSON *object, const char *key) {
 }
 
 cJSON *json_new_text(const char *text) {
-    char *valid = memory_copy_valid(text);
-    cJSON *item = cJSON_CreateString(valid);
-    free(valid);
-    return item;
+    SCOPED char *valid = memory_copy_valid(text);
+    return cJSON_CreateString(valid);
 }
 
 void json_set(cJSON *object, const char *key, cJSON *value) {

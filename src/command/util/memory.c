@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "base/warn.h"
 
-static void *checked(void *block) {
+void *memory_checked(void *block) {
     if (!block) {
         warn_user("out of memory. The journals are kept: run `gpuleak report` on them later.");
         exit(EXIT_UNJUDGED);
@@ -20,11 +20,11 @@ static void *checked(void *block) {
 }
 
 void *memory_new(size_t count, size_t size) {
-    return checked(calloc(count ? count : 1, size));
+    return memory_checked(calloc(count ? count : 1, size));
 }
 
 void *memory_resize(void *block, size_t size) {
-    return checked(realloc(block, size ? size : 1));
+    return memory_checked(realloc(block, size ? size : 1));
 }
 
 static void *allocate(size_t size) {
@@ -36,7 +36,7 @@ void memory_guard_json(void) {
 }
 
 char *memory_copy_text(const char *text) {
-    return checked(strdup(text));
+    return memory_checked(strdup(text));
 }
 
 char *memory_copy_valid(const char *text) {
@@ -51,7 +51,7 @@ char *memory_format(const char *format, ...) {
     va_start(arguments, format);
     int length = vasprintf(&text, format, arguments);
     va_end(arguments);
-    return checked(length < 0 ? NULL : text);
+    return memory_checked(length < 0 ? NULL : text);
 }
 
 void memory_free_first_member(void *variable) {

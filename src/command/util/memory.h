@@ -4,6 +4,9 @@
 
 #include <stddef.h>
 
+// Returns the block, unless it is NULL.
+void *memory_checked(void *block);
+
 // Zeroed.
 void *memory_new(size_t count, size_t size);
 

@@ -7,6 +7,11 @@ const char *step_kind_name(step_kind kind) {
     return (const char *const[]){STEP_KINDS(NAME)}[kind];
 }
 
+holder_path steps_to_cut(holder_path path, int64_t cut) {
+    path.count = cut >= 0 && (size_t)cut < path.count ? (size_t)cut + 1 : path.count;
+    return path;
+}
+
 static step_kind kind_by_text(const char *text) {
     if (*text == '.')
         return STEP_ATTRIBUTE;

@@ -46,11 +46,10 @@ mailbox *asking_open(pid_t pid) {
     FILE *maps = fopen(path, "re");
     FILE *file = maps ? maps : fopen("/proc/sysvipc/shm", "re");
     mailbox *box = NULL;
-    char *line = NULL;
+    SCOPED char *line = NULL;
     for (size_t capacity = 0; file && !box && getline(&line, &capacity, file) > 0;)
         if (maps ? strstr(line, "SYSV") != NULL : field_of(line, LIST_CREATOR) == pid)
             box = attach((int)field_of(line, maps ? MAPS_INODE : LIST_SEGMENT), pid);
-    free(line);
     if (file)
         fclose(file);
     return box;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "records/mark.h"
@@ -53,8 +54,9 @@ char *census_find_mapping(pid_t pid, const char *text) {
 
 mark census_find_mark(pid_t pid, const identity *parent) {
     static const char prefix[] = "memfd:" MARK_PREFIX ":";
-    char *wanted = memory_format("%s%s", prefix, parent ? identity_format(*parent).text : "");
-    char *line = census_find_mapping(pid, wanted);
+    SCOPED char *wanted =
+        memory_format("%s%s", prefix, parent ? identity_format(*parent).text : "");
+    SCOPED char *line = census_find_mapping(pid, wanted);
     mark found = {0};
     if (line) {
         char *rest = strstr(line, prefix) + strlen(prefix);
@@ -63,8 +65,6 @@ mark census_find_mark(pid_t pid, const identity *parent) {
         for (int i = 0; i < 3 && (rest = strchr(rest, ':')); i++)
             *numbers[i] = strtoll(++rest, NULL, 10);
     }
-    free(line);
-    free(wanted);
     return found;
 }
 
@@ -92,12 +92,10 @@ device_use census_device_use(pid_t pid, bool read_mappings) {
             use = DEVICE_OPEN;
     }
     closedir(folder);
-    char *mapping = use == DEVICE_CLOSED && read_mappings
-                        ? find_piece(pid, "maps", '\n', names_device, NULL)
-                        : NULL;
-    use = mapping ? DEVICE_OPEN : use;
-    free(mapping);
-    return use;
+    SCOPED char *mapping = use == DEVICE_CLOSED && read_mappings
+                               ? find_piece(pid, "maps", '\n', names_device, NULL)
+                               : NULL;
+    return mapping ? DEVICE_OPEN : use;
 }
 
 static bool assigns(const char *piece, const char *name) {
@@ -105,8 +103,12 @@ static bool assigns(const char *piece, const char *name) {
 }
 
 char *census_variable(pid_t pid, const char *name) {
-    char *assignment = find_piece(pid, "environ", '\0', assigns, name);
-    char *value = assignment ? memory_copy_text(assignment + strlen(name) + 1) : NULL;
-    free(assignment);
-    return value;
+    SCOPED char *assignment = find_piece(pid, "environ", '\0', assigns, name);
+    return assignment ? memory_copy_text(assignment + strlen(name) + 1) : NULL;
+}
+
+uid_t census_user(pid_t pid) {
+    SCOPED char *path = memory_format("/proc/%d", (int)pid);
+    struct stat folder;
+    return stat(path, &folder) == 0 ? folder.st_uid : NO_USER;
 }

@@ -39,3 +39,7 @@ device_use census_device_use(pid_t pid, bool read_mappings);
 
 // The variable as it was at the process's exec, or NULL. The caller frees it.
 char *census_variable(pid_t pid, const char *name);
+
+// NO_USER if there is no such process.
+#define NO_USER ((uid_t)-1)
+uid_t census_user(pid_t pid);

@@ -67,7 +67,7 @@ static pid_t find_kept_pid(const nvml_view *view, const occupant *one) {
 
 occupancy occupants_find(void) {
     // Before NVML is loaded, which may start helpers that open the device.
-    census everyone = census_take();
+    SCOPED census everyone = census_take();
     occupancy seen = {.view = nvml_look(), .has_hidden = !is_alive(1)};
     ARRAY_EACH (one, everyone) {
         if (one->status.flags & KERNEL_THREAD)
@@ -80,7 +80,6 @@ occupancy occupants_find(void) {
     }
     ARRAY_EACH (one, seen.occupants)
         one->keeps = find_kept_pid(&seen.view, one);
-    free(everyone.items);
     return seen;
 }
 

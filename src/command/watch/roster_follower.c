@@ -25,7 +25,7 @@ static void take_line(roster_follower *follower, const char *line) {
 }
 
 static void read_new_lines(roster_follower *follower) {
-    char *line = NULL;
+    SCOPED char *line = NULL;
     size_t capacity = 0;
     clearerr(follower->file);
     for (ssize_t length; (length = getline(&line, &capacity, follower->file)) > 0;) {
@@ -35,7 +35,6 @@ static void read_new_lines(roster_follower *follower) {
         }
         take_line(follower, line);
     }
-    free(line);
 }
 
 static bool was_deleted(const roster_follower *follower) {
@@ -93,7 +92,7 @@ void roster_follower_write(roster_follower *follower, identity who, const record
         entry.about.time_us = clock_microseconds();
     }
     size_t size = record_encode(&entry, NULL, 0) + 1;
-    char *line = memory_new(size, 1);
+    SCOPED char *line = memory_new(size, 1);
     record_encode(&entry, line, size);
     take_line(follower, line);
     bool created = false;
@@ -102,7 +101,6 @@ void roster_follower_write(roster_follower *follower, identity who, const record
         append_tear(follower->list.path);
         note_loss(follower, strerror(failure));
     }
-    free(line);
 }
 
 void roster_follower_note_deletion(roster_follower *follower) {

@@ -23,7 +23,7 @@ static member *origin_of(const suspect *candidate, const roster_follower *follow
 }
 
 static void find_forks(const member *origin, const roster_follower *follower, sharer_list *found) {
-    census everyone = census_take();
+    SCOPED census everyone = census_take();
     ARRAY_EACH (other, everyone) {
         if (other->who.start_ticks < origin->who.start_ticks || other->who.pid == origin->who.pid)
             continue;
@@ -36,7 +36,6 @@ static void find_forks(const member *origin, const roster_follower *follower, sh
         if (inherited.parent.pid && identity_is_alive(other->who))
             *ARRAY_APPEND(*found) = (sharer){other->who, inherited};
     }
-    free(everyone.items);
 }
 
 static void find_sharers(suspect *candidate, const roster_follower *follower) {
@@ -90,7 +89,7 @@ static void announce(const suspect *candidate, const roster_follower *follower, 
 static bool accuse(const suspect *candidate, roster_follower *follower) {
     const member *origin = origin_of(candidate, follower);
     const sharer *first = candidate->sharers.items;
-    char *command = secrets_safe_command(first->who.pid);
+    SCOPED char *command = secrets_safe_command(first->who.pid);
     weight held = weigh(origin, &candidate->sharers, options_tolerance(follower->list.given));
     if (held.holds) {
         announce(candidate, follower, held, command);
@@ -101,7 +100,6 @@ static bool accuse(const suspect *candidate, roster_follower *follower) {
                    .forked_in = first->inherited.run, .gpu = origin->used_gpu, .bytes = held.bytes,
                    .measured = held.measured, .device = held.device));
     }
-    free(command);
     return held.holds;
 }
 
@@ -158,14 +156,13 @@ static bool is_stray(const census_entry *other, const roster_follower *follower)
     if (other->who.start_ticks < follower->list.first.start_ticks || (known && known->used_gpu) ||
         identity_equal(other->who, follower->list.first))
         return false;
-    char *first = census_variable(other->who.pid, SWEEP_FIRST_VARIABLE);
+    SCOPED char *first = census_variable(other->who.pid, SWEEP_FIRST_VARIABLE);
     bool ours = first && *first && identity_equal(identity_parse(first + 1), follower->list.first);
-    free(first);
     return ours && census_device_use(other->who.pid, false) == DEVICE_OPEN;
 }
 
 void suspects_find_strays(roster_follower *follower) {
-    census everyone = census_take();
+    SCOPED census everyone = census_take();
     nvml_view view = {0};
     bool looked = false;
     ARRAY_EACH (other, everyone) {
@@ -177,10 +174,8 @@ void suspects_find_strays(roster_follower *follower) {
         int device = 0;
         if (nvml_bytes_of(&view, other->who.pid, &device) == 0)
             continue;
-        char *run = census_variable(other->who.pid, SWEEP_RUN_VARIABLE);
+        SCOPED char *run = census_variable(other->who.pid, SWEEP_RUN_VARIABLE);
         roster_follower_write(follower, other->who, RECORD(holds, .run = run, .gpu = true));
-        free(run);
     }
     nvml_free(&view);
-    free(everyone.items);
 }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 #include <yaml.h>
@@ -56,12 +55,12 @@ static void read_node(cJSON *params, yaml_document_t *document, const yaml_node_
          cJSON_GetArraySize(params) < MOST_PARAMETERS;
          pair++) {
         const char *key = text_of(yaml_document_get_node(document, pair->key));
-        char *joined = memory_format("%s%s%s", name, depth > 1 ? "." : "", depth == 1 ? "" : key);
+        SCOPED char *joined =
+            memory_format("%s%s%s", name, depth > 1 ? "." : "", depth == 1 ? "" : key);
         char inner[LONGEST_VALUE + 1];
         if (depth == 1 ? strcmp(key, "value") == 0 : !secrets_is_secret_key(key))
             read_node(params, document, yaml_document_get_node(document, pair->value),
                       text_valid(inner, sizeof inner, joined), depth + 1);
-        free(joined);
     }
 }
 
@@ -70,7 +69,7 @@ cJSON *wandb_params_read(const char *path) {
     int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
         return params;
-    unsigned char *bytes = memory_new(LARGEST_FILE, 1);
+    SCOPED unsigned char *bytes = memory_new(LARGEST_FILE, 1);
     ssize_t size = read(file, bytes, LARGEST_FILE);
     yaml_parser_t parser;
     yaml_document_t document;
@@ -83,7 +82,6 @@ cJSON *wandb_params_read(const char *path) {
         }
         yaml_parser_delete(&parser);
     }
-    free(bytes);
     close(file);
     return params;
 }

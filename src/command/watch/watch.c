@@ -98,8 +98,8 @@ static bool notice_ends(watch *self) {
         if (!one->gone && !waits_for_us && identity_is_alive(one->who)) {
             self->living.items[kept++] = *index;
         } else if (!one->gone) {
-            roster_follower_read(
-                &self->follower); // It may have written its last words since the last reading.
+            // It may have written its last words since the last reading.
+            roster_follower_read(&self->follower);
             one = member_at(self, *index);
             if (roster_run_of(&self->follower.members, one) == one) {
                 announce_run(self, one);

@@ -1,4 +1,5 @@
 #include "judge/findings/sections.h"
+
 // The driver's figure is the one to trust, so parts that exceed it are cut, the least certain
 // first.
 static void split(report_books *books, const books_entry *entry, int64_t accused_objects) {

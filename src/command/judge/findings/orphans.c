@@ -38,8 +38,7 @@ static uint64_t hash_program(uint64_t hash, const char *command) {
             break;
         }
     }
-    hash = hash_text(hash, strrchr(program, '/') ? strrchr(program, '/') + 1 : program);
-    return hash;
+    return hash_text(hash, basename(program));
 }
 
 static void add_processes(report_finding *finding, sweep *all, const member *origin) {

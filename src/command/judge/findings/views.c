@@ -89,9 +89,7 @@ static void list_largest(views *own, process *one, gauge *total) {
     size_t listed = 0;
     ARRAY_EACH (subject, table->causes) {
         subject->bytes = subject->searched_bytes;
-        bool is_in_flight = subject->keeper && !subject->keeper->collection &&
-                            subject->keeper->held_by.count > 1 &&
-                            subject->keeper->held_by.items[1].kind == STEP_TEMPORARY;
+        bool is_in_flight = subject->keeper && holder_is_temporary(subject->keeper);
         if (sweep_counts(own->all, table->memory) && !cause_is_garbage(subject) && !is_in_flight &&
             listed++ < LISTED_HOLDERS)
             take_view(own, subject);

@@ -3,6 +3,7 @@
 #include "base/hash.h"
 #include "judge/replay/searches.h"
 #include "judge/replay/stacks.h"
+#include "util/steps.h"
 
 // Gradients that are larger than their weights by more than this part are not only rounded.
 enum { MOST_ROUNDING_DIVISOR = 8 };
@@ -15,9 +16,7 @@ static site_words words_of(const process *one, size_t site) {
 static const holder_record *keeper_of(const process *one, const share *part) {
     const holder_record *keeper =
         part->holder == NO_INDEX ? NULL : &one->holders.items[part->holder];
-    bool is_passing = keeper && keeper->held_by.count > 1 && !keeper->collection &&
-                      keeper->held_by.items[1].kind == STEP_TEMPORARY;
-    return keeper && !keeper->unexplained && !is_passing ? keeper : NULL;
+    return keeper && !keeper->unexplained && !holder_is_temporary(keeper) ? keeper : NULL;
 }
 
 // The error that ended a job has kept the variables of its last step, but only since then.
@@ -152,14 +151,6 @@ static void add_piece(report_peak *peak, arena *kept, report_piece piece) {
     *sum = (content){piece.what, sum->bytes + piece.bytes};
 }
 
-// A path that ends at the link, since what lies beyond differs from site to site.
-static holder_path path_to_link(const holder_record *keeper) {
-    holder_path path = keeper->held_by;
-    path.count =
-        keeper->cut >= 0 && (size_t)keeper->cut < path.count ? (size_t)keeper->cut + 1 : path.count;
-    return path;
-}
-
 static void add_pieces(report_peak *peak, const peak_contents *split, size_t row, peak_kind kind,
                        int64_t bytes) {
     process *one = split->owner;
@@ -183,7 +174,7 @@ static void add_pieces(report_peak *peak, const peak_contents *split, size_t row
         const holder_record *keeper = keeper_of(one, &found.items[i]);
         if (!keeper || (kind == KIND_SAVED && !keeper->graph))
             continue;
-        piece.held_by = path_to_link(keeper);
+        piece.held_by = steps_to_cut(keeper->held_by, keeper->cut);
         bytes -= piece.bytes = parts[i];
         add_piece(peak, one->kept, piece);
     }

@@ -327,6 +327,12 @@ static inline int64_t gauge_capacity(const process *one, const gauge *total) {
     return total->limit > 0 ? smaller(capacity, total->limit) : capacity;
 }
 
+// Whether it is only on its way through a statement.
+static inline bool holder_is_temporary(const holder_record *keeper) {
+    return !keeper->collection && keeper->held_by.count > 1 &&
+           keeper->held_by.items[1].kind == STEP_TEMPORARY;
+}
+
 static inline bool run_is_test(const run_history *past) {
     return strcmp(past->label->tool, "pytest") == 0;
 }
