@@ -14,6 +14,7 @@
 
 #include "base/process.h"
 #include "base/stderr.h"
+#include "base/text.h"
 #include "base/warn.h"
 #include "cli/arguments.h"
 #include "cli/descriptors.h"
@@ -101,9 +102,8 @@ static bool is_in_sweep(pid_t pid, identity first) {
 static bool sweep_may_await_us(identity first) {
     char status[2048];
     process_read_file(getpid(), "status", status, sizeof status);
-    const char *tracer = strstr(status, "TracerPid:");
-    return is_in_sweep(getppid(), first) ||
-           (tracer && is_in_sweep((pid_t)strtol(strchr(tracer, ':') + 1, NULL, 10), first));
+    pid_t tracer = (pid_t)text_number_after(status, "TracerPid:", 0);
+    return is_in_sweep(getppid(), first) || is_in_sweep(tracer, first);
 }
 
 static void keep_watch(watch *sweep, const options *given, identity first, bool first_had_ended) {

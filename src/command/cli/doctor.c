@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/wait.h>
 
-#include "base/exit_codes.h"
 #include "cli/arguments.h"
 #include "cli/doctor_trial.h"
 #include "report/layout.h"

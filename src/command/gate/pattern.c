@@ -1,6 +1,5 @@
 #include "gate/pattern.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"

@@ -1,5 +1,4 @@
 // Compares each peak with the baseline's, and finds what was added to one that has grown.
-#include <stdlib.h>
 #include <string.h>
 
 #include "gate/baseline.h"

@@ -1,7 +1,6 @@
 #include "journal/roster_reader.h"
 
 #include <signal.h>
-#include <string.h>
 
 #include "base/numbers.h"
 #include "report/fingerprint.h"

@@ -1,5 +1,4 @@
 // The phrases that compare a report with its baseline.
-#include <stdlib.h>
 
 #include "base/size.h"
 #include "report/describe.h"

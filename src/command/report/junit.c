@@ -1,5 +1,4 @@
 // One test case for the sweep as a whole, one for its peak, and one for each finding.
-#include <stdlib.h>
 
 #include "report/describe.h"
 #include "report/fingerprint.h"

@@ -4,7 +4,6 @@
 
 #include "base/size.h"
 #include "report/describe.h"
-#include "report/fix.h"
 #include "report/terminal.h"
 #include "util/memory.h"
 

@@ -1,6 +1,13 @@
 #include "base/files.h"
 
+#include <string.h>
+
 #include "base/text.h"
+
+bool files_name_begins(const char *path, const char *start) {
+    const char *slash = strrchr(path, '/');
+    return strncmp(slash ? slash + 1 : path, start, strlen(start)) == 0;
+}
 
 bool files_is_gpuleaks(const char *path) {
     return TEXT_HAS(path, "/gpuleak/_");

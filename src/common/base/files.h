@@ -3,6 +3,9 @@
 
 #include <stdbool.h>
 
+// Whether its name, without the folder, begins so: a library's ends in its version.
+bool files_name_begins(const char *path, const char *start);
+
 // Whether it is part of gpuleak's Python package.
 bool files_is_gpuleaks(const char *path);
 

@@ -1,12 +1,18 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 bool text_has_any(const char *text, const char *const *parts, bool at_start) {
     while (*parts && !(at_start ? !strncmp(text, *parts, strlen(*parts)) : !!strstr(text, *parts)))
         parts++;
     return *parts;
+}
+
+int64_t text_number_after(const char *text, const char *label, int64_t otherwise) {
+    const char *found = strstr(text, label);
+    return found ? strtoll(found + strlen(label), NULL, 10) : otherwise;
 }
 
 size_t text_decode(const char *text, uint32_t *character) {

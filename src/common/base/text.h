@@ -10,6 +10,9 @@
 #define TEXT_STARTS(text, ...) text_has_any(text, (const char *[]){__VA_ARGS__, NULL}, true)
 bool text_has_any(const char *text, const char *const *parts, bool at_start);
 
+// As in the kernel's files. `otherwise` if the label is not there, and zero if no number follows.
+int64_t text_number_after(const char *text, const char *label, int64_t otherwise);
+
 // Decodes the UTF-8 character at `text` and returns its length, or 0 if the bytes are invalid.
 size_t text_decode(const char *text, uint32_t *character);
 

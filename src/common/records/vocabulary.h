@@ -32,7 +32,7 @@
     R(begin, F(integer, run) F(integer, time_us)) \
     R(carry, F(integer, run)) \
     R(end, F(integer, run) F(text, status) F(flag, soft) F(integer, cpu_peak) \
-           F(integers, device_peaks) F(integer, anonymous)) \
+           F(integers, device_peaks)) \
     R(device, F(integer, device) F(integer, total) F(integer, free) F(text, uuid)) \
     R(out_of_memory, F(integer, device) F(integer, total) F(integer, free) F(integer, time_us) \
                      F(integer, run) F(integer, requested) F(integer, site) \

@@ -4,11 +4,11 @@
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
+#include "base/text.h"
 
 typedef struct {
     char text[4096]; // It starts with a newline, so that the first line is found like the rest.
@@ -23,12 +23,6 @@ static void read_file(small_file *file, const char *folder, const char *name) {
         close(descriptor);
     file->text[0] = '\n';
     file->text[1 + larger(length, 0)] = '\0';
-}
-
-// Zero where there is no number, as for a limit of "max".
-static int64_t number_after(const small_file *file, const char *label) {
-    const char *found = strstr(file->text, label);
-    return found ? strtoll(found + strlen(label), NULL, 10) : 0;
 }
 
 // The kernel drops the page cache before it kills, so that is not counted as used.
@@ -62,12 +56,12 @@ static void lower_to_groups(host_room *room, const char *root,
     for (char *end = folder + strlen(folder); end >= top; end = strrchr(folder, '/')) {
         *end = '\0';
         read_file(&file, folder, version->limit);
-        int64_t limit = number_after(&file, "\n");
-        if (limit <= 0)
+        int64_t limit = text_number_after(file.text, "\n", 0);
+        if (limit <= 0) // Such as "max".
             continue;
         read_file(&file, folder, "memory.stat");
-        int64_t left = larger(0, limit - number_after(&file, version->used[0]) -
-                                     number_after(&file, version->used[1]));
+        int64_t left = larger(0, limit - text_number_after(file.text, version->used[0], 0) -
+                                     text_number_after(file.text, version->used[1], 0));
         if (left < room->bytes)
             *room = (host_room){left, limit};
     }
@@ -76,7 +70,7 @@ static void lower_to_groups(host_room *room, const char *root,
 host_room room_left(const char *root) {
     small_file file;
     read_file(&file, root, "proc/meminfo");
-    int64_t available = number_after(&file, "\nMemAvailable:") << 10;
+    int64_t available = text_number_after(file.text, "\nMemAvailable:", 0) << 10;
     host_room room = {available > 0 ? available : -1, 0};
     for (size_t i = 0; i < sizeof VERSIONS / sizeof *VERSIONS; i++)
         lower_to_groups(&room, root, &VERSIONS[i]);

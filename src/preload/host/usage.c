@@ -1,12 +1,12 @@
 #include "host/usage.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/numbers.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "support/per_process.h"
 #include "support/settings.h"
 
@@ -43,19 +43,14 @@ int64_t usage_mapped(void) {
     return bytes[DATA];
 }
 
-static int64_t kibibytes_after(const char *text, const char *label, int64_t otherwise) {
-    const char *found = strstr(text, label);
-    return found ? strtoll(found + strlen(label), NULL, 10) << 10 : otherwise;
-}
-
 // Private_Dirty also has the shared memory that only this process maps, and Pss_Anon a part of the
 // parent's pages, so each bounds what is its own.
 static int64_t read_shared(void) {
     char text[2048];
     process_read_file(getpid(), "smaps_rollup", text, sizeof text);
-    return kibibytes_after(text, "\nAnonymous:", 0) -
-           smaller(kibibytes_after(text, "\nPrivate_Dirty:", 0),
-                   kibibytes_after(text, "\nPss_Anon:", INT64_MAX));
+    int64_t own = smaller(text_number_after(text, "\nPrivate_Dirty:", 0),
+                          text_number_after(text, "\nPss_Anon:", INT64_MAX));
+    return (text_number_after(text, "\nAnonymous:", 0) - own) * 1024;
 }
 
 int64_t usage_copied(int64_t resident, bool must_be_fresh) {

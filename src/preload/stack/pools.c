@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/files.h"
 #include "support/loaded.h"
 #include "support/thread_local.h"
 
@@ -18,22 +19,17 @@ bool pools_is_filling(void) {
     return filling != NO_ALLOCATOR;
 }
 
-static bool is_library(const char *path, const char *library) {
-    const char *slash = strrchr(path, '/');
-    return strncmp(slash ? slash + 1 : path, library, strlen(library)) == 0;
-}
-
 const site_frame *pools_caller_in(const char *library, site_frame *const *frames, size_t depth) {
     size_t at = 0;
-    while (at < depth && is_library(frames[at]->file, "libcudart"))
+    while (at < depth && files_name_begins(frames[at]->file, "libcudart"))
         at++;
-    return at < depth && is_library(frames[at]->file, library) ? frames[at] : NULL;
+    return at < depth && files_name_begins(frames[at]->file, library) ? frames[at] : NULL;
 }
 
 static const char *first_library(const allocator *owner, const char **paths, size_t count) {
     for (const char *const *library = owner->libraries; *library; library++)
         for (size_t at = 0; at < count; at++)
-            if (is_library(paths[at], *library))
+            if (files_name_begins(paths[at], *library))
                 return *library;
     return NULL;
 }

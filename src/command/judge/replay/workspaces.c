@@ -1,5 +1,7 @@
 #include "judge/replay/workspaces.h"
 
+#include "base/files.h"
+
 static const workspace_kind per_stream = {"cuBLAS workspace", HOLDER_STREAM_WORKSPACE};
 static const workspace_kind plans = {"cuFFT plans", HOLDER_PLAN_CACHE};
 
@@ -15,8 +17,7 @@ static const struct {
 };
 
 static bool is_in(const stack_frame *place, const char *library) {
-    const char *name = strrchr(place->record.module, '/');
-    return name && strncmp(name + 1, library, strlen(library)) == 0;
+    return files_name_begins(place->record.module, library);
 }
 
 static bool passes_through(const process *one, const alloc_site *place, const char *library) {
