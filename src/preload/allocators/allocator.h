@@ -10,6 +10,7 @@
 //     gives the allocator's own figure to a counts.Check. That is compared with the live bytes
 //     that were entered under this row, and a difference leaves the job unjudged.
 //  4. _holders/PACKAGE_reader.py says what its arrays look like, with a row in _holders/readers.py.
+//  5. Advice in its own words is a row in command/advice/frameworks.c.
 //
 // An allocator that reports to its adapter, as CuPy and Numba do, needs no hooks here, and one that
 // has no reserve either needs no row.
@@ -17,11 +18,33 @@
 
 #include "records/format.h"
 
-// The first row that claims a block decides its role.
-#define ALLOCATORS(A) A(jax) A(tensorflow) A(cupy) A(pytorch) A(pluggable) A(rmm) A(onnxruntime)
+typedef enum {
+    IS_ARENA = 1 << 0,    // Its reserve is kept even when it is empty.
+    MANY_POOLS = 1 << 1,  // The program makes as many as it likes, with no holder to be found.
+    SERVES_CPP = 1 << 2,  // Also in programs with no Python, which have only native frames.
+    TELLS_AGENT = 1 << 3, // Its adapter hears of a failed request, and reports it after a search.
+} allocator_trait;
 
-#define ALLOCATOR_CONSTANT(name) ALLOCATOR_##name,
+// The first row that claims a block decides its role.
+// clang-format off
+#define ALLOCATORS(A) \
+    A(jax, IS_ARENA) \
+    A(tensorflow, IS_ARENA | TELLS_AGENT) \
+    A(cupy, 0) \
+    A(pytorch, 0) /* It tells the agent too, but only of a ROLE_TENSOR. */ \
+    A(pluggable, IS_ARENA | MANY_POOLS) \
+    A(rmm, IS_ARENA | MANY_POOLS | SERVES_CPP) \
+    A(onnxruntime, IS_ARENA)
+// clang-format on
+
+#define ALLOCATOR_CONSTANT(name, traits) ALLOCATOR_##name,
 typedef enum { NO_ALLOCATOR, ALLOCATORS(ALLOCATOR_CONSTANT) ALLOCATOR_COUNT } allocator_id;
+
+// The trait's allocators fold into one constant, since a hook may ask for every tensor.
+static inline bool allocator_has(allocator_id id, allocator_trait trait) {
+#define ALLOCATOR_BIT(name, traits) | (((traits)&trait) != 0) << ALLOCATOR_##name
+    return (0 ALLOCATORS(ALLOCATOR_BIT)) >> id & 1;
+}
 
 // A block that the driver has been asked for, with one of the allocator's libraries on the stack.
 typedef struct {
@@ -41,5 +64,5 @@ typedef struct {
     memory_role (*role_of)(const block_request *request);
 } allocator;
 
-#define ALLOCATOR_DECLARATION(name) extern const allocator name##_allocator;
+#define ALLOCATOR_DECLARATION(name, traits) extern const allocator name##_allocator;
 ALLOCATORS(ALLOCATOR_DECLARATION)

@@ -1,7 +1,6 @@
 #include "hooks/copies.h"
 
-#include <string.h>
-
+#include "base/files.h"
 #include "base/hash.h"
 #include "hooks/real.h"
 #include "support/loaded.h"
@@ -22,8 +21,7 @@ RARE_PATH static real_copy look_up(const char *name, const char *home, const voi
     void *at_home = NULL;
     for (void *each = NULL; (each = loaded_find_function_after(name, each).address) &&
                             loaded_find_module(each, &defining);) {
-        const char *slash = strrchr(defining.path, '/');
-        bool is_home = strncmp(slash ? slash + 1 : defining.path, home, strlen(home)) == 0;
+        bool is_home = files_name_begins(defining.path, home);
         if (calling.path && defining.bias == calling.bias)
             return (real_copy){each, !is_home};
         at_home = is_home && !at_home ? each : at_home;

@@ -21,7 +21,7 @@ static inline table_value locate(site_kind kind, uint64_t size) {
     backward_caller caller = backward_borrow();
     bool from_driver = role_is(kind.role, FROM_DRIVER);
     // A C++ program has no other frames.
-    bool is_native = kind.allocator == ALLOCATOR_rmm && !settings.python;
+    bool is_native = allocator_has(kind.allocator, SERVES_CPP) && !settings.python;
     return (table_value){
         .size = size,
         .run = caller.site ? caller.run : runs_owner(),

@@ -37,14 +37,13 @@ static inline site_kind array_kind(allocator_id owner, int device) {
 
 // Reserve that is kept even when it is empty, unlike the caches of PyTorch and CuPy.
 static inline bool kind_is_arena(site_kind kind) {
-    return role_is(kind.role, POOL_BACKING) && kind.allocator != NO_ALLOCATOR &&
-           kind.allocator != ALLOCATOR_pytorch && kind.allocator != ALLOCATOR_cupy;
+    return role_is(kind.role, POOL_BACKING) && allocator_has(kind.allocator, IS_ARENA);
 }
 
 // Reserve in pools that the program makes itself, as many as it likes, with no holder to be found.
 static inline bool kind_may_pile_up(site_kind kind) {
     return role_is(kind.role, POOL_BACKING) && kind.memory == MEMORY_DEVICE &&
-           (kind.allocator == ALLOCATOR_rmm || kind.allocator == ALLOCATOR_pluggable);
+           allocator_has(kind.allocator, MANY_POOLS);
 }
 
 // What runs/progress.c knows of a site, under the boundary lock.

@@ -89,7 +89,7 @@ void devices_record_out_of_memory(int device, uint64_t requested, const site *pl
         return;
     unexplained_failure = true;
     if (!(agent_reports && place &&
-          (place->kind.role == ROLE_TENSOR || place->kind.allocator == ALLOCATOR_tensorflow)))
+          (place->kind.role == ROLE_TENSOR || allocator_has(place->kind.allocator, TELLS_AGENT))))
         command_run(SERVICE_OUT_OF_MEMORY);
 }
 

@@ -6,7 +6,7 @@
 #include "support/loaded.h"
 #include "support/thread_local.h"
 
-#define DESCRIPTOR(name) [ALLOCATOR_##name] = &name##_allocator,
+#define DESCRIPTOR(name, traits) [ALLOCATOR_##name] = &name##_allocator,
 static const allocator *const allocators[ALLOCATOR_COUNT] = {ALLOCATORS(DESCRIPTOR)};
 
 static THREAD_LOCAL allocator_id filling;

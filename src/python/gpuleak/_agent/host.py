@@ -36,7 +36,7 @@ def _fields_of(holder: "HostHolder") -> dict[str, object]:
         cut=holder.cut,
         gc_helps=holder.gc_helps,
         reads=holder.reads,
-        regrown=holder.regrown,
+        retains=holder.retains,
         remedies=search.remedy_rows(holder.advice),
         **vars(holder.bounds),
     )

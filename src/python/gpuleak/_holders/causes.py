@@ -77,11 +77,12 @@ def _is_passing(paths: Paths, link: Link) -> bool:
 
 
 def _only_relays(paths: Paths, link: Link) -> bool:
-    """A search is made inside a tf.function's call, whose frames list all the model's variables."""
+    """Whether it starts in a frame that only passes on what its caller holds."""
     root = paths.snapshot.thing(link.path[0].owner)
     file = root.code.co_filename if type(root) is Root and root.code else ""
     is_filter = file.endswith("/traceback_utils.py") and not is_users_file(file)
-    return is_filter or "/tensorflow/python/eager/" in file or is_own_file(file)
+    folders = filter(None, (reader.relaying_folder for reader in paths.snapshot.readers))
+    return is_filter or any(folder in file for folder in folders) or is_own_file(file)
 
 
 def passers(paths: Paths, causes: list[Cause]) -> set[Link]:

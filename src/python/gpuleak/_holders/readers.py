@@ -31,6 +31,7 @@ class Reader:
     types: tuple[type, ...] = ()
     families: tuple[type, ...] = ()  # Stand for every type that the collector traverses alike.
     to_host = TORCH_TO_HOST  # How advice names the call that copies an array to the host.
+    relaying_folder = ""  # Its frames there only pass on what their callers hold.
 
     def quiet(self) -> AbstractContextManager[object]:
         """Keeps the library from calling the program back while its objects are read."""

@@ -17,6 +17,9 @@ _RELEASER = "tensorflow_wrapper"  # No module has this class.
 
 
 class TensorFlowReader(Reader):
+    # A search is made inside a tf.function's call, whose frames list all the model's variables.
+    relaying_folder = "/tensorflow/python/eager/"
+
     def __init__(self, eager: type) -> None:
         self._eager = eager
         self._tape = loaded("tensorflow.python.eager.tape", "Tape")

@@ -49,7 +49,7 @@ class HostHolder:
     cut: int = -1
     gc_helps: bool = False
     reads: str = ""
-    regrown: bool = True  # It may have what it had before, and is not just a new and larger one.
+    retains: bool = True  # It may have what it had before, and is not just a new and larger one.
     bounds: Bounds = field(default_factory=Bounds)
     advice: Advice = ()
 
@@ -192,7 +192,7 @@ class _Describer:
             notes=notes,
             cut=cut,
             reads=usage.reads.name.lower(),
-            regrown=usage.is_regrown or not is_new,
+            retains=usage.is_regrown or not is_new,
             bounds=bounds,
             advice=host.advise(subject, self._is_worker),
         )
