@@ -180,8 +180,8 @@ typedef struct {
     int64_t bytes_per_run;
     text_list runs;
     point_list timeline;
-    point_list
-        over_time; // In JSON, rows of seconds and bytes. Empty if the journals have no times.
+    // In JSON, rows of seconds and bytes. Empty if the journals have no times.
+    point_list over_time;
     // Garbage that a process's last run did not free. It harms no later run, so the timeline drops
     // it there, but a chart must not show it as freed. Not in the JSON.
     point_list last_garbage;
@@ -208,8 +208,8 @@ typedef struct {
     path_list also_held_by;
     content_list contains;
     int64_t frees_bytes; // Or ABSENT.
-    int64_t
-        pins_bytes; // The allocator's segments that it lies in, if they are much larger. Else zero.
+    // The allocator's segments that it lies in, if they are much larger. Else zero.
+    int64_t pins_bytes;
     bool gc_helps;
     const char *inferred_from; // Or NULL, where references lead all the way to the memory.
     frame_list allocated_at;
@@ -318,9 +318,9 @@ enum { STORED_PIECES = 256 };
 
 // One entry of `out_of_memory`.
 typedef struct {
-    int64_t time_us; // These two are not in the JSON.
-    bool is_tensorflows;
-    const char *run; // Or NULL.
+    int64_t time_us;                   // These two are not in the JSON.
+    const struct framework *framework; // That made the request, or NULL.
+    const char *run;                   // Or NULL.
     int64_t device;
     smi_number smi;
     int64_t requested_bytes;
@@ -376,10 +376,10 @@ typedef struct {
     int64_t device;    // Or ABSENT.
     bool is_remainder; // Of the books.
     bool within_run;
-    int64_t rise;
-    int64_t accused;
-    int64_t excused;
-    int64_t unexplained;
+    int64_t rise;        // From nothing.
+    int64_t accused;     // Of a holder, or of one stack.
+    int64_t excused;     // By the table, or because it stopped rising.
+    int64_t unexplained; // It is in no one place, or cannot be told. It never passes.
 } report_account;
 
 typedef struct {

@@ -1,5 +1,4 @@
 #include <stdlib.h>
-#include <string.h>
 
 #include "report/describe.h"
 #include "report/terminal.h"
@@ -67,7 +66,7 @@ static void write_row(layout *page, const row *line, int widest) {
 }
 
 void terminal_chain(layout *page, const report_finding *finding) {
-    row_list rows = make_rows(finding);
+    SCOPED row_list rows = make_rows(finding);
     bool cycle = finding->verdict == VERDICT_CYCLE;
     int widest = 0;
     for (size_t i = 0; i < rows.count; i++) {
@@ -97,5 +96,4 @@ void terminal_chain(layout *page, const report_finding *finding) {
         layout_write(page, STYLE_DIM, "╰─ back to the start");
         layout_end_line(page);
     }
-    free(rows.items);
 }

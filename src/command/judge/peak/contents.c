@@ -1,7 +1,9 @@
 #include "judge/peak/contents.h"
 
+#include "base/hash.h"
 #include "judge/replay/searches.h"
 #include "judge/replay/stacks.h"
+#include "util/steps.h"
 
 // Gradients that are larger than their weights by more than this part are not only rounded.
 enum { MOST_ROUNDING_DIVISOR = 8 };
@@ -14,9 +16,7 @@ static site_words words_of(const process *one, size_t site) {
 static const holder_record *keeper_of(const process *one, const share *part) {
     const holder_record *keeper =
         part->holder == NO_INDEX ? NULL : &one->holders.items[part->holder];
-    bool is_passing = keeper && keeper->held_by.count > 1 && !keeper->collection &&
-                      keeper->held_by.items[1].kind == STEP_TEMPORARY;
-    return keeper && !keeper->unexplained && !is_passing ? keeper : NULL;
+    return keeper && !keeper->unexplained && !holder_is_temporary(keeper) ? keeper : NULL;
 }
 
 // The error that ended a job has kept the variables of its last step, but only since then.
@@ -151,14 +151,6 @@ static void add_piece(report_peak *peak, arena *kept, report_piece piece) {
     *sum = (content){piece.what, sum->bytes + piece.bytes};
 }
 
-// A path that ends at the link, since what lies beyond differs from site to site.
-static holder_path path_to_link(const holder_record *keeper) {
-    holder_path path = keeper->held_by;
-    path.count =
-        keeper->cut >= 0 && (size_t)keeper->cut < path.count ? (size_t)keeper->cut + 1 : path.count;
-    return path;
-}
-
 static void add_pieces(report_peak *peak, const peak_contents *split, size_t row, peak_kind kind,
                        int64_t bytes) {
     process *one = split->owner;
@@ -182,7 +174,7 @@ static void add_pieces(report_peak *peak, const peak_contents *split, size_t row
         const holder_record *keeper = keeper_of(one, &found.items[i]);
         if (!keeper || (kind == KIND_SAVED && !keeper->graph))
             continue;
-        piece.held_by = path_to_link(keeper);
+        piece.held_by = steps_to_cut(keeper->held_by, keeper->cut);
         bytes -= piece.bytes = parts[i];
         add_piece(peak, one->kept, piece);
     }
@@ -190,6 +182,33 @@ static void add_pieces(report_peak *peak, const peak_contents *split, size_t row
         kind == KIND_IN_FLIGHT || kind == KIND_SAVED ? (holder_path){0} : words.variable;
     piece.bytes = bytes;
     add_piece(peak, one->kept, piece);
+}
+
+static bool ends_in_item(holder_path path) {
+    return path.count && path.items[path.count - 1].kind == STEP_ITEM;
+}
+
+static uint64_t hash_without_items(holder_path path) {
+    while (ends_in_item(path))
+        path.count--;
+    uint64_t hash = HASH_SEED;
+    ARRAY_EACH (step, path)
+        hash = hash_text(hash, step->text);
+    return hash;
+}
+
+// The search at the peak names a variable, `results`, where one for leaks names `results[*]`.
+static void name_collections_alike(report_peak *peak) {
+    SCOPED index_map by_path = {0};
+    report_piece *pieces = peak->pieces.items;
+    ARRAY_EACH (piece, peak->pieces)
+        if (ends_in_item(piece->held_by))
+            index_map_claim(&by_path, hash_without_items(piece->held_by), (size_t)(piece - pieces));
+    ARRAY_EACH (piece, peak->pieces) {
+        size_t index = index_map_find(&by_path, hash_without_items(piece->held_by));
+        if (index != NO_INDEX && !ends_in_item(piece->held_by))
+            piece->held_by = pieces[index].held_by;
+    }
 }
 
 void contents_list(report_peak *peak, const peak_contents *split) {
@@ -204,4 +223,5 @@ void contents_list(report_peak *peak, const peak_contents *split) {
     add_piece(peak, split->owner->kept, (report_piece){rest, "not recorded", .module = ""});
     ARRAY_SORT_BY(peak->pieces, bytes, -1);
     ARRAY_SORT_BY(peak->contains, bytes, -1);
+    name_collections_alike(peak);
 }

@@ -223,7 +223,7 @@ typedef struct {
     size_t run;
     size_t site;
     holdings held;
-    holder_list listed; // In place of that, in journals whose lists name no sites.
+    holder_list listed; // In place of that, for earlier_list_holders.
     profile in_use;
     saving_list savings;
 } memory_failure;
@@ -291,7 +291,7 @@ typedef struct {
         ARRAY(host_record) samples;
         ARRAY(host_split) splits;
         host_split at_exit;   // It is of no sample.
-        int64_t most_tracked; // For the samples of earlier releases.
+        int64_t most_tracked; // For earlier_add_host_sample.
     } host;
 } process;
 
@@ -325,6 +325,12 @@ static inline int64_t gauge_capacity(const process *one, const gauge *total) {
         return one->header.host_memory;
     int64_t capacity = larger(0, total->total - total->outside);
     return total->limit > 0 ? smaller(capacity, total->limit) : capacity;
+}
+
+// Whether it is only on its way through a statement.
+static inline bool holder_is_temporary(const holder_record *keeper) {
+    return !keeper->collection && keeper->held_by.count > 1 &&
+           keeper->held_by.items[1].kind == STEP_TEMPORARY;
 }
 
 static inline bool run_is_test(const run_history *past) {
