@@ -16,6 +16,7 @@ HEX = "0123456789abcdef" * 3
     [
         *("HF_TOKEN_READ", "hf_token", "token", "apiKey", "db.password", "AWS_SECRET_ACCESS_KEY"),
         *("--api-key", "X-Amz-Signature", "github_token_2", "accessToken", "TOKEN_PROD"),
+        *("dbpass", "token2", "HF_TOKEN2", "KEY1", "pw1"),
     ],
 )
 def test_secret_keys(key):
@@ -24,7 +25,10 @@ def test_secret_keys(key):
 
 @pytest.mark.parametrize(
     "key",
-    ["max_new_tokens", "pad_token_id", "tokenizer", "token_mixer", "keypoints", "author", "", "é"],
+    [
+        *("max_new_tokens", "pad_token_id", "tokenizer", "token_mixer", "keypoints", "author"),
+        *("bypass", "lowpass_hz", "passes", "word2vec", "token2id", "", "é"),
+    ],
 )
 def test_other_keys(key):
     assert not _heap.is_secret_key(key)
@@ -34,6 +38,7 @@ def test_other_keys(key):
     ("text", "hidden"),
     [
         ("postgres://me:p@ss@db/runs", "postgres://...@db/runs"),
+        ("postgres://me:pa/ss@db/runs", "postgres://...@db/runs"),
         ("https://x/a?token=abcd&page=2", "https://x/a?token=...&page=2"),
         ("https://x/a?v=1&X-Amz-Signature=abcd", "https://x/a?v=1&X-Amz-Signature=..."),
         ("host=db password='a b' port=1", "host=db password='...' port=1"),
@@ -57,6 +62,7 @@ def test_secrets_in_data(text, hidden):
     "text",
     [
         "https://example.org/a@b?page=2",
+        "https://example.org:8080/a@b",
         "pass=2,lr=0.1",
         "lr=0.1 max_tokens=5 --use-auth --fast",
         "tests/test_auth.py::test_key[a-b]",
@@ -127,6 +133,12 @@ def test_nearly_every_random_key_is_hidden_without_a_name(alphabet):
     chance = random.Random(0)
     codes = [f"Client('{''.join(chance.choices(alphabet, k=24))}')" for _ in range(1000)]
     assert sum(_heap.hide_secrets_in_code(code) != "Client('...')" for code in codes) <= 10
+
+
+def test_a_number_may_be_a_password():
+    code = "connect(password=$, port=54321)\nx = {'...': $}\nstart_token = 50256"
+    given = code.replace("$", "123456").replace("...", "pwd")
+    assert _heap.hide_secrets_in_code(given) == code.replace("$", "...")
 
 
 def test_a_token_is_known_by_its_shape_wherever_a_path_has_it():

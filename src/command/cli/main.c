@@ -18,6 +18,10 @@ static int refresh(const options *given) {
     return report_sweep(given, MOMENT_BOUNDARY, NULL);
 }
 
+static int print_json(const options *given) {
+    return report_sweep(given, MOMENT_PRINT, NULL);
+}
+
 static int print_out_of_memory(const options *given) {
     return report_sweep(given, MOMENT_OUT_OF_MEMORY, NULL);
 }
@@ -38,6 +42,7 @@ static const struct {
     {SERVICE_WATCH, NULL, bare_start_watcher},
     {SERVICE_CONCLUDE, NULL, bare_conclude},
     {SERVICE_REFRESH, NULL, refresh},
+    {SERVICE_PRINT, NULL, print_json},
     {SERVICE_OUT_OF_MEMORY, NULL, print_out_of_memory},
     {SERVICE_WARN, NULL, warn_of_growth},
 };

@@ -32,6 +32,10 @@
 #include "report/render.h"
 #include "util/memory.h"
 
+static bool is_silent(report_moment moment) {
+    return moment == MOMENT_BOUNDARY || moment == MOMENT_PRINT;
+}
+
 static sweep *read_journals(const journal_set *journals, const options *given, report_moment moment,
                             arena *kept) {
     judge_settings settings = judging_here();
@@ -39,7 +43,7 @@ static sweep *read_journals(const journal_set *journals, const options *given, r
     settings.tolerance = given->text[OPTION_TOLERANCE] ? options_tolerance(given) : -1;
     settings.run_function = moment == MOMENT_ASKED ? NULL : given->text[OPTION_RUN_FUNCTION];
     settings.first_has_ended = moment == MOMENT_EXIT || moment == MOMENT_LAUNCH_ENDED;
-    if (moment == MOMENT_BOUNDARY && !given->text[OPTION_METRICS]) // NVML is slow to start.
+    if (is_silent(moment) && !given->text[OPTION_METRICS]) // NVML is slow to start.
         settings.number_gpu = NULL;
     sweep *all = judge_new(settings, kept);
     ARRAY_EACH (path, journals->paths) {
@@ -188,8 +192,13 @@ static int publish(const options *given, const journal_set *journals, gate *rule
     unearned_check(report, &kept);
     int code = (const int[]){EXIT_PASS, EXIT_FAIL, EXIT_UNJUDGED}[report->result];
 
-    bool saved = keeps_files(given, journals, moment) && save_json(folder, report, moment);
-    if (moment == MOMENT_OUT_OF_MEMORY) {
+    bool saved = moment != MOMENT_PRINT && keeps_files(given, journals, moment) &&
+                 save_json(folder, report, moment);
+    if (moment == MOMENT_PRINT) {
+        ARRAY_EACH (run, report->runs) // These stacks are nearly all of a test suite's report.
+            run->outlived.count = 0;
+        json_render(report, stdout);
+    } else if (moment == MOMENT_OUT_OF_MEMORY) {
         print_latest_failure(report);
     } else if (moment == MOMENT_GROWTH) {
         warn_early(given, all, report);
@@ -215,7 +224,7 @@ static int publish(const options *given, const journal_set *journals, gate *rule
 static int lock_folder(const char *folder, report_moment moment) {
     int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (lock >= 0)
-        lock_patiently(lock, moment == MOMENT_BOUNDARY ? 100 : 5000);
+        lock_patiently(lock, is_silent(moment) ? 100 : 5000);
     return lock;
 }
 
@@ -262,10 +271,9 @@ int report_sweep(const options *given, report_moment moment, const char *loss) {
         gate *rules = NULL;
         sweep_report *old = NULL;
         // Under a bare preload a bad rule is found only here, and is told once, at the end.
-        warn_mute(moment == MOMENT_BOUNDARY || moment == MOMENT_OUT_OF_MEMORY ||
-                  moment == MOMENT_GROWTH);
+        warn_mute(is_silent(moment) || moment == MOMENT_OUT_OF_MEMORY || moment == MOMENT_GROWTH);
         bool are_good = read_rules(given, &rules, &old);
-        warn_mute(moment == MOMENT_BOUNDARY);
+        warn_mute(is_silent(moment));
         if (!are_good && moment == MOMENT_ASKED)
             exit(EXIT_USAGE);
         rules = rules ? rules : gate_new(NULL, NULL);

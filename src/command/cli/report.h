@@ -7,7 +7,8 @@
 typedef enum {
     MOMENT_ASKED,         // `gpuleak report`: prints to stdout.
     MOMENT_BOUNDARY,      // Only report.json and the metrics are brought up to date.
-    MOMENT_OUT_OF_MEMORY, // report.json is, and the latest failure is printed.
+    MOMENT_PRINT,         // No file is written: see SERVICE_PRINT.
+    MOMENT_OUT_OF_MEMORY, // Writes report.json, and prints the latest failure.
     MOMENT_GROWTH,        // The same, and the early warning: see SERVICE_WARN.
     MOMENT_EXIT,          // The first process is ending: silent if there is nothing to say.
     MOMENT_LAUNCH_ENDED,

@@ -35,15 +35,12 @@ static void compare_contents(report_peak *peak, const report_peak *old, int64_t 
     ARRAY_SORT_BY(peak->added_contents, bytes, -1);
 }
 
-// Lines move, and so does a checkout. So pieces are alike by their kind and their function.
+// Lines move, and files are renamed. So pieces are alike by their kind and their function.
 static bool are_alike(const report_piece *one, const report_piece *other) {
     const report_frame *a = describe_own_frame(one->allocated_at);
     const report_frame *b = describe_own_frame(other->allocated_at);
-    if (strcmp(one->what, other->what) != 0)
-        return false;
-    return a && b ? strcmp(a->function, b->function) == 0 &&
-                        strcmp(basename(a->file), basename(b->file)) == 0
-                  : a == b;
+    return strcmp(one->what, other->what) == 0 &&
+           (a && b ? strcmp(a->function, b->function) == 0 : a == b);
 }
 
 // How many pieces are like this one, and how many of those come from an earlier line.

@@ -8,6 +8,7 @@
 enum { LONGEST_KEY = 500, LONGER_THAN_A_WORD = 16 };
 // The shortest that is taken for a secret.
 enum { SHORTEST_VARIABLE = 8, SHORTEST_PREFIXED = 20, SHORTEST_RANDOM = 28, SHORTEST_HEX = 40 };
+enum { SHORTEST_PIN = 4 };
 // What reads as a name or a number.
 enum { ANY_WORD = 6, LONGEST_NUMBER = 10, MOST_DIGITS = 4, LONGEST_ACRONYM = 4 };
 enum { SHORTEST_PART = 3, LONGEST_PART = 20, MOST_SHORT_PARTS = 2 };
@@ -48,7 +49,8 @@ static name_kind kind_of_name(const char *name, size_t length) {
     *words = '_';
     char *end = words + 1;
     for (size_t i = 0; i < length && i < LONGEST_KEY; i++) {
-        if (i > 0 && is_in(LOWER, name[i - 1]) && is_in(UPPER, name[i]))
+        if (i > 0 && is_in(name[i] <= '9' ? LOWER UPPER : LOWER, name[i - 1]) &&
+            is_in(UPPER DIGITS, name[i]))
             *end++ = '_';
         if (is_in(LOWER UPPER DIGITS, name[i]))
             *end++ = (char)(name[i] | ('a' - 'A'));
@@ -67,11 +69,15 @@ static name_kind kind_of_name(const char *name, size_t length) {
                         "_cls", "_class_", "_first_", "_sep_", "_unk_", "_mask_")
                    ? NAME_AMBIGUOUS
                    : NAME_CREDENTIAL;
-    if (TEXT_HAS(words, "_pass_"))
+    if (TEXT_HAS(words, "pass_") && !TEXT_HAS(words, "bypass", "compass", "surpass", "lowpass",
+                                              "highpass", "bandpass", "multipass"))
         return strcmp(words, "_pass_$") == 0 || TEXT_HAS(words, "forward", "backward")
                    ? NAME_AMBIGUOUS
                    : NAME_CREDENTIAL;
-    return TEXT_HAS(words, "_key_", "_signature_$", "_sig_$") ? NAME_AMBIGUOUS : NAME_OTHER;
+    bool is_numbered =
+        TEXT_STARTS(words, "_token_") && strpbrk(words + strlen("_token_"), LOWER) == NULL;
+    return is_numbered || TEXT_HAS(words, "_key_", "_signature_$", "_sig_$") ? NAME_AMBIGUOUS
+                                                                             : NAME_OTHER;
 }
 
 static bool is_secret_name(const char *name, size_t length) {
@@ -175,6 +181,15 @@ static bool is_small_number(const char *value) {
     return digits > 0 && digits <= 3 && (!value[digits] || is_in(" ,_)]", value[digits]));
 }
 
+// Of a URL, after its "://". A password may have a slash, and is told from a port by its letters.
+static size_t authority_length(const char *at) {
+    size_t length = strcspn(at, "/ \t\n");
+    const char *colon = memchr(at, ':', length);
+    bool is_cut = colon && *at != '[' && !memchr(at, '@', length) &&
+                  colon + 1 + strspn(colon + 1, DIGITS) < at + length;
+    return is_cut ? strcspn(at, " \t\n") : length;
+}
+
 static void hide_in_span(span *text) {
     hide_variables(text);
     for (char *at = text->start; at < text->end;) {
@@ -183,7 +198,7 @@ static void hide_in_span(span *text) {
         char *token = find_token(text, at, length);
         if (strncmp(at, "://", 3) == 0 && at + 3 < text->end) {
             at += 3;
-            char *host = memrchr(at, '@', length_of(text, at, strcspn(at, "/ \t\n")));
+            char *host = memrchr(at, '@', length_of(text, at, authority_length(at)));
             if (host)
                 hide(text, at, (size_t)(host - at));
         } else if (token) {
@@ -295,6 +310,13 @@ static name_kind kind_named_by(piece text) {
     return is_pass || has_word(text, characters, is_credential) ? NAME_CREDENTIAL : NAME_AMBIGUOUS;
 }
 
+// A token that is a number is a model's.
+static bool names_a_password(piece text) {
+    size_t length = (size_t)(text.end - text.start);
+    return is_credential(text.start, length) && !memmem(text.start, length, "oken", 4) &&
+           !memmem(text.start, length, "OKEN", 4);
+}
+
 static bool is_withheld(piece text, name_kind named) {
     return named == NAME_CREDENTIAL || has_word(text, LOWER UPPER DIGITS, is_unreadable) ||
            (named == NAME_AMBIGUOUS && text.kind == PIECE_STRING &&
@@ -323,7 +345,7 @@ static size_t hide_piece(piece text, bool is_whole, bool *found) {
 }
 
 static bool hide_in_statement(char *code, language written_in) {
-    if (!strpbrk(code, "\"'#/"))
+    if (!strpbrk(code, "\"'#/" DIGITS))
         return false;
     name_kind named = NAME_OTHER;
     for (piece each = {.next = code}; *each.next && named != NAME_CREDENTIAL;) {
@@ -332,11 +354,14 @@ static bool hide_in_statement(char *code, language written_in) {
         named = kind > named ? kind : named;
     }
     bool found = false;
+    bool follows_password = false;
     for (piece each = {.next = code}; *each.next;) {
         each = literals_piece_at(each.next, written_in);
-        if (each.kind == PIECE_CODE)
-            continue;
-        each.next -= hide_piece(each, is_withheld(each, named), &found);
+        bool is_pin = follows_password && strspn(each.start, DIGITS) >= SHORTEST_PIN;
+        if (each.kind != PIECE_CODE || !is_in(" =:", *each.start))
+            follows_password = named == NAME_CREDENTIAL && names_a_password(each);
+        if (each.kind != PIECE_CODE || is_pin)
+            each.next -= hide_piece(each, is_withheld(each, named), &found);
     }
     return found;
 }

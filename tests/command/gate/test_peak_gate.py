@@ -68,7 +68,7 @@ def added(old, new):
 def test_what_a_commit_added_is_found_though_lines_and_files_have_moved():
     new = [*step(shift=7), piece(600, "saved activations", 19)]
     for each in new:
-        each["stack"][0]["file"] = "/elsewhere/train.py"
+        each["stack"][0]["file"] = "/elsewhere/renamed.py"
     assert added(step(), new) == [(600, 19)]
 
 

@@ -72,11 +72,13 @@ static void scale_contents(report_finding *finding, sweep *all) {
         return;
     parts->items = arena_copy(all->kept, parts->items, parts->count, sizeof *parts->items);
     int64_t rest = finding->bytes;
+    double least = (double)finding->bytes / MINOR_SHARE_DIVISOR / (double)parts->count;
     ARRAY_EACH (part, *parts) {
         double factor = (double)finding->bytes / searched;
-        bool stayed = finding->within_run && (double)part->bytes < searched / MINOR_SHARE_DIVISOR;
+        bool stayed = finding->within_run && (double)part->bytes < searched / MINOR_SHARE_DIVISOR &&
+                      (factor > 1 || (double)part->bytes < least);
         part->bytes =
-            (int64_t)((double)larger(part->bytes, 0) * (stayed && factor > 1 ? 1 : factor));
+            stayed ? larger(part->bytes, 0) : (int64_t)((double)larger(part->bytes, 0) * factor);
         rest -= part->bytes;
     }
     parts->items[0].bytes += rest;

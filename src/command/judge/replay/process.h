@@ -98,8 +98,9 @@ typedef struct {
     int device;
     bool may_pile_up;
     index_list frames;
-    frame_list allocated_at; // Both made when first needed.
+    frame_list allocated_at; // These three are made when first needed.
     frame_list allocated_inside;
+    uint64_t identity;
 
     bool repeats;
     bool has_changed; // Since its gauge's last checkpoint.

@@ -43,15 +43,18 @@ static bool is_run_function(const process *one, const char *function) {
 }
 
 uint64_t stacks_identity(const process *one, size_t site) {
+    alloc_site *own = &one->sites.items[site];
+    if (own->identity)
+        return own->identity;
     uint64_t hash = HASH_SEED;
-    ARRAY_EACH (place, one->sites.items[site].frames) {
+    ARRAY_EACH (place, own->frames) {
         const frame_record *frame = &one->frames.items[*place].record;
         hash = hash_text(hash_text(hash, frame->module), frame->file);
         hash = hash_word(hash, (uint64_t)(frame->offset + frame->line));
         if (is_run_function(one, frame->function))
             break;
     }
-    return hash;
+    return own->identity = hash;
 }
 
 uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable) {

@@ -41,11 +41,9 @@ def _blocks_of(run: int) -> set[_gpuleak.LiveBlock]:
 
 
 def _read_report() -> Any:
-    folder = os.environ["GPULEAK_OUT"]
     command = os.path.join(os.path.dirname(gpuleak.__file__), "gpuleak")
-    subprocess.run([command, "_refresh", os.environ["GPULEAK_SWEEP"], folder], check=False)
-    with open(os.path.join(folder, "report.json"), encoding="utf-8") as file:
-        return json.load(file)
+    words = [command, "_print", os.environ["GPULEAK_SWEEP"], os.environ["GPULEAK_OUT"]]
+    return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=False).stdout)
 
 
 def _sizes_by_test(report: Any, finding: Any) -> dict[str, int]:
