@@ -31,6 +31,7 @@ def pytest_sessionstart(session):
     if not hasattr(session.config, "workerinput"):
         compile_the_package()
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # Spinning takes another test's core.
+    os.environ.setdefault("PYTHONHASHSEED", "0")  # So that a failure comes every time or never.
     os.environ.pop("GITHUB_ACTIONS", None)  # It would add annotations to gpuleak's output.
     # A script's background job ignores these two, and so would every program that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -26,15 +26,18 @@ HOLDER = r"SIZE  __main__\.scores\[\*\]\.grad_fn → autograd graph"
 
 class Server:
     def __init__(self, background, name):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        command = [built(COMMAND), "--out", "out", "--fail-on-leak", sys.executable]
-        self.job = background.start(
-            [without_ptrace(), *command, EXAMPLES / f"{name}.py", self.port],
-            {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1},
-        )
         self.background = background
-        wait_until(self._is_up)
+        command = [built(COMMAND), "--out", "out", "--fail-on-leak", sys.executable]
+        # Bound and not listening, it keeps the port from other tests and leaves it to the server.
+        with socket.socket() as reserved:
+            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            reserved.bind(("127.0.0.1", 0))
+            self.port = reserved.getsockname()[1]
+            self.job = background.start(
+                [without_ptrace(), *command, EXAMPLES / f"{name}.py", self.port],
+                {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1},
+            )
+            wait_until(self._is_up)
 
     def _is_up(self):
         assert self.job.poll() is None, self.background.stderr

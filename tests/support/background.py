@@ -56,12 +56,12 @@ def is_alive(pid):
     return state_of(pid) not in ("", "Z", "X")
 
 
-def in_own_mounts(setup):
+def in_own_mounts(setup, *options):
     """The start of a command that runs after this shell code, in a mount namespace of its own.
 
-    None where no such namespace can be made.
+    The options are unshare's. None where no such namespace can be made.
     """
-    prefix = ["unshare", "--map-root-user", "--mount"]
+    prefix = ["unshare", "--map-root-user", "--mount", *options]
     probe = subprocess.run([*prefix, "mount", "-t", "tmpfs", "x", "/tmp"], capture_output=True)
     return None if probe.returncode else [*prefix, "sh", "-ec", f'{setup}; exec "$@"', "sh"]
 

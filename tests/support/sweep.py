@@ -192,6 +192,9 @@ def _wait(process, timeout):
 
 
 def _kill_group(process):
+    # After it and its group have ended, the pid may go to the leader of another test's group.
+    if process.returncode is not None and Path(f"/proc/{process.pid}").exists():
+        return
     with contextlib.suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()

@@ -1,7 +1,10 @@
-"""`gpuleak ps`, where a plain file in a private /dev stands in for the driver's device."""
+"""`gpuleak ps`, where a plain file in a private /dev stands in for the driver's device.
 
-import os
+It lists other tests' processes too. So a test reads only its own entries, or runs it `alone`.
+"""
+
 import re
+import sys
 
 import pytest
 
@@ -15,6 +18,13 @@ pytestmark = pytest.mark.usefixtures("stand_in")
 def with_device():
     enter = in_own_mounts("mount -t tmpfs dev /dev; touch /dev/null /dev/nvidia0")
     return enter or pytest.skip("needs a mount namespace")
+
+
+@pytest.fixture
+def alone():
+    """The start of a command that sees no process but those that it starts."""
+    enter = in_own_mounts("true", "--pid", "--fork", "--mount-proc")
+    return enter or pytest.skip("needs a PID namespace")
 
 
 def entries(outcome):
@@ -63,18 +73,18 @@ def test_tells_orphans_from_owners_and_finds_their_run(sweep, background, with_d
     assert all(map(is_alive, (fork, worker, loader, owner)))
 
 
-def test_says_what_it_cannot_see(sweep):
-    unprivileged = ["setpriv", "--bounding-set=-all"] if os.geteuid() == 0 else []
+def test_says_what_it_cannot_see(sweep, alone):
     hidden = "import ctypes, subprocess, sys; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)"
     source = f"{hidden}; subprocess.run(sys.argv[1:], check=True)"  # 4 is PR_SET_DUMPABLE.
-    outcome = sweep.plain(source, args=[*unprivileged, COMMAND, "ps"])
+    unprivileged = ["setpriv", "--bounding-set=-all", COMMAND, "ps"]
+    outcome = sweep.plain(source, python=[*alone, sys.executable], args=unprivileged)
     assert outcome.exit_code == 0
-    assert "No permission to see the open files of" in outcome.stdout
+    assert "No permission to see the open files of 1 process," in outcome.stdout
     assert "NVML did not start (Driver Not Loaded)" in outcome.stdout
 
     sweep.write("nvml", f"{2**22 + 1} {5 << 20}\n")
-    outcome = sweep.gpuleak("ps", env={"STAND_IN_NVML": "nvml"})
-    assert f"pid {2**22 + 1}" in outcome.stdout and "5 MiB on GPU 0" in outcome.stdout
+    outcome = sweep.plain([*alone, COMMAND, "ps"], env={"STAND_IN_NVML": "nvml"})
+    assert f"5 MiB on GPU 0 is listed under pid {2**22 + 1}," in outcome.stdout
 
 
 def test_a_process_that_the_preload_missed_is_found_by_its_device(sweep, background, with_device):
@@ -102,10 +112,11 @@ def test_a_process_that_the_preload_missed_is_found_by_its_device(sweep, backgro
 
 @pytest.mark.parametrize("count", [1, 2, 5])
 @pytest.mark.parametrize("wide", [None, "1"], ids=["24 bytes", "32 bytes"])
-def test_nvmls_entries_are_read_at_either_size(sweep, wide, count):
+def test_nvmls_entries_are_read_at_either_size(sweep, alone, wide, count):
     listed = [(str(mib), str(5_000_000 + mib)) for mib in range(1, count + 1)]
     path = sweep.write("nvml", "".join(f"{pid} {int(mib) << 20}\n" for mib, pid in listed))
-    outcome = sweep.gpuleak("ps", env={"STAND_IN_NVML": path, "STAND_IN_NVML_WIDE": wide})
+    env = {"STAND_IN_NVML": path, "STAND_IN_NVML_WIDE": wide}
+    outcome = sweep.plain([*alone, COMMAND, "ps"], env=env)
     assert re.findall(r"(\d+) MiB on GPU 0 is listed under pid (\d+)", outcome.stdout) == listed
 
 

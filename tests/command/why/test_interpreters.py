@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from support.asking import PIPES, size_in, tell, why
+from support.background import wait_until
 from support.paths import COMMAND, built
 from support.stand_in import MIB
 
@@ -160,10 +161,10 @@ def test_being_asked_changes_no_verdict(start, background, where):
     job = start(source)
     job.stdout.readline()
     answers = [why(job.pid) for _ in range(8)]
+    wait_until(lambda: "local model" in why(job.pid))  # Any answer may come between two runs.
     job.stdin.close()
     assert job.wait(30) == 0
     assert all(", now\n" in text for text in answers)
-    assert any("local model" in text for text in answers)
     report = background.outcome(job).report
     assert (report["findings"], report["blind_spots"]) == ([], [])
     assert not any(run["carried_bytes"] or run["outlived"] for run in report["runs"])

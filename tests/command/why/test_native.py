@@ -42,6 +42,11 @@ def obey(process, orders):
     return [Sight(*map(int, tell(process, order).split())) for order in orders][-1]
 
 
+def modes_of_segments_made_by(pid):
+    rows = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
+    return [row[2][-3:] for row in rows if row[4] == str(pid)]
+
+
 def test_an_idle_process_with_threads_answers_and_notices_nothing(start, background):
     job = start()
     before = obey(job, "tl")
@@ -58,9 +63,9 @@ def test_an_idle_process_with_threads_answers_and_notices_nothing(start, backgro
     (grown,) = re.findall(r"(?m)^ +\+.*", why(before.pid))
     assert re.search(rf"\+100 MiB  native, allocated at \S*{LOSES}", grown)
 
-    assert obey(job, ".") == before
-    unwatched = background.start([program()], **PIPES)
-    assert obey(unwatched, "tl").descriptors == before.descriptors
+    # The listener has a file open for a moment whenever time brings on the books.
+    descriptors = obey(background.start([program()], **PIPES), "tl").descriptors
+    wait_until(lambda: obey(job, ".") == before._replace(descriptors=descriptors))
     job.stdin.close()
     assert job.wait(30) == 23
 
@@ -143,10 +148,10 @@ def test_the_listener_keeps_no_process_alive(start):
 def test_nothing_is_left_after_exec(start, sweep):
     job = start()
     pid = obey(job, "tl").pid
-    assert f" {pid} " in Path("/proc/sysvipc/shm").read_text()
+    assert modes_of_segments_made_by(pid)
     job.stdin.write("x")
     assert tell(job, "echo\n") == "echo"
-    assert f" {pid} " not in Path("/proc/sysvipc/shm").read_text()
+    assert not modes_of_segments_made_by(pid)
     assert "is watched, but" in refusal(sweep, pid)
 
 
@@ -176,8 +181,7 @@ def test_another_user_is_refused(start, sweep):
     assert (outcome.exit_code, outcome.stdout) == (125, "")
     assert "belongs to another user, root" in outcome.stderr
     # It is the kernel that keeps them out, whatever program they use.
-    segments = [line.split() for line in Path("/proc/sysvipc/shm").read_text().splitlines()]
-    assert [row[2][-3:] for row in segments if row[4] == str(pid)] == ["600"]
+    assert modes_of_segments_made_by(pid) == ["600"]
     (journal,) = sweep.folder.glob("out/*.jsonl")
     assert '"question"' not in journal.read_text()
 

@@ -41,14 +41,23 @@ def test_the_holder_is_named_while_the_main_thread_is_blocked(sweep, ending):
 
 
 # On a GPU, a worker waits with PyTorch's allocator locked, and a check needs that lock.
+# A worker that is not released goes on too, but only after some two thousand naps.
 CHECKED = """
     from gpuleak._agent import scopes
+    def naps():
+        with open(f"/proc/self/task/{worker.native_id}/status") as status:
+            return next(int(line.split()[1]) for line in status if line.startswith("voluntary"))
     def check():
         if threading.current_thread() is not threading.main_thread():
-            done.get(timeout=1)
-            print("finished")
+            before = naps()
+            done.get()
+            print("finished" if naps() - before < 200 else "waited")
+            checked.set()
     scopes.checks.append(check)
-    start().join()
+    checked = threading.Event()
+    worker = threading.Thread(target=work, args=[False, checked.wait])
+    worker.start()
+    worker.join()
 """
 
 
@@ -76,11 +85,12 @@ def test_no_search_reads_a_gradient_that_another_thread_is_freeing(sweep):
         def read():
             return all(each.grad is None or each.grad.shape == (8,) for each in weights)
 
-        threading.Thread(target=train, daemon=True).start()
+        thread = threading.Thread(target=train, daemon=True)
+        thread.start()
         print(all(done.wait(0.001) or _heap.alone(read) for _ in range(200)))
         print(all(done.wait(0.001) or find_holders([]).complete for _ in range(4)))
         done.set()
-        threading.enumerate()[-1].join()
+        thread.join()
     """
     outcome = sweep(program, env={"OMP_NUM_THREADS": 1})
     assert (outcome.exit_code, outcome.stdout) == (0, "True\nTrue\n")
