@@ -4,7 +4,6 @@ import itertools
 import os
 import re
 import signal
-import socket
 import sys
 import threading
 import time
@@ -15,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.asking import size_in, why, without_ptrace
-from support.background import wait_until
+from support.background import reserved_port, wait_until
 from support.paths import COMMAND, ROOT, built
 
 EXAMPLES = ROOT / "examples"
@@ -28,11 +27,7 @@ class Server:
     def __init__(self, background, name):
         self.background = background
         command = [built(COMMAND), "--out", "out", "--fail-on-leak", sys.executable]
-        # Bound and not listening, it keeps the port from other tests and leaves it to the server.
-        with socket.socket() as reserved:
-            reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            reserved.bind(("127.0.0.1", 0))
-            self.port = reserved.getsockname()[1]
+        with reserved_port() as self.port:
             self.job = background.start(
                 [without_ptrace(), *command, EXAMPLES / f"{name}.py", self.port],
                 {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1},

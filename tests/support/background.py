@@ -1,5 +1,7 @@
 """For tests that act while a sweep is still going, or after it has left processes behind."""
 
+import contextlib
+import socket
 import subprocess
 import sys
 import time
@@ -64,6 +66,15 @@ def in_own_mounts(setup, *options):
     prefix = ["unshare", "--map-root-user", "--mount", *options]
     probe = subprocess.run([*prefix, "mount", "-t", "tmpfs", "x", "/tmp"], capture_output=True)
     return None if probe.returncode else [*prefix, "sh", "-ec", f'{setup}; exec "$@"', "sh"]
+
+
+@contextlib.contextmanager
+def reserved_port():
+    """A port of loopback that no other test is given, and a server with SO_REUSEADDR can take."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 class Background:

@@ -1,11 +1,11 @@
 """Ranks and nodes merge through one folder."""
 
 import json
-import socket
 import sys
 
 import pytest
 
+from support.background import reserved_port
 from support.paths import built
 
 MIB = 1 << 20
@@ -24,11 +24,10 @@ def test_torchrun_names_the_rank_that_leaks(sweep):
         for _ in range(5):
             train()
     """
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    outcome = sweep(source, "--fail-on-leak", "--run-function=train", python=torchrun)
+    with reserved_port() as port:
+        torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
+        outcome = sweep(source, "--fail-on-leak", "--run-function=train", python=torchrun)
     (leak,) = outcome.report["findings"]
     assert (outcome.exit_code, len(outcome.runs)) == (23, 5)
     assert (leak["verdict"], leak["ranks"], leak["bytes_per_run"]) == ("leak", [1], 4 * MIB)

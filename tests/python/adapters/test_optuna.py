@@ -60,8 +60,10 @@ for trial in reversed([study.ask(), study.ask()]):
 """
 
 PRUNING = """
-import optuna
+import gc, optuna
 from job import build, fit
+
+gc.set_threshold(10**6)  # A collection that came by chance would make the garbage only late.
 
 def objective(trial):
     model = build()

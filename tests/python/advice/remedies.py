@@ -326,7 +326,6 @@ PLAIN = {
     "`ctx.result`": Remedy(
         "ctx.save_for_backward()",
         """
-        gc.set_threshold(10**6)
         class Squash(torch.autograd.Function):
             @staticmethod
             def forward(ctx, x):
@@ -616,7 +615,6 @@ IN_LIBRARIES = {
         "Lightning's Trainer, its loops",
         LIGHTNING.replace("CLEAR", "pass")
         + """
-        gc.set_threshold(10**6)
         def trial(i):
             validate(Net())
         """,
@@ -626,7 +624,6 @@ IN_LIBRARIES = {
         "Keras's layers and models",
         """
         import keras
-        gc.set_threshold(10**6)
         def trial(i):
             model = keras.Sequential([keras.Input((1024,)), keras.layers.Dense(512)])
             return model.count_params()
@@ -664,7 +661,6 @@ IN_LIBRARIES = {
         "gc_after_trial=True to optimize()",
         """
         import optuna
-        gc.set_threshold(10**6)
         def trial(attempt):
             model = build()
             print(score(model))
@@ -680,7 +676,6 @@ IN_LIBRARIES = {
         "gc_after_trial=True to hyperparameter_search()",
         """
         import optuna, transformers
-        gc.set_threshold(10**6)
         def trial():
             model = build()
             print(score(model))

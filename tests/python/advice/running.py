@@ -16,7 +16,9 @@ def run_each(sweep, imports, scripts, env=None):
         shutil.rmtree(script.with_suffix(""), ignore_errors=True)
     path = ":".join(filter(None, [str(sweep.folder), sweep.env.get("PYTHONPATH")]))
     env = {**QUIET, "PYTHONPATH": path, **(env or {})}
-    command = [sys.executable, FORKS, f"{imports},gpuleak._holders", *scripts]
+    # A collection that came by chance would make a cycle's garbage only late.
+    sweep.write("rare_collections.py", "import gc; gc.set_threshold(10**6)")
+    command = [sys.executable, FORKS, f"{imports},gpuleak._holders,rare_collections", *scripts]
     together = sweep(command, "--run-function", "trial", env=env, timeout=3000)
     outcomes = {}
     for script in scripts:

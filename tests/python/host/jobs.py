@@ -5,7 +5,8 @@ import textwrap
 MIB = 1 << 20
 
 HEAD = """
-import ctypes, gc, sys, device
+import ctypes, gc, os, sys, device
+os.environ["OMP_NUM_THREADS"] = "1"  # Beside NumPy's threads, time too would bring on samples.
 def pss():
     with open("/proc/self/smaps_rollup") as figures:
         return next(int(line.split()[1]) << 10 for line in figures if line.startswith("Pss_Anon"))

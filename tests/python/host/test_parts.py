@@ -142,7 +142,7 @@ def test_loaders_workers_are_added_up_while_they_live_together(sweep):
 def test_a_job_that_is_killed_keeps_its_finding(sweep):
     step = "kept.append(b'x' * (1 << 20) + b'%d' % step)"
     # Only a job that comes to its end has gathered a result.
-    source = job("import os; kept = []", step, 120, "os.kill(os.getpid(), 9)\nmax(kept)")
+    source = job("kept = []", step, 120, "os.kill(os.getpid(), 9)\nmax(kept)")
     outcome = sweep(source)
     assert (outcome.exit_code, outcome.report["cut_short"]) == (-signal.SIGKILL, True)
     assert [leak["held_by"][0] for leak in on_host(outcome)] == ["__main__.kept"]
