@@ -73,16 +73,21 @@ def test_runs_on_threads_do_not_get_each_others_memory(sweep, stand_in):
 
 
 def test_each_boundary_is_told_at_once(sweep, stand_in):
+    """The report may fall behind once making it has taken half a second in all."""
     outcome = sweep.preloaded("""
-        import json, os, sys, device, gpuleak
-        for name in "abc":
+        import json, os, sys, time, device, gpuleak
+        spent = 0
+        for number, name in enumerate("abc", 1):
             with gpuleak.run(name):
                 device.alloc(2)
+                ended = time.monotonic()
             with open(os.environ["GPULEAK_OUT"] + "/report.json") as report:
-                print("has", len(json.load(report)["runs"]), file=sys.stderr, flush=True)
+                is_told = len(json.load(report)["runs"]) == number
+            print(is_told or spent >= 0.5, file=sys.stderr, flush=True)
+            spent += time.monotonic() - ended
     """)
     lines = outcome.stderr.splitlines()
-    assert lines[1:6:2] == ["has 1", "has 2", "has 3"]
+    assert lines[1:6:2] == ["True"] * 3
     assert lines[4] == (
         "gpuleak: run 3 (c) finished: GPU peak 6 MiB, 4 MiB carried in, "
         "2 MiB in 1 allocation outlived it"
