@@ -2,6 +2,9 @@
 
 Imports the modules once, then runs each script as __main__ in a fork, one after another. Beside
 SCRIPT.py it leaves SCRIPT.out, SCRIPT.code, and the folder SCRIPT with the journal.
+
+That of host memory is left out. A fork adds the pages that it copies to the script's own growth,
+and the sum may reach a verdict or not, as glibc happens to reuse its blocks.
 """
 
 import atexit
@@ -35,7 +38,8 @@ def fork_each(scripts):
         script.with_suffix(".code").write_text(str(code))
         script.with_suffix("").mkdir()
         for journal in Path(os.environ["GPULEAK_OUT"]).glob("*.jsonl"):
-            if json.loads(journal.read_bytes().partition(b"\n")[0])["pid"] == child:
+            header = json.loads(journal.read_bytes().partition(b"\n")[0])
+            if header["pid"] == child and not header.get("of_host"):
                 journal.rename(script.with_suffix("") / journal.name)
     return None
 
