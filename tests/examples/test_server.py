@@ -4,7 +4,6 @@ import itertools
 import os
 import re
 import signal
-import socket
 import sys
 import threading
 import time
@@ -15,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.asking import size_in, why, without_ptrace
-from support.background import wait_until
+from support.background import reserved_port, wait_until
 from support.paths import COMMAND, ROOT, built
 
 EXAMPLES = ROOT / "examples"
@@ -26,15 +25,14 @@ HOLDER = r"SIZE  __main__\.scores\[\*\]\.grad_fn → autograd graph"
 
 class Server:
     def __init__(self, background, name):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        command = [built(COMMAND), "--out", "out", "--fail-on-leak", sys.executable]
-        self.job = background.start(
-            [without_ptrace(), *command, EXAMPLES / f"{name}.py", self.port],
-            {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1},
-        )
         self.background = background
-        wait_until(self._is_up)
+        command = [built(COMMAND), "--out", "out", "--fail-on-leak", sys.executable]
+        with reserved_port() as self.port:
+            self.job = background.start(
+                [without_ptrace(), *command, EXAMPLES / f"{name}.py", self.port],
+                {"CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": 1},
+            )
+            wait_until(self._is_up)
 
     def _is_up(self):
         assert self.job.poll() is None, self.background.stderr

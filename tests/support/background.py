@@ -1,5 +1,7 @@
 """For tests that act while a sweep is still going, or after it has left processes behind."""
 
+import contextlib
+import socket
 import subprocess
 import sys
 import time
@@ -56,14 +58,23 @@ def is_alive(pid):
     return state_of(pid) not in ("", "Z", "X")
 
 
-def in_own_mounts(setup):
+def in_own_mounts(setup, *options):
     """The start of a command that runs after this shell code, in a mount namespace of its own.
 
-    None where no such namespace can be made.
+    The options are unshare's. None where no such namespace can be made.
     """
-    prefix = ["unshare", "--map-root-user", "--mount"]
+    prefix = ["unshare", "--map-root-user", "--mount", *options]
     probe = subprocess.run([*prefix, "mount", "-t", "tmpfs", "x", "/tmp"], capture_output=True)
     return None if probe.returncode else [*prefix, "sh", "-ec", f'{setup}; exec "$@"', "sh"]
+
+
+@contextlib.contextmanager
+def reserved_port():
+    """A port of loopback that no other test is given, and a server with SO_REUSEADDR can take."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 class Background:
