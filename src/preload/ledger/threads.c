@@ -34,6 +34,7 @@ static thread_record *claim(void) {
         if (!record)
             return NULL;
         memset(record, 0, sizeof *record);
+        python_chains_clear(&record->chains);
         record->owned = true;
         record->next = threads_first();
         while (!atomic_compare_exchange_weak(&first, &record->next, record)) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "agent_interface.h"
 #include "base/hash.h"
@@ -20,36 +21,45 @@ enum {
     CHAIN_LENGTH = 120,
 };
 
-// A thread's own. Each chain lists frames from the innermost, and its last entry is always NULL.
+// A thread's own. Each chain lists frames from the innermost. No entry is NULL and the last is
+// never a frame, so one comparison finds a difference, the end of the stack and the end of the
+// chain.
 typedef struct {
     const char *chains[1 << CHAIN_BITS][CHAIN_LENGTH];
 } python_chains;
 
+static inline void python_chains_clear(python_chains *memory) {
+    memset(memory, 0xff, sizeof *memory);
+}
+
+// Frames go into the two by turns, so that one multiplication need not wait for the last.
+typedef struct {
+    uint64_t next, other;
+} python_hashes;
+
 #define PYTHON_FIELD(type, object, offset) (*(type const *)((object) + (offset)))
 
-// Only a cheap step depends on the key so far.
-static inline uint64_t python_mix(uint64_t key, const char *frame, ptrdiff_t instruction,
-                                  ptrdiff_t code) {
-    uint64_t place = code ? PYTHON_FIELD(uintptr_t, frame, code) ^
-                                (uint64_t)PYTHON_FIELD(unsigned, frame, instruction) << 44
+// The product carries a difference upwards, and the swap brings it down again. That is hash_word's
+// job in fewer instructions, which shows with dozens of frames for each tensor.
+static inline python_hashes python_mix(python_hashes key, const char *frame, ptrdiff_t instruction,
+                                       ptrdiff_t code) {
+    uint64_t place = code ? PYTHON_FIELD(uintptr_t, frame, code) +
+                                PYTHON_FIELD(unsigned, frame, instruction) * HASH_SEED
                           : PYTHON_FIELD(uintptr_t, frame, instruction);
-    // Not hash_word, whose double word GCC keeps on the stack in this loop.
-    uint64_t high = (uint64_t)((__uint128_t)place * HASH_SEED >> 64);
-    return key * 5 + (high ^ place * UINT64_C(0x9e3779b97f4a7c15));
+    return (python_hashes){key.other,
+                           __builtin_bswap64((key.next + place) * UINT64_C(0x9e3779b97f4a7c15))};
 }
 
 static inline uint64_t python_walk(const python_reader *reader, const char **chain,
                                    const char *frame, ptrdiff_t code) {
     const ptrdiff_t previous = reader->frame_previous;
     const ptrdiff_t instruction = reader->frame_instruction;
-    uint64_t key = atomic_load(&reader->epoch);
+    python_hashes key = {atomic_load(&reader->epoch), 0};
     size_t count = 0;
 #pragma GCC unroll 2
-    for (const char *expected; (expected = chain[count]); count++) {
+    for (const char *expected; (expected = chain[count]) == frame; count++) {
         const char *known = expected;
         __asm__("" : "+r"(known)); // Or the compiler would use the link, which it knows is equal.
-        if (RARELY(frame != expected))
-            break;
         key = python_mix(key, known, instruction, code);
         frame = PYTHON_FIELD(char *, known, previous);
     }
@@ -60,10 +70,8 @@ static inline uint64_t python_walk(const python_reader *reader, const char **cha
             key = python_mix(key, frame, instruction, code);
             frame = PYTHON_FIELD(char *, frame, previous);
         }
-        if (count < CHAIN_LENGTH)
-            chain[count] = NULL;
     }
-    return key | 1;
+    return (key.next * 5 + key.other) | 1;
 }
 
 // Equal keys mean equal stacks. Zero when the thread has no Python frame.
