@@ -11,9 +11,10 @@ typedef struct site_frame {
     uint32_t id;
     uint32_t journal; // Which journal has it: see journal_generation. Under the boundary lock.
     bool native;
-    uint64_t place;   // The line, or the return address within the module's file.
-    const char *file; // Or the module's path.
-    const char *name; // The function, or the module's build ID.
+    _Atomic uint8_t traits; // What origins.c makes of it, or zero until it has looked.
+    uint64_t place;         // The line, or the return address within the module's file.
+    const char *file;       // Or the module's path.
+    const char *name;       // The function, or the module's build ID.
 } site_frame;
 
 // It copies what it is given, and returns NULL when there is no memory.

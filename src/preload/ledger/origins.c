@@ -12,30 +12,36 @@ enum { OPENING_SITES = 3 };
 
 static intern_set all_calls;
 
+typedef enum { FORWARD, CONSTRUCTOR, BATCH, MODEL_USE, EXAMINED } frame_trait;
+
 static bool is_named(const site_frame *frame, const char *name) {
-    return !frame->native && strcmp(frame->name, name) == 0;
-}
-
-static bool is_forward(const site_frame *frame) {
-    return is_named(frame, "_call_impl") || is_named(frame, "forward");
-}
-
-static bool is_constructor(const site_frame *frame) {
-    return is_named(frame, "__init__");
+    return strcmp(frame->name, name) == 0;
 }
 
 static bool is_batch(const site_frame *frame) {
-    return !frame->native && !files_is_users(frame->file) &&
+    return !files_is_users(frame->file) &&
            (strstr(frame->name, "load") || is_named(frame, "backward") ||
             is_named(frame, "_apply") || is_named(frame, "step") || is_named(frame, "deepcopy") ||
             is_named(frame, "from_pretrained"));
 }
 
+// A bit for each. A new stack is nearly all old frames, so their names are read only once.
+static unsigned traits_of(site_frame *frame) {
+    unsigned traits = atomic_load_explicit(&frame->traits, memory_order_relaxed);
+    if (traits || frame->native)
+        return traits;
+    bool is_module_call = is_named(frame, "_call_impl");
+    traits = (is_module_call || is_named(frame, "forward")) << FORWARD |
+             is_named(frame, "__init__") << CONSTRUCTOR | is_batch(frame) << BATCH |
+             (is_module_call || is_named(frame, "backward")) << MODEL_USE | 1 << EXAMINED;
+    atomic_store_explicit(&frame->traits, traits, memory_order_relaxed);
+    return traits;
+}
+
 // The index of the outermost such frame, plus one. Zero if there is none.
-static size_t outermost(site_frame *const *frames, size_t depth,
-                        bool (*matches)(const site_frame *frame)) {
+static size_t outermost(site_frame *const *frames, size_t depth, frame_trait trait) {
     size_t end = depth;
-    while (end > 0 && !matches(frames[end - 1]))
+    while (end > 0 && !(traits_of(frames[end - 1]) >> trait & 1))
         end--;
     return end;
 }
@@ -56,13 +62,15 @@ static site_call *call_of(uint64_t hash, site_frame *const *frames, size_t depth
 }
 
 stack_origin origins_classify(uint64_t kind_hash, site_frame *const *frames, size_t depth) {
-    stack_origin found = {0};
-    size_t callers = outermost(frames, depth, is_forward);
+    size_t constructor = outermost(frames, depth, CONSTRUCTOR);
+    // A constructor may try its layers on a sample, which is not yet use.
+    stack_origin found = {.uses_model = outermost(frames, depth, MODEL_USE) > constructor};
+    size_t callers = outermost(frames, depth, FORWARD);
     if (callers)
         found.origin = ORIGIN_FORWARD;
-    else if (outermost(frames, depth, is_batch))
+    else if (outermost(frames, depth, BATCH))
         found.origin = ORIGIN_BATCH;
-    else if ((callers = outermost(frames, depth, is_constructor)))
+    else if ((callers = constructor))
         found.origin = ORIGIN_CONSTRUCTOR;
     found.call = callers ? call_of(kind_hash, frames, depth, callers) : NULL;
     found.opens_call = found.call && atomic_fetch_add(&found.call->sites, 1) < OPENING_SITES;

@@ -18,6 +18,7 @@ typedef struct {
     site_origin origin;
     site_call *call; // Or NULL.
     bool opens_call;
+    bool uses_model; // See site_uses_model.
 } stack_origin;
 
 // Once for each new site, which it counts among its call's. Each kind of memory has its own calls.

@@ -25,14 +25,6 @@ static site **place_for(uint32_t id) {
     return &chunk[id & ((1U << SITE_CHUNK_BITS) - 1)];
 }
 
-static bool uses_model(site_frame *const *frames, size_t depth) {
-    // Outermost first: a constructor may try its layers on a sample, which is not yet use.
-    for (size_t i = depth; i-- > 0 && strcmp(frames[i]->name, "__init__") != 0;)
-        if (strcmp(frames[i]->name, "_call_impl") == 0 || strcmp(frames[i]->name, "backward") == 0)
-            return true;
-    return false;
-}
-
 site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     uint64_t hash = site_kind_hash(HASH_SEED, kind);
     for (size_t i = 0; i < depth; i++)
@@ -41,7 +33,8 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     if (known)
         return known;
 
-    bool in_model = uses_model(frames, depth);
+    stack_origin found = origins_classify(site_kind_hash(HASH_SEED, kind), frames, depth);
+    bool in_model = found.uses_model;
     uint32_t id = 2 * atomic_fetch_add_explicit(&site_counts[in_model], 1, memory_order_relaxed) +
                   2 - in_model;
     site **place = place_for(id);
@@ -54,7 +47,6 @@ site *site_intern(site_kind kind, site_frame *const *frames, size_t depth) {
     fresh->depth = depth;
     for (size_t i = 0; i < depth; i++)
         fresh->frames[i] = frames[i];
-    stack_origin found = origins_classify(site_kind_hash(HASH_SEED, kind), frames, depth);
     fresh->origin = found.origin;
     fresh->call = found.call;
     fresh->opens_call = found.opens_call;
