@@ -42,6 +42,8 @@ typedef struct {
     uint32_t latest_site;
     bool in_pass;
     site_sums *sites; // By ID.
+    bool *changed;    // Likewise: since the last reading of TAPE_NEWS.
+    int64_t settled;  // The number of the peak, if it had been followed by then.
     size_t capacity;
     uint64_t young[YOUNG_SLOTS]; // The live blocks made since the peak, with its number's low bits.
 } tape;
@@ -110,10 +112,11 @@ static site_class classify(const site *place) {
         for (size_t at = 0; may_be_handle && at < sizeof libraries / sizeof *libraries; at++)
             if (strstr(frame->file, libraries[at]))
                 return SITE_LEFT_OUT;
-        if (role == ROLE_TENSOR && strstr(frame->file, "/torch/autograd/") &&
+        if (role == ROLE_TENSOR &&
             (strcmp(frame->name, "_engine_run_backward") == 0 ||
              (i == 0 &&
-              (strcmp(frame->name, "backward") == 0 || strcmp(frame->name, "grad") == 0))))
+              (strcmp(frame->name, "backward") == 0 || strcmp(frame->name, "grad") == 0))) &&
+            strstr(frame->file, "/torch/autograd/"))
             return SITE_BACKWARD;
     }
     return place->origin == ORIGIN_FORWARD ? SITE_FORWARD : SITE_PLAIN;
@@ -122,13 +125,16 @@ static site_class classify(const site *place) {
 RARE_PATH static bool meet_site(tape *own, uint32_t id) {
     if (id >= own->capacity) {
         size_t capacity = 2 * (size_t)id + 64;
-        site_sums *grown = realloc(own->sites, capacity * sizeof *grown);
-        if (!grown) {
+        site_sums *sites = realloc(own->sites, capacity * sizeof *sites);
+        bool *changed = realloc(own->changed, capacity * sizeof *changed);
+        own->sites = sites ? sites : own->sites;
+        own->changed = changed ? changed : own->changed;
+        if (!sites || !changed) {
             own->has_failed = true;
             return false;
         }
-        memset(grown + own->capacity, 0, (capacity - own->capacity) * sizeof *grown);
-        own->sites = grown;
+        memset(sites + own->capacity, 0, (capacity - own->capacity) * sizeof *sites);
+        memset(changed + own->capacity, 0, (capacity - own->capacity) * sizeof *changed);
         own->capacity = capacity;
     }
     own->sites[id].class = classify(site_at(id));
@@ -191,6 +197,7 @@ __attribute__((always_inline)) static inline void fold(tape *own, tape_event nex
         return;
     }
     own->view.events++;
+    own->changed[id] = true;
     if (RARELY(!(next.key_and_flags & TAPE_IN_PASS) == own->in_pass))
         turn_pass(own);
     if (RARELY(sums->peak != own->peaks))
@@ -293,18 +300,23 @@ static peak_row row_of(const tape *own, uint32_t id, bool now) {
     return row;
 }
 
-bool tape_read(unsigned gauge, bool now, tape_view *view) {
+bool tape_read(unsigned gauge, tape_reading reading, tape_view *view) {
     tape *own = tapes[gauge];
     if (!own || !try_lock(own))
         return false;
     fold_ring(own);
     stamp(own);
     *view = own->view;
-    view->bytes = now ? own->in_use : view->bytes;
+    view->bytes = reading == TAPE_NOW ? own->in_use : view->bytes;
+    view->is_partial = reading == TAPE_NEWS && own->settled == own->peaks;
     view->rows = own->has_failed ? NULL : malloc((own->capacity + 1) * sizeof *view->rows);
     for (uint32_t id = 0; view->rows && id < own->capacity; id++)
-        if (own->sites[id].made)
-            view->rows[view->count++] = row_of(own, id, now);
+        if (view->is_partial ? own->changed[id] : own->sites[id].made)
+            view->rows[view->count++] = row_of(own, id, reading == TAPE_NOW);
+    if (reading == TAPE_NEWS && view->rows && own->capacity) {
+        memset(own->changed, 0, own->capacity * sizeof *own->changed);
+        own->settled = view->is_followed ? own->peaks : 0;
+    }
     unlock(own);
     return view->rows;
 }

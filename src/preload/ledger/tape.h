@@ -34,6 +34,7 @@ typedef struct {
     uint32_t site;
     bool is_followed; // The rows' `freed_in_pass` and `freed_before_pass` are complete.
     bool is_sampled;
+    bool is_partial; // See TAPE_NEWS.
 
     int64_t events;      // Allocations and frees so far.
     int64_t reached_at;  // The events by the peak.
@@ -76,8 +77,12 @@ void tape_note_high(unsigned gauge, int64_t in_use, uint32_t run);
 // From now on, the total's order of events is only that of a census.
 void tape_note_census(unsigned gauge);
 
-// At the peak, or else `now`. False if the total has no tape, or it cannot be read.
-bool tape_read(unsigned gauge, bool now, tape_view *view);
+// TAPE_NEWS is TAPE_PEAK, but if the same peak had been followed by the last such reading, it has
+// rows only for the sites that have allocated or freed since. A test suite has thousands of others.
+typedef enum { TAPE_PEAK, TAPE_NOW, TAPE_NEWS } tape_reading;
+
+// False if the total has no tape, or it cannot be read.
+bool tape_read(unsigned gauge, tape_reading reading, tape_view *view);
 
 // Of the peak, without the cost of its rows.
 int64_t tape_highest(unsigned gauge);

@@ -38,6 +38,8 @@ typedef struct {
     int64_t bytes;
     journal_row *rows; // By the site's ID.
     size_t capacity;
+    int64_t used_by_pass; // Of the peak: what a backward pass freed,
+    int64_t unused;       // and what layers had saved for none.
 } journaled;
 
 // Under the boundary lock.
@@ -140,23 +142,26 @@ static unsigned highest_gauge(void) {
     return highest;
 }
 
-// Whether the peak is in a step of training, and not in a forward pass that no backward pass uses.
-static bool is_in_step(const tape_view *view) {
-    int64_t used = 0;
-    int64_t unused = 0;
+static void weigh_passes(const tape_view *view, journaled *known) {
+    known->used_by_pass = known->unused = 0;
     for (const peak_row *row = view->rows; row < view->rows + view->count; row++) {
-        bool is_layer = site_at((uint32_t)row->site)->origin == ORIGIN_FORWARD && row->blocks > 2;
-        used += row->freed_in_pass;
-        unused += is_layer && !row->freed_in_pass ? row->freed_before_pass : 0;
+        known->used_by_pass += row->freed_in_pass;
+        if (row->blocks > 2 && !row->freed_in_pass &&
+            site_at((uint32_t)row->site)->origin == ORIGIN_FORWARD)
+            known->unused += row->freed_before_pass;
     }
-    return view->opens_pass && unused < view->bytes / NEAR_DIVISOR &&
-           (site_at(view->site)->origin == ORIGIN_BATCH || used > view->bytes / NEAR_DIVISOR);
+}
+
+// Whether the peak is in a step of training, and not in a forward pass that no backward pass uses.
+static bool is_in_step(const tape_view *view, const journaled *known) {
+    int64_t share = view->bytes / NEAR_DIVISOR;
+    return view->opens_pass && known->unused < share &&
+           (site_at(view->site)->origin == ORIGIN_BATCH || known->used_by_pass > share);
 }
 
 // A step is searched just before its backward pass. The graph is whole there, and shows which of
 // the variables' tensors it has saved.
-static void plan_search(const tape_view *view) {
-    bool ends_step = is_in_step(view);
+static void plan_search(const tape_view *view, bool ends_step) {
     uint32_t place = ends_step ? view->opens_pass : view->site;
     int64_t divisor = place == state.searched_site ? RISE_DIVISOR : MOVED_RISE_DIVISOR;
     int64_t standing =
@@ -182,12 +187,14 @@ static void plan_search(const tape_view *view) {
 
 static void put_peak(unsigned gauge, bool is_last) {
     tape_view view;
-    if (!counts(gauge) || !tape_read(gauge, false, &view))
+    if (!counts(gauge) || !tape_read(gauge, is_last ? TAPE_PEAK : TAPE_NEWS, &view))
         return;
     put_view(gauge, &view, &state.of[gauge], is_last);
+    if (!view.is_partial)
+        weigh_passes(&view, &state.of[gauge]);
     if (settings.python && view.site && is_large(view.bytes) && !view.is_sampled &&
         gauge == highest_gauge())
-        plan_search(&view);
+        plan_search(&view, is_in_step(&view, &state.of[gauge]));
     free(view.rows);
 }
 
@@ -213,7 +220,7 @@ void peaks_at_failure(int device, uint32_t site_id, uint32_t owner) {
     state.full_device = device;
     state.failed_site = site_id;
     tape_view view;
-    if (!tape_read(gauge, true, &view))
+    if (!tape_read(gauge, TAPE_NOW, &view))
         return;
     bool has_row = !site_id;
     for (size_t i = 0; i < view.count; i++)
@@ -248,7 +255,8 @@ peak_row *peaks_read(bool at_failure, peak_facts *facts, size_t *count) {
     tape_view view = {0};
     state_lock();
     unsigned gauge = at_failure ? gauge_index(MEMORY_DEVICE, state.full_device) : highest_gauge();
-    if (tape_read(gauge, at_failure, &view) && !at_failure && counts(gauge) && snapshot_take()) {
+    if (tape_read(gauge, at_failure ? TAPE_NOW : TAPE_PEAK, &view) && !at_failure &&
+        counts(gauge) && snapshot_take()) {
         put_view(gauge, &view, &state.of[gauge], false);
         journal_commit();
     }
