@@ -28,13 +28,20 @@ static PER_PROCESS void *handles[MOST_DEVICES];
 static PER_PROCESS bool nvml_gave_use[MOST_DEVICES];
 static PER_PROCESS table managed;
 
-// It is looked up each time, since a driver that never started may have been unloaded.
+// It is looked up each time, since a driver that never started may have been unloaded. But where
+// there was none, the hundreds of libraries are not searched again until one more is loaded.
 int figures_device_count(void) {
+    static PER_PROCESS _Atomic uint64_t loads_without_driver;
     if (threads_forked_in_capture()) // libunwind may have had the loader's lock.
         return 0;
+    uint64_t loads = devices ? 0 : loaded_count().loads;
+    if (devices || loads == loads_without_driver)
+        return devices;
     int count = 0;
-    __typeof__(cuDeviceGetCount) *ask = NULL;
-    while (!devices && (ask = loaded_find_function_after("cuDeviceGetCount", ask).address))
+    __typeof__(cuDeviceGetCount) *ask = loaded_find_function("cuDeviceGetCount").address;
+    if (!ask)
+        loads_without_driver = loads;
+    for (; ask && !devices; ask = loaded_find_function_after("cuDeviceGetCount", ask).address)
         if (ask(&count) == CUDA_SUCCESS)
             devices = (int)smaller(count, MOST_DEVICES);
     return devices;

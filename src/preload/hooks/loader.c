@@ -71,9 +71,9 @@ EXPORTED int dlclose(void *handle) {
     static _Atomic(int (*)(void *)) real;
     if (!real)
         real = (int (*)(void *))real_dlsym()(RTLD_NEXT, "dlclose");
-    uint64_t unloaded = loaded_unload_count();
+    uint64_t unloaded = loaded_count().unloads;
     int result = real(handle);
-    if (loaded_unload_count() != unloaded)
+    if (loaded_count().unloads != unloaded)
         native_forget_unloaded();
     return result;
 }

@@ -222,14 +222,14 @@ bool loaded_find_module(const void *address, loaded_module *module) {
     return walk(search_for_module, &(module_search){address, module}) != 0;
 }
 
-static int read_unload_count(struct dl_phdr_info *object, size_t size, void *count) {
+static int read_counts(struct dl_phdr_info *object, size_t size, void *counts) {
     (void)size;
-    *(uint64_t *)count = object->dlpi_subs;
+    *(loaded_counts *)counts = (loaded_counts){object->dlpi_adds, object->dlpi_subs};
     return 1;
 }
 
-uint64_t loaded_unload_count(void) {
-    uint64_t count = 0;
-    walk(read_unload_count, &count);
-    return count;
+loaded_counts loaded_count(void) {
+    loaded_counts counts = {0};
+    walk(read_counts, &counts);
+    return counts;
 }

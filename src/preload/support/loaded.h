@@ -34,8 +34,11 @@ bool loaded_find_module(const void *address, loaded_module *module);
 struct dl_phdr_info;
 const void *loaded_dynamic_table(const struct dl_phdr_info *object, int64_t tag);
 
-// How many libraries this process has ever unloaded.
-uint64_t loaded_unload_count(void);
+// How many libraries this process has ever loaded, and unloaded.
+typedef struct {
+    uint64_t loads, unloads;
+} loaded_counts;
+loaded_counts loaded_count(void);
 
 // Put these around a dlopen, or a child could inherit a library that is half loaded.
 void loaded_hold_forks(void);
