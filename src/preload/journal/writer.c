@@ -27,6 +27,7 @@ static PER_PROCESS struct {
     char *queue;
     size_t queued;
     size_t capacity;
+    size_t written;
 } journal;
 
 // For a line of this length, and a terminator.
@@ -45,8 +46,11 @@ static bool make_room(size_t length) {
 }
 
 void journal_put(const record *entry) {
-    size_t length = record_encode(entry, NULL, 0);
-    if (make_room(length))
+    size_t room = journal.capacity - journal.queued;
+    size_t length = record_encode(entry, room ? journal.queue + journal.queued : NULL, room);
+    if (length < room)
+        journal.queued += length;
+    else if (make_room(length))
         journal.queued += record_encode(entry, journal.queue + journal.queued, length + 1);
 }
 
@@ -88,6 +92,7 @@ static int write_queue(const char *stem, const char *suffix, int flags) {
     snprintf(path, sizeof path, "%s%s", stem, suffix);
     int file = append_open(path, flags);
     int failure = file < 0 ? errno : append_and_close(file, journal.queue, journal.queued);
+    journal.written += journal.queued;
     journal.queued = 0;
     return failure;
 }
@@ -177,6 +182,10 @@ bool journal_started(void) {
 
 bool journal_failed(void) {
     return journal.state == FAILED;
+}
+
+size_t journal_bytes(void) {
+    return journal.written;
 }
 
 const char *journal_stem(void) {

@@ -14,6 +14,9 @@ bool journal_failed(void);
 // The file's path, less its suffix.
 const char *journal_stem(void);
 
+// How much has been written, that of host memory included.
+size_t journal_bytes(void);
+
 // Differs between a parent's journal and its forked child's. Never zero.
 uint32_t journal_generation(void);
 

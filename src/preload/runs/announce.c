@@ -16,8 +16,10 @@
 // always announced, and so is any run that is long beside the cost of announcing it.
 static const double FREE_LINES = 100;
 static const double LINES_PER_SECOND = 1;
-static const double FREE_REPORT_SECONDS = 0.5;
+static const double FREE_REPORT_SECONDS = 0.5; // For the first FREE_REPORTS runs alone.
 static const double REPORT_SHARE = 0.01;
+static const double JUDGED_BYTES_PER_SECOND = 4e6; // Of the journal, roughly.
+enum { FREE_REPORTS = 16 };
 enum { FREE_REPORT_BYTES = 32 << 10, REPORT_BYTES_PER_SECOND = 32 << 10 };
 
 static PER_PROCESS struct {
@@ -25,6 +27,7 @@ static PER_PROCESS struct {
     run *last;
     double started;
     double lines;
+    int64_t runs;
     _Atomic int64_t report_microseconds;
 } queue;
 
@@ -70,14 +73,15 @@ void announce_and_unlock(bool refresh_report) {
             print_line(queue.first);
             queue.lines++;
         }
+        queue.runs++;
         free(queue.first->name);
         queue.first->name = NULL;
     }
+    double allowance = elapsed * REPORT_SHARE - (double)journal_bytes() / JUDGED_BYTES_PER_SECOND +
+                       (queue.runs <= FREE_REPORTS ? FREE_REPORT_SECONDS : 0);
     state_unlock();
 
-    if (refresh_report &&
-        (double)queue.report_microseconds / 1e6 < FREE_REPORT_SECONDS + elapsed * REPORT_SHARE &&
-        report_is_due()) {
+    if (refresh_report && (double)queue.report_microseconds / 1e6 < allowance && report_is_due()) {
         command_run(SERVICE_REFRESH);
         queue.report_microseconds += (int64_t)((clock_seconds(CLOCK_MONOTONIC) - now) * 1e6);
     }
