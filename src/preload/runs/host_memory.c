@@ -130,6 +130,8 @@ static bool rises_since(size_t first) {
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < count; i++)
         least = smaller(least, kept[i].told.bytes);
+    if (kept[count - 1].told.bytes - least < least_gap()) // As it nearly always is, and quicker.
+        return false;
     for (size_t i = 0; i < count; i++)
         added[i] = (trend_point){kept[i].told.work - earlier_work, kept[i].told.bytes - least};
     return trend_of(added, count, least_gap()).kind == TREND_RISING;
