@@ -93,20 +93,29 @@ def pytorch(setting: Setting, device: str) -> Iterator[Row]:
         yield from _rows(f"{title} on {device}, whole processes", unit, samples[workload])
 
 
-def keras(setting: Setting) -> Iterator[Row]:
-    folder = Path(sys.prefix) / "releases/tensorflow/site-packages"
-    env = {"PYTHONPATH": str(folder), "KERAS_BACKEND": "tensorflow", "CUDA_VISIBLE_DEVICES": ""}
-    command = [sys.executable, str(HERE / "worker.py"), "keras"]
+def _steps(setting: Setting, worker: str, release: str, titles: dict[str, str]) -> Iterator[Row]:
+    folder = Path(sys.prefix) / "releases" / release / "site-packages"
+    env = {"PYTHONPATH": str(folder), "KERAS_BACKEND": release, "CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, str(HERE / "worker.py"), worker]
     copies = max(2, setting.copies)
     subjects = [
         Subject("bare", command, copies, env),
         Subject("gpuleak", command, copies, env | setting.preload()),
     ]
-    titles = {"narrow": "eight narrow layers", "convnet": "Keras's MNIST convnet"}
     generations = 1 if setting.quick else max(2, 16 // copies)
     samples = take_turns(subjects, list(titles), rounds=11, generations=generations, cores=2)
     for workload, title in titles.items():
-        yield from _rows(f"a step of fit() on the CPU, {title}", "ms", samples[workload])
+        yield from _rows(title, "ms", samples[workload])
+
+
+def keras(setting: Setting) -> Iterator[Row]:
+    models = {"narrow": "eight narrow layers", "convnet": "Keras's MNIST convnet"}
+    titles = {name: f"a step of fit() on the CPU, {model}" for name, model in models.items()}
+    return _steps(setting, "keras", "tensorflow", titles)
+
+
+def jax(setting: Setting) -> Iterator[Row]:
+    return _steps(setting, "jax", "jax", {"step": "a jitted JAX step on the CPU"})
 
 
 def driver(setting: Setting) -> Iterator[Row]:

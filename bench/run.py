@@ -37,6 +37,7 @@ CPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "cpu-ablation": lambda setting: ablation.rows(setting, "cpu"),
     "cpu-tensors": lambda setting: costs.pytorch(setting, "cpu"),
     "keras": costs.keras,
+    "jax": costs.jax,
     "cpu-runs": lambda setting: costs.boundaries(setting, "cpu"),
     "long-job": long_job.rows,
     "scaling": scaling.rows,

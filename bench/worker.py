@@ -1,7 +1,7 @@
 """The Python workloads that turns.py times.
 
 worker.py python
-worker.py keras
+worker.py keras|jax
 worker.py cpu|cuda [python|all]    PyTorch, with its recorder taking these stacks
 """
 
@@ -18,6 +18,7 @@ TENSORS = 2000
 TOKENS = 3
 KERAS_STEPS = 20
 KERAS_EARLIER_STEPS = 2000
+JAX_STEPS = 200
 EARLIER_TENSORS = 1_000_000
 # On the CPU, models are so narrow that PyTorch's dispatch takes the time, as it does on a GPU.
 NARROW = {"hidden_size": 24, "intermediate_size": 24, "num_attention_heads": 2, "vocab_size": 64}
@@ -169,6 +170,35 @@ def keras_workloads() -> Workloads:
     }
 
 
+def jax_workloads() -> Workloads:
+    """A jitted step of a narrow model, so that dispatch takes the time, as it does on a GPU.
+
+    A sample is long enough to have its share of censuses, which are most of the cost.
+    """
+    import jax  # type: ignore[import-not-found]
+
+    def loss(layers: Any, rows: Any) -> Any:
+        for weight, bias in layers:
+            rows = jax.nn.relu(rows @ weight + bias)
+        return rows.mean()
+
+    def update(layers: Any, speeds: Any, rows: Any) -> Any:
+        speeds = jax.tree.map(lambda s, g: 0.9 * s + g, speeds, jax.grad(loss)(layers, rows))
+        return jax.tree.map(lambda p, s: p - 1e-6 * s, layers, speeds), speeds
+
+    step, rows = jax.jit(update), jax.numpy.ones((32, 32))
+    state = [[(jax.numpy.eye(32), jax.numpy.ones(32)) for _ in range(12)] for _ in range(2)]
+
+    def steps() -> None:
+        for _ in range(JAX_STEPS):
+            state[:] = step(*state, rows)
+        jax.block_until_ready(state)
+
+    for _ in range(10):
+        steps()
+    return {"step": lambda: seconds(steps) / JAX_STEPS}
+
+
 def trial(workloads: Workloads) -> None:
     """The run function: all that is timed happens inside one run. Each turn begins untimed, as
     other processes have had the caches.
@@ -184,5 +214,5 @@ def trial(workloads: Workloads) -> None:
 
 
 if __name__ == "__main__":
-    plain = {"python": python_workloads, "keras": keras_workloads}.get(sys.argv[1])
-    trial(plain() if plain else torch_workloads(*sys.argv[1:]))
+    plain = {"python": python_workloads, "keras": keras_workloads, "jax": jax_workloads}
+    trial(plain[sys.argv[1]]() if sys.argv[1] in plain else torch_workloads(*sys.argv[1:]))
