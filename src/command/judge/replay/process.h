@@ -98,8 +98,9 @@ typedef struct {
     int device;
     bool may_pile_up;
     index_list frames;
-    frame_list allocated_at; // Both made when first needed.
+    frame_list allocated_at; // These three are made when first needed.
     frame_list allocated_inside;
+    uint64_t identity;
 
     bool repeats;
     bool has_changed; // Since its gauge's last checkpoint.
@@ -223,7 +224,7 @@ typedef struct {
     size_t run;
     size_t site;
     holdings held;
-    holder_list listed; // In place of that, in journals whose lists name no sites.
+    holder_list listed; // In place of that, for earlier_list_holders.
     profile in_use;
     saving_list savings;
 } memory_failure;
@@ -291,7 +292,7 @@ typedef struct {
         ARRAY(host_record) samples;
         ARRAY(host_split) splits;
         host_split at_exit;   // It is of no sample.
-        int64_t most_tracked; // For the samples of earlier releases.
+        int64_t most_tracked; // For earlier_add_host_sample.
     } host;
 } process;
 
@@ -325,6 +326,12 @@ static inline int64_t gauge_capacity(const process *one, const gauge *total) {
         return one->header.host_memory;
     int64_t capacity = larger(0, total->total - total->outside);
     return total->limit > 0 ? smaller(capacity, total->limit) : capacity;
+}
+
+// Whether it is only on its way through a statement.
+static inline bool holder_is_temporary(const holder_record *keeper) {
+    return !keeper->collection && keeper->held_by.count > 1 &&
+           keeper->held_by.items[1].kind == STEP_TEMPORARY;
 }
 
 static inline bool run_is_test(const run_history *past) {

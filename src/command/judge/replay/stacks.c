@@ -43,15 +43,18 @@ static bool is_run_function(const process *one, const char *function) {
 }
 
 uint64_t stacks_identity(const process *one, size_t site) {
+    alloc_site *own = &one->sites.items[site];
+    if (own->identity)
+        return own->identity;
     uint64_t hash = HASH_SEED;
-    ARRAY_EACH (place, one->sites.items[site].frames) {
+    ARRAY_EACH (place, own->frames) {
         const frame_record *frame = &one->frames.items[*place].record;
         hash = hash_text(hash_text(hash, frame->module), frame->file);
         hash = hash_word(hash, (uint64_t)(frame->offset + frame->line));
         if (is_run_function(one, frame->function))
             break;
     }
-    return hash;
+    return own->identity = hash;
 }
 
 uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable) {
@@ -67,6 +70,18 @@ uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable) {
             break;
     }
     return hash;
+}
+
+uint64_t stacks_fingerprint(process *one, size_t site) {
+    return hash_word(hash_text(HASH_SEED, memory_name(one->sites.items[site].memory)),
+                     stacks_hash_own_frames(one, site, true));
+}
+
+const framework *stacks_framework(const process *one, size_t site) {
+    const framework *found = NULL;
+    ARRAY_EACH (index, one->sites.items[site].frames)
+        found = found ? found : framework_of(one->frames.items[*index].record.file);
+    return found;
 }
 
 bool stacks_has_frame(const process *one, size_t site, const char *path, const char *function) {
