@@ -1,6 +1,5 @@
 #include "records/encode.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -23,8 +22,16 @@ static void put(line *to, const char *text) {
 }
 
 static void put_integer(line *to, const char *before, int64_t value) {
-    char digits[32];
-    put_bytes(to, digits, (size_t)sprintf(digits, "%s%" PRId64, before, value));
+    char digits[20]; // By hand, since sprintf would be most of what a record costs.
+    char *first = digits + sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do
+        *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (value < 0)
+        *--first = '-';
+    put(to, before);
+    put_bytes(to, first, (size_t)(digits + sizeof digits - first));
 }
 
 static void put_text(line *to, const char *before, const char *text) {

@@ -97,6 +97,14 @@ def test_the_same_with_no_runs_is_also_warned_of(sweep):
     assert outcome.stderr.count("gpuleak: leak:") == 1
 
 
+def test_steady_books_are_taken_less_often_until_they_change(sweep):
+    outcome = sweep(program("i >= 900 and unseen(1)", times=1500), "--fail-on-leak")
+    (leak,) = outcome.findings("leak")
+    assert leak["bytes"] == pytest.approx(600 * MIB, rel=0.25)
+    journal = "".join(path.read_text() for path in outcome.out.glob("*.jsonl"))
+    assert journal.count('"type":"books"') < journal.count('"type":"checkpoint"') / 5
+
+
 def test_a_family_of_hooks_that_is_switched_off(sweep):
     """libc's own dlsym gives the driver's functions, as it does to a library with RTLD_DEEPBIND."""
     before = textwrap.dedent("""

@@ -59,8 +59,8 @@ static void check_seed(unsigned seed) {
     }
     tape_view then;
     tape_view now;
-    assert_true(tape_read(GAUGE, false, &then));
-    assert_true(tape_read(GAUGE, true, &now));
+    assert_true(tape_read(GAUGE, TAPE_PEAK, &then));
+    assert_true(tape_read(GAUGE, TAPE_NOW, &now));
     assert_int_equal(then.bytes, peak);
     assert_int_equal(now.bytes, in_use);
     for (int place = 0; place < SITES; place++) {
@@ -78,6 +78,38 @@ static void test_the_peak_and_its_contents_are_exact(void **state) {
         check_seed(seed);
 }
 
+static void test_the_news_add_up_to_the_peak(void **state) {
+    (void)state;
+    int64_t sizes[SITES] = {0};
+    peak_row told[SITES] = {0};
+    unsigned seed = 1;
+    int short_readings = 0;
+    start_afresh();
+    for (int event = 0; event < EVENTS; event++) {
+        int place = rand_r(&seed) % SITES;
+        int64_t bytes = sizes[place] ? -sizes[place] : 1 + rand_r(&seed) % 1000;
+        backward_running = event / 20 % 2;
+        tape_add(GAUGE, &cursor, (uint64_t)place + 1, bytes, site_number(place), true);
+        sizes[place] += bytes;
+        if (event % 3)
+            continue;
+        tape_view whole;
+        tape_view news;
+        assert_true(tape_read(GAUGE, TAPE_PEAK, &whole));
+        assert_true(tape_read(GAUGE, TAPE_NEWS, &news));
+        short_readings += news.count < whole.count;
+        for (place = 0; place < SITES; place++) {
+            peak_row expected = row_at(&whole, place);
+            told[place] = row_at(&news, place).site ? row_at(&news, place) : told[place];
+            assert_memory_equal(&told[place], &expected, sizeof expected);
+        }
+        free(whole.rows);
+        free(news.rows);
+    }
+    backward_running = false;
+    assert_true(short_readings > EVENTS / 4);
+}
+
 static void test_only_the_peaks_own_blocks_are_followed(void **state) {
     (void)state;
     uint32_t place = site_number(0);
@@ -92,7 +124,7 @@ static void test_only_the_peaks_own_blocks_are_followed(void **state) {
     backward_running = false;
     tape_add(GAUGE, &cursor, 1, -2, place, true);
     tape_view view;
-    assert_true(tape_read(GAUGE, false, &view));
+    assert_true(tape_read(GAUGE, TAPE_PEAK, &view));
     assert_true(view.is_followed);
     assert_int_equal(view.rows->freed_before_pass, 8);
     assert_int_equal(view.rows->freed_in_pass, 4);
@@ -119,7 +151,7 @@ static void test_no_event_is_lost_among_threads(void **state) {
     for (int i = 0; i < 3; i++)
         pthread_join(threads[i], NULL);
     tape_view view;
-    assert_true(tape_read(GAUGE, false, &view));
+    assert_true(tape_read(GAUGE, TAPE_PEAK, &view));
     assert_int_equal(view.bytes, 300);
     assert_int_equal(view.events, 3 * (4 * EVENTS + 1));
     free(view.rows);
@@ -134,6 +166,7 @@ const char *__lsan_default_options(void) { // NOLINT(bugprone-reserved-identifie
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_peak_and_its_contents_are_exact),
+        cmocka_unit_test(test_the_news_add_up_to_the_peak),
         cmocka_unit_test(test_only_the_peaks_own_blocks_are_followed),
         cmocka_unit_test(test_no_event_is_lost_among_threads),
     };

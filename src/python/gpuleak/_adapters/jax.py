@@ -21,6 +21,9 @@ from gpuleak._agent.records import blind_spot, guarded
 # that are live, which is what it costs.
 _SHARE_OF_MADE = 32
 _SHARE_OF_LIVE = 16
+# Once so many in a row have found no more bytes than the one before, it waits for a larger share.
+_STEADY_CENSUSES = 8
+_STEADY_SHARE_OF_MADE = 8
 _PATIENCE_SECONDS = 5
 
 
@@ -66,11 +69,12 @@ class _Census:
         self._is_stopped = False
         self._lock = threading.Lock()
         self._arrays: dict[int, tuple[weakref.ref[Any], list[int]]] = {}  # By id, with addresses.
+        self._sizes: dict[int, int] = {}  # By id too.
         self._users: Counter[int] = Counter()  # Several arrays may share one buffer.
         self._sites: dict[tuple[object, int], int] = {}
         self._parts: dict[tuple[object, ...], list[_Part]] = {}  # Of this census's arrays.
         self._devices: set[int] = set()
-        self._made = self._due = 0
+        self._made = self._due = self._bytes = self._steady = 0
         self._next_placeholder = _FIRST_PLACEHOLDER
 
     def take_if_due(self) -> None:
@@ -131,12 +135,16 @@ class _Census:
             )
         unseen = max(made - self._made - found, 0)
         self._made = made
-        self._due = made + max(1, made // _SHARE_OF_MADE, len(live) // _SHARE_OF_LIVE)
+        before, self._bytes = self._bytes, sum(self._sizes.values())
+        self._steady = self._steady + 1 if self._bytes <= before else 0
+        share = _SHARE_OF_MADE if self._steady < _STEADY_CENSUSES else _STEADY_SHARE_OF_MADE
+        self._due = made + max(1, made // share, len(live) // _SHARE_OF_LIVE)
         _gpuleak.census_at(self._due)
         for device in self._devices:
             _gpuleak.census_done(device, unseen)
 
     def _forget(self, key: int) -> None:
+        self._sizes.pop(key, None)
         for placeholder in placeholders.pop(key, ()):
             _gpuleak.census_moved(placeholder, 0)
         for address in self._arrays.pop(key)[1]:
@@ -164,6 +172,7 @@ class _Census:
         if not is_ready and not self._devices.issuperset([part.number for part in parts]):
             return False
         self._arrays[id(array)] = weakref.ref(array), []
+        self._sizes[id(array)] = sum(part.size for part in parts)
         shards = _shards(array) if is_ready else ()
         is_new = False
         for shard, size, device, number in parts:
