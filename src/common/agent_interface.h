@@ -146,6 +146,7 @@ typedef struct {
     int64_t (*updates)(void);
 
     void (*count_task)(void);
+    void (*search_tensors)(bool begins);
     bool (*host_search_due)(void);
     bool (*begin_host_search)(bool at_exit);
     void (*end_host_search)(const char *record);

@@ -113,6 +113,9 @@ def default_pool_bytes(device: int, /) -> int:
 def counting_tasks(owner: type, function: Callable[..., Any], /) -> Callable[..., Any]:
     """For the owner's `loads`: the same, with no frame of its own, but each call is a task."""
 
+def search_tensors(begins: bool, /) -> None:
+    """The host memory that the process gains in between is not the program's."""
+
 def host_search_due() -> bool: ...
 def begin_host_search(at_exit: bool, /) -> bool:
     """Journal what malloc has now. Returns whether this process's tensors are judged."""

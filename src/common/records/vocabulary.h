@@ -29,7 +29,7 @@
     R(peak, F(text, memory) F(integer, device) F(flag, failed) F(integer, bytes) \
             F(integer, time_us) F(integer, site) F(integer, run) F(integer, step) \
             F(integer, updates) F(integer, after_pass) F(flag, sampled) F(integers, rows)) \
-    R(begin, F(integer, run) F(integer, time_us)) \
+    R(begin, F(integer, run) F(integer, time_us) F(integer, updates)) \
     R(carry, F(integer, run)) \
     R(end, F(integer, run) F(text, status) F(flag, soft) F(integer, cpu_peak) \
            F(integers, device_peaks)) \

@@ -107,6 +107,7 @@ const agent_interface *agent_functions(void) {
         .hold_backward = backward_hold,
         .waiting_for_backward = backward_waiting,
         .count_task = host_memory_count_task,
+        .search_tensors = host_memory_search_tensors,
         .host_search_due = pending_has_host_search,
         .begin_host_search = host_memory_begin_search,
         .end_host_search = host_memory_end_search,

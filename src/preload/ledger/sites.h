@@ -60,6 +60,8 @@ typedef struct {
     uint32_t searched;     // Blocks that searches have seen since it last fell back.
     uint32_t searches;     // That have seen it growing.
     int64_t searched_high; // At the last of those. Zero if it has fallen back since.
+    int64_t searched_most; // At any of them.
+    uint32_t falls;        // That came after one.
     bool repeats;
     bool repeats_in_journal;
 } site_progress;

@@ -49,6 +49,8 @@ typedef struct {
     // What the searches themselves have added, and copied. It is left out of the level.
     int64_t by_searches;
     int64_t copied_by_searches;
+    int64_t resident_at_search; // Zero unless one for tensors is under way.
+    int64_t copied_at_search;
 
     unsigned splits;
     int64_t first_split_level;
@@ -268,6 +270,23 @@ void host_memory_pass_time(void) {
     sample_if_free(has_climbed_at_work);
 }
 
+static void disown_since(int64_t resident, int64_t copied_then) {
+    past->copied_by_searches += copied(true) - copied_then;
+    past->by_searches += larger(0, usage_resident() - resident);
+}
+
+void host_memory_search_tensors(bool begins) {
+    state_lock();
+    if (past) {
+        if (begins)
+            past->copied_at_search = copied(true);
+        else if (past->resident_at_search)
+            disown_since(past->resident_at_search, past->copied_at_search);
+        past->resident_at_search = begins ? usage_resident() : 0;
+    }
+    state_unlock();
+}
+
 bool host_memory_begin_search(bool at_exit) {
     state_lock();
     pending_clear_host_search();
@@ -281,8 +300,7 @@ bool host_memory_begin_search(bool at_exit) {
 void host_memory_end_search(const char *line) {
     state_lock();
     if (has_split_for_search) {
-        past->copied_by_searches += copied(true) - past->at_split.copied;
-        past->by_searches += larger(0, usage_resident() - past->at_split.resident);
+        disown_since(past->at_split.resident, past->at_split.copied);
         journal_begin_host();
         journal_put_line(line);
         journal_commit_host();

@@ -18,6 +18,9 @@ void host_memory_count_task(void);
 // For the listener. An old job's windows are long, and memory may run out within one.
 void host_memory_pass_time(void);
 
+// What the process gains between a call with true and one with false is gpuleak's, and no growth.
+void host_memory_search_tensors(bool begins);
+
 // The agent's search is of the moment between these two, and `line` is its record. The first says
 // whether the ledger's tensors are judged in this process, and so are left out.
 bool host_memory_begin_search(bool at_exit);

@@ -1,10 +1,12 @@
 #include "runs/progress.h"
 
+#include "agent_interface.h"
 #include "base/numbers.h"
 #include "journal/writer.h"
 #include "runs/state.h"
 #include "stack/backward.h"
 #include "support/per_process.h"
+#include "support/settings.h"
 
 // A site repeats once it has allocated in this many steps or passes, or its call has been made this
 // often. A layer's site is reached many times in one pass, but not this many.
@@ -13,7 +15,7 @@ enum { FEWEST_STAGES = 4, FEWEST_CALLS = 6, MORE_THAN_ONE_CALL = 256, FEWEST_HIG
 // A site that grows is searched at once. It is searched again at so many times the size, when its
 // holder stands out from the step's variables, and so on while it has few blocks, since another
 // holder may take over. Also once more if it falls back and grows anew: what falls may be garbage.
-enum { CONFIRMING_FACTOR = 8, MOST_SEARCHES = 3, FEW_BLOCKS = 4096 };
+enum { CONFIRMING_FACTOR = 8, MOST_SEARCHES = 3, MOST_FALLS = 2, FEW_BLOCKS = 4096 };
 
 PER_PROCESS process_progress progress;
 
@@ -79,18 +81,24 @@ static int64_t visit_of(const site *place) {
 }
 
 static bool is_explained(const site_progress *own) {
-    if (own->searched_high == 0)
-        return own->searches >= MOST_SEARCHES;
+    if (own->searched_high == 0 && own->searches < MOST_SEARCHES && own->falls < MOST_FALLS)
+        return false;
+    int64_t seen = own->searched_high ? own->searched_high : own->searched_most;
     bool has_many = own->high / TALLY_SIZE_UNIT / FEW_BLOCKS > own->largest;
-    return (own->searches > 1 && has_many) || own->high / CONFIRMING_FACTOR < own->searched_high;
+    return (own->searches > 1 && has_many) || own->high / CONFIRMING_FACTOR < seen;
+}
+
+bool progress_is_trifle(const site *place) {
+    return place->progress.high < trifle_of(settings.tolerance);
 }
 
 void progress_note_search(site *place) {
     site_progress *own = &place->progress;
     if (is_explained(own) && own->searched_high)
         return;
-    own->searches++;
+    own->searches += !progress_is_trifle(place);
     own->searched_high = larger(own->high, 1);
+    own->searched_most = larger(own->searched_most, own->searched_high);
 }
 
 static void note_level(site *place) {
@@ -98,6 +106,7 @@ static void note_level(site *place) {
     if (own->live < own->high / 2) {
         own->high = own->live;
         own->highs = 0;
+        own->falls += own->searched_high > 0;
         own->searched_high = 0;
         own->searched = 0;
     }

@@ -14,6 +14,9 @@ bool progress_was_enlarged(const change *delta);
 // Whether its live memory has set a few new highs since it last fell back.
 bool progress_may_be_growing(const site *place);
 
+// Whether it has too little for a search to read the source of its holder.
+bool progress_is_trifle(const site *place);
+
 // A search has seen the site, which may be growing.
 void progress_note_search(site *place);
 

@@ -94,7 +94,8 @@ uint32_t runs_begin(void) {
     bool writable = snapshot_take();
     run *fresh = open_run();
     if (writable && fresh)
-        journal_put(RECORD(begin, .run = fresh->number, .time_us = clock_microseconds()));
+        journal_put(RECORD(begin, .run = fresh->number, .time_us = clock_microseconds(),
+                           .updates = backward_updates()));
     if (writable)
         journal_commit();
     announce_and_unlock(true);

@@ -162,7 +162,8 @@ static void mark_explained(const block_list *list, site *place) {
     if (list->scope == SCOPE_SURVIVORS ||
         (list->scope == SCOPE_LASTING && progress_may_be_growing(place)))
         progress_note_search(place);
-    place->progress.searched += list->scope == SCOPE_LASTING && progress_may_be_growing(place);
+    place->progress.searched += list->scope == SCOPE_LASTING && progress_may_be_growing(place) &&
+                                !progress_is_trifle(place);
 }
 
 static void list_block(uint64_t address, table_value allocation, void *context) {

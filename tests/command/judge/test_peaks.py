@@ -102,3 +102,19 @@ def test_a_collection_has_one_name_whichever_search_met_it(sweep):
     (peak,) = sweep.gpuleak("report", journal.parent, out=journal.parent).report["peaks"]
     names = sorted("".join(piece["held_by"]) for piece in peak["pieces"])
     assert names == ["__main__.other", "__main__.results[*]", "__main__.results[*]"]
+
+
+def test_a_step_is_counted_within_its_run(sweep):
+    source = """
+        import gpuleak, torch
+        weight = torch.ones(8, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=0.1)
+        for run in range(1, 4):
+            with gpuleak.run():
+                for step in range(1, 11):
+                    torch.empty(1 << 22 if (run, step) == (2, 7) else 1)
+                    weight.sum().backward()
+                    optimizer.step()
+    """
+    outcome = sweep(source, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert "CPU, in step 7 of run 2" in outcome.stderr

@@ -103,6 +103,20 @@ def test_pages_that_a_worker_copies_stop_with_an_array(sweep):
     assert_silent(sweep(cured, "--fail-on", "host"))
 
 
+def test_the_pages_that_a_search_for_tensors_copies_are_not_the_programs(sweep):
+    set_up = """
+        rows = [[index] for index in range(1_000_000)]
+        if child := os.fork():
+            os._exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        gc.disable()
+        kept = []
+    """
+    step = "if step > 40: kept.append(device.alloc(2))\nlose(1 << 18)"
+    records = sweep(job(set_up, step)).records
+    assert any(record["type"] == "search" for record in records)
+    assert max(record["copied"] for record in records if record["type"] == "host") < 16 * MIB
+
+
 def test_a_worker_can_still_hand_on_what_reads_its_tasks(sweep):
     task = "return multiprocessing.reduction.ForkingPickler.loads"
     assert sweep(POOL.format(set_up="", task=task, method="fork"), timeout=60).exit_code == 0

@@ -7,6 +7,15 @@
 #include "judge/peak/savings.h"
 #include "judge/replay/stacks.h"
 
+// A step is counted from the process's start. A run that another has followed takes no more.
+static int64_t step_of_run(process *one, int64_t run, int64_t step) {
+    int64_t runs = (int64_t)process_run_count(one);
+    if (run < 1 || run > runs)
+        return step;
+    int64_t next = run < runs ? process_run(one, run + 1)->steps_before : 0;
+    return (next > 0 ? smaller(step, next) : step) - process_run(one, run)->steps_before;
+}
+
 static report_peak describe(sweep *all, const gauge *total, const peak_contents *split,
                             saving_list savings) {
     process *one = split->owner;
@@ -15,6 +24,7 @@ static report_peak describe(sweep *all, const gauge *total, const peak_contents 
     int64_t steps = larger(told->updates, gauge_latest(total).clocks[ON_STEPS]);
     // After its last step, a job that has ended takes no other.
     int64_t step = one->exited && !told->failed ? smaller(told->step, steps) : told->step;
+    step = step_of_run(one, told->run, step);
     report_peak peak = {
         .memory = device < 0 ? MEMORY_CPU : MEMORY_DEVICE,
         .device = larger(device, ABSENT),

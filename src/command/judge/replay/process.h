@@ -169,6 +169,7 @@ typedef struct {
 typedef struct {
     const label_record *label; // Never NULL.
     int64_t started_us;
+    int64_t steps_before;
     uint32_t ended_before; // How many runs had ended when it began.
     uint32_t place;        // In the order of ending.
     bool ended;

@@ -138,6 +138,7 @@ static bool on_begin(process *one, const begin_record *begin) {
     if (begin->run != (int64_t)process_run_count(one) + 1)
         return false;
     run_memory_begin_run(one, begin->time_us);
+    begun_run(one, begin->run)->steps_before = larger(begin->updates, 0);
     return true;
 }
 

@@ -90,9 +90,10 @@ def _search(peak: "Peak", *, is_here: bool) -> "Found | None":
 
 
 def search_here() -> None:
-    if (peak := _read()) and (found := _search(peak, is_here=True)):
-        _latest[:] = [found]
-        _write_savings(peak, found, failed=False)
+    with search.own_memory():
+        if (peak := _read()) and (found := _search(peak, is_here=True)):
+            _latest[:] = [found]
+            _write_savings(peak, found, failed=False)
 
 
 def _search_at_failure() -> None:

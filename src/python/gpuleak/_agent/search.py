@@ -5,6 +5,7 @@ import sys
 from _thread import allocate_lock
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import _gpuleak
@@ -44,6 +45,16 @@ def _without_collecting(work: Callable[[], None]) -> None:
     _heap.quietly(work)
 
 
+@contextmanager
+def own_memory() -> Iterator[None]:
+    """A search parses source, and in a forked process copies every page that has an object."""
+    _gpuleak.search_tensors(True)
+    try:
+        yield
+    finally:
+        _gpuleak.search_tensors(False)
+
+
 def _pins_of(scope: int) -> Callable[[list[LiveBlock]], int]:
     """Gives zero unless blocks pin much more than their size. In mid-step that is only chance."""
     from gpuleak._agent.segments import Segments
@@ -77,7 +88,8 @@ def find(scope: int) -> "tuple[list[LiveBlock], Search]":
             trifle_bytes=_gpuleak.trifle,
         )
 
-    return _heap.alone(list_and_search)  # So that the blocks and the heap are of one moment.
+    with own_memory():
+        return _heap.alone(list_and_search)  # So that the blocks and the heap are of one moment.
 
 
 def _search(scope: int) -> "tuple[list[LiveBlock], Search]":
@@ -232,7 +244,8 @@ def count_as_set_up(live: list[LiveBlock], is_blameless: "Callable[[Holder], boo
 
     def hand_over() -> None:
         blocks = [Block(block.address, block.size, block.run) for block in live]
-        found = find_holders(blocks, needs_edits=False)
+        with own_memory():
+            found = find_holders(blocks, needs_edits=False)
         before = _gpuleak.set_up(True)
         try:
             for holder in filter(is_blameless, found.holders):
