@@ -43,8 +43,10 @@ typedef struct {
 // job in fewer instructions, which shows with dozens of frames for each tensor.
 static inline python_hashes python_mix(python_hashes key, const char *frame, ptrdiff_t instruction,
                                        ptrdiff_t code) {
+    // Not the epoch's step, or a later epoch would stand in for a later instruction.
+    const uint64_t stride = UINT64_C(0xd6e8feb86659fd93);
     uint64_t place = code ? PYTHON_FIELD(uintptr_t, frame, code) +
-                                PYTHON_FIELD(unsigned, frame, instruction) * HASH_SEED
+                                PYTHON_FIELD(unsigned, frame, instruction) * stride
                           : PYTHON_FIELD(uintptr_t, frame, instruction);
     return (python_hashes){key.other,
                            __builtin_bswap64((key.next + place) * UINT64_C(0x9e3779b97f4a7c15))};

@@ -72,6 +72,21 @@ for n in range(40):
     assert ours == theirs
 
 
+def test_neighbouring_lines_are_told_apart_while_code_objects_die(sweep, python):
+    """Each death changes every key, and must not turn one line's into another's."""
+    source = """
+        import ctypes, device, gpuleak
+        allocate, address = device.cuda.cuMemAlloc_v2, ctypes.byref(ctypes.c_void_p())
+        with gpuleak.run():
+            for _ in range(40):
+                allocate(address, 2 << 20)
+                allocate(address, 2 << 20)
+                eval("device.free(device.alloc(2))")
+    """
+    (run,) = sweep(source, python=python).runs
+    assert [each["count"] for each in run["outlived"]] == [40, 40]
+
+
 def test_stacks_that_end_in_the_same_frame_are_told_apart(sweep, python):
     """A walk expects the frames of an earlier one. These differ at any depth, or in length."""
     source = """
