@@ -32,6 +32,10 @@ enum { FREE_SPLITS = 8, GROWTH_DIVISOR = 16 };
 // Growth is worth an early warning once it is this share of the room that is left.
 enum { URGENT_DIVISOR = 8 };
 
+// The pages of a search for tensors go back, or to the program, once its results are dropped. So
+// however many there are, together they keep at most so many times what the largest gained.
+enum { KEPT_SEARCHES = 2 };
+
 typedef struct {
     host_record told;
     int64_t busy[BUSY_SITES];
@@ -51,6 +55,8 @@ typedef struct {
     int64_t copied_by_searches;
     int64_t resident_at_search; // Zero unless one for tensors is under way.
     int64_t copied_at_search;
+    int64_t by_tensor_searches; // Part of `by_searches`.
+    int64_t by_largest_search;
 
     unsigned splits;
     int64_t first_split_level;
@@ -270,9 +276,17 @@ void host_memory_pass_time(void) {
     sample_if_free(has_climbed_at_work);
 }
 
-static void disown_since(int64_t resident, int64_t copied_then) {
-    past->copied_by_searches += copied(true) - copied_then;
-    past->by_searches += larger(0, usage_resident() - resident);
+static void disown(int64_t gained, int64_t copied_before) {
+    past->copied_by_searches += copied(true) - copied_before;
+    past->by_searches += gained;
+}
+
+static void disown_tensor_search(void) {
+    int64_t gained = larger(0, usage_resident() - past->resident_at_search);
+    past->by_largest_search = larger(past->by_largest_search, gained);
+    gained = smaller(gained, KEPT_SEARCHES * past->by_largest_search - past->by_tensor_searches);
+    past->by_tensor_searches += gained;
+    disown(gained, past->copied_at_search);
 }
 
 void host_memory_search_tensors(bool begins) {
@@ -281,7 +295,7 @@ void host_memory_search_tensors(bool begins) {
         if (begins)
             past->copied_at_search = copied(true);
         else if (past->resident_at_search)
-            disown_since(past->resident_at_search, past->copied_at_search);
+            disown_tensor_search();
         past->resident_at_search = begins ? usage_resident() : 0;
     }
     state_unlock();
@@ -300,7 +314,7 @@ bool host_memory_begin_search(bool at_exit) {
 void host_memory_end_search(const char *line) {
     state_lock();
     if (has_split_for_search) {
-        disown_since(past->at_split.resident, past->at_split.copied);
+        disown(larger(0, usage_resident() - past->at_split.resident), past->at_split.copied);
         journal_begin_host();
         journal_put_line(line);
         journal_commit_host();

@@ -117,6 +117,20 @@ def test_the_pages_that_a_search_for_tensors_copies_are_not_the_programs(sweep):
     assert max(record["copied"] for record in records if record["type"] == "host") < 16 * MIB
 
 
+def test_many_searches_for_tensors_do_not_hide_a_leak(sweep):
+    """What one has found is freed only after it, and a job may be asked every minute."""
+    step = """
+        lose(1 << 20)
+        if step % 4 == 0:
+            with search.own_memory():
+                found = b"x" * (4 << 20)
+            del found
+    """
+    set_up = "from gpuleak._agent import search; libc.mallopt(-3, 2 << 20)"
+    (leak,) = on_host(sweep(job(set_up, step)))
+    assert leak["bytes"] == pytest.approx(200 * MIB, rel=0.2)
+
+
 def test_a_worker_can_still_hand_on_what_reads_its_tasks(sweep):
     task = "return multiprocessing.reduction.ForkingPickler.loads"
     assert sweep(POOL.format(set_up="", task=task, method="fork"), timeout=60).exit_code == 0
