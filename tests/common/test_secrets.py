@@ -16,7 +16,7 @@ HEX = "0123456789abcdef" * 3
     [
         *("HF_TOKEN_READ", "hf_token", "token", "apiKey", "db.password", "AWS_SECRET_ACCESS_KEY"),
         *("--api-key", "X-Amz-Signature", "github_token_2", "accessToken", "TOKEN_PROD"),
-        *("dbpass", "token2", "HF_TOKEN2", "KEY1", "pw1"),
+        *("dbpass", "token2", "HF_TOKEN2", "KEY1", "pw1", "COMPASS_DB_PASS"),
     ],
 )
 def test_secret_keys(key):

@@ -69,8 +69,9 @@ static name_kind kind_of_name(const char *name, size_t length) {
                         "_cls", "_class_", "_first_", "_sep_", "_unk_", "_mask_")
                    ? NAME_AMBIGUOUS
                    : NAME_CREDENTIAL;
-    if (TEXT_HAS(words, "pass_") && !TEXT_HAS(words, "bypass", "compass", "surpass", "lowpass",
-                                              "highpass", "bandpass", "multipass"))
+    if (TEXT_HAS(words, "_pass_") ||
+        (TEXT_HAS(words, "pass_") && !TEXT_HAS(words, "bypass", "compass", "surpass", "lowpass",
+                                               "highpass", "bandpass", "multipass")))
         return strcmp(words, "_pass_$") == 0 || TEXT_HAS(words, "forward", "backward")
                    ? NAME_AMBIGUOUS
                    : NAME_CREDENTIAL;
