@@ -19,8 +19,9 @@ enum { CHECKPOINTS_APART = 4, OBJECTS_DIVISOR = 16, RUNS_DIVISOR = 64 };
 enum { SHORTEST_PAUSE_US = 500000, TIME_DIVISOR = 16 };
 
 // NVML is half of a checkpoint's cost. While the figures stand still and the program reaches no new
-// code, checkpoints leave most entries to the listener, which goes by the time.
-enum { STEADY_ENTRIES = 2, STEADY_CHECKPOINTS_APART = 16 };
+// code, checkpoints leave entries to the listener, which goes by the time. In a short job, a longer
+// gap would let a leak in the last fifth of the work pass.
+enum { STEADY_ENTRIES = 2, STEADY_CHECKPOINTS_APART = 8 };
 
 // The judge is asked about the early warning at this growth of the remainder, and at each doubling.
 enum { NOTABLE_GROWTH = 256 << 20 };

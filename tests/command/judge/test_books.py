@@ -105,6 +105,12 @@ def test_steady_books_are_taken_less_often_until_they_change(sweep):
     assert journal.count('"type":"books"') < journal.count('"type":"checkpoint"') / 5
 
 
+@pytest.mark.parametrize("times", [3300, 4000, 4400])
+def test_steady_books_still_see_a_leak_in_the_last_fifth_of_the_work(sweep, times):
+    body = f"i >= {times * 4 // 5} and i % 10 == 0 and unseen(4)"
+    assert sweep(program(body, times=times), "--fail-on-leak").exit_code == 23
+
+
 def test_a_family_of_hooks_that_is_switched_off(sweep):
     """libc's own dlsym gives the driver's functions, as it does to a library with RTLD_DEEPBIND."""
     before = textwrap.dedent("""
