@@ -11,10 +11,6 @@ void earlier_upgrade_record(record *entry) {
     // Before the source was read, a result was a library's variable, or was called a KV cache.
     if (entry->type == record_type_holder && (entry->holder.in_call || entry->holder.kv_cache))
         entry->holder.reads = "all";
-    // Of host memory, `regrown` once stood for `retains`.
-    if (entry->type == record_type_host_search)
-        ARRAY_EACH (holder, entry->host_search.holders)
-            holder->retains |= holder->regrown;
 }
 
 // The first release named only one of an orphan's processes.

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/numbers.h"
 #include "driver/descriptors.h"
 #include "driver/figures.h"
@@ -17,11 +16,6 @@
 // Each gives some forty entries for ten times the work or time, and runs give four times as many.
 enum { CHECKPOINTS_APART = 4, OBJECTS_DIVISOR = 16, RUNS_DIVISOR = 64 };
 enum { SHORTEST_PAUSE_US = 500000, TIME_DIVISOR = 16 };
-
-// NVML is half of a checkpoint's cost. While the figures stand still and the program reaches no new
-// code, checkpoints leave entries to the listener, which goes by the time. In a short job, a longer
-// gap would let a leak in the last fifth of the work pass.
-enum { STEADY_ENTRIES = 2, STEADY_CHECKPOINTS_APART = 8 };
 
 // The judge is asked about the early warning at this growth of the remainder, and at each doubling.
 enum { NOTABLE_GROWTH = 256 << 20 };
@@ -37,9 +31,6 @@ static PER_PROCESS _Atomic uint32_t run_due;
 static PER_PROCESS atomic_bool opened;
 static PER_PROCESS _Atomic int64_t taken_us;
 static PER_PROCESS atomic_bool closed;
-static PER_PROCESS _Atomic uint64_t last_hash; // Of the figures of every device.
-static PER_PROCESS _Atomic uint32_t last_sites;
-static PER_PROCESS _Atomic int64_t repeats; // How often in a row both have been the same.
 
 // While `busy`.
 static PER_PROCESS struct {
@@ -100,11 +91,6 @@ static void update_ledger(void) {
     graph_pools_measure();
 }
 
-static uint64_t hash_figures(uint64_t hash, const device_figures *figures) {
-    int64_t used = figures->driver < 0 ? figures->device_used : figures->driver;
-    return hash_word(hash_word(hash + HASH_SEED, (uint64_t)used), (uint64_t)figures->accounted);
-}
-
 static void take(int patience_ms, bool asked) {
     int count = figures_device_count();
     if (count == 0 || !claim(patience_ms))
@@ -113,21 +99,15 @@ static void take(int patience_ms, bool asked) {
         atexit(close_books);
     update_ledger();
     bool warn = false;
-    uint64_t hash = 0;
     for (int device = 0; device < count; device++) {
         device_figures figures;
         bool known = false;
         for (int attempts = asked ? ATTEMPTS_IF_ASKED : 1; !known && attempts > 0; attempts--)
             known = figures_of(device, &figures);
         warn |= known && put_books(device, figures, asked);
-        hash = known ? hash_figures(hash, &figures) : hash;
     }
-    if (!asked) {
+    if (!asked)
         taken_us = clock_microseconds();
-        repeats = hash && hash == last_hash && sites_count() == last_sites ? repeats + 1 : 0;
-        last_hash = hash;
-        last_sites = sites_count();
-    }
     busy = false;
     if (warn) {
         pending_add_warning();
@@ -165,8 +145,7 @@ void books_after_run(uint32_t number) {
 }
 
 void books_count_checkpoint(void) {
-    bool is_steady = repeats >= STEADY_ENTRIES && sites_count() == last_sites;
-    if (checkpoints++ % (is_steady ? STEADY_CHECKPOINTS_APART : CHECKPOINTS_APART) == 0)
+    if (checkpoints++ % CHECKPOINTS_APART == 0)
         take(0, false);
 }
 

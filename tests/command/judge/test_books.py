@@ -97,16 +97,8 @@ def test_the_same_with_no_runs_is_also_warned_of(sweep):
     assert outcome.stderr.count("gpuleak: leak:") == 1
 
 
-def test_steady_books_are_taken_less_often_until_they_change(sweep):
-    outcome = sweep(program("i >= 900 and unseen(1)", times=1500), "--fail-on-leak")
-    (leak,) = outcome.findings("leak")
-    assert leak["bytes"] == pytest.approx(600 * MIB, rel=0.25)
-    journal = "".join(path.read_text() for path in outcome.out.glob("*.jsonl"))
-    assert journal.count('"type":"books"') < journal.count('"type":"checkpoint"') / 5
-
-
 @pytest.mark.parametrize("times", [3300, 4000, 4400])
-def test_steady_books_still_see_a_leak_in_the_last_fifth_of_the_work(sweep, times):
+def test_the_books_see_a_leak_in_the_last_fifth_of_the_work(sweep, times):
     body = f"i >= {times * 4 // 5} and i % 10 == 0 and unseen(4)"
     assert sweep(program(body, times=times), "--fail-on-leak").exit_code == 23
 
