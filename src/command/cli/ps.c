@@ -19,7 +19,7 @@ static void print_text(const char *label, const char *text) {
 }
 
 static void print_user(pid_t pid) {
-    uid_t owner = census_user(pid);
+    uid_t owner = procfs_user(pid);
     if (owner == NO_USER)
         return;
     const struct passwd *user = getpwuid(owner);
@@ -40,7 +40,7 @@ static void print_origin(pid_t pid) {
     };
     char *known = NULL;
     for (size_t i = 0; i < sizeof sources / sizeof *sources; i++) {
-        SCOPED char *value = census_variable(pid, sources[i][0]);
+        SCOPED char *value = procfs_variable(pid, sources[i][0]);
         if (value && *value) {
             char *longer = memory_format("%s%s%s %.100s", known ? known : "", known ? ", " : "",
                                          sources[i][1], value);

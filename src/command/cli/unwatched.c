@@ -10,7 +10,7 @@
 #include "cli/arguments.h"
 #include "cli/home.h"
 #include "options/sweep.h"
-#include "watch/census.h"
+#include "watch/procfs.h"
 
 enum { FIRST_WITH_REMOTE_EXEC = 14 };
 
@@ -37,7 +37,7 @@ static long python_release(pid_t pid, const link_target *program) {
     if (strncmp(name, "python3.", strlen("python3.")) == 0)
         return strtol(name + strlen("python3."), NULL, 10);
     SCOPED char *line = strcmp(name, "python") == 0 || strcmp(name, "python3") == 0
-                            ? census_find_mapping(pid, ".cpython-3")
+                            ? procfs_find_mapping(pid, ".cpython-3")
                             : NULL;
     return line ? strtol(strstr(line, ".cpython-3") + strlen(".cpython-3"), NULL, 10) : 0;
 }
@@ -48,13 +48,13 @@ static bool is_in_our(pid_t pid, const char *namespace) {
 }
 
 static bool is_watched(pid_t pid, const link_target *program) {
-    SCOPED char *line = census_find_mapping(pid, "/libgpuleak.so");
+    SCOPED char *line = procfs_find_mapping(pid, "/libgpuleak.so");
     return line || strcmp(basename(program->text), "gpuleak") == 0;
 }
 
 bool unwatched_can_ask(pid_t pid) {
     link_target program = read_link(pid, "exe");
-    return census_user(pid) == geteuid() && is_in_our(pid, "ns/pid") &&
+    return procfs_user(pid) == geteuid() && is_in_our(pid, "ns/pid") &&
            python_release(pid, &program) >= FIRST_WITH_REMOTE_EXEC && !is_watched(pid, &program);
 }
 

@@ -16,7 +16,7 @@
 #include "gate/gate.h"
 #include "journal/folder.h"
 #include "watch/asking.h"
-#include "watch/census.h"
+#include "watch/procfs.h"
 
 static pid_t read_pid(char **words) {
     if (arguments_is_help(words[0])) {
@@ -38,7 +38,7 @@ static pid_t read_pid(char **words) {
 
 // Root is refused too: it would be reading whatever file the process named.
 static void check_is_ours(pid_t pid) {
-    uid_t owner = census_user(pid);
+    uid_t owner = procfs_user(pid);
     process_status status;
     if (owner == NO_USER || !process_read_status(pid, &status) || !process_is_alive(&status))
         arguments_refuse("no process with pid %d is running here. In a container, nvidia-smi may "
@@ -53,8 +53,8 @@ static void check_is_ours(pid_t pid) {
                      (int)pid);
 }
 
-static bool descends_from(const census *all, pid_t pid, pid_t ancestor) {
-    // The census is not of one instant, so its parents may go round in a circle.
+static bool descends_from(const procfs_list *all, pid_t pid, pid_t ancestor) {
+    // The list is not of one instant, so its parents may go round in a circle.
     for (size_t steps = 0; pid > 0 && pid != ancestor && steps < all->count; steps++) {
         pid_t parent = 0;
         ARRAY_EACH (entry, *all)
@@ -70,7 +70,7 @@ DEFINE_ORDER(eldest_first, inquiry,
                  ?: COMPARE(a->box->owner.pid, b->box->owner.pid))
 
 // The process, its descendants, and any of its sweep that have since been adopted.
-static inquiry_list find_mailboxes(const census *all, pid_t pid) {
+static inquiry_list find_mailboxes(const procfs_list *all, pid_t pid) {
     inquiry_list found = {0};
     identity who = identity_of(pid);
     ARRAY_EACH (entry, *all) {
@@ -117,8 +117,8 @@ static void read_journal(const mailbox *box, sweep *all, arena *kept) {
 }
 
 // A helper has no mailbox, so these are found by their names: SWEEP.PID-TIME-host.jsonl.
-static void read_host_journals(const mailbox *box, const census *living, pid_t asked, sweep *all,
-                               arena *kept) {
+static void read_host_journals(const mailbox *box, const procfs_list *living, pid_t asked,
+                               sweep *all, arena *kept) {
     SCOPED char *folder = memory_format("%.*s", (int)sizeof box->journal, box->journal);
     char *name = strrchr(folder, '/');
     if (!name)
@@ -136,7 +136,8 @@ static void read_host_journals(const mailbox *box, const census *living, pid_t a
     journal_set_free(&journals);
 }
 
-static void print_answers(inquiry_list asked, int64_t asked_us, const census *living, pid_t pid) {
+static void print_answers(inquiry_list asked, int64_t asked_us, const procfs_list *living,
+                          pid_t pid) {
     arena kept = {0};
     judge_settings settings = judging_here();
     settings.asked_us = asked_us;
@@ -171,7 +172,7 @@ static void print_answers(inquiry_list asked, int64_t asked_us, const census *li
 int why_main(char **words) {
     pid_t pid = read_pid(words);
     check_is_ours(pid);
-    SCOPED census living = census_take();
+    SCOPED procfs_list living = procfs_list_all();
     inquiry_list asked = find_mailboxes(&living, pid);
     if (asked.count == 0)
         unwatched_ask(pid);

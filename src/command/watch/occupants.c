@@ -22,7 +22,7 @@ static bool is_stranger_to_fork(pid_t parent, pid_t fork) {
 
 // The kernel does not record that it gave a process a new parent, so this looks for a parent that
 // cannot have been the first. A process that ran both setsid and exec is like any service.
-static bool has_dead_parent(const census_entry *one) {
+static bool has_dead_parent(const procfs_entry *one) {
     const process_status *own = &one->status;
     process_status parent;
     if (!process_read_status(own->parent, &parent))
@@ -57,7 +57,7 @@ static pid_t only_dead_pid(const nvml_view *view) {
 static pid_t find_kept_pid(const nvml_view *view, const occupant *one) {
     if (is_listed(view, one->who.pid))
         return 0;
-    pid_t likely[] = {census_find_mark(one->who.pid, NULL).parent.pid, one->status.group,
+    pid_t likely[] = {procfs_find_mark(one->who.pid, NULL).parent.pid, one->status.group,
                       one->status.session, one->parent_is_dead ? only_dead_pid(view) : 0};
     for (size_t i = 0; i < sizeof likely / sizeof *likely; i++)
         if (likely[i] && is_listed(view, likely[i]) && !is_alive(likely[i]))
@@ -67,12 +67,12 @@ static pid_t find_kept_pid(const nvml_view *view, const occupant *one) {
 
 occupancy occupants_find(void) {
     // Before NVML is loaded, which may start helpers that open the device.
-    SCOPED census everyone = census_take();
+    SCOPED procfs_list everyone = procfs_list_all();
     occupancy seen = {.view = nvml_look(), .has_hidden = !is_alive(1)};
     ARRAY_EACH (one, everyone) {
         if (one->status.flags & KERNEL_THREAD)
             continue;
-        device_use use = census_device_use(one->who.pid, one->status.flags & FORKED_WITHOUT_EXEC);
+        device_use use = procfs_device_use(one->who.pid, one->status.flags & FORKED_WITHOUT_EXEC);
         seen.forbidden += use == DEVICE_FORBIDDEN;
         if (use == DEVICE_OPEN || (use == DEVICE_FORBIDDEN && is_listed(&seen.view, one->who.pid)))
             *ARRAY_APPEND(seen.occupants) =

@@ -1,8 +1,8 @@
 // Who has a GPU open, worked out from /proc and NVML alone.
 #pragma once
 
-#include "watch/census.h"
 #include "watch/nvml.h"
+#include "watch/procfs.h"
 
 typedef struct {
     identity who;

@@ -23,7 +23,7 @@ static member *origin_of(const suspect *candidate, const roster_follower *follow
 }
 
 static void find_forks(const member *origin, const roster_follower *follower, sharer_list *found) {
-    SCOPED census everyone = census_take();
+    SCOPED procfs_list everyone = procfs_list_all();
     ARRAY_EACH (other, everyone) {
         if (other->who.start_ticks < origin->who.start_ticks || other->who.pid == origin->who.pid)
             continue;
@@ -31,7 +31,7 @@ static void find_forks(const member *origin, const roster_follower *follower, sh
         const member *known = roster_find(&follower->members, other->who);
         if (known && known->used_gpu && !origin->used_gpu)
             continue;
-        mark inherited = census_find_mark(other->who.pid, &origin->who);
+        mark inherited = procfs_find_mark(other->who.pid, &origin->who);
         // Checked afterwards, so that the mark was not read from a successor to its pid.
         if (inherited.parent.pid && identity_is_alive(other->who))
             *ARRAY_APPEND(*found) = (sharer){other->who, inherited};
@@ -151,18 +151,18 @@ bool suspect_is_pending(const suspect *candidate, const roster_follower *followe
             clock_seconds(CLOCK_MONOTONIC) - candidate->killed_at < SECONDS_TO_DIE);
 }
 
-static bool is_stray(const census_entry *other, const roster_follower *follower) {
+static bool is_stray(const procfs_entry *other, const roster_follower *follower) {
     const member *known = roster_find(&follower->members, other->who);
     if (other->who.start_ticks < follower->list.first.start_ticks || (known && known->used_gpu) ||
         identity_equal(other->who, follower->list.first))
         return false;
-    SCOPED char *first = census_variable(other->who.pid, SWEEP_FIRST_VARIABLE);
+    SCOPED char *first = procfs_variable(other->who.pid, SWEEP_FIRST_VARIABLE);
     bool ours = first && *first && identity_equal(identity_parse(first + 1), follower->list.first);
-    return ours && census_device_use(other->who.pid, false) == DEVICE_OPEN;
+    return ours && procfs_device_use(other->who.pid, false) == DEVICE_OPEN;
 }
 
 void suspects_find_strays(roster_follower *follower) {
-    SCOPED census everyone = census_take();
+    SCOPED procfs_list everyone = procfs_list_all();
     nvml_view view = {0};
     bool looked = false;
     ARRAY_EACH (other, everyone) {
@@ -174,7 +174,7 @@ void suspects_find_strays(roster_follower *follower) {
         int device = 0;
         if (nvml_bytes_of(&view, other->who.pid, &device) == 0)
             continue;
-        SCOPED char *run = census_variable(other->who.pid, SWEEP_RUN_VARIABLE);
+        SCOPED char *run = procfs_variable(other->who.pid, SWEEP_RUN_VARIABLE);
         roster_follower_write(follower, other->who, RECORD(holds, .run = run, .gpu = true));
     }
     nvml_free(&view);

@@ -18,7 +18,7 @@ static int64_t estimate(const member *origin, const sharer_list *sharers) {
 
 static bool any_has_device_open(const sharer_list *sharers) {
     ARRAY_EACH (one, *sharers)
-        if (census_device_use(one->who.pid, true) != DEVICE_CLOSED)
+        if (procfs_device_use(one->who.pid, true) != DEVICE_CLOSED)
             return true;
     return false;
 }
@@ -35,7 +35,7 @@ static void weigh_unlisted(const nvml_view *view, weight *found) {
     const nvml_entry *stranger = NULL;
     int strangers = 0;
     ARRAY_EACH (entry, view->entries) {
-        if (census_device_use(entry->pid, false) != DEVICE_CLOSED) {
+        if (procfs_device_use(entry->pid, false) != DEVICE_CLOSED) {
             unexplained -= entry->bytes;
         } else {
             stranger = entry;

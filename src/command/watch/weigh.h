@@ -2,7 +2,7 @@
 #pragma once
 
 #include "journal/roster_reader.h"
-#include "watch/census.h"
+#include "watch/procfs.h"
 
 // A process that shares a member's memory: the member itself, or a fork with its mark.
 typedef struct {

@@ -8,11 +8,11 @@
 typedef struct {
     identity who;
     process_status status;
-} census_entry;
-typedef ARRAY(census_entry) census;
+} procfs_entry;
+typedef ARRAY(procfs_entry) procfs_list;
 
 // The living processes but this one, by pid. The caller frees the items.
-census census_take(void);
+procfs_list procfs_list_all(void);
 
 // See records/mark.h.
 typedef struct {
@@ -23,10 +23,10 @@ typedef struct {
 } mark;
 
 // The process's mark from this parent, or any mark if `parent` is NULL.
-mark census_find_mark(pid_t pid, const identity *parent);
+mark procfs_find_mark(pid_t pid, const identity *parent);
 
 // The first line of its mappings that has this text, or NULL. The caller frees it.
-char *census_find_mapping(pid_t pid, const char *text);
+char *procfs_find_mapping(pid_t pid, const char *text);
 
 typedef enum {
     DEVICE_FORBIDDEN, // We may not look.
@@ -35,11 +35,11 @@ typedef enum {
 } device_use;
 
 // Mappings take longer to read, and matter only for a fork that has closed its descriptors.
-device_use census_device_use(pid_t pid, bool read_mappings);
+device_use procfs_device_use(pid_t pid, bool read_mappings);
 
 // The variable as it was at the process's exec, or NULL. The caller frees it.
-char *census_variable(pid_t pid, const char *name);
+char *procfs_variable(pid_t pid, const char *name);
 
 // NO_USER if there is no such process.
 #define NO_USER ((uid_t)-1)
-uid_t census_user(pid_t pid);
+uid_t procfs_user(pid_t pid);

@@ -1,4 +1,4 @@
-#include "watch/census.h"
+#include "watch/procfs.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,8 +10,8 @@
 
 #include "records/mark.h"
 
-census census_take(void) {
-    census found = {0};
+procfs_list procfs_list_all(void) {
+    procfs_list found = {0};
     uint32_t host = identity_this_host();
     DIR *folder = opendir("/proc");
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
@@ -19,7 +19,7 @@ census census_take(void) {
         process_status status;
         if (pid > 0 && pid != getpid() && process_read_status(pid, &status) &&
             process_is_alive(&status))
-            *ARRAY_APPEND(found) = (census_entry){{pid, host, status.start_ticks}, status};
+            *ARRAY_APPEND(found) = (procfs_entry){{pid, host, status.start_ticks}, status};
     }
     if (folder)
         closedir(folder);
@@ -48,15 +48,15 @@ static bool contains(const char *piece, const char *text) {
     return strstr(piece, text);
 }
 
-char *census_find_mapping(pid_t pid, const char *text) {
+char *procfs_find_mapping(pid_t pid, const char *text) {
     return find_piece(pid, "maps", '\n', contains, text);
 }
 
-mark census_find_mark(pid_t pid, const identity *parent) {
+mark procfs_find_mark(pid_t pid, const identity *parent) {
     static const char prefix[] = "memfd:" MARK_PREFIX ":";
     SCOPED char *wanted =
         memory_format("%s%s", prefix, parent ? identity_format(*parent).text : "");
-    SCOPED char *line = census_find_mapping(pid, wanted);
+    SCOPED char *line = procfs_find_mapping(pid, wanted);
     mark found = {0};
     if (line) {
         char *rest = strstr(line, prefix) + strlen(prefix);
@@ -76,7 +76,7 @@ static bool names_device(const char *text, const char *unused) {
                     strncmp(path, "/dev/dxg", strlen("/dev/dxg")) == 0);
 }
 
-device_use census_device_use(pid_t pid, bool read_mappings) {
+device_use procfs_device_use(pid_t pid, bool read_mappings) {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/fd", (int)pid);
     DIR *folder = opendir(path);
@@ -102,12 +102,12 @@ static bool assigns(const char *piece, const char *name) {
     return strncmp(piece, name, strlen(name)) == 0 && piece[strlen(name)] == '=';
 }
 
-char *census_variable(pid_t pid, const char *name) {
+char *procfs_variable(pid_t pid, const char *name) {
     SCOPED char *assignment = find_piece(pid, "environ", '\0', assigns, name);
     return assignment ? memory_copy_text(assignment + strlen(name) + 1) : NULL;
 }
 
-uid_t census_user(pid_t pid) {
+uid_t procfs_user(pid_t pid) {
     SCOPED char *path = memory_format("/proc/%d", (int)pid);
     struct stat folder;
     return stat(path, &folder) == 0 ? folder.st_uid : NO_USER;
