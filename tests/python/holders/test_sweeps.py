@@ -140,3 +140,19 @@ def test_a_clean_sweep_stops_searching(sweep):
     outcome = sweep(source, *GATE)
     assert outcome.verdicts == ["kept"]
     assert [record["type"] for record in outcome.records].count("search") == 2  # One is at exit.
+
+
+def test_a_trifle_that_grows_after_the_last_search_has_its_line(sweep):
+    source = """
+        import gpuleak, torch
+        def main():
+            kept = []
+            for run in range(30):
+                with gpuleak.run():
+                    torch.ones(8, requires_grad=True).sum().backward()
+                    latest = torch.zeros(1 << 19)
+                    kept.append(torch.zeros(2 if run < 24 else 1 << 18))
+        main()
+        """
+    (leak,) = sweep(source, env={"CUDA_VISIBLE_DEVICES": ""}).findings("leak")
+    assert leak["stored_at"]["line"] == leak["allocated_at"][0]["line"]

@@ -70,8 +70,8 @@ def find_holders(
     """`stack_of` says where the block with that index was allocated.
 
     From `first_age` on, a block's `run` also tells its age, and says that it may be growing.
-    Without `needs_edits`, no source is parsed for the advice. A holder of less than `trifle_bytes`
-    gets only its path.
+    Without `needs_edits`, no source is parsed for the advice. A holder of less than `trifle_bytes`,
+    all from one run, gets only its path.
     """
     options = stack_of, native, first_age, needs_edits, trifle_bytes
     return _heap.quietly(search, blocks, seconds, memory_bytes, *options)[0]
@@ -166,17 +166,17 @@ class _Explainer:
 
         every = causes + garbage
         parts = [
-            (snapshot.size_of(blocks), cause, blocks)
+            (cause, blocks)
             for cause in every
             for alike in self._by_evidence(cause.blocks)
             for blocks in self._by_device(alike)
         ]
-        parts.sort(key=lambda part: -part[0])
+        parts.sort(key=lambda part: -snapshot.size_of(part[1]))
         holders = [
             self._describe_largest(cause, blocks, every)
-            if at < _LARGEST and size >= trifle_bytes
+            if at < _LARGEST and not self._is_trifle(blocks, trifle_bytes)
             else self._describe(cause, blocks, every, False)
-            for at, (size, cause, blocks) in enumerate(parts)
+            for at, (cause, blocks) in enumerate(parts)
         ]
         unexplained = sorted(
             set(range(len(snapshot.blocks))).difference(*(holder.blocks for holder in holders))
@@ -187,6 +187,14 @@ class _Explainer:
             unexplained = sorted(set(unexplained).difference(*(h.blocks for h in shared)))
         kinds = {b - snapshot.first_block: kind for b, kind in self._contents.kinds().items()}
         return Search(holders, unexplained, kinds, blind_spots=self._blind_spots[:1])
+
+    def _is_trifle(self, blocks: set[int], limit: int) -> bool:
+        """What several runs have added to may grow unseen, as searches between runs get rare."""
+        snapshot = self._snapshot
+        return (
+            snapshot.size_of(blocks) < limit
+            and len({run % snapshot.first_age for run in snapshot.runs_of(blocks)}) == 1
+        )
 
     def _by_evidence(self, blocks: set[int]) -> list[set[int]]:
         """What is only inferred is kept apart, so that it casts no doubt on the rest."""
