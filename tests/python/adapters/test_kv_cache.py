@@ -20,6 +20,19 @@ SCRIPTS = {
     "anew": SOURCE.format(first=ANEW, length=32),
     "longer": SOURCE.format(first=ANEW, length="32 * run"),
     "emptied": SOURCE.format(first="cache.reset()", length="32 * run"),
+    "emptied_late": SOURCE.format(
+        first="torch.ones(1 << 20); empty(cache)", length="32 * run"
+    ).replace("for run", "def empty(any_name): any_name.reset()\nfor run"),
+    "others_reset": SOURCE.format(first="Decoder().reset()", length=32).replace(
+        "for run", "from codecs import IncrementalDecoder as Decoder\nfor run"
+    ),
+    "windows": SOURCE.format(first="", length=32).replace(
+        "Cache()", "Cache(config=transformers.MistralConfig(sliding_window=512, **sizes))"
+    ),
+    "cropped": SOURCE.format(first="", length=64) + "        cache.crop(-64)\n",
+    "in_library": SOURCE.format(first="", length=32)
+    .replace("\ncache =", "\ntorch.kept =")
+    .replace("=cache", "=torch.kept"),
 }
 
 
@@ -29,4 +42,8 @@ def test_only_one_that_is_carried_from_run_to_run_is_a_leak(sweep):
     (leak,) = outcomes["carried"].findings("leak")
     assert leak["bytes_per_run"] == 2 << 20
     assert "make `cache` anew" in leak["advice"] and "upstream" not in leak["advice"]
-    assert [outcomes[name].report["result"] for name in ("longer", "emptied")] == ["pass"] * 2
+    for name in ("longer", "emptied", "emptied_late", "windows", "cropped"):
+        assert outcomes[name].report["result"] == "pass", name
+    assert "make `cache` anew" in outcomes["cropped"].findings("late")[0]["advice"]
+    assert len(outcomes["others_reset"].findings("leak")) == 1
+    assert "make its cache anew" in outcomes["in_library"].findings("leak")[0]["advice"]

@@ -15,7 +15,6 @@ from gpuleak._holders import inspecting, kv_caches, models
 from gpuleak._holders.advice.case import VARIABLES, Case, Code, Place, Route
 from gpuleak._holders.advice.cells import NOTEBOOK
 from gpuleak._holders.advice.libraries import TRACES, recognise, recognise_object
-from gpuleak._holders.advice.program import Program
 from gpuleak._holders.contents import Contents
 from gpuleak._holders.cycles import find_cycles
 from gpuleak._holders.inspecting import is_a
@@ -165,9 +164,10 @@ class Evidence:
             return Usage(Reads.ITEMS)  # It is the threads that pile up, and each reads its own.
         # What a collection has, and all after it, is only an item.
         around = growing[:-1] if last.step.is_folded else growing
-        for cache in filter(kv_caches.is_cache, (self._thing(hop.target) for hop in around)):
+        for cache in filter(kv_caches.is_cache, (self._thing(hop.target) for hop in around[::-1])):
             run = max(each % self._snapshot.first_age for each in self._snapshot.runs_of(blocks))
-            return Usage(Reads.ALL, kv_caches.is_carried_on(cache, run, Program()))
+            route = self._route(link.hops + link.onward)
+            return Usage(Reads.ALL, kv_caches.is_carried_on(cache, run, route, questions))
         is_table = len(growing) > 1 and growing[-2].step.text in MODULE_TABLES
         sort = Sort.OTHER if last.step.is_folded else paths.sort(last.target)
         if is_table and last.step.is_folded:

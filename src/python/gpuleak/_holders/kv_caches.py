@@ -1,11 +1,11 @@
 """Tells a KV cache that is carried on from run to run from a new one for each run's longer text."""
 
 import weakref
-from contextlib import suppress
 
 from gpuleak._holders import inspecting
+from gpuleak._holders.advice.case import Route
 from gpuleak._holders.advice.libraries import KEY_VALUES
-from gpuleak._holders.advice.program import Program, UnsureError
+from gpuleak._holders.usage import Questions
 
 # By address, each that is alive, and the run in which it was first seen to be filled.
 _seen: dict[int, tuple[weakref.ref[object], int]] = {}
@@ -16,11 +16,19 @@ def is_cache(thing: object) -> bool:
     return inspecting.is_a(thing, inspecting.loaded(module, name) or ())
 
 
-def is_carried_on(cache: object, run: int, users: Program) -> bool:
-    """`run` has made its latest tensors. A program that empties any such may have emptied it."""
+def _has_only_windows(cache: object) -> bool:
+    """A layer with a sliding window stops growing once that is full."""
+    layers = inspecting.attributes(cache).get("layers")
+    return type(layers) is list and all(
+        type(inspecting.attributes(layer).get("sliding_window")) is int for layer in layers
+    )
+
+
+def is_carried_on(cache: object, run: int, route: Route, questions: Questions) -> bool:
+    """`run` has made its latest tensors, and `route` leads through it to one of them."""
     for address in [address for address, (each, _) in _seen.items() if each() is None]:
         del _seen[address]
-    if _seen.setdefault(id(cache), (weakref.ref(cache), run))[1] != run:
-        with suppress(UnsureError):
-            return not users.calls("reset") and not users.calls("crop")
-    return False
+    if _seen.setdefault(id(cache), (weakref.ref(cache), run))[1] == run or _has_only_windows(cache):
+        return False
+    parts = [route[:end] for end, place in enumerate(route, 1) if KEY_VALUES in place.classes]
+    return not any(questions.calls_on_owner(part, ("reset", "crop")) for part in parts)

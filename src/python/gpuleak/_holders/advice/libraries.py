@@ -102,15 +102,17 @@ def _accelerate(subject: Subject, fact: str) -> list[Remedy]:
     return [Remedy(When.LEAK, text, found), Remedy(When.ANY, between)]
 
 
-def _key_values(subject: Subject, fact: str) -> str | None:
+def _key_values(subject: Subject, fact: str) -> list[Remedy] | None:
     """With a graph behind it, the trouble is that, and not its length."""
     path = subject.case.growing
-    if subject.case.waste:
+    if subject.case.waste == "graph":
         return None
     at = next((n for n, p in enumerate(path) if KEY_VALUES in p.classes), 0)
-    if name := subject.code(path[:at]):
-        return f"{fact} Where a conversation ends, or is cut short, make `{name}` anew."
-    return f"{fact} Give generate() fewer or shorter prompts at once, or a lower max_new_tokens."
+    name = subject.code(path[:at])
+    cache = f"`{name}`" if name else "its cache"
+    anew = f"{fact} Where a conversation ends, or is cut short, make {cache} anew."
+    less = f"{fact} Give generate() fewer or shorter prompts at once, or a lower max_new_tokens."
+    return [Remedy(When.LEAK, anew), Remedy(When.ANY, anew if name else less)]
 
 
 def _wandb(subject: Subject, fact: str) -> list[Remedy]:

@@ -8,12 +8,12 @@ from gpuleak._holders import inspecting
 from gpuleak._holders.advice.case import VARIABLES, Place, Route
 from gpuleak._holders.advice.cells import NOTEBOOK
 from gpuleak._holders.advice.program import UnsureError, first_line_of, name_of
-from gpuleak._holders.advice.stores import variable_of
+from gpuleak._holders.advice.stores import Fit, variable_of
 from gpuleak._holders.results import Stack
 from gpuleak._holders.steps import Kind
 from gpuleak._holders.usage.flow import Flow, Keys, Reads, Value, Wildcard
 from gpuleak._holders.usage.items import Items
-from gpuleak._holders.usage.mentions import Owner
+from gpuleak._holders.usage.mentions import Owner, fit_of
 from gpuleak._holders.usage.regrowth import is_regrown, is_set_from_itself
 from gpuleak._holders.usage.sources import Sources
 
@@ -83,6 +83,28 @@ class Questions:
             _remembered[question] = usage, count
         return usage
 
+    def calls_on_owner(self, route: Route, methods: tuple[str, ...]) -> bool:
+        """Whether the source calls one of them on the owner of the route's last attribute."""
+        sources = self._sources
+        try:
+            owner = _owner(sources, route)
+            called = (call.func for name in methods for call in sources.calls(name))
+            receivers = (each.value for each in called if isinstance(each, ast.Attribute))
+            return any(fit_of(sources, each, owner) is Fit.EXACT for each in receivers)
+        except (UnsureError, RecursionError):
+            return True
+
+
+def _owner(sources: Sources, route: Route) -> Owner:
+    """Of the attribute at its end."""
+    before = route[-2] if len(route) > 1 else None
+    is_variable = before is not None and before.step.kind in VARIABLES and before.is_users
+    return Owner(
+        frozenset(name.rpartition(".")[2] for name in route[-1].classes),
+        before.step.name if before else "",
+        variable_of(sources, before) if before and is_variable else None,
+    )
+
 
 def _answer(
     sources: Sources, start: Route, keys: Keys, route: Route, items: Items, stack: Stack
@@ -119,15 +141,8 @@ def _follow(
     key = next((key for key in reversed(keys) if isinstance(key, str)), "")
     flow = Flow(sources, items, is_shared=route[-1].step.kind is Kind.ITEM, key=key)
     if last.step.kind is Kind.ATTRIBUTE:
-        before = start[-2] if len(start) > 1 else None
-        is_variable = before is not None and before.step.kind in VARIABLES and before.is_users
-        owner = Owner(
-            frozenset(name.rpartition(".")[2] for name in last.classes),
-            before.step.name if before else "",
-            variable_of(sources, before) if before and is_variable else None,
-        )
         if last.step.name.isidentifier():
-            flow.follow_attribute(_as_written(last), owner, value)
+            flow.follow_attribute(_as_written(last), _owner(sources, start), value)
     elif last.step.kind not in VARIABLES:
         for node in _builders(sources, last, stack)[:1]:
             flow.follow_expression(node, value)
