@@ -144,3 +144,21 @@ def test_executables_that_pile_up_under_a_static_argument(sweep):
     assert leak["stored_at"]["line"] == 7
     (line,) = (each.strip() for each in leak["advice"].split("\n") if each.startswith("    "))
     check_remedy("JAX", before, sweep(STATIC.replace("# remedy", line), "--fail-on-leak"))
+
+
+LATE = """
+import jax, numpy
+
+step = jax.jit(lambda w: (w + 1, w * 2))
+weights, outputs = jax.device_put(numpy.ones(1 << 18, "float32")), []
+for i in range(2000):
+    weights, output = jax.block_until_ready(step(weights))
+    if i >= 1750:
+        outputs.append(output)
+"""
+
+
+def test_a_leak_that_begins_late_in_a_steady_job(sweep):
+    sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
+    (leak,) = sweep(LATE, "--fail-on-leak").findings("leak")
+    assert leak["held_by"][0] == "__main__.outputs"

@@ -21,7 +21,8 @@ from gpuleak._agent.records import blind_spot, guarded
 # that are live, which is what it costs.
 _SHARE_OF_MADE = 32
 _SHARE_OF_LIVE = 16
-# Once so many in a row have found no more bytes than the one before, it waits for a larger share.
+# Once so many in a row have found no more bytes than the one before, it waits for a larger share,
+# unless there come to be more arrays than any of them found.
 _STEADY_CENSUSES = 8
 _STEADY_SHARE_OF_MADE = 8
 _PATIENCE_SECONDS = 5
@@ -75,17 +76,19 @@ class _Census:
         self._parts: dict[tuple[object, ...], list[_Part]] = {}  # Of this census's arrays.
         self._devices: set[int] = set()
         self._made = self._due = self._bytes = self._steady = 0
+        self._quiet_until = self._most_live = 0
         self._next_placeholder = _FIRST_PLACEHOLDER
 
     def take_if_due(self) -> None:
         if _gpuleak.arrays_made() >= self._due:
-            self.take(patience=0)
+            self.take(is_optional=True)
 
     @guarded("list JAX's arrays", unjudged=True)
-    def take(self, patience: float = _PATIENCE_SECONDS) -> None:
+    def take(self, *, is_optional: bool = False) -> None:
+        patience = 0 if is_optional else _PATIENCE_SECONDS
         if self._has_started() and self._lock.acquire(timeout=patience):
             try:
-                _heap.quietly(_heap.alone, self._take)
+                _heap.quietly(_heap.alone, self._take_if_needed if is_optional else self._take)
             finally:
                 self._parts.clear()
                 self._lock.release()
@@ -108,6 +111,19 @@ class _Census:
                     clients.append(client)
                     live.update((id(each), each) for each in client.live_arrays())
         return live
+
+    def _take_if_needed(self) -> None:
+        """To count the arrays costs little beside asking each for its memory."""
+        made = _gpuleak.arrays_made()
+        counts = (len(client.live_arrays()) for client in _backends().values())
+        if made < self._quiet_until and sum(counts) <= self._most_live:
+            self._schedule(made, self._most_live)
+        else:
+            self._take()
+
+    def _schedule(self, made: int, live: int) -> None:
+        self._due = made + max(1, made // _SHARE_OF_MADE, live // _SHARE_OF_LIVE)
+        _gpuleak.census_at(self._due)
 
     def _take(self) -> None:
         live = self._list_live()
@@ -137,9 +153,10 @@ class _Census:
         self._made = made
         before, self._bytes = self._bytes, sum(self._sizes.values())
         self._steady = self._steady + 1 if self._bytes <= before else 0
-        share = _SHARE_OF_MADE if self._steady < _STEADY_CENSUSES else _STEADY_SHARE_OF_MADE
-        self._due = made + max(1, made // share, len(live) // _SHARE_OF_LIVE)
-        _gpuleak.census_at(self._due)
+        self._most_live = max(len(live), self._most_live if self._steady else 0)
+        is_steady = self._steady >= _STEADY_CENSUSES
+        self._quiet_until = made + made // _STEADY_SHARE_OF_MADE if is_steady else 0
+        self._schedule(made, len(live))
         for device in self._devices:
             _gpuleak.census_done(device, unseen)
 
