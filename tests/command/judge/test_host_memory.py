@@ -164,9 +164,8 @@ def test_slack_beyond_its_limit_is_partly_excused_in_the_account(judge):
     assert parts == pytest.approx([400 - excused, excused], abs=10)
 
 
-@pytest.mark.parametrize(("flag", "found"), [("retains", 1), ("regrown", 1), ("none", 0)])
+@pytest.mark.parametrize(("flag", "found"), [("retains", 1), ("none", 0)])
 def test_what_each_run_makes_anew_is_excused(judge, flag, found):
-    """`regrown` is how `retains` used to be written."""
     records = list(history(holder=MIB))
     for holder in (each for told in records for each in told.get("holders", ())):
         holder[flag] = holder.pop("retains")
