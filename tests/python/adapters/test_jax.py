@@ -150,15 +150,26 @@ LATE = """
 import jax, numpy
 
 step = jax.jit(lambda w: (w + 1, w * 2))
-weights, outputs = jax.device_put(numpy.ones(1 << 18, "float32")), []
-for i in range(2000):
+weights = jax.device_put(numpy.ones(1 << 16, "float32"))
+{start}
+for i in range(2100):
     weights, output = jax.block_until_ready(step(weights))
-    if i >= 1750:
-        outputs.append(output)
+    if {when}:
+        {keep}
 """
+LISTED = {"start": "outputs = []", "keep": "outputs.append(output)"}
+JOINED = {
+    "start": "outputs = weights + 1",
+    "keep": "outputs = jax.numpy.concatenate([outputs, output]).block_until_ready()",
+}
 
 
-def test_a_leak_that_begins_late_in_a_steady_job(sweep):
+@pytest.mark.parametrize(
+    ("when", "how"),
+    [("i >= 2000", LISTED), ("i >= 1920 and i % 8 == 0", JOINED)],
+    ids=["a list", "one array"],
+)
+def test_a_leak_that_begins_late_in_a_steady_job(sweep, when, how):
     sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
-    (leak,) = sweep(LATE, "--fail-on-leak").findings("leak")
+    (leak,) = sweep(LATE.format(when=when, **how), "--fail-on-leak").findings("leak")
     assert leak["held_by"][0] == "__main__.outputs"

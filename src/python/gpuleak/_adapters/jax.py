@@ -4,11 +4,14 @@ A census is taken at each boundary, before each search, and as arrays are made, 
 """
 
 import atexit
+import math
 import os
 import sys
 import threading
 import weakref
 from collections import Counter
+from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import _gpuleak
@@ -22,9 +25,14 @@ from gpuleak._agent.records import blind_spot, guarded
 _SHARE_OF_MADE = 32
 _SHARE_OF_LIVE = 16
 # Once so many in a row have found no more bytes than the one before, it waits for a larger share,
-# unless there come to be more arrays than any of them found.
+# unless a count of the arrays' elements comes to more than any of them found.
 _STEADY_CENSUSES = 8
 _STEADY_SHARE_OF_MADE = 8
+# A brief rise must be seen in several steps. So counts wait for this smaller share, though for so
+# many times the live arrays, and the censuses after them for a share of the rise so far.
+_LEAST_SHARE_OF_MADE = 256
+_MADE_PER_COUNTED = 2
+_SHARE_OF_RISE = 8
 _PATIENCE_SECONDS = 5
 
 
@@ -52,6 +60,10 @@ def _shards(array: Any) -> Any:
     return [array] if len(array.sharding.device_set) == 1 else array._arrays
 
 
+def _count_elements(arrays: Iterable[Any]) -> int:
+    return sum(map(math.prod, map(attrgetter("aval.shape"), arrays)))
+
+
 def _list_parts(array: Any) -> list[_Part]:
     parts = []
     for index, shard in enumerate(_shards(array)):
@@ -76,7 +88,7 @@ class _Census:
         self._parts: dict[tuple[object, ...], list[_Part]] = {}  # Of this census's arrays.
         self._devices: set[int] = set()
         self._made = self._due = self._bytes = self._steady = 0
-        self._quiet_until = self._most_live = 0
+        self._quiet_until = self._last_quiet = self._most_elements = 0
         self._next_placeholder = _FIRST_PLACEHOLDER
 
     def take_if_due(self) -> None:
@@ -113,16 +125,22 @@ class _Census:
         return live
 
     def _take_if_needed(self) -> None:
-        """To count the arrays costs little beside asking each for its memory."""
+        """To count the elements costs little beside asking each array for its memory."""
         made = _gpuleak.arrays_made()
-        counts = (len(client.live_arrays()) for client in _backends().values())
-        if made < self._quiet_until and sum(counts) <= self._most_live:
-            self._schedule(made, self._most_live)
-        else:
-            self._take()
+        if made < self._quiet_until:
+            live = [array for client in _backends().values() for array in client.live_arrays()]
+            if _count_elements(live) <= self._most_elements:
+                self._schedule(made, len(live))
+                return
+        self._take()
 
     def _schedule(self, made: int, live: int) -> None:
-        self._due = made + max(1, made // _SHARE_OF_MADE, live // _SHARE_OF_LIVE)
+        if made < self._quiet_until:
+            self._last_quiet, wait = made, live * _MADE_PER_COUNTED
+        else:
+            wait = (made - self._last_quiet) // _SHARE_OF_RISE
+        wait = min(max(wait, made // _LEAST_SHARE_OF_MADE), made // _SHARE_OF_MADE)
+        self._due = made + max(1, wait, live // _SHARE_OF_LIVE)
         _gpuleak.census_at(self._due)
 
     def _take(self) -> None:
@@ -153,7 +171,8 @@ class _Census:
         self._made = made
         before, self._bytes = self._bytes, sum(self._sizes.values())
         self._steady = self._steady + 1 if self._bytes <= before else 0
-        self._most_live = max(len(live), self._most_live if self._steady else 0)
+        earlier = self._most_elements if self._steady else 0
+        self._most_elements = max(_count_elements(live.values()), earlier)
         is_steady = self._steady >= _STEADY_CENSUSES
         self._quiet_until = made + made // _STEADY_SHARE_OF_MADE if is_steady else 0
         self._schedule(made, len(live))
