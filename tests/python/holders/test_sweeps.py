@@ -156,3 +156,19 @@ def test_a_trifle_that_grows_after_the_last_search_has_its_line(sweep):
         """
     (leak,) = sweep(source, env={"CUDA_VISIBLE_DEVICES": ""}).findings("leak")
     assert leak["stored_at"]["line"] == leak["allocated_at"][0]["line"]
+    assert leak["bytes_per_run"] == 1 << 20
+
+
+def test_a_slow_leak_from_the_line_that_fills_a_larger_variable(sweep):
+    source = """
+        import gpuleak, torch
+        kept = []
+        for run in range(50):
+            with gpuleak.run():
+                latest, piece = torch.zeros(1 << 19), torch.zeros(1 << 13)
+                kept.append(piece)
+        """
+    outcome = sweep(source, env={"CUDA_VISIBLE_DEVICES": ""})
+    (leak,) = outcome.findings("leak")
+    assert (leak["held_by"][0], leak["bytes"]) == ("__main__.kept", 50 << 15)
+    assert outcome.findings("late")[0]["held_by"][0] == "__main__.latest"

@@ -48,11 +48,12 @@ static bool is_left_by_run(const cause *subject, const slice *cut) {
            (subject->by != BY_REMAINDER || cut->from > subject->rise.first);
 }
 
-static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
-    SCOPED amounts by_run = {0};
+// For the caller to free. A leak that began late may have left trifles in the runs before its rise.
+static amounts left_by_runs(same_causes causes, bool since_rise) {
+    amounts by_run = {0};
     ARRAY_EACH (subject, causes) {
         ARRAY_EACH (cut, subject->slices)
-            if (is_left_by_run(subject, cut))
+            if (is_left_by_run(subject, cut) && !(since_rise && cut->from < subject->rise.first))
                 *ARRAY_APPEND(by_run) =
                     (report_point){index_of_run(subject->owner, cut->run), cut->bytes};
         if (run_of_rise(subject))
@@ -60,10 +61,16 @@ static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
                 (report_point){index_of_run(subject->owner, run_of_rise(subject)), subject->bytes};
     }
     combine(&by_run);
+    return by_run;
+}
+
+static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
+    SCOPED amounts by_run = left_by_runs(causes, false);
+    SCOPED amounts in_rise = left_by_runs(causes, true);
     ARRAY_EACH (left, by_run)
         *ARENA_APPEND(all->kept, finding->runs) = all->runs.items[left->at].id;
     int64_t growth = rates_per_run(causes.items);
-    finding->bytes_per_run = larger(0, growth ? growth : median(&by_run));
+    finding->bytes_per_run = larger(0, growth ? growth : median(&in_rise));
 }
 
 static void add_timeline(report_finding *finding, sweep *all, same_causes causes) {

@@ -58,7 +58,7 @@ static void note_books(process *one, gauge *device, const books_record *told) {
                                                             .part = BOOKS_REMAINDER,
                                                             .device = (int)told->device,
                                                             .repeats = true,
-                                                            .last_holder = NO_INDEX};
+                                                            .last_holders = {NO_INDEX, NO_INDEX}};
     }
     *ARENA_APPEND(one->kept, device->books) = entry;
     one->latest_us = larger(one->latest_us, told->time_us);

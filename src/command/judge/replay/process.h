@@ -109,7 +109,7 @@ typedef struct {
     ARRAY(trend_point) sizes;      // Its largest request each time that rose, by the time.
     ARRAY(trend_point) counts;     // Of CUDA's objects, at each entry of the books that changed it.
     holdings searched;             // By the search that found the most of it.
-    size_t last_holder;            // Stands in for runs' memory from here that no search saw.
+    size_t last_holders[2];        // Of runs' memory from here, by whether it had lasted.
     int64_t kinds[SEARCHED_KINDS]; // Of the `kinds_whole` bytes that a search saw.
     int64_t kinds_whole;
 } alloc_site;

@@ -72,7 +72,7 @@ static bool on_site(process *one, const site_record *told) {
                        .origin = NAMED(told->origin, origin_name, ORIGIN_COUNT) % ORIGIN_COUNT,
                        .device = (int)told->device,
                        .may_pile_up = told->may_pile_up,
-                       .last_holder = NO_INDEX};
+                       .last_holders = {NO_INDEX, NO_INDEX}};
     if (site.role == ROLE_COUNT || !gauge_at(one, site.memory, told->device) ||
         index_map_claim(&one->site_by_id, (uint64_t)told->id, one->sites.count) != one->sites.count)
         return false;

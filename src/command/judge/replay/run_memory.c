@@ -53,6 +53,18 @@ static bool is_counted(const process *one, const run_history *past) {
     return past->ended && past->place < one->counted;
 }
 
+// Whether the run's memory has been there at more than one count.
+static bool has_lasted(const process *one, const run_history *past) {
+    return past->ended && past->place + 1 < one->counted;
+}
+
+// For memory that no search has met. One line may fill both a variable, which the next run rebinds,
+// and a collection.
+static size_t guess_holder(const process *one, size_t site, bool lasted) {
+    const size_t *seen = one->sites.items[site].last_holders;
+    return seen[lasted] != NO_INDEX ? seen[lasted] : seen[!lasted];
+}
+
 static void add_slice(process *one, const group *part, share cut, bool is_freed) {
     const run_history *past = process_run(one, part->run);
     if (cut.bytes <= 0 || !past->ended)
@@ -99,9 +111,8 @@ static void retire(process *one, group *part, int64_t bytes, bool is_freed) {
         add_slice(one, part, cut, is_freed);
         bytes -= cut.bytes;
     }
-    add_slice(one, part,
-              (share){part->site, one->sites.items[part->site].last_holder, bytes, false},
-              is_freed);
+    size_t holder = guess_holder(one, part->site, has_lasted(one, process_run(one, part->run)));
+    add_slice(one, part, (share){part->site, holder, bytes, false}, is_freed);
 }
 
 void run_memory_change(process *one, size_t number, size_t site, int64_t count, int64_t bytes) {
@@ -164,13 +175,14 @@ static void adopt_pending_shares(process *one, bool at_exit) {
             continue;
         part->shares.count = 0;
         int64_t most = is_idle ? INT64_MAX : 0;
+        bool lasted = has_lasted(one, process_run(one, part->run));
         ARRAY_EACH (found, part->pending) {
             if (found->bytes <= 0)
                 continue;
             found->carried_as_garbage = !at_exit && one->holders.items[found->holder].garbage;
             *ARENA_APPEND(one->kept, part->shares) = *found;
             if (found->bytes > most)
-                one->sites.items[part->site].last_holder = found->holder;
+                one->sites.items[part->site].last_holders[lasted] = found->holder;
             most = larger(most, found->bytes);
         }
     }
@@ -220,7 +232,7 @@ void run_memory_exit(process *one) {
 static void guess_holders(const process *one, slice_list *slices) {
     ARRAY_EACH (cut, *slices)
         if (cut->holder == NO_INDEX)
-            cut->holder = one->sites.items[cut->site].last_holder;
+            cut->holder = guess_holder(one, cut->site, cut->to - cut->from > 1);
 }
 
 void run_memory_finish(process *one) {
