@@ -30,6 +30,8 @@ SCRIPTS = {
         "Cache()", "Cache(config=transformers.MistralConfig(sliding_window=512, **sizes))"
     ),
     "cropped": SOURCE.format(first="", length=64) + "        cache.crop(-64)\n",
+    "cropped_less": SOURCE.format(first="", length=64) + "        cache.crop(-16)\n",
+    "cropped_back": SOURCE.format(first="cache.crop(-cache.get_seq_length())", length="32 * run"),
     "in_library": SOURCE.format(first="", length=32)
     .replace("\ncache =", "\ntorch.kept =")
     .replace("=cache", "=torch.kept"),
@@ -42,8 +44,9 @@ def test_only_one_that_is_carried_from_run_to_run_is_a_leak(sweep):
     (leak,) = outcomes["carried"].findings("leak")
     assert leak["bytes_per_run"] == 2 << 20
     assert "make `cache` anew" in leak["advice"] and "upstream" not in leak["advice"]
-    for name in ("longer", "emptied", "emptied_late", "windows", "cropped"):
+    for name in ("longer", "emptied", "emptied_late", "windows", "cropped", "cropped_back"):
         assert outcomes[name].report["result"] == "pass", name
     assert "make `cache` anew" in outcomes["cropped"].findings("late")[0]["advice"]
-    assert len(outcomes["others_reset"].findings("leak")) == 1
+    for name in ("others_reset", "cropped_less"):
+        assert len(outcomes[name].findings("leak")) == 1, name
     assert "make its cache anew" in outcomes["in_library"].findings("leak")[0]["advice"]

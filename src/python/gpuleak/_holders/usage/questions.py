@@ -83,16 +83,20 @@ class Questions:
             _remembered[question] = usage, count
         return usage
 
-    def calls_on_owner(self, route: Route, methods: tuple[str, ...]) -> bool:
-        """Whether the source calls one of them on the owner of the route's last attribute."""
+    def calls_on_owner(self, route: Route, methods: tuple[str, ...]) -> list[ast.Call] | None:
+        """Their calls on the owner of the route's last attribute. None if the source cannot say."""
         sources = self._sources
         try:
             owner = _owner(sources, route)
-            called = (call.func for name in methods for call in sources.calls(name))
-            receivers = (each.value for each in called if isinstance(each, ast.Attribute))
-            return any(fit_of(sources, each, owner) is Fit.EXACT for each in receivers)
+            return [
+                call
+                for name in methods
+                for call in sources.calls(name)
+                if isinstance(call.func, ast.Attribute)
+                and fit_of(sources, call.func.value, owner) is Fit.EXACT
+            ]
         except (UnsureError, RecursionError):
-            return True
+            return None
 
 
 def _owner(sources: Sources, route: Route) -> Owner:
