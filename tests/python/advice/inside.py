@@ -48,6 +48,22 @@ class Smoother(torch.nn.Module):
     def forward(self, rows):
         self.level.mul_(self.keep).add_(rows.cos().sin().mean())  #> chained
         return rows
+class Tally(torch.nn.Module):
+    def __init__(self, is_on):
+        super().__init__()
+        self.is_on, self.total = is_on, 0.0
+    def forward(self, rows):
+        if self.is_on:
+            self.total = self.total + rows.cos().sin().mean()  #> mixed
+        return rows
+def fitter():
+    total = 0.0
+    def fit(model):
+        nonlocal total
+        output = model(torch.ones(64, 8))
+        output.sum().backward()
+        total = total + output.cos().sin().mean()  #> fitted
+    return fit
 class Observer(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -260,6 +276,10 @@ LEAKS = {
     "running": Leak("detach", "gadgets.Norm(), gadgets.Norm()"),
     "helper": Leak("detach", "gadgets.Quantizer()"),
     "chained": Leak("written into it, unless its gradients are needed.", "gadgets.Smoother()"),
+    "mixed": Leak("detach", "gadgets.Tally(True), gadgets.Tally(True), gadgets.Tally(False)"),
+    "fitted": Leak(
+        "Only the library can detach it", "", "fit = gadgets.fitter()", "fit(model)", has_code=False
+    ),
     "registered": Leak("detach", "gadgets.Observer()"),
     "decorated": Leak("Anchors.at", "", "anchors = gadgets.Anchors()", "anchors.at(step)"),
     "filled": Leak(

@@ -242,6 +242,13 @@ def _smaller(case: Case, value: str) -> str:
     return f"torch.utils._pytree.tree_map_only(torch.Tensor, lambda t: t{methods}, {value})"
 
 
+def _smaller_if_tensor(case: Case, value: str) -> str:
+    """The job shows only what holds memory. Another item, owner or step may have a number."""
+    smaller = _smaller(case, value)
+    is_direct = smaller.startswith(f"{value}.")
+    return f"{smaller} if hasattr({value}, 'detach') else {value}" if is_direct else smaller
+
+
 def _storing_less(subject: Subject) -> tuple[Access, list[str]] | None:
     case, route = subject.case, as_written(subject.case.growing)
     last = route[-1]
@@ -250,23 +257,21 @@ def _storing_less(subject: Subject) -> tuple[Access, list[str]] | None:
     named = route[-1 if is_whole else -2 :][0]
     if access is None or not _smaller(case, "v"):
         return None
-    code, item = access.code, _smaller(case, "v")
+    code, item = access.code, _smaller_if_tensor(case, "v")
     if last.is_in_tuple or is_whole:
         if named.step.kind in (Kind.CLOSURE, Kind.DEFAULT, Kind.ITEM) or (
             last.is_in_tuple and named.is_in_tuple
         ):
             return None
-        statement = (
-            f"{code} = {_smaller(case, code)}" if is_whole else tensors.detaching(code, True)
-        )
+        whole = f"{code} = {_smaller_if_tensor(case, code)}"
+        statement = whole if is_whole else tensors.detaching(code, True)
     elif is_mapping(last):
         statement = f"{code}.update({{k: {item} for k, v in {code}.items()}})"
     elif "builtins.list" in last.classes:
         statement = f"{code}[:] = [{item} for v in {code}]"
     elif is_sequence(last):
-        statement = (
-            f"{code}.extend([{_smaller(case, f'{code}.popleft()')} for _ in range(len({code}))])"
-        )
+        taken = f"[{code}.popleft() for _ in range(len({code}))]"
+        statement = f"{code}.extend([{item} for v in {taken}])"
     else:
         return None
     return access, access.lines(statement)
@@ -293,10 +298,8 @@ def _wasteful(subject: Subject, lead: str, route: Route) -> str:
         if _reach(subject, route[:-1]) or not is_graph:
             return text + _emptying(subject, route)
     if not cure:
-        how = (
-            "Unless it is differentiated, make the call under torch.no_grad(), or pass in "
-            "detached tensors."
-        )
+        # Not no_grad() around the call: nothing shows that the library takes no gradient in it.
+        how = "Only the library can detach it. Until it does, let go of its owner when you can."
         return text + (how if is_graph else _unreachable(subject, route))
     accesses, lines = [cure[0]], cure[1]
     # A running mean seldom comes without a running variance, and either keeps the whole graph.
