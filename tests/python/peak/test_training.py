@@ -203,6 +203,23 @@ def test_the_search_measures_autocasts_copies_of_the_weights(tmp_path):
     assert {r["copies"] for r in records if r["type"] == "savings"} == {7 * 64 * 64 * 2}
 
 
+def test_the_history_of_lbfgs_is_not_traded_for_8_bits(tmp_path):
+    body = """
+        model, rows = layers(8, 256), torch.randn(16, 256)
+        optimizer = torch.optim.LBFGS(model.parameters(), history_size=8, max_iter=3, lr=0.1)
+        def closure():
+            optimizer.zero_grad()
+            loss = (model(rows) - rows).square().sum()
+            loss.backward()
+            return loss
+        for step in range(12):
+            optimizer.step(closure)
+    """
+    (peak,) = run_all(tmp_path, {"lbfgs": source(body)})["lbfgs"].report["peaks"]
+    assert peak["contains"][0]["what"] == "optimizer state"
+    assert not any("8-bit" in each["advice"] for each in peak.get("trade_offs", ()))
+
+
 def test_one_long_batch_is_split_by_kind_holder_and_module(before):
     (peak,) = before["all_kinds"].report["peaks"]
     parts = {part["what"]: part["bytes"] // KIB for part in peak["contains"]}

@@ -204,12 +204,13 @@ static int64_t freed_by_checkpoints(const peak_contents *split) {
     return layers ? bytes - smaller(input + one_layer * 3 / 2, 2 * (bytes / root)) : 0;
 }
 
-// Only PyTorch has such optimizers.
+// Only PyTorch has such optimizers, and none of them stands in for L-BFGS.
 static int64_t freed_by_small_state(const peak_contents *split) {
     int64_t bytes = 0;
     for (size_t i = 0; i < split->held->rows.count; i++) {
         size_t site = split->held->rows.items[i].site;
         if (split->rows[i].of[KIND_STATE] && !stacks_framework(split->owner, site) &&
+            !stacks_has_frame(split->owner, site, "/torch/optim/lbfgs.py", NULL) &&
             !stacks_has_frame(split->owner, site, "/bitsandbytes/", NULL) &&
             !stacks_has_frame(split->owner, site, "/torchao/", NULL))
             bytes += split->rows[i].of[KIND_STATE] / 4 * 3;
