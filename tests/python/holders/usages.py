@@ -40,6 +40,7 @@ AFTER_A_LIST = {
         "print(*x)",
         "print(sum(x[1:]))",
         "other = x; print(sum(other))",
+        "if x:\n    other = x\nelse:\n    other = []\nprint(sum(other))",
         "import io; torch.save({'outputs': x}, io.BytesIO())",
         "for i in range(len(x)): x[i].sum()",
         "print([x[2 * i : 2 * i + 2] for i in range(3)])",

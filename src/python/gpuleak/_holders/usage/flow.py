@@ -268,7 +268,9 @@ class Flow:
             found = mentions.of_variable(sources, variable, inside)
             self._note_variable(variable)
             for use in found:
-                is_other = is_written(target) and mentions.is_rebound_between(found, target, use)
+                is_other = is_written(target) and mentions.is_rebound_between(
+                    sources, found, target, use
+                )
                 if use is not target:
                     self._add(use, value._replace(is_sure=value.is_sure and not is_other))
         elif isinstance(target, ast.Tuple | ast.List) and value.keys:

@@ -218,9 +218,26 @@ def arguments_for(sources: Sources, parameter: ast.arg) -> list[ast.expr]:
     return [value for pairs in passed for value, to in pairs if to is parameter]
 
 
-def is_rebound_between(mentions: list[ast.expr], binding: ast.expr, use: ast.expr) -> bool:
+def is_rebound_between(
+    sources: Sources, mentions: list[ast.expr], binding: ast.expr, use: ast.expr
+) -> bool:
     """Whether the use may see another value than the one from that binding, going by lines."""
     others = [node.lineno for node in mentions if is_written(node) and node is not binding]
     if use.lineno < binding.lineno:
         return any(line <= use.lineno or line > binding.lineno for line in others)
-    return any(binding.lineno < line < use.lineno for line in others)
+    skipped = _branches_after(sources, binding)
+    return any(
+        not any(line in branch for branch in skipped) or any(use.lineno in b for b in skipped)
+        for line in others
+        if binding.lineno < line < use.lineno
+    )
+
+
+def _branches_after(sources: Sources, node: ast.expr) -> list[range]:
+    """The lines of each `else` that is passed over when the node is evaluated."""
+    return [
+        range(above.orelse[0].lineno, (above.end_lineno or 0) + 1)
+        for above in sources.ancestors(node)
+        if isinstance(above, ast.If) and above.orelse
+        if above.body[0].lineno <= node.lineno < above.orelse[0].lineno
+    ]
