@@ -61,6 +61,7 @@ typedef struct {
     unsigned splits;
     int64_t first_split_level;
     host_record at_split; // The latest.
+    int64_t lowest_since;
     int64_t gap;
     int64_t warned_growth;
 } history;
@@ -125,6 +126,7 @@ static host_record *add_sample(const int64_t *busy, size_t count, bool must_be_f
         .sites = sites_count(),
         .room = -1,
     };
+    past->lowest_since = smaller(past->lowest_since, next->told.bytes);
     past->count++;
     return &next->told;
 }
@@ -173,11 +175,15 @@ static void note_room(host_record *now) {
 static bool is_split_due(const host_record *now) {
     if (past->splits == 0)
         return true;
+    int64_t last = past->at_split.bytes;
+    if (now->sites == past->at_split.sites)
+        return now->bytes - last >= past->gap;
+    // Once most of the growth has gone, what new code piles up in its place may be anyone's.
+    bool has_gone =
+        last - past->lowest_since >= larger(least_gap(), (last - past->first_split_level) / 2);
     int64_t share = (now->bytes - past->first_split_level) / GROWTH_DIVISOR;
-    int64_t gap = now->sites == past->at_split.sites
-                      ? past->gap
-                      : larger(least_gap(), past->splits < FREE_SPLITS ? 0 : share);
-    return now->bytes - past->at_split.bytes >= gap;
+    return now->bytes - (has_gone ? past->lowest_since : last) >=
+           larger(least_gap(), past->splits < FREE_SPLITS ? 0 : share);
 }
 
 static void write_split(bool at_exit) {
@@ -199,6 +205,7 @@ static bool split(void) {
     past->first_split_level = past->splits++ ? past->first_split_level : now->bytes;
     past->gap = is_same_code ? 2 * past->gap : least_gap();
     past->at_split = *now;
+    past->lowest_since = now->bytes;
     int64_t growth = now->bytes - past->first_split_level;
     if (now->room >= 0 && growth > now->room / URGENT_DIVISOR && growth / 2 > past->warned_growth) {
         past->warned_growth = growth;

@@ -131,6 +131,21 @@ def test_what_comes_with_new_code_is_charged_only_to_a_holder(judge):
     ]
 
 
+def test_a_fall_counts_though_it_comes_with_new_code(judge):
+    records = list(history(native=4 * MIB, splits=(10, 20), new_code=range(25, 200, 25)))
+    for told in (each for each in records if each["type"] == "host"):
+        told["bytes"] = told["resident"] = GIB + (told["work"] - 1) % 25 * 4 * MIB
+    outcome = judge(records, "--fail-on", "host")
+    assert (outcome.exit_code, outcome.report["blind_spots"]) == (0, [])
+
+
+def test_older_memory_that_goes_takes_nothing_from_a_holder_that_is_found_later(judge):
+    records = list(history(holder=2 * MIB, splits=(40, 80, 160, 200), new_code=[100]))
+    for told in (each for each in records if each["type"] == "host" and each["work"] < 100):
+        told["bytes"] = told["resident"] = told["bytes"] + GIB
+    assert list(sizes(judge(records))) == ["[*]"]
+
+
 def test_slack_is_the_holders_only_if_that_has_most_of_the_rise(judge):
     assert sizes(judge(history(holder=2 * MIB, idle=MIB))) == pytest.approx({"[*]": 600}, rel=0.05)
     assert sizes(judge(history(holder=MIB, idle=2 * MIB))) == pytest.approx(

@@ -190,6 +190,12 @@ HEALTHY = {
         "sum(each.count(b'1') for each in kept)",
     ),
     "emptied": ("kept = []", f"kept.append({PIECE})\nif step % 150 == 149: kept.clear()", 440),
+    "emptied, and filled again by other lines": (
+        f"def epoch():\n    kept = []\n    for step in range(150): kept.append(work() or {PIECE})\n"
+        + "epoch()\n" * 4,
+        "pass",
+        0,
+    ),
     "first writes": (
         "import numpy; replay = numpy.zeros((300, 1 << 17))",
         "replay[step] = 1",

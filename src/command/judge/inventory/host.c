@@ -141,6 +141,34 @@ static void apportion(apportioning *work) {
     }
 }
 
+// A sample falls in mid-step, so each is taken as the lower of two.
+static int64_t total_at(const apportioning *work, size_t step) {
+    return smaller(work->samples[step].bytes, work->samples[step + (step + 1 < work->count)].bytes);
+}
+
+// A fall of the total takes what came last, so a cause is left with what it had at that level.
+static int64_t left_by_fall(const apportioning *work, const int64_t *levels, size_t step) {
+    for (size_t earlier = step; earlier-- > 0;)
+        if (total_at(work, earlier) <= total_at(work, step))
+            return levels[earlier] + total_at(work, step) - total_at(work, earlier);
+    return 0;
+}
+
+// What the next search found of a holder, less all that came until then. For the caller to free.
+static int64_t *least_levels(const apportioning *work, const series *own) {
+    int64_t *least = memory_new(work->count, sizeof *least);
+    size_t next = work->count - 1;
+    int64_t found = 0;
+    ARRAY_EACH (holder, work->owner->host.at_exit.search.holders)
+        found = own->keeper && strcmp(holder->key, own->keeper->key) == 0 ? holder->bytes : found;
+    for (size_t i = work->count; i-- > 0;) {
+        if (own->most[i])
+            next = i, found = own->most[i] - 1;
+        least[i] = found - larger(0, total_at(work, next) - total_at(work, i));
+    }
+    return least;
+}
+
 // What came as the program reached new code may be the modules, kernels and caches of that code.
 // Only a holder is known well enough to be charged with it.
 static void add_cause(inventory *table, const apportioning *work, const series *own) {
@@ -154,10 +182,16 @@ static void add_cause(inventory *table, const apportioning *work, const series *
                        .workspace = kind,
                        .known = work->count,
                        .repeats = true};
-    int64_t level = 0;
+    SCOPED int64_t *levels = memory_new(work->count, sizeof *levels);
+    SCOPED int64_t *least = least_levels(work, own);
+    int64_t charged = 0; // Without the falls that no split saw.
     for (uint32_t i = 1; i < work->count; i++) {
-        level += !kind || is_same_code(work, i) ? own->added[i] : 0;
-        level = own->most[i] ? smaller(level, own->most[i] - 1) : level;
+        int64_t added = !kind || is_same_code(work, i) ? own->added[i] : 0;
+        charged = own->most[i] ? smaller(charged + added, own->most[i] - 1) : charged + added;
+        int64_t level = levels[i - 1] + added;
+        if (level > 0 && total_at(work, i) < total_at(work, i - 1))
+            level = smaller(level, left_by_fall(work, levels, i));
+        levels[i] = level = smaller(charged, larger(level, larger(least[i], 0)));
         if (level > 0)
             *ARENA_APPEND(table->kept, subject->slices) =
                 (slice){.from = i,
@@ -216,12 +250,9 @@ inventory *host_inventory(const process *history, const process *main) {
                          .by_key.owner = one->kept};
     for (host_part part = 0; part < HOST_PARTS; part++)
         add_series(&work);
-    // A sample falls in mid-step, so each is taken as the lower of two.
-    for (size_t step = 1; step < work.count; step++) {
-        const host_record *at = &work.samples[step];
+    for (size_t step = 1; step < work.count; step++)
         work.all.items[PART_UNSPLIT].added[step] =
-            smaller(at->bytes, at[step + 1 < work.count].bytes) - smaller(at[-1].bytes, at->bytes);
-    }
+            total_at(&work, step) - total_at(&work, step - 1);
     apportion(&work);
     ARRAY_EACH (own, work.all)
         if (own != &work.all.items[PART_TOUCHED])
