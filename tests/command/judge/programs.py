@@ -41,7 +41,32 @@ def infer(count=64):
 """
 
 # The source, and words in the holder's path.
+FOLDS = """
+def fit(model, optimizer):
+    for _ in range(20):
+        optimizer.zero_grad()
+        model(rows()).square().mean().backward()
+        optimizer.step()
+def main():
+    models, optimizers = {}, []
+    for fold in range(6):
+        %s
+        fit(%s)
+main()
+"""
 LEAKS = {
+    "an_optimizer_in_each_epoch": (
+        FOLDS % ("optimizers.append(adam())", "net, optimizers[-1]"),
+        ["optimizers"],
+    ),
+    "a_model_in_each_fold": (
+        FOLDS
+        % (
+            "models[fold] = copy.deepcopy(net)",
+            "models[fold], torch.optim.Adam(models[fold].parameters())",
+        ),
+        ["models"],
+    ),
     "state_lent_to_a_failed_pass": (
         """
         class Cell(nn.Linear):
@@ -414,6 +439,45 @@ CYCLES = {
 
 # The source, and words in the reason for which its largest finding is bounded.
 HEALTHY = {
+    "models_made_before_their_folds": (
+        FOLDS.replace("{}, []", "[copy.deepcopy(net) for _ in range(6)], []\n    %s")
+        % (
+            "optimizers = [torch.optim.Adam(model.parameters()) for model in models]",
+            "pass",
+            "models[fold], optimizers[fold]",
+        ),
+        "the number of weights",
+    ),
+    "one_large_batch_after_a_training": (
+        """
+        class Images(torch.utils.data.Dataset):
+            transform = nn.Sequential(nn.Tanh(), nn.Tanh())
+            def __len__(self):
+                return 1500
+            def __getitem__(self, index):
+                return self.transform(torch.ones(1024)), index
+        optimizer = adam()
+        for _ in range(12):
+            step(optimizer)
+        images, _ = next(iter(torch.utils.data.DataLoader(Images(), batch_size=1500)))
+        for _ in range(10):
+            infer()
+        """,
+        "a result",
+    ),
+    "a_long_evaluation_and_a_short_one": (
+        """
+        def evaluate(count):
+            scores = []
+            for _ in range(count):
+                scores.append(net(rows()).square().mean())
+            return sum(scores).item()
+        evaluate(90)
+        evaluate(30)
+        infer()
+        """,
+        "emptied it before",
+    ),
     "few_steps_of_a_deep_model": (
         """
         class Block(nn.Module):
@@ -687,7 +751,8 @@ def check(name, outcome):
         assert HEALTHY[name][1] in reasons, outcome
         return
     verdict = "leak" if name in LEAKS else "cycle"
-    assert [(f["verdict"], f["within_run"]) for f in gating] == [(verdict, True)], outcome
+    within_run = len(outcome.report["runs"]) < 2
+    assert [(f["verdict"], f["within_run"]) for f in gating] == [(verdict, within_run)], outcome
     path = " ".join(gating[0]["held_by"])
     assert all(word in path for word in (LEAKS | CYCLES)[name][1]), outcome
 

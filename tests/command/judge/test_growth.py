@@ -12,6 +12,7 @@ LIVE = [
     *("filling_cache", "unfreezing", "longer_inputs", "generation", "evaluated_once"),
     *("epoch_outputs", "deleted_model", "failed_in_its_first_pass", "state_lent_to_a_failed_pass"),
     *("called_once", "killed_in_its_first_pass", "searched_as_it_is_regrown"),
+    *("models_made_before_their_folds", "an_optimizer_in_each_epoch"),
 ]
 
 # OpenMP hangs in a fork of a process that has used its threads.

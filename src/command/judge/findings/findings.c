@@ -66,10 +66,10 @@ static amounts left_by_runs(same_causes causes, bool since_rise) {
 
 static void add_runs(report_finding *finding, sweep *all, same_causes causes) {
     SCOPED amounts by_run = left_by_runs(causes, false);
-    SCOPED amounts in_rise = left_by_runs(causes, true);
     ARRAY_EACH (left, by_run)
         *ARENA_APPEND(all->kept, finding->runs) = all->runs.items[left->at].id;
     int64_t growth = rates_per_run(causes.items);
+    SCOPED amounts in_rise = growth ? (amounts){0} : left_by_runs(causes, true);
     finding->bytes_per_run = larger(0, growth ? growth : median(&in_rise));
 }
 

@@ -84,6 +84,11 @@ bool causes_is_in_use(const process *one, size_t site, size_t holder);
 // The bytes, or else the counts, at each moment of the inventory. For the caller to free.
 int64_t *slices_add_up(const inventory *table, slice_list slices, bool counts);
 
+// What it adds to the change in a level between two moments.
+static inline int64_t slice_growth(const slice *cut, size_t from, size_t to) {
+    return cut->bytes * ((cut->from <= to && to < cut->to) - (cut->from <= from && from < cut->to));
+}
+
 static inline int64_t *cause_bytes(const cause *subject) {
     return slices_add_up(subject->table, subject->slices, false);
 }

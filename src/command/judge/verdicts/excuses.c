@@ -1,6 +1,7 @@
 #include "judge/verdicts/excuses.h"
 
 #include "judge/inventory/host_parts.h"
+#include "judge/peak/contents.h"
 #include "judge/thresholds.h"
 
 static const cover NONE = {0, NULL};
@@ -113,50 +114,81 @@ static bool is_read(const rising *facts, const char *how) {
     return facts->keeper.reads && strcmp(facts->keeper.reads, how) == 0;
 }
 
-// Counts the climbs of some size that fell back, and finds the top of the highest one but for that
-// which has the moment `own`.
-static int count_falls(const int64_t *bytes, size_t count, int64_t size, size_t own,
-                       size_t *highest) {
-    int falls = 0;
+typedef struct {
+    int falls;
+    size_t highest; // The top of the highest climb before the last one.
+    size_t last;    // And of that.
+} climbs;
+
+// Those of some size.
+static climbs find_climbs(const int64_t *bytes, size_t count, int64_t size) {
+    climbs found = {0};
     for (size_t i = 1, low = 0, top = 0; i <= count; i++) {
         if (i < count && (bytes[top] - bytes[i]) * 2 <= bytes[top] - bytes[low]) {
             top = bytes[i] > bytes[top] ? i : top;
             continue;
         }
         if (bytes[top] - bytes[low] >= size / NOTABLE_SHARE_DIVISOR) {
-            falls += i < count;
-            *highest = (own < low || own >= i) && bytes[top] > bytes[*highest] ? top : *highest;
+            found.falls += i < count;
+            found.highest = bytes[found.last] > bytes[found.highest] ? found.last : found.highest;
+            found.last = top;
         }
         low = top = i;
     }
-    return falls;
+    return found;
 }
 
 static cover emptied_again(const rising *facts) {
     static const char words[] = "the program, which has emptied it before";
     const cause *subject = facts->subject;
-    size_t highest = 0;
     // Runs may end at ever later points between two emptyings, which only the checkpoints show.
     if (!facts->is_within_run && facts->keeper.collection && !subject->rise.accumulates) {
         size_t count = cause_site(subject)->levels.count;
         SCOPED int64_t *levels = memory_new(count, sizeof *levels);
         for (size_t i = 0; i < count; i++)
             levels[i] = cause_site(subject)->levels.items[i].bytes;
-        if (count_falls(levels, count, subject->bytes, count - 1, &highest) >= FEWEST_REPEATS)
-            return (cover){scaled(levels[highest], REFILL_PERCENT / 100.0), words};
-        highest = 0;
+        climbs found = find_climbs(levels, count, subject->bytes);
+        if (found.falls >= FEWEST_REPEATS)
+            return (cover){scaled(levels[found.highest], REFILL_PERCENT / 100.0), words};
     }
     if (subject->rise.kind != TREND_REFILLING && facts->fall == NO_INDEX)
         return NONE;
     const int64_t *bytes = facts->bytes;
-    int falls = count_falls(bytes, subject->known, subject->bytes, subject->rise.last, &highest);
+    climbs found = find_climbs(bytes, subject->known, subject->bytes);
     // One fall shows a habit if the program had a use for the memory, or has climbed as far again.
-    bool is_habit =
-        falls >= FEWEST_REPEATS ||
-        (falls > 0 && (!is_read(facts, "never") ||
-                       scaled(subject->bytes, REFILL_PERCENT / 100.0) >= bytes[highest]));
-    double factor = REFILL_PERCENT / 100.0 * work_growth(subject, highest);
-    return is_habit ? (cover){scaled(bytes[highest], factor), words} : NONE;
+    bool is_habit = found.falls >= FEWEST_REPEATS ||
+                    (found.falls > 0 &&
+                     (!is_read(facts, "never") ||
+                      scaled(bytes[found.last], REFILL_PERCENT / 100.0) >= bytes[found.highest]));
+    double factor = REFILL_PERCENT / 100.0 * work_growth(subject, found.highest);
+    return is_habit ? (cover){scaled(bytes[found.highest], factor), words} : NONE;
+}
+
+// By how much these slices have grown over the span, at the sites of one kind of memory.
+static int64_t growth_of(const cause *part, rise span, peak_kind kind) {
+    int64_t growth = 0;
+    ARRAY_EACH (cut, part->slices) {
+        const alloc_site *site = &part->owner->sites.items[cut->site];
+        if (2 * site->kinds[kind] > site->kinds_whole)
+            growth += slice_growth(cut, span.first, span.last);
+    }
+    return growth;
+}
+
+// Each of a fixed set of models gets its gradients and its optimizer's state at its first step.
+static cover same_weights(const rising *facts) {
+    const cause *subject = facts->subject;
+    if (!facts->keeper.per_weight)
+        return NONE;
+    rise span = subject->rise;
+    int64_t weights = 0;
+    ARRAY_EACH (each, subject->table->causes)
+        weights += growth_of(each, span, KIND_WEIGHTS);
+    int64_t rest = facts->bytes[span.last] - facts->bytes[span.first] -
+                   growth_of(subject, span, KIND_GRADIENTS) - growth_of(subject, span, KIND_STATE);
+    return weights > 0 ? NONE
+                       : (cover){subject->bytes - larger(rest, 0),
+                                 "the number of weights, which does not rise"};
 }
 
 static cover one_model(const rising *facts) {
@@ -356,6 +388,7 @@ static const struct {
     {judged_at_run_ends, ALWAYS},
     {declared_limit, UNLESS_GPU_FILLED},
     {one_model, ALWAYS},
+    {same_weights, ALWAYS},
     {work_in_hand, ALWAYS},
     {emptied_again, UNLESS_GPU_FILLED},
     {result, UNLESS_GPU_FILLED},

@@ -107,8 +107,7 @@ static size_t keep_those_that_grew(candidate *members, size_t count, rise span) 
     for (size_t i = 0; i < count; i++) {
         int64_t growth = 0;
         ARRAY_EACH (cut, members[i].piece->slices)
-            growth += cut->bytes * ((cut->from <= span.end && span.end < cut->to) -
-                                    (cut->from <= span.first && span.first < cut->to));
+            growth += slice_growth(cut, span.first, span.end);
         if (growth > 0)
             members[kept++] = members[i];
     }

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from gpuleak._holders import inspecting, models
+from gpuleak._holders.contents import Contents
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE
 from gpuleak._holders.paths import Link, Path, Paths, Sort
@@ -20,10 +21,11 @@ _DEFAULT_CACHE_SIZE = 128
 _STATE_PER_PARAMETER = 8
 # PyTorch's allocator for GPUs rounds each tensor up to this.
 _ROUNDING = 512
+_MOST = 0.75  # The rest of a model is its buffers.
 _LARGEST_NUMBER = 1 << 53  # That a reader of JSON keeps exactly.
 
 
-def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
+def find_bounds(paths: Paths, contents: Contents, link: Link, blocks: set[int]) -> Bounds:
     snapshot = paths.snapshot
     # Past the first collection, a bound is that of one item among ever more.
     single = tuple(takewhile(lambda hop: not hop.step.is_folded, link.hops))
@@ -65,8 +67,29 @@ def find_bounds(paths: Paths, link: Link, blocks: set[int]) -> Bounds:
         found.bound_bytes = max(weights, snapshot.size_of(present))
     if found.collection and not found.bound:
         found.items = len(link.targets)
+    if not found.bound:
+        found.per_weight = _per_weight(snapshot, contents, blocks) > _MOST * size
     found.bound_bytes = min(found.bound_bytes, _LARGEST_NUMBER)
     return found
+
+
+def _per_weight(snapshot: Snapshot, contents: Contents, blocks: set[int]) -> int:
+    """The bytes of which each weight has only so many. The judge sees whether weights pile up."""
+    size = snapshot.size_of(contents.weights(blocks) | contents.gradients(blocks))
+    if not (state := contents.optimizer_state(blocks)):
+        return size
+    # A wrapper has the groups of the optimizer inside it.
+    nodes = {
+        id(group): node
+        for node in contents.optimizers
+        for group in _groups(snapshot.thing(node))[:1]
+    }
+    weights = {node: _optimized(snapshot.thing(node)) for node in nodes.values()}
+    uses = collections.Counter(id(weight) for own in weights.values() for weight in own)
+    sole = [node for node, own in weights.items() if all(uses[id(each)] == 1 for each in own)]
+    most = _STATE_PER_PARAMETER * _size_of(snapshot, [w for node in sole for w in weights[node]])
+    own_state = snapshot.size_of(state.intersection(snapshot.graph.reach(sole)))
+    return size + min(own_state, most)
 
 
 def _is_in_pipeline(snapshot: Snapshot, hops: Path, blocks: set[int]) -> bool:

@@ -37,6 +37,7 @@ class Contents:
         # For a block, the outermost model or optimizer that some path to it goes through.
         self._models: dict[int, str] = {}
         self._optimizers: dict[int, str] = {}
+        self.optimizers: set[int] = set()  # Their nodes.
         self._knows_garbage = False
         self._viewed: set[int] = set()
         self._unread = {b for b, size in self._snapshot.sizes.items() if size >= _NOTABLE_BYTES}
@@ -54,6 +55,7 @@ class Contents:
         optimizers = self._learn_names(nodes, parents) if self._has_models else []
         if not optimizers:
             return
+        self.optimizers.update(optimizers)
         # The shortest way to a weight is through the optimizer, which does not know the model.
         graph = self._snapshot.graph
         for node in optimizers:
@@ -151,6 +153,13 @@ class Contents:
 
     def weights(self, blocks: set[int]) -> set[int]:
         return blocks & self._roles[WEIGHT]
+
+    def gradients(self, blocks: set[int]) -> set[int]:
+        return blocks & self._roles[GRAD]
+
+    def optimizer_state(self, blocks: set[int]) -> set[int]:
+        """With copies of it."""
+        return (self._optimizers.keys() & blocks) - self._roles[WEIGHT] - self._roles[GRAD]
 
     def activations(self, blocks: set[int]) -> set[int]:
         return blocks & self._roles[SAVED]

@@ -69,6 +69,7 @@ class Bounds:
     graph: bool = False  # It is behind an autograd graph.
     model: bool = False  # It is the weights of a single model, with what belongs to them.
     one_pass: bool = False  # It is the graph of a single forward pass.
+    per_weight: bool = False  # It is weights, their gradients, or their only optimizers' state.
 
 
 @dataclass
