@@ -218,6 +218,10 @@ class Explainer:
     def __init__(self, rows):
         self.capture = _Capture()
         self.capture.take(rows.sin())
+def probe(rows):
+    scaled = rows.sin()
+    scaled.grad_fn.register_hook(lambda inputs, outputs: scaled.shape and None)  #> probe
+    return scaled
 def tag(rows):
     base = rows.detach() * 2
     base.first = base[0]  #> tagged
@@ -318,6 +322,9 @@ LEAKS = {
     ),
     "log": Leak("log.forget()", "", "log = gadgets.Log()", "log.write(torch.ones(64, 256))"),
     "hook": Leak("remove()", step="gadgets.explain(model, model(rows))"),
+    "probe": Leak(
+        "refers back to its own graph", loss="gadgets.probe(model(rows))", has_code=False
+    ),
     "memo": Leak("It is a cache", step="gadgets.table(torch.ones(64, 256))"),
     "decorator": Leak("It is a cache", step="gadgets.grid(step)"),
     "parameter": Leak("parameters()", step="gadgets.track(model)"),

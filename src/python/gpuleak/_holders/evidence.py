@@ -109,6 +109,7 @@ class Evidence:
             cycle=link.cycle,
             is_chain=link.is_chain or bool(head),
             is_exception=any(paths.sort(hop.target) is Sort.EXCEPTION for hop in link.hops),
+            is_hook_cycle=link.path[0].target in self._snapshot.cyclic_tables,
             has_class=any(is_a(self._thing(hop.target), type) for hop in link.hops),
             target="array" if paths.sort(end) is Sort.ARRAY else _kind_of(self._thing(end)),
             function=self._function(hops[len(link.path) - 1 :]),

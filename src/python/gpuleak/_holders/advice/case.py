@@ -84,6 +84,7 @@ class Case:
     cycle: Cycle | None = None
     is_chain: bool = False
     is_exception: bool = False
+    is_hook_cycle: bool = False  # A gradient's hook leads back to what it is registered on.
     has_class: bool = False  # A class is on the path.
     target: str = ""  # What is stored: an array, function, method, generator, tape or history.
     function: str = ""  # The first function beyond the link: a hook, a handler.

@@ -7,7 +7,7 @@ import ast
 import re
 import textwrap
 
-from gpuleak._holders.advice import edits, inside, tensors
+from gpuleak._holders.advice import edits, inside
 from gpuleak._holders.advice.access import (
     MODULE,
     TENSOR,
@@ -245,7 +245,7 @@ def _smaller(case: Case, value: str) -> str:
 def _smaller_if_tensor(case: Case, value: str) -> str:
     """The job shows only what holds memory. Another item, owner or step may have a number."""
     smaller = _smaller(case, value)
-    is_direct = smaller.startswith(f"{value}.")
+    is_direct = all(shape.form is Form.TENSOR for shape in case.shapes)
     return f"{smaller} if hasattr({value}, 'detach') else {value}" if is_direct else smaller
 
 
@@ -264,7 +264,7 @@ def _storing_less(subject: Subject) -> tuple[Access, list[str]] | None:
         ):
             return None
         whole = f"{code} = {_smaller_if_tensor(case, code)}"
-        statement = whole if is_whole else tensors.detaching(code, True)
+        statement = whole if is_whole else f"{code} = tuple({item} for v in {code})"
     elif is_mapping(last):
         statement = f"{code}.update({{k: {item} for k, v in {code}.items()}})"
     elif "builtins.list" in last.classes:
@@ -388,8 +388,23 @@ def _variable(subject: Subject, lead: str, route: Route) -> list[Remedy]:
     return [Remedy(When.ANY, text + pasted([access], access.lines(f"{access.code} = None")))]
 
 
+def _hook_in_cycle(subject: Subject, name: str) -> list[Remedy]:
+    subject.change = (
+        "The hook refers to the tensor or graph that it is registered on, and nothing frees such a "
+        "cycle. Give it a detached tensor or a weak reference, or call its handle's remove() once "
+        "the backward pass has run."
+    )
+    text = (
+        f"{_package(subject)} registers the hook `{name}`, which refers back to its own graph. No "
+        "collection can free that cycle. "
+    )
+    return with_last_resort(text + (letting_go(subject) or "Only the library can cut it."))
+
+
 def hook(subject: Subject) -> list[Remedy]:
     case, name = subject.case, subject.case.code.name
+    if case.is_hook_cycle:
+        return _hook_in_cycle(subject, name)
     subject.change = (
         "Each call registers one more hook, which keeps all that it refers to. Keep the handle "
         "that this returns and call its remove(), or register the hook only once."
