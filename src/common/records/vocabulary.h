@@ -57,7 +57,7 @@
               F(remedies, remedies) F(holders, aliases) F(text, inferred_from) \
               F(integer, pins) F(text, reads) F(flag, regrown) F(integer, wasted) \
               F(integer, items) F(integer, blocks) F(texts, types) F(integer, growth) \
-              F(integer, gained) F(flag, retains) F(flag, per_weight)) \
+              F(integer, gained) F(flag, retains) F(flag, per_weight) F(flag, afresh)) \
     R(veto, F(text, key) F(flag, garbage) F(remedies, remedies)) \
     R(largest_holders, F(holders, holders)) \
     R(held, F(holders, holders)) \

@@ -40,7 +40,6 @@ def infer(count=64):
         return net(rows(count))
 """
 
-# The source, and words in the holder's path.
 FOLDS = """
 def fit(model, optimizer):
     for _ in range(20):
@@ -54,7 +53,31 @@ def main():
         fit(%s)
 main()
 """
+CURVE = """
+data, log, optimizer = torch.ones(6400, 512), [], adam()
+def scaled(part):
+    return part * 2
+def kept():
+    return part
+part = data[:1].clone()
+for size in range(400, 6401, 400):
+    %s
+    for _ in range(4):
+        step(optimizer)
+    print(part.mean())
+"""
+
+# The source, and words in the holder's path.
 LEAKS = {
+    "regrown_by_hand": (
+        CURVE % "new = torch.empty(size, 512); new[: len(part)] = part; part = new; del new",
+        ["part"],
+    ),
+    "regrown_through_a_function": (CURVE % "part = torch.cat([kept(), data[:size:16]])", ["part"]),
+    "rebuilt_from_a_growing_list": (
+        CURVE % "log.extend([1.0] * 400); part = torch.tensor(log[:size])[:, None] * data[0]",
+        ["part"],
+    ),
     "an_optimizer_in_each_epoch": (
         FOLDS % ("optimizers.append(adam())", "net, optimizers[-1]"),
         ["optimizers"],
@@ -439,6 +462,11 @@ CYCLES = {
 
 # The source, and words in the reason for which its largest finding is bounded.
 HEALTHY = {
+    "learning_curve": (CURVE % "part = data[:size].clone()", "its loop asks for"),
+    "learning_curve_by_steps": (
+        CURVE % "count = size - 1\n    part = data[:count]\n    part = scaled(part)",
+        "its loop asks for",
+    ),
     "models_made_before_their_folds": (
         FOLDS.replace("{}, []", "[copy.deepcopy(net) for _ in range(6)], []\n    %s")
         % (

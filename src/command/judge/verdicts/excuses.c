@@ -212,6 +212,8 @@ static cover work_in_hand(const rising *facts) {
         return (cover){COVERS_ALL, "one forward pass"};
     if (subject->rise.accumulates || facts->keeper.regrown || subject->by == BY_REMAINDER)
         return NONE;
+    if (facts->keeper.afresh && !is_read(facts, "never"))
+        return (cover){COVERS_ALL, "the size that its loop asks for"};
     // Attention takes the square of the length.
     double growth = work_growth(subject, subject->rise.middle);
     return growth > 1 ? (cover){scaled(facts->bytes[subject->rise.middle], growth * growth), words}

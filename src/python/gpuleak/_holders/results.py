@@ -70,6 +70,7 @@ class Bounds:
     model: bool = False  # It is the weights of a single model, with what belongs to them.
     one_pass: bool = False  # It is the graph of a single forward pass.
     per_weight: bool = False  # It is weights, their gradients, or their only optimizers' state.
+    afresh: bool = False  # A loop makes it from its item, and from nothing of earlier rounds.
 
 
 @dataclass

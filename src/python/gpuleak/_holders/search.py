@@ -8,6 +8,7 @@ from gpuleak import _heap
 from gpuleak._holders import vetoes
 from gpuleak._holders.advice import Advice, Case, Program, advise, carries_graph, gathers
 from gpuleak._holders.advice.libraries import ADAPTERS, METRIC
+from gpuleak._holders.afresh import is_made_afresh
 from gpuleak._holders.alone import NotAloneError, call_alone, check_alone
 from gpuleak._holders.bounds import find_bounds
 from gpuleak._holders.causes import (
@@ -283,6 +284,11 @@ class _Explainer:
         if saved and is_notable and self._stack_of and not holder.bounds.collection:
             holder.bounds.one_pass = is_one_pass(
                 snapshot, link, saved, self._stack_of, self._program
+            )
+        if is_notable and self._stack_of and not (holder.bounds.collection or holder.bounds.model):
+            large = [block - first for block in blocks if snapshot.size_of({block}) > trifle]
+            holder.bounds.afresh = bool(large) and all(
+                is_made_afresh(self._stack_of(block), self._program) for block in large
             )
         if 2 * snapshot.size_of(blocks & snapshot.pointed_at) > size:
             holder.aliases.append(Alias(key=NATIVE.text, held_by=[NATIVE.text]))  # It had none.
