@@ -96,6 +96,28 @@ def test_arrows_objects_are_weighed_unless_they_are_half_built(sweep):
     assert leak["bytes"] == pytest.approx(200 * MIB, rel=0.15)
 
 
+@pytest.mark.parametrize(
+    ("start", "store"),
+    [("0", "kept += loss%s"), ("[]", "kept.append(loss%s)")],
+)
+def test_losses_that_keep_their_graphs_are_named_and_cured(sweep, start, store):
+    set_up = f"""
+        import torch
+        class Twice(torch.autograd.Function):
+            forward = backward = staticmethod(lambda _, x: x * 2)
+        net = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(100)))
+        optimizer, kept = torch.optim.SGD(net[0].parameters()), {start}
+        """
+    step = "loss = Twice.apply(net(torch.ones(2, 2))).sum()\nloss.backward(); optimizer.step()\n"
+    outcome = sweep(job(set_up, step + store % "", 1500), "--fail-on", "host")
+    (leak,) = on_host(outcome)
+    assert (outcome.exit_code, leak["held_by"][0]) == (23, "__main__.kept")
+    assert store % "" in stored_at(sweep, leak)
+    assert leak["bytes"] == pytest.approx(int(outcome.stdout), rel=0.2)
+    assert "`.detach()`" in leak["advice"]
+    assert_silent(sweep(job(set_up, step + store % ".detach()", 1500), "--fail-on", "host"))
+
+
 def test_figures_are_named_and_closing_them_is_a_cure(sweep):
     set_up = "import matplotlib.pyplot as plt; plt.figure().canvas.draw(); plt.close()"
     step = "plt.figure(figsize=(12, 12)).canvas.draw()"

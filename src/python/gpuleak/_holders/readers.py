@@ -75,6 +75,10 @@ class Reader:
         """How much of its allocation it shows, if it may be a view."""
         return None
 
+    def graph_bytes(self, thing: Any, met: set[int]) -> Iterable[int]:
+        """The host memory of each operation that it remembers, and that has not been `met`."""
+        return ()
+
 
 class ClassReader(Reader):
     """For a class whose instances hide no references."""

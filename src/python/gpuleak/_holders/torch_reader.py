@@ -51,6 +51,9 @@ _CONTAINERS = (
     *(("torch._C._distributed_c10d", name) for name in ("Reducer", "Work", "GradBucket")),
 )
 
+# What malloc has for a node once its saved tensors have gone: 620 to 740 in three kinds of model.
+_NODE_BYTES = 680
+
 _SPARSE_PARTS = {
     "torch.sparse_coo": ("_indices", "_values"),
     "torch.sparse_csr": ("crow_indices", "col_indices", "values"),
@@ -288,6 +291,18 @@ class TorchReader(Reader):
         if not self._core._has_storage(thing):
             return None
         return int(self._tensor.numel(thing) * self._tensor.element_size(thing))
+
+    def graph_bytes(self, thing: Any, met: set[int]) -> Iterator[int]:
+        # Nodes go by their numbers, since a Python object for each would take much memory.
+        pending = [self._grad_fn(thing)] if issubclass(type(thing), self._tensor) else []
+        while pending:
+            if (node := pending.pop()) is not None:
+                is_custom = issubclass(type(node), self._core._FunctionBase)
+                cls = self._core._FunctionBase if is_custom else type(node)
+                if (number := cls._sequence_nr(node)) not in met:
+                    met.add(number)
+                    pending += (following for following, _ in cls.next_functions.__get__(node))
+                    yield _NODE_BYTES
 
 
 def tensors(_: type) -> Reader:

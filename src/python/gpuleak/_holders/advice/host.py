@@ -81,10 +81,15 @@ def is_assigned_whole(subject: Subject) -> bool:
     )
 
 
-def advise(subject: Subject, is_worker: bool) -> Advice:
+def advise(subject: Subject, is_worker: bool, has_graph: bool) -> Advice:
     if subject.case.origin is Origin.NATIVE and len(subject.holder) == 1:
         return NATIVE
     text = _for_figures(subject) if is_figures(subject.case) else _for_others(subject)
+    if has_graph:
+        text = (
+            f"`{subject.name}` keeps the record of each step's operations, even after backward(). "
+            "If only the values are needed, store them with `.item()` or `.detach()`."
+        )
     if is_worker:
         text += "\nEach worker has its own copy, which no other process sees."
     return (Remedy(When.ANY, text, (), subject.stored_at, subject.stored_in),)

@@ -8,7 +8,7 @@ from gpuleak._holders.alone import check_alone
 from gpuleak._holders.cpp import words_at
 from gpuleak._holders.inspecting import attributes, is_a, loaded, loaded_classes
 from gpuleak._holders.readers import Reader, field
-from gpuleak._holders.snapshot import UNREADABLE
+from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 
 # Their own __sizeof__ has their table or buffer, and calls nothing.
 _SIZED = (
@@ -61,11 +61,13 @@ def value_types() -> tuple[type, ...]:
 
 
 class Buffers:
-    def __init__(self, readers: list[Reader], judged: Collection[int]) -> None:
+    def __init__(self, snapshot: Snapshot, judged: Collection[int]) -> None:
         """The tensors at the `judged` addresses are in a total of their own."""
         self._owners = [(cls, size) for *at, size in _OWNERS if is_a(cls := loaded(*at), type)]
-        self._readers = readers
+        self._readers = readers = snapshot.readers
+        self._check_time = snapshot.check_time
         self._counted = set(judged)
+        self._operations: set[int] = set()
         self.types = (*(cls for cls, _ in self._owners), *(t for r in readers for t in r.types))
 
     def measure(self, things: list[Any]) -> list[int]:
@@ -77,9 +79,17 @@ class Buffers:
         with suppress(*UNREADABLE, BufferError):
             for reader in self._readers:
                 if is_a(thing, reader.types):
-                    return self._tensor(reader, thing)
+                    return self._tensor(reader, thing) + self._graph(reader, thing)
             return next(size(cls, thing) for cls, size in self._owners if is_a(thing, cls))
         return 0
+
+    def _graph(self, reader: Reader, tensor: Any) -> int:
+        """It is on the host wherever the tensor is, and outlasts the backward pass."""
+        size = 0
+        for more in reader.graph_bytes(tensor, self._operations):
+            self._check_time()
+            size += more
+        return size
 
     def _tensor(self, reader: Reader, tensor: Any) -> int:
         """Such as one from torch.from_numpy(), or any in a loader's worker."""

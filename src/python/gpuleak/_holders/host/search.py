@@ -105,7 +105,7 @@ def search_host(begin: Callable[[], Collection[int]], is_worker: bool) -> HostSe
         global _before
         with ExitStack() as stack:
             snapshot = open_snapshot(stack, SECONDS, NO_AGES)
-            weighing = Weighing(snapshot, Buffers(snapshot.readers, begin()), MEMORY_BYTES)
+            weighing = Weighing(snapshot, Buffers(snapshot, begin()), MEMORY_BYTES)
             paths = Paths(snapshot)
             comparison = Comparison(paths, weighing, _before)
             holders = _Describer(paths, weighing, is_worker).holders(comparison)
@@ -169,6 +169,9 @@ class _Describer:
             steps.append(title_step(self._snapshot.thing(end)))
             notes.append("")
         case = replace(self._evidence.brief(Link(holder.key, path)), has_numbers=True)
+        last = self._snapshot.thing(end)
+        reader = self._snapshot.reader_of(last)
+        has_graph = bool(reader and any(reader.graph_bytes(last, set())))
         if path[-1].step.kind is Kind.CACHED or host.is_figures(case):
             usage = Usage(Reads.ITEMS)
         else:
@@ -194,7 +197,7 @@ class _Describer:
             reads=usage.reads.name.lower(),
             retains=usage.is_regrown or not is_new,
             bounds=bounds,
-            advice=host.advise(subject, self._is_worker),
+            advice=host.advise(subject, self._is_worker, has_graph),
         )
 
     def _describe_unreached(self, holder: HostHolder, root: int) -> HostHolder:
