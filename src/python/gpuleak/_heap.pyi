@@ -176,6 +176,12 @@ def has_glibc_chunks() -> bool:
 def peek(address: int, size: int, /) -> bytes:
     """Fewer bytes, or none, where the memory cannot be read."""
 
+def unnest_freeing(cls: type, /) -> None:
+    """From now on, a chain of its instances is freed in a loop, however long it is.
+
+    It takes effect only for native classes that have the first one's destructor.
+    """
+
 def capsule(address: int, /) -> object:
     """What pybind11 takes for a `void *`."""
 

@@ -6,6 +6,7 @@
 #include "heap/interpreter.h"
 #include "heap/quiet.h"
 #include "heap/signals.h"
+#include "heap/unnest.h"
 #include "heap/weigh.h"
 
 #include <malloc.h>
@@ -224,6 +225,7 @@ static PyMethodDef functions[] = {
     {"has_glibc_chunks", has_glibc_chunks, METH_NOARGS, NULL},
     {"capsule", capsule, METH_O, NULL},
     {"object_at", object_at, METH_O, NULL},
+    {"unnest_freeing", unnest_freeing, METH_O, NULL},
     {"is_own_file", is_own_file, METH_O, NULL},
     {"is_users_file", is_users_file, METH_O, NULL},
     {"is_secret_key", is_secret_key, METH_O, NULL},

@@ -154,12 +154,16 @@ static int64_t left_by_fall(const apportioning *work, const int64_t *levels, siz
     return 0;
 }
 
-// What the next search found of a holder, less all that came until then. For the caller to free.
+// What the next search found of it, less all that came until then. For the caller to free.
 static int64_t *least_levels(const apportioning *work, const series *own) {
     int64_t *least = memory_new(work->count, sizeof *least);
     size_t next = work->count - 1;
-    int64_t found = 0;
-    ARRAY_EACH (holder, work->owner->host.at_exit.search.holders)
+    const host_split *end = &work->owner->host.at_exit;
+    bool is_malloc =
+        own == &work->all.items[PART_MALLOC] && end->searched && work->owner->host.splits.count;
+    int64_t found =
+        is_malloc ? host_parts_native(end) - host_parts_native(work->owner->host.splits.items) : 0;
+    ARRAY_EACH (holder, end->search.holders)
         found = own->keeper && strcmp(holder->key, own->keeper->key) == 0 ? holder->bytes : found;
     for (size_t i = work->count; i-- > 0;) {
         if (own->most[i])

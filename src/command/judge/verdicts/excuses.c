@@ -155,8 +155,8 @@ static cover emptied_again(const rising *facts) {
         return NONE;
     const int64_t *bytes = facts->bytes;
     climbs found = find_climbs(bytes, subject->known, subject->bytes);
-    // One fall shows a habit if the program had a use for the memory, or has climbed as far again.
-    bool is_habit = found.falls >= FEWEST_REPEATS ||
+    // Few falls show a habit if the program had a use for the memory, or has climbed as far again.
+    bool is_habit = found.falls > FEWEST_REPEATS ||
                     (found.falls > 0 &&
                      (!is_read(facts, "never") ||
                       scaled(bytes[found.last], REFILL_PERCENT / 100.0) >= bytes[found.highest]));
@@ -164,13 +164,14 @@ static cover emptied_again(const rising *facts) {
     return is_habit ? (cover){scaled(bytes[found.highest], factor), words} : NONE;
 }
 
-// By how much these slices have grown over the span, at the sites of one kind of memory.
-static int64_t growth_of(const cause *part, rise span, peak_kind kind) {
+// By how much its slices have grown between two moments, at the sites that are more than this share
+// of one kind of memory.
+static int64_t growth_of(const cause *part, size_t from, size_t to, peak_kind kind, double least) {
     int64_t growth = 0;
     ARRAY_EACH (cut, part->slices) {
         const alloc_site *site = &part->owner->sites.items[cut->site];
-        if (2 * site->kinds[kind] > site->kinds_whole)
-            growth += slice_growth(cut, span.first, span.last);
+        if ((double)site->kinds[kind] > least * (double)site->kinds_whole)
+            growth += slice_growth(cut, from, to);
     }
     return growth;
 }
@@ -181,14 +182,20 @@ static cover same_weights(const rising *facts) {
     if (!facts->keeper.per_weight)
         return NONE;
     rise span = subject->rise;
-    int64_t weights = 0;
-    ARRAY_EACH (each, subject->table->causes)
-        weights += growth_of(each, span, KIND_WEIGHTS);
+    int64_t early = 0;
+    int64_t late = 0;
+    ARRAY_EACH (each, subject->table->causes) {
+        early += growth_of(each, span.first, span.middle, KIND_WEIGHTS, 0);
+        late += growth_of(each, span.middle, span.last, KIND_WEIGHTS, 0);
+    }
     int64_t rest = facts->bytes[span.last] - facts->bytes[span.first] -
-                   growth_of(subject, span, KIND_GRADIENTS) - growth_of(subject, span, KIND_STATE);
-    return weights > 0 ? NONE
-                       : (cover){subject->bytes - larger(rest, 0),
-                                 "the number of weights, which does not rise"};
+                   growth_of(subject, span.first, span.last, KIND_GRADIENTS, 0.5) -
+                   growth_of(subject, span.first, span.last, KIND_STATE, 0.5);
+    // One gain, such as a copy of the best model, is no rise.
+    bool weights_rise = early > 0 && (late > 0 || span.middle == span.last);
+    return weights_rise ? NONE
+                        : (cover){subject->bytes - larger(rest, 0),
+                                  "the number of weights, which does not rise"};
 }
 
 static cover one_model(const rising *facts) {
@@ -212,8 +219,6 @@ static cover work_in_hand(const rising *facts) {
         return (cover){COVERS_ALL, "one forward pass"};
     if (subject->rise.accumulates || facts->keeper.regrown || subject->by == BY_REMAINDER)
         return NONE;
-    if (facts->keeper.afresh && !is_read(facts, "never"))
-        return (cover){COVERS_ALL, "the size that its loop asks for"};
     // Attention takes the square of the length.
     double growth = work_growth(subject, subject->rise.middle);
     return growth > 1 ? (cover){scaled(facts->bytes[subject->rise.middle], growth * growth), words}
@@ -228,14 +233,25 @@ static int64_t readable_bytes(const rising *facts) {
     return scaled(facts->subject->bytes, 1 - wasted);
 }
 
+// Whether its loop came to an end by itself. A job that goes on is judged as if it ended now.
+static bool is_over(const rising *facts) {
+    process_ending ending = facts->subject->owner->ending;
+    return facts->subject->rise.loop_ended || facts->fall != NO_INDEX || ending == ENDING_EXITED ||
+           ending == ENDING_NOT_YET;
+}
+
+static cover sized_by_its_loop(const rising *facts) {
+    bool is_replaced = facts->keeper.afresh && !facts->subject->rise.accumulates &&
+                       !facts->keeper.regrown && facts->subject->by == BY_HOLDER;
+    return (cover){is_replaced && !is_read(facts, "never") && is_over(facts) ? COVERS_ALL : 0,
+                   "the size that its loop asks for"};
+}
+
 static cover result(const rising *facts) {
     const cause *subject = facts->subject;
-    process_ending ending = subject->owner->ending;
-    bool is_over = subject->rise.loop_ended || facts->fall != NO_INDEX || ending == ENDING_EXITED ||
-                   ending == ENDING_NOT_YET; // It is judged as if it ended now.
     bool is_read_whole = is_read(facts, "all");
     // A data set is read item by item once it is complete, and a server's cache all along.
-    bool is_used = is_read_whole ? is_over : !is_read(facts, "never") && went_on(subject);
+    bool is_used = is_read_whole ? is_over(facts) : !is_read(facts, "never") && went_on(subject);
     return (cover){facts->is_within_run && !facts->trains && is_used ? readable_bytes(facts) : 0,
                    is_read_whole ? "a result, which the program reads"
                                  : "its loop, which ended before the rest of the work"};
@@ -393,6 +409,7 @@ static const struct {
     {same_weights, ALWAYS},
     {work_in_hand, ALWAYS},
     {emptied_again, UNLESS_GPU_FILLED},
+    {sized_by_its_loop, UNLESS_GPU_FILLED},
     {result, UNLESS_GPU_FILLED},
     {given_back, ALWAYS},
     {replaces_other_memory, ALWAYS},

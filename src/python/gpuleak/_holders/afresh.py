@@ -4,12 +4,11 @@ That may be larger each time round, but has nothing in it from earlier rounds.
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from gpuleak._holders.advice.program import Program, UnsureError, is_written, name_of
 from gpuleak._holders.results import Stack
-from gpuleak._holders.usage.regrowth import JOINING
 
 
 class _CarriedError(Exception):
@@ -23,55 +22,59 @@ def is_made_afresh(stack: Stack, program: Program) -> bool:
         statements = [each for each in takewhile(bool, found) if each]
         while statements and not program.loops(statements[-1]):
             statements.pop()
-        return [False, *(_check(program, each) for each in statements)][-1]
+        return [False, *(_comes_from_item(program, each, set()) for each in statements)][-1]
     except (_CarriedError, UnsureError, RecursionError):
         return False
 
 
-def _check(program: Program, statement: ast.stmt) -> bool:
-    if not isinstance(statement, ast.Assign | ast.Expr | ast.Return) or not statement.value:
+def _comes_from_item(program: Program, statement: ast.stmt, seen: set[ast.stmt]) -> bool:
+    if not isinstance(statement, ast.For | ast.Assign | ast.Expr | ast.Return):
         raise _CarriedError
-    for node in ast.walk(statement):
-        if isinstance(node, ast.Name) and is_written(node) and _is_filled(program, node, statement):
-            raise _CarriedError
-    return _comes_from_item(program, statement.value, set())
-
-
-def _comes_from_item(program: Program, value: ast.expr, seen: set[ast.AST]) -> bool:
-    statement = program.statement(value)
-    found = False
-    for node in ast.walk(value):
-        if isinstance(node, ast.Call) and name_of(node.func) in JOINING:
-            raise _CarriedError
-        if isinstance(node, ast.Attribute) and not program.is_imported(node):
-            stores = filter(is_written, program.attributes(node.attr))
-            if any(_may_recur(program, store, statement) for store in stores):
-                raise _CarriedError
+    if statement in seen:
+        return False
+    seen.add(statement)
+    found = isinstance(statement, ast.For)
+    for node in ast.walk(statement.iter if isinstance(statement, ast.For) else statement):
+        if isinstance(node, ast.Call):
+            for part in (part for each in program.callees(node) for part in ast.walk(each)):
+                if isinstance(part, ast.Return | ast.Yield | ast.YieldFrom):
+                    _comes_from_item(program, program.statement(part), seen)
+        elif isinstance(node, ast.Attribute) and not program.is_imported(node):
+            for use in program.attributes(node.attr):
+                is_changed = is_written(use) or _is_filled(program, use)
+                if is_changed and _may_recur(program, use, statement):
+                    raise _CarriedError
         elif isinstance(node, ast.Name) and not program.is_imported(node):
-            if _is_filled(program, node, statement):
-                raise _CarriedError
             for source in _sources(program, node):
-                if source not in seen:
-                    seen.add(source)
-                    is_loop = isinstance(source, ast.For)
-                    given = source.iter if isinstance(source, ast.For) else source.value
-                    found |= _comes_from_item(program, given, seen) or is_loop
+                found |= _comes_from_item(program, source, seen)
     return found
 
 
-def _sources(program: Program, use: ast.Name) -> Iterator[ast.For | ast.Assign]:
-    """What gives it its value in this round."""
+def _sources(program: Program, use: ast.Name) -> Iterator[ast.stmt]:
+    """What gives it its value in this round, or fills that in."""
     here, loops = program.statement(use), program.loops(use)
-    bindings = filter(is_written, program.bindings(program.variable(use)))
-    makers = [program.statement(each) for each in bindings if _may_recur(program, each, here)]
-    earlier = [each for each in makers if _is_before(program, each, here) or each in loops]
+
+    def recurring(nodes: Iterable[ast.AST]) -> list[ast.stmt]:
+        return [program.statement(each) for each in nodes if _may_recur(program, each, here)]
+
+    uses = program.uses(program.variable(use))
+    makers = recurring(each for each in uses if is_written(each) and not _is_inner(program, each))
+    fillers = recurring(each for each in uses if _is_filled(program, each))
+    earlier = [each for each in makers if each in loops or _is_before(program, each, here)]
     # What runs in each round, ahead of the use, hides whatever the round before left.
     around = loops[0] if loops else program.scope(use)
-    is_fresh = any(around in (each, program.parent(each)) for each in earlier)
-    for maker in earlier if is_fresh else makers:
-        if maker not in earlier or not isinstance(maker, ast.For | ast.Assign):
-            raise _CarriedError
-        yield maker
+    is_fresh = is_written(use) or any(around in (each, program.parent(each)) for each in earlier)
+    if not is_fresh and (fillers or earlier != makers):
+        raise _CarriedError
+    yield from fillers if is_written(use) else [*earlier, *fillers]
+
+
+def _is_inner(program: Program, target: ast.expr) -> bool:
+    return any(isinstance(above, ast.comprehension) for above in program.within_scope(target))
+
+
+def _is_called(program: Program, node: ast.expr) -> bool:
+    return getattr(program.parent(node), "func", None) is node
 
 
 def _is_before(program: Program, first: ast.stmt, second: ast.stmt) -> bool:
@@ -87,16 +90,17 @@ def _may_recur(program: Program, node: ast.AST, statement: ast.stmt) -> bool:
     return not is_set_up or bool(program.loops(node))
 
 
-def _is_filled(program: Program, name: ast.Name, statement: ast.stmt) -> bool:
-    """In place, as by `name[:n] = old` or `name.append(new)`."""
-    for use in program.uses(program.variable(name)):
-        node: ast.AST = use
-        while isinstance(above := program.parent(node), ast.Attribute | ast.Subscript | ast.Call):
-            if node is not (above.func if isinstance(above, ast.Call) else above.value):
-                break
-            node = above
-        is_method = isinstance(node, ast.Call) and node.func is not use
-        is_change = isinstance(above, ast.Expr) if is_method else is_written(node)
-        if node is not use and is_change and _may_recur(program, use, statement):
-            return True
-    return False
+def _is_filled(program: Program, use: ast.expr) -> bool:
+    """In place, as by `use[:n] = old`, `use.append(new)`, or a function that does so."""
+    node: ast.AST = use
+    while isinstance(above := program.parent(node), ast.Attribute | ast.Subscript | ast.Call):
+        if node is not (above.func if isinstance(above, ast.Call) else above.value):
+            break
+        node = above
+    if isinstance(node, ast.Call):
+        return isinstance(above, ast.Expr) and not _is_called(program, use)
+    if isinstance(above, ast.Call):
+        given = (program.arguments(above, each).get(use) for each in program.callees(above))
+        inside = (each for arg in given if arg for each in program.uses(program.variable(arg)))
+        return any(_is_filled(program, each) for each in inside)
+    return node is not use and is_written(node)

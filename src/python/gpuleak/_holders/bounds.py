@@ -86,7 +86,12 @@ def _per_weight(snapshot: Snapshot, contents: Contents, blocks: set[int]) -> int
     }
     weights = {node: _optimized(snapshot.thing(node)) for node in nodes.values()}
     uses = collections.Counter(id(weight) for own in weights.values() for weight in own)
-    sole = [node for node, own in weights.items() if all(uses[id(each)] == 1 for each in own)]
+    parameter = inspecting.loaded("torch.nn", "Parameter") or ()  # No other is seen as a weight.
+    sole = [
+        node
+        for node, own in weights.items()
+        if all(uses[id(each)] == 1 and is_a(each, parameter) for each in own)
+    ]
     most = _STATE_PER_PARAMETER * _size_of(snapshot, [w for node in sole for w in weights[node]])
     own_state = snapshot.size_of(state.intersection(snapshot.graph.reach(sole)))
     return size + min(own_state, most)

@@ -7,6 +7,7 @@ from operator import attrgetter
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
+from gpuleak import _heap
 from gpuleak._holders import torch_memory
 from gpuleak._holders.inspecting import (
     attributes,
@@ -242,7 +243,7 @@ class TorchReader(Reader):
             cls = self._core._FunctionBase
         elif class_name(cls) in _OPAQUE_NODES:
             yield OPAQUE, Address()
-        for following, _ in class_attribute(cls, "next_functions").__get__(node):
+        for following in self._following(node):
             yield NEXT, following
         # _saved_* would unpack the tensor, which runs a checkpointed forward pass again.
         for field in self._fields_of(cls):
@@ -250,6 +251,18 @@ class TorchReader(Reader):
                 value = field.__get__(node)
                 for saved in value if type(value) is tuple else (value,):
                     yield from self._hidden_in_saved(saved)
+
+    def _following(self, node: Any) -> list[Any]:
+        """In recent releases a node keeps its Python object for life, once it has been given one.
+
+        PyTorch frees such nodes by recursion, which would overflow the stack in a deep graph.
+        """
+        cls = type(node)
+        if issubclass(cls, self._core._FunctionBase):
+            cls = self._core._FunctionBase
+        elif cls is not self._accumulator:
+            _heap.unnest_freeing(cls)
+        return [each for each, _ in class_attribute(cls, "next_functions").__get__(node)]
 
     def _fields_of(self, cls: type) -> list[Any]:
         if id(cls) not in self._saved_fields:
@@ -293,7 +306,6 @@ class TorchReader(Reader):
         return int(self._tensor.numel(thing) * self._tensor.element_size(thing))
 
     def graph_bytes(self, thing: Any, met: set[int]) -> Iterator[int]:
-        # Nodes go by their numbers, since a Python object for each would take much memory.
         pending = [self._grad_fn(thing)] if issubclass(type(thing), self._tensor) else []
         while pending:
             if (node := pending.pop()) is not None:
@@ -301,7 +313,7 @@ class TorchReader(Reader):
                 cls = self._core._FunctionBase if is_custom else type(node)
                 if (number := cls._sequence_nr(node)) not in met:
                     met.add(number)
-                    pending += (following for following, _ in cls.next_functions.__get__(node))
+                    pending += self._following(node)
                     yield _NODE_BYTES
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from gpuleak import _heap
@@ -31,6 +32,7 @@ from gpuleak._holders.steps import ITEM, NATIVE, Kind, Step
 from gpuleak._holders.usage import Items, Questions, Reads, Usage
 
 _MOST_HOLDERS = 16
+_MOST_FIELDS = 32
 # A holder of less than this part of the growth, or so many bytes, is not worth reading source for.
 _TRIFLE_DIVISOR = 64
 _TRIFLE_BYTES = 2 << 20
@@ -169,9 +171,7 @@ class _Describer:
             steps.append(title_step(self._snapshot.thing(end)))
             notes.append("")
         case = replace(self._evidence.brief(Link(holder.key, path)), has_numbers=True)
-        last = self._snapshot.thing(end)
-        reader = self._snapshot.reader_of(last)
-        has_graph = bool(reader and any(reader.graph_bytes(last, set())))
+        has_graph = self._has_graph(self._snapshot.thing(end))
         if path[-1].step.kind is Kind.CACHED or host.is_figures(case):
             usage = Usage(Reads.ITEMS)
         else:
@@ -198,6 +198,17 @@ class _Describer:
             retains=usage.is_regrown or not is_new,
             bounds=bounds,
             advice=host.advise(subject, self._is_worker, has_graph),
+        )
+
+    def _has_graph(self, item: Any) -> bool:
+        """It, or one of its first fields."""
+        fields = (
+            item.values() if type(item) is dict else item if type(item) in (list, tuple) else ()
+        )
+        return any(
+            any(reader.graph_bytes(each, set()))
+            for each in (item, *islice(fields, _MOST_FIELDS))
+            if (reader := self._snapshot.reader_of(each))
         )
 
     def _describe_unreached(self, holder: HostHolder, root: int) -> HostHolder:
