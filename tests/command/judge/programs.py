@@ -78,6 +78,54 @@ LEAKS = {
         CURVE % "log.extend([1.0] * 400); part = torch.tensor(log[:size])[:, None] * data[0]",
         ["part"],
     ),
+    "rebuilt_from_what_a_function_fills": (
+        "def note(items):\n    items.extend([1.0] * 400)\n"
+        + CURVE % "note(log); part = torch.tensor(log[:size])[:, None] * data[0]",
+        ["part"],
+    ),
+    "sized_by_a_function": (
+        "def count():\n    return len(log)\n"
+        + CURVE % "log.extend([1.0] * 400); part = data[:size].new_ones(count(), 512)",
+        ["part"],
+    ),
+    "optimizers_of_plain_tensors": (
+        """
+        log = []
+        for _ in range(12):
+            delta = torch.zeros(4096, 64, requires_grad=True)
+            log.append(torch.optim.Adam([delta]))
+            for _ in range(3):
+                net[0](delta).sum().backward()
+                log[-1].step()
+        """,
+        ["log"],
+    ),
+    "pickled_with_their_optimizers": (
+        """
+        import pickle
+        optimizer, pool = adam(), []
+        for _ in range(12):
+            for _ in range(5):
+                step(optimizer)
+            pool.append(pickle.loads(pickle.dumps((net, optimizer))))
+        """,
+        ["pool"],
+    ),
+    "a_long_training_and_a_short_one": (
+        """
+        optimizer = adam()
+        def train(steps):
+            outputs = []
+            for _ in range(steps):
+                step(optimizer)
+                outputs.append(torch.ones(64, 512))
+        train(120)
+        train(25)
+        for _ in range(30):
+            infer()
+        """,
+        ["outputs"],
+    ),
     "an_optimizer_in_each_epoch": (
         FOLDS % ("optimizers.append(adam())", "net, optimizers[-1]"),
         ["optimizers"],
@@ -463,6 +511,15 @@ CYCLES = {
 # The source, and words in the reason for which its largest finding is bounded.
 HEALTHY = {
     "learning_curve": (CURVE % "part = data[:size].clone()", "its loop asks for"),
+    "learning_curve_joined_and_mended": (
+        CURVE % "part = torch.cat([data[:size], data[:9]])\n    part[part < 0] = 0",
+        "its loop asks for",
+    ),
+    "models_made_before_their_runs": (
+        FOLDS.replace("{}, []", "[copy.deepcopy(net) for _ in range(6)], []")
+        % ("pass", "models[fold], torch.optim.Adam(models[fold].parameters())"),
+        "the number of weights",
+    ),
     "learning_curve_by_steps": (
         CURVE % "count = size - 1\n    part = data[:count]\n    part = scaled(part)",
         "its loop asks for",

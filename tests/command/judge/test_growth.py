@@ -13,7 +13,8 @@ LIVE = [
     *("epoch_outputs", "deleted_model", "failed_in_its_first_pass", "state_lent_to_a_failed_pass"),
     *("called_once", "killed_in_its_first_pass", "searched_as_it_is_regrown"),
     *("models_made_before_their_folds", "an_optimizer_in_each_epoch"),
-    *("learning_curve_by_steps", "regrown_by_hand", "rebuilt_from_a_growing_list"),
+    *("learning_curve_by_steps", "regrown_by_hand", "rebuilt_from_what_a_function_fills"),
+    *("sized_by_a_function", "optimizers_of_plain_tensors"),
 ]
 
 # OpenMP hangs in a fork of a process that has used its threads.

@@ -206,6 +206,27 @@ def test_graphs_that_outlive_their_long_passes_are_not_excused_as_one_pass(sweep
     assert "local scores" in leak["held_by"]
 
 
+def test_a_deep_graph_that_has_been_searched_is_freed_at_once_and_on_a_small_stack(sweep):
+    source = """
+        import threading, weakref, gpuleak, torch
+        class Twice(torch.autograd.Function):
+            forward = backward = staticmethod(lambda _, x: x * 2)
+        def main():
+            for layer in torch.tanh, Twice.apply, lambda x: Twice.apply(x.tanh()):
+                state = torch.ones(64, requires_grad=True)
+                leaf = weakref.ref(state)
+                for _ in range(20_000):
+                    state = layer(state)
+                gpuleak.why()
+                del state
+                print(leaf() is None)
+        threading.stack_size(1 << 20)
+        threading.Thread(target=main).start()
+        """
+    outcome = sweep(source)
+    assert outcome.stdout.count("True") == 3, outcome
+
+
 def test_a_loaders_early_batches_have_its_limit(sweep):
     source = """
         import torch

@@ -98,7 +98,7 @@ def test_arrows_objects_are_weighed_unless_they_are_half_built(sweep):
 
 @pytest.mark.parametrize(
     ("start", "store"),
-    [("0", "kept += loss%s"), ("[]", "kept.append(loss%s)")],
+    [("0", "kept += loss%s"), ("[]", "kept.append({'loss': loss%s})")],
 )
 def test_losses_that_keep_their_graphs_are_named_and_cured(sweep, start, store):
     set_up = f"""

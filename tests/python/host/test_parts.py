@@ -29,6 +29,13 @@ def test_a_holder_and_a_native_leak_share_one_rise(sweep):
     assert account["accused_bytes"] == pytest.approx(account["rise_bytes"], rel=0.2)
 
 
+def test_freeing_something_older_does_not_hide_a_native_leak(sweep):
+    after = "del data\nfor _ in range(100): work()"
+    outcome = sweep(job("data = b'x' * (300 << 20)", "lose(1 << 20)", after=after))
+    (leak,) = on_host(outcome)
+    assert leak["held_by"] == ["native", "memory from malloc"]
+
+
 def test_mappings_are_told_from_malloc(sweep):
     step = "maps.append(mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE)); maps[-1].write(b'x' * (1 << 20))"
     (leak,) = on_host(sweep(job("import mmap; maps = []", step)))

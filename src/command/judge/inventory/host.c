@@ -189,13 +189,16 @@ static void add_cause(inventory *table, const apportioning *work, const series *
     SCOPED int64_t *levels = memory_new(work->count, sizeof *levels);
     SCOPED int64_t *least = least_levels(work, own);
     int64_t charged = 0; // Without the falls that no split saw.
+    int64_t highest = 0;
     for (uint32_t i = 1; i < work->count; i++) {
         int64_t added = !kind || is_same_code(work, i) ? own->added[i] : 0;
         charged = own->most[i] ? smaller(charged + added, own->most[i] - 1) : charged + added;
         int64_t level = levels[i - 1] + added;
         if (level > 0 && total_at(work, i) < total_at(work, i - 1))
             level = smaller(level, left_by_fall(work, levels, i));
-        levels[i] = level = smaller(charged, larger(level, larger(least[i], 0)));
+        highest = larger(highest, charged);
+        levels[i] = level =
+            larger(smaller(charged, larger(level, 0)), smaller(kind ? highest : charged, least[i]));
         if (level > 0)
             *ARENA_APPEND(table->kept, subject->slices) =
                 (slice){.from = i,

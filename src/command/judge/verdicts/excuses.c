@@ -164,16 +164,34 @@ static cover emptied_again(const rising *facts) {
     return is_habit ? (cover){scaled(bytes[found.highest], factor), words} : NONE;
 }
 
-// By how much its slices have grown between two moments, at the sites that are more than this share
-// of one kind of memory.
-static int64_t growth_of(const cause *part, size_t from, size_t to, peak_kind kind, double least) {
+// By how much it has risen at the sites that are mostly of one kind of memory.
+static int64_t growth_of(const cause *subject, peak_kind kind) {
     int64_t growth = 0;
-    ARRAY_EACH (cut, part->slices) {
-        const alloc_site *site = &part->owner->sites.items[cut->site];
-        if ((double)site->kinds[kind] > least * (double)site->kinds_whole)
-            growth += slice_growth(cut, from, to);
+    ARRAY_EACH (cut, subject->slices) {
+        const alloc_site *site = &subject->owner->sites.items[cut->site];
+        if (2 * site->kinds[kind] > site->kinds_whole)
+            growth += slice_growth(cut, subject->rise.first, subject->rise.last);
     }
     return growth;
+}
+
+// What all sites of weights had live. A run is charged with its model's, whenever they were made.
+static int64_t weights_at(const cause *subject, size_t index) {
+    const process *one = subject->owner;
+    const gauge *total = site_gauge(one, subject->main_site);
+    int64_t sum = 0;
+    ARRAY_EACH (site, one->sites) {
+        if (!site->kinds[KIND_WEIGHTS] || site_gauge(one, site - one->sites.items) != total)
+            continue;
+        int64_t bytes = 0;
+        ARRAY_EACH (level, site->levels)
+            if (level->checkpoint < total->checkpoints.count &&
+                total->checkpoints.items[level->checkpoint].time_us <=
+                    cause_moment(subject, index)->time_us)
+                bytes = level->bytes;
+        sum += bytes;
+    }
+    return sum;
 }
 
 // Each of a fixed set of models gets its gradients and its optimizer's state at its first step.
@@ -182,20 +200,18 @@ static cover same_weights(const rising *facts) {
     if (!facts->keeper.per_weight)
         return NONE;
     rise span = subject->rise;
-    int64_t early = 0;
-    int64_t late = 0;
-    ARRAY_EACH (each, subject->table->causes) {
-        early += growth_of(each, span.first, span.middle, KIND_WEIGHTS, 0);
-        late += growth_of(each, span.middle, span.last, KIND_WEIGHTS, 0);
-    }
-    int64_t rest = facts->bytes[span.last] - facts->bytes[span.first] -
-                   growth_of(subject, span.first, span.last, KIND_GRADIENTS, 0.5) -
-                   growth_of(subject, span.first, span.last, KIND_STATE, 0.5);
-    // One gain, such as a copy of the best model, is no rise.
-    bool weights_rise = early > 0 && (late > 0 || span.middle == span.last);
-    return weights_rise ? NONE
-                        : (cover){subject->bytes - larger(rest, 0),
-                                  "the number of weights, which does not rise"};
+    int64_t first = weights_at(subject, span.first);
+    int64_t middle = weights_at(subject, span.middle);
+    int64_t gained = weights_at(subject, span.last) - first;
+    int64_t risen = facts->bytes[span.last] - facts->bytes[span.first];
+    // Weights that pile up are a fifth of the rise or more, in both its halves. A copy of the best
+    // model is not.
+    int64_t least = risen / NOTABLE_SHARE_DIVISOR / 2;
+    if (middle - first > least && (first + gained - middle > least || span.middle == span.last))
+        return NONE;
+    int64_t rest = risen - growth_of(subject, KIND_GRADIENTS) - growth_of(subject, KIND_STATE) -
+                   larger(0, growth_of(subject, KIND_WEIGHTS) - gained);
+    return (cover){subject->bytes - larger(rest, 0), "the number of weights, which does not rise"};
 }
 
 static cover one_model(const rising *facts) {
