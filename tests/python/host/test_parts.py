@@ -31,7 +31,13 @@ def test_a_holder_and_a_native_leak_share_one_rise(sweep):
 
 def test_freeing_something_older_does_not_hide_a_native_leak(sweep):
     after = "del data\nfor _ in range(100): work()"
-    outcome = sweep(job("data = b'x' * (300 << 20)", "lose(1 << 20)", after=after))
+    set_up = """
+        import torch
+        weight, data = torch.ones(2, requires_grad=True), b'x' * (300 << 20)
+        optimizer = torch.optim.SGD([weight])
+        """
+    step = "weight.sum().backward(); optimizer.step(); lose(1 << 20)"
+    outcome = sweep(job(set_up, step, after=after))
     (leak,) = on_host(outcome)
     assert leak["held_by"] == ["native", "memory from malloc"]
 

@@ -154,17 +154,25 @@ static int64_t left_by_fall(const apportioning *work, const int64_t *levels, siz
     return 0;
 }
 
+static int64_t found_at_exit(const apportioning *work, const series *own) {
+    const host_split *end = &work->owner->host.at_exit;
+    ARRAY_EACH (holder, end->search.holders)
+        if (own->keeper && strcmp(holder->key, own->keeper->key) == 0)
+            return holder->bytes;
+    if (own != &work->all.items[PART_MALLOC] || !end->searched)
+        return 0;
+    const host_split *first = work->owner->host.splits.items;
+    int64_t found = host_parts_native(end) - host_parts_native(first);
+    for (size_t step = 1; step <= first->sample; step++)
+        found += own->added[step];
+    return found;
+}
+
 // What the next search found of it, less all that came until then. For the caller to free.
 static int64_t *least_levels(const apportioning *work, const series *own) {
     int64_t *least = memory_new(work->count, sizeof *least);
     size_t next = work->count - 1;
-    const host_split *end = &work->owner->host.at_exit;
-    bool is_malloc =
-        own == &work->all.items[PART_MALLOC] && end->searched && work->owner->host.splits.count;
-    int64_t found =
-        is_malloc ? host_parts_native(end) - host_parts_native(work->owner->host.splits.items) : 0;
-    ARRAY_EACH (holder, end->search.holders)
-        found = own->keeper && strcmp(holder->key, own->keeper->key) == 0 ? holder->bytes : found;
+    int64_t found = found_at_exit(work, own);
     for (size_t i = work->count; i-- > 0;) {
         if (own->most[i])
             next = i, found = own->most[i] - 1;

@@ -202,15 +202,15 @@ static cover same_weights(const rising *facts) {
     rise span = subject->rise;
     int64_t first = weights_at(subject, span.first);
     int64_t middle = weights_at(subject, span.middle);
-    int64_t gained = weights_at(subject, span.last) - first;
+    int64_t last = weights_at(subject, span.last);
     int64_t risen = facts->bytes[span.last] - facts->bytes[span.first];
     // Weights that pile up are a fifth of the rise or more, in both its halves. A copy of the best
     // model is not.
     int64_t least = risen / NOTABLE_SHARE_DIVISOR / 2;
-    if (middle - first > least && (first + gained - middle > least || span.middle == span.last))
+    if (middle - first > least && (last - middle > least || span.middle == span.last))
         return NONE;
     int64_t rest = risen - growth_of(subject, KIND_GRADIENTS) - growth_of(subject, KIND_STATE) -
-                   larger(0, growth_of(subject, KIND_WEIGHTS) - gained);
+                   growth_of(subject, KIND_WEIGHTS);
     return (cover){subject->bytes - larger(rest, 0), "the number of weights, which does not rise"};
 }
 
