@@ -83,6 +83,20 @@ LEAKS = {
         + CURVE % "note(log); part = torch.tensor(log[:size])[:, None] * data[0]",
         ["part"],
     ),
+    "rebuilt_from_an_item_that_grows": (
+        "lists = {0: []}\n"
+        + CURVE % "seen = lists[0]\n    seen.extend([size % 7] * 400)\n    part = data[seen]",
+        ["part"],
+    ),
+    "models_kept_as_a_teacher_goes": (
+        "teacher = [nn.Linear(2048, 2048)]\n"
+        + FOLDS
+        % (
+            "models[fold] = copy.deepcopy(net); fold == 2 and teacher.clear()",
+            "models[fold], torch.optim.Adam(models[fold].parameters())",
+        ),
+        ["models"],
+    ),
     "sized_by_a_function": (
         "def count():\n    return len(log)\n"
         + CURVE % "log.extend([1.0] * 400); part = data[:size].new_ones(count(), 512)",

@@ -14,7 +14,7 @@ LIVE = [
     *("called_once", "killed_in_its_first_pass", "searched_as_it_is_regrown"),
     *("models_made_before_their_folds", "an_optimizer_in_each_epoch"),
     *("learning_curve_by_steps", "regrown_by_hand", "rebuilt_from_what_a_function_fills"),
-    *("sized_by_a_function", "optimizers_of_plain_tensors"),
+    *("sized_by_a_function", "optimizers_of_plain_tensors", "rebuilt_from_an_item_that_grows"),
 ]
 
 # OpenMP hangs in a fork of a process that has used its threads.

@@ -118,6 +118,30 @@ def test_losses_that_keep_their_graphs_are_named_and_cured(sweep, start, store):
     assert_silent(sweep(job(set_up, step + store % ".detach()", 1500), "--fail-on", "host"))
 
 
+def test_graphs_from_many_threads_are_no_result_once_they_have_served(sweep):
+    set_up = """
+        import threading, torch
+        net, kept = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(100))), []
+        def serve():
+            loss = net(torch.ones(2, 2)).sum()
+            loss.backward()
+            kept.append(loss)
+        """
+    step = "thread = threading.Thread(target=serve); thread.start(); thread.join()"
+    (leak,) = on_host(sweep(job(set_up, step, 1500, "print(sum(kept))")))
+    assert (leak["verdict"], leak["held_by"][0]) == ("leak", "__main__.kept")
+
+
+def test_small_graphs_and_unreadable_views_do_not_hide_what_is_beside_them(sweep):
+    set_up = "import torch; weight, kept = torch.ones(2, 2, requires_grad=True), []"
+    step = """
+        with torch.no_grad(): row = weight[0]; weight.add_(1)
+        kept.append((row, weight.sum(), b'x' * (1 << 20) + b'%d' % step))
+        """
+    (leak,) = on_host(sweep(job(set_up, step)))
+    assert leak["held_by"][0] == "__main__.kept" and "detach" not in leak["advice"]
+
+
 def test_figures_are_named_and_closing_them_is_a_cure(sweep):
     set_up = "import matplotlib.pyplot as plt; plt.figure().canvas.draw(); plt.close()"
     step = "plt.figure(figsize=(12, 12)).canvas.draw()"

@@ -1,5 +1,7 @@
 #include "judge/verdicts/excuses.h"
 
+#include <stdlib.h>
+
 #include "judge/inventory/host_parts.h"
 #include "judge/peak/contents.h"
 #include "judge/thresholds.h"
@@ -175,22 +177,25 @@ static int64_t growth_of(const cause *subject, peak_kind kind) {
     return growth;
 }
 
-// What all sites of weights had live. A run is charged with its model's, whenever they were made.
-static int64_t weights_at(const cause *subject, size_t index) {
+static int64_t level_at(const alloc_site *site, const gauge *total, int64_t time_us) {
+    int64_t bytes = 0;
+    ARRAY_EACH (level, site->levels)
+        if (level->checkpoint < total->checkpoints.count &&
+            total->checkpoints.items[level->checkpoint].time_us <= time_us)
+            bytes = level->bytes;
+    return bytes;
+}
+
+// The weights that came or went between two moments. This goes by their sites, since a run is
+// charged with its model's whenever they were made.
+static int64_t change_in_weights(const cause *subject, size_t from, size_t to) {
     const process *one = subject->owner;
     const gauge *total = site_gauge(one, subject->main_site);
     int64_t sum = 0;
-    ARRAY_EACH (site, one->sites) {
-        if (!site->kinds[KIND_WEIGHTS] || site_gauge(one, site - one->sites.items) != total)
-            continue;
-        int64_t bytes = 0;
-        ARRAY_EACH (level, site->levels)
-            if (level->checkpoint < total->checkpoints.count &&
-                total->checkpoints.items[level->checkpoint].time_us <=
-                    cause_moment(subject, index)->time_us)
-                bytes = level->bytes;
-        sum += bytes;
-    }
+    ARRAY_EACH (site, one->sites)
+        if (site->kinds[KIND_WEIGHTS] && site_gauge(one, site - one->sites.items) == total)
+            sum += llabs(level_at(site, total, cause_moment(subject, to)->time_us) -
+                         level_at(site, total, cause_moment(subject, from)->time_us));
     return sum;
 }
 
@@ -200,14 +205,12 @@ static cover same_weights(const rising *facts) {
     if (!facts->keeper.per_weight)
         return NONE;
     rise span = subject->rise;
-    int64_t first = weights_at(subject, span.first);
-    int64_t middle = weights_at(subject, span.middle);
-    int64_t last = weights_at(subject, span.last);
     int64_t risen = facts->bytes[span.last] - facts->bytes[span.first];
     // Weights that pile up are a fifth of the rise or more, in both its halves. A copy of the best
     // model is not.
     int64_t least = risen / NOTABLE_SHARE_DIVISOR / 2;
-    if (middle - first > least && (last - middle > least || span.middle == span.last))
+    if (change_in_weights(subject, span.first, span.middle) > least &&
+        (change_in_weights(subject, span.middle, span.last) > least || span.middle == span.last))
         return NONE;
     int64_t rest = risen - growth_of(subject, KIND_GRADIENTS) - growth_of(subject, KIND_STATE) -
                    growth_of(subject, KIND_WEIGHTS);
@@ -243,6 +246,9 @@ static cover work_in_hand(const rising *facts) {
 
 // Without the graphs, and the storage behind views.
 static int64_t readable_bytes(const rising *facts) {
+    // On the host, a graph is known to have served only where backward passes went on beside it.
+    if (facts->subject->table->memory == MEMORY_HOST && !moved_beside(facts->subject, ON_BACKWARD))
+        return facts->subject->bytes;
     double wasted = facts->keeper.blocks
                         ? (double)facts->keeper.wasted / (double)larger(facts->keeper.bytes, 1)
                         : facts->keeper.graph;

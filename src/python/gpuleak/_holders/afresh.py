@@ -10,6 +10,9 @@ from itertools import takewhile
 from gpuleak._holders.advice.program import Program, UnsureError, is_written, name_of
 from gpuleak._holders.results import Stack
 
+_PLACES = ast.Name | ast.Attribute | ast.Subscript
+_LOOKING_UP = ("get", "setdefault", "pop", "getattr")
+
 
 class _CarriedError(Exception):
     """Something from an earlier round may get into it."""
@@ -66,7 +69,18 @@ def _sources(program: Program, use: ast.Name) -> Iterator[ast.stmt]:
     is_fresh = is_written(use) or any(around in (each, program.parent(each)) for each in earlier)
     if not is_fresh and (fillers or earlier != makers):
         raise _CarriedError
+    if fillers and any(_may_be_older(getattr(each, "value", None)) for each in makers):
+        raise _CarriedError
     yield from fillers if is_written(use) else [*earlier, *fillers]
+
+
+def _may_be_older(value: ast.expr | None) -> bool:
+    """Whether it may be just another name for something, as a loop's item or a dict's is."""
+    return (
+        value is None
+        or name_of(getattr(value, "func", value)) in _LOOKING_UP
+        or isinstance(value, _PLACES)
+    )
 
 
 def _is_inner(program: Program, target: ast.expr) -> bool:

@@ -75,7 +75,7 @@ class Reader:
         """How much of its allocation it shows, if it may be a view."""
         return None
 
-    def graph_bytes(self, thing: Any, met: set[int]) -> Iterable[int]:
+    def graph_bytes(self, thing: Any, met: dict[int, Any]) -> Iterable[int]:
         """The host memory of each operation that it remembers, and that has not been `met`."""
         return ()
 

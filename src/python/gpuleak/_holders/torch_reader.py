@@ -260,7 +260,7 @@ class TorchReader(Reader):
         cls = type(node)
         if issubclass(cls, self._core._FunctionBase):
             cls = self._core._FunctionBase
-        elif cls is not self._accumulator:
+        else:
             _heap.unnest_freeing(cls)
         return [each for each, _ in class_attribute(cls, "next_functions").__get__(node)]
 
@@ -305,16 +305,14 @@ class TorchReader(Reader):
             return None
         return int(self._tensor.numel(thing) * self._tensor.element_size(thing))
 
-    def graph_bytes(self, thing: Any, met: set[int]) -> Iterator[int]:
+    def graph_bytes(self, thing: Any, met: dict[int, Any]) -> Iterator[int]:
         pending = [self._grad_fn(thing)] if issubclass(type(thing), self._tensor) else []
         while pending:
-            if (node := pending.pop()) is not None:
-                is_custom = issubclass(type(node), self._core._FunctionBase)
-                cls = self._core._FunctionBase if is_custom else type(node)
-                if (number := cls._sequence_nr(node)) not in met:
-                    met.add(number)
-                    pending += self._following(node)
-                    yield _NODE_BYTES
+            node = pending.pop()
+            if node is not None and type(node) is not self._accumulator and id(node) not in met:
+                met[id(node)] = node
+                pending += self._following(node)
+                yield _NODE_BYTES
 
 
 def tensors(_: type) -> Reader:

@@ -67,7 +67,7 @@ class Buffers:
         self._readers = readers = snapshot.readers
         self._check_time = snapshot.check_time
         self._counted = set(judged)
-        self._operations: set[int] = set()
+        self._operations: dict[int, Any] = {}
         self.types = (*(cls for cls, _ in self._owners), *(t for r in readers for t in r.types))
 
     def measure(self, things: list[Any]) -> list[int]:

@@ -27,7 +27,7 @@ from gpuleak._holders.results import Bounds
 from gpuleak._holders.roots import Root
 from gpuleak._holders.search import MEMORY_BYTES, NO_AGES, SECONDS, open_snapshot
 from gpuleak._holders.shapes import has_plain_keys
-from gpuleak._holders.snapshot import Snapshot
+from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 from gpuleak._holders.steps import ITEM, NATIVE, Kind, Step
 from gpuleak._holders.usage import Items, Questions, Reads, Usage
 
@@ -171,13 +171,13 @@ class _Describer:
             steps.append(title_step(self._snapshot.thing(end)))
             notes.append("")
         case = replace(self._evidence.brief(Link(holder.key, path)), has_numbers=True)
-        has_graph = self._has_graph(self._snapshot.thing(end))
+        has_graph = self._is_graph(self._snapshot.thing(end), holder.bytes // max(grown.items, 1))
         if path[-1].step.kind is Kind.CACHED or host.is_figures(case):
             usage = Usage(Reads.ITEMS)
         else:
             items = Items(has_plain_keys(thing) if grown.gained else False)
             usage = self._questions.usage(case.growing, items, tuple)
-        bounds = Bounds(collection=grown.gained > 0, items=grown.items)
+        bounds = Bounds(collection=grown.gained > 0, items=grown.items, graph=has_graph)
         declared_bounds(bounds, self._paths, path, holder.bytes)
         subject = Subject(self._program, case)
         is_replaced = (
@@ -200,16 +200,19 @@ class _Describer:
             advice=host.advise(subject, self._is_worker, has_graph),
         )
 
-    def _has_graph(self, item: Any) -> bool:
-        """It, or one of its first fields."""
+    def _is_graph(self, item: Any, size: int) -> bool:
+        """Whether half of that size is the graphs of the item, or of its first fields."""
         fields = (
             item.values() if type(item) is dict else item if type(item) in (list, tuple) else ()
         )
-        return any(
-            any(reader.graph_bytes(each, set()))
-            for each in (item, *islice(fields, _MOST_FIELDS))
-            if (reader := self._snapshot.reader_of(each))
-        )
+        met: dict[int, Any] = {}
+        for each in (item, *islice(fields, _MOST_FIELDS)):
+            reader = self._snapshot.reader_of(each)
+            with suppress(*UNREADABLE):
+                for more in reader.graph_bytes(each, met) if reader else ():
+                    if (size := size - 2 * more) <= 0:
+                        return True
+        return False
 
     def _describe_unreached(self, holder: HostHolder, root: int) -> HostHolder:
         """It is known by the class of most of its weight."""
