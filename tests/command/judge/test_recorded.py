@@ -57,6 +57,23 @@ def test_a_buffer_that_a_worker_was_regrowing_during_the_search_counts_in_full(s
     assert leak["bytes"] == pytest.approx(40 * MIB, rel=0.05)
 
 
+def test_the_arguments_of_a_workers_call_take_no_share_of_the_growth(sweep):
+    journal = (programs.RECORDED / "concatenated_by_a_worker.jsonl.xz").read_bytes()
+    records = []
+    for told in map(json.loads, lzma.decompress(journal).splitlines()):
+        records.append(told)
+        if told["type"] == "holder" and told.get("key") == "work() → local scores":
+            path = [["work()", "frame"], ["a temporary value", "temporary"], ["[*]", "item"]]
+            shares = [*told["shares"][:-1], told["shares"][-1] // 3]
+            records.append(
+                told | {"key": "arguments", "held_by": path, "collection": True, "shares": shares}
+            )
+    assert any(told.get("key") == "arguments" for told in records)
+    (sweep.folder / "job.1.jsonl").write_text("".join(json.dumps(told) + "\n" for told in records))
+    (leak,) = sweep.gpuleak("report", sweep.folder, out=sweep.folder).findings("leak")
+    assert "local scores" in leak["held_by"]
+
+
 def test_a_regrown_buffer_counts_once(judge):
     (leak,) = judge("concatenated").findings("leak")
     assert leak["bytes"] == pytest.approx(61 * 64 * 512 * 4, rel=0.05)

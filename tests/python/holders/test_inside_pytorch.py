@@ -227,6 +227,23 @@ def test_a_deep_graph_that_has_been_searched_is_freed_at_once_and_on_a_small_sta
     assert outcome.stdout.count("True") == 3, outcome
 
 
+def test_a_thread_is_not_blamed_for_the_tensor_that_it_regrows(sweep):
+    source = """
+        import threading, torch
+        done = threading.Event()
+        def work():
+            scores = torch.zeros(0)
+            for _ in range(200):
+                scores = torch.cat([scores, torch.ones(1 << 14)])
+            done.set()
+            threading.Event().wait()
+        threading.Thread(target=work, daemon=True).start()
+        done.wait()
+        """
+    (leak,) = sweep(source).findings("leak")
+    assert "`scores`" in leak["advice"] and "thread" not in leak["advice"]
+
+
 def test_a_loaders_early_batches_have_its_limit(sweep):
     source = """
         import torch

@@ -142,6 +142,21 @@ def test_small_graphs_and_unreadable_views_do_not_hide_what_is_beside_them(sweep
     assert leak["held_by"][0] == "__main__.kept" and "detach" not in leak["advice"]
 
 
+def test_what_an_exit_handler_lets_go_of_is_not_taken_for_garbage(sweep):
+    set_up = """
+        import atexit, torch
+        weight, kept = torch.ones(2, requires_grad=True), []
+        optimizer = torch.optim.SGD([weight])
+        atexit.register(kept.clear)
+        def keep():
+            kept.append([b'x' * (1 << 20) + b'%d' % len(kept)])
+            kept[-1].append(kept[-1])
+        """
+    step = "weight.sum().backward(); optimizer.step(); keep()"
+    (leak,) = on_host(sweep(job(set_up, step, 220, "for _ in range(60): keep()")))
+    assert (leak["verdict"], leak["held_by"][0]) == ("leak", "__main__.kept")
+
+
 def test_figures_are_named_and_closing_them_is_a_cure(sweep):
     set_up = "import matplotlib.pyplot as plt; plt.figure().canvas.draw(); plt.close()"
     step = "plt.figure(figsize=(12, 12)).canvas.draw()"

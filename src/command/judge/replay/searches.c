@@ -123,6 +123,8 @@ static bool follows_site(const process *one, share_list found, const share *next
         return next == found.items;
     const holder_record *keeper = &one->holders.items[next->holder];
     bool is_garbage = one->holders.items[found.items->holder].garbage;
+    if (keeper->held_by.count > 1 && keeper->held_by.items[1].kind == STEP_TEMPORARY)
+        return false; // The arguments of another thread's torch.cat, say.
     return (is_garbage ? keeper->garbage : keeper->collection || keeper->garbage) &&
            next->bytes >= found.items->bytes / MINOR_SHARE_DIVISOR;
 }

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 _searches = 0
+_has_ended = False
 
 
 def _is_worker() -> bool:
@@ -53,7 +54,12 @@ def _search(at_exit: bool = False) -> None:
             "host_search",
             bytes=found.bytes,
             in_malloc=found.in_malloc,
-            holders=[_fields_of(holder) for holder in found.holders],
+            # Exit handlers make garbage of what had a holder, as pyplot's does of its figures.
+            holders=[
+                _fields_of(each)
+                for each in found.holders
+                if at_exit or not (_has_ended and each.gc_helps)
+            ],
             worker=_is_worker(),
             longest=found.longest,
         )
@@ -62,7 +68,7 @@ def _search(at_exit: bool = False) -> None:
 
 @guarded("search host memory")
 def search_if_due() -> None:
-    if _gpuleak.host_search_due():
+    if not (_has_ended and _searches > 1) and _gpuleak.host_search_due():
         _heap.quietly(_search)
 
 
@@ -71,6 +77,12 @@ def begin_run() -> None:
     search_if_due()
     if _searches:
         _heap.quietly(sys.modules["gpuleak._holders.host"].note_run)
+
+
+def note_end() -> None:
+    """From now on a search shows less of what grew than earlier ones did."""
+    global _has_ended
+    _has_ended = True
 
 
 @guarded("search host memory")
@@ -88,8 +100,8 @@ def _count_tasks() -> None:
 
 
 def _start_in_child() -> None:
-    global _searches
-    _searches = 0
+    global _searches, _has_ended
+    _searches, _has_ended = 0, False
     _count_tasks()
 
 

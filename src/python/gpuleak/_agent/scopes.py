@@ -255,6 +255,7 @@ def enter(
 @_heap.uninterrupted
 def _finish() -> None:
     _gpuleak.finish = lambda: None
+    host.note_end()
     for scope in reversed(_open.copy()):
         scope.leave(failed=hasattr(sys, "last_value"), soft=True)
     _at_boundary()

@@ -258,6 +258,7 @@ class _Explainer:
         is_passing = case.origin is Origin.HANDLED_EXCEPTION
         is_notable = fully or size >= _NOTABLE_BYTES
         usage = self._usage(link, blocks) if is_notable else Usage()
+        case = replace(case, is_regrown=usage.is_regrown)
         wasted = (blocks & self._in_graphs) | self._contents.behind_small_views(blocks)
         holder = Holder(
             key=cause.key,

@@ -83,6 +83,7 @@ class Case:
     origin: Origin | None = None
     cycle: Cycle | None = None
     is_chain: bool = False
+    is_regrown: bool = False  # It is rebuilt from its own earlier value.
     is_exception: bool = False
     is_hook_cycle: bool = False  # A gradient's hook leads back to what it is registered on.
     has_class: bool = False  # A class is on the path.

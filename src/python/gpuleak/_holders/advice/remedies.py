@@ -384,14 +384,12 @@ def _hook(subject: Subject) -> list[Remedy] | str | None:
 
 def _thread(subject: Subject) -> str | None:
     case = subject.case
-    is_plain = not case.waste and not any(place.step.is_folded for place in case.growing[1:])
-    if case.origin is Origin.GREENLET and is_plain:
+    grows_inside = case.is_regrown or any(place.step.is_folded for place in case.growing[1:])
+    if case.origin is Origin.GREENLET and not (case.waste or grows_inside):
         return "A greenlet that still waits holds it. Give its wait a timeout, or kill and join it."
     if case.origin is not Origin.THREAD and not subject.passes(r"threading\._active$"):
         return None
-    if case.waste or any(
-        p.step.is_folded for p in case.growing[1:] if case.origin is Origin.THREAD
-    ):
+    if case.waste or (case.origin is Origin.THREAD and grows_inside):
         return None  # One long-lived thread, and something in it that grows.
     if stopping := upstream.thread(subject):
         return stopping
