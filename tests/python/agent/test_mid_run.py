@@ -64,7 +64,9 @@ def test_searches_beside_other_threads_passes(sweep, device):
         CONTENDED, args=[device, count], env={"OMP_NUM_THREADS": "1"}, timeout=120 + 3 * count
     )
     assert (outcome.exit_code, outcome.stdout) == (0, "True True\n")
-    assert not [spot for spot in outcome.report["blind_spots"] if "search" in spot]
+    # A sanitizer's quarantine is a rise in host memory that no search can explain.
+    spots = [spot for spot in outcome.report["blind_spots"] if not spot.startswith("Host memory")]
+    assert not [spot for spot in spots if "search" in spot]
     assert any(record["type"] == "holder" for record in outcome.records)
 
 

@@ -177,26 +177,42 @@ static int64_t growth_of(const cause *subject, peak_kind kind) {
     return growth;
 }
 
-static int64_t level_at(const alloc_site *site, const gauge *total, int64_t time_us) {
-    int64_t bytes = 0;
-    ARRAY_EACH (level, site->levels)
-        if (level->checkpoint < total->checkpoints.count &&
-            total->checkpoints.items[level->checkpoint].time_us <= time_us)
-            bytes = level->bytes;
-    return bytes;
+// By how much a site of weights really changed between two moments. The slices cannot tell, since a
+// run is charged with its model's weights whenever they were made.
+static int64_t change_at(const cause *subject, size_t site, size_t from, size_t to) {
+    const alloc_site *place = &subject->owner->sites.items[site];
+    const gauge *total = site_gauge(subject->owner, site);
+    if (!place->kinds[KIND_WEIGHTS] || total != site_gauge(subject->owner, subject->main_site))
+        return 0;
+    int64_t before = 0;
+    int64_t after = 0;
+    ARRAY_EACH (level, place->levels) {
+        if (level->checkpoint >= total->checkpoints.count)
+            break;
+        int64_t time_us = total->checkpoints.items[level->checkpoint].time_us;
+        before = time_us <= cause_moment(subject, from)->time_us ? level->bytes : before;
+        after = time_us <= cause_moment(subject, to)->time_us ? level->bytes : after;
+    }
+    return llabs(after - before);
 }
 
-// The weights that came or went between two moments. This goes by their sites, since a run is
-// charged with its model's whenever they were made.
-static int64_t change_in_weights(const cause *subject, size_t from, size_t to) {
-    const process *one = subject->owner;
-    const gauge *total = site_gauge(one, subject->main_site);
-    int64_t sum = 0;
-    ARRAY_EACH (site, one->sites)
-        if (site->kinds[KIND_WEIGHTS] && site_gauge(one, site - one->sites.items) == total)
-            sum += llabs(level_at(site, total, cause_moment(subject, to)->time_us) -
-                         level_at(site, total, cause_moment(subject, from)->time_us));
-    return sum;
+// Weights that pile up are a fifth of a rise or more. They are the cause's own, or come in both
+// halves of the rise, as a copy of the best model does not.
+static bool weights_change(const cause *subject, int64_t risen) {
+    rise span = subject->rise;
+    int64_t own = 0;
+    ARRAY_EACH (cut, subject->slices)
+        if (slice_growth(cut, span.first, span.last) > 0 &&
+            change_at(subject, cut->site, span.first, span.last))
+            own += cut->bytes;
+    int64_t early = 0;
+    int64_t late = 0;
+    for (size_t site = 0; site < subject->owner->sites.count; site++) {
+        early += change_at(subject, site, span.first, span.middle);
+        late += change_at(subject, site, span.middle, span.last);
+    }
+    int64_t least = risen / NOTABLE_SHARE_DIVISOR / 2;
+    return own > least || (early > least && (late > least || span.middle == span.last));
 }
 
 // Each of a fixed set of models gets its gradients and its optimizer's state at its first step.
@@ -206,11 +222,7 @@ static cover same_weights(const rising *facts) {
         return NONE;
     rise span = subject->rise;
     int64_t risen = facts->bytes[span.last] - facts->bytes[span.first];
-    // Weights that pile up are a fifth of the rise or more, in both its halves. A copy of the best
-    // model is not.
-    int64_t least = risen / NOTABLE_SHARE_DIVISOR / 2;
-    if (change_in_weights(subject, span.first, span.middle) > least &&
-        (change_in_weights(subject, span.middle, span.last) > least || span.middle == span.last))
+    if (weights_change(subject, risen))
         return NONE;
     int64_t rest = risen - growth_of(subject, KIND_GRADIENTS) - growth_of(subject, KIND_STATE) -
                    growth_of(subject, KIND_WEIGHTS);
