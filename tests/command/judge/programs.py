@@ -66,6 +66,9 @@ for size in range(400, 6401, 400):
         step(optimizer)
     print(part.mean())
 """
+COUNTED_CURVE = CURVE.replace(
+    "for size in range(400, 6401, 400):", "size = 0\nwhile size < len(data):\n    size += 400"
+)
 
 # The source, and words in the holder's path.
 LEAKS = {
@@ -86,6 +89,20 @@ LEAKS = {
     "rebuilt_from_an_item_that_grows": (
         "lists = {0: []}\n"
         + CURVE % "seen = lists[0]\n    seen.extend([size % 7] * 400)\n    part = data[seen]",
+        ["part"],
+    ),
+    "rebuilt_from_a_part_of_what_grows": (
+        "lists = {0: []}\nseen = lists[0]\n"
+        + CURVE % "lists[0].extend([7] * 400); part = data[seen + [size - 1]]",
+        ["part"],
+    ),
+    "rebuilt_from_the_owner_of_what_grows": (
+        "seen = []\nlists = {0: seen}\n"
+        + CURVE % "seen.extend([7] * 400); part = data[lists[0] + [size - 1]]",
+        ["part"],
+    ),
+    "rebuilt_from_a_growing_list_under_a_counter": (
+        COUNTED_CURVE % "log.extend([7] * 400); part = data[log[:size]]",
         ["part"],
     ),
     "models_kept_as_a_teacher_goes": (
@@ -525,6 +542,15 @@ CYCLES = {
 # The source, and words in the reason for which its largest finding is bounded.
 HEALTHY = {
     "learning_curve": (CURVE % "part = data[:size].clone()", "its loop asks for"),
+    "learning_curve_by_a_counter": (
+        COUNTED_CURVE % "part = data[:size].clone()",
+        "its loop asks for",
+    ),
+    "learning_curve_beside_a_log": (
+        "parts = {0: torch.ones(6400, 512), 1: []}\nsource, notes = parts[0], parts[1]\n"
+        + CURVE % "notes.append(size); part = source[:size].clone()",
+        "its loop asks for",
+    ),
     "learning_curve_joined_and_mended": (
         CURVE % "part = torch.cat([data[:size], data[:9]])\n    part[part < 0] = 0",
         "its loop asks for",

@@ -15,6 +15,9 @@ LIVE = [
     *("models_made_before_their_folds", "an_optimizer_in_each_epoch"),
     *("learning_curve_by_steps", "regrown_by_hand", "rebuilt_from_what_a_function_fills"),
     *("sized_by_a_function", "optimizers_of_plain_tensors", "rebuilt_from_an_item_that_grows"),
+    *("rebuilt_from_a_part_of_what_grows", "rebuilt_from_the_owner_of_what_grows"),
+    *("learning_curve_by_a_counter", "learning_curve_beside_a_log"),
+    "rebuilt_from_a_growing_list_under_a_counter",
 ]
 
 # OpenMP hangs in a fork of a process that has used its threads.

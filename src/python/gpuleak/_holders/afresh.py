@@ -1,4 +1,4 @@
-"""Tells what a `for` loop makes anew from its item, as `part = data[:size].clone()`.
+"""Tells what a loop makes anew from its item, as `part = data[:size].clone()`.
 
 That may be larger each time round, but has nothing in it from earlier rounds.
 """
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
 from gpuleak._holders.advice.program import Program, UnsureError, is_written, name_of
+from gpuleak._holders.advice.stores import assigned
 from gpuleak._holders.results import Stack
 
 _PLACES = ast.Name | ast.Attribute | ast.Subscript
@@ -47,10 +48,22 @@ def _comes_from_item(program: Program, statement: ast.stmt, seen: set[ast.stmt])
                 is_changed = is_written(use) or _is_filled(program, use)
                 if is_changed and _may_recur(program, use, statement):
                     raise _CarriedError
+        elif isinstance(node, ast.Name) and _is_counter(program, node):
+            found = True
         elif isinstance(node, ast.Name) and not program.is_imported(node):
             for source in _sources(program, node):
                 found |= _comes_from_item(program, source, seen)
     return found
+
+
+def _is_counter(program: Program, use: ast.Name) -> bool:
+    """As in `while size < limit`, which makes it that loop's item."""
+    return any(
+        isinstance(test, ast.Compare)
+        and isinstance(test.ops[0], ast.Lt | ast.LtE)
+        and getattr(test.left, "id", "") == use.id
+        for test in (getattr(loop, "test", None) for loop in program.loops(use))
+    )
 
 
 def _sources(program: Program, use: ast.Name) -> Iterator[ast.stmt]:
@@ -69,9 +82,36 @@ def _sources(program: Program, use: ast.Name) -> Iterator[ast.stmt]:
     is_fresh = is_written(use) or any(around in (each, program.parent(each)) for each in earlier)
     if not is_fresh and (fillers or earlier != makers):
         raise _CarriedError
+    for alias in () if is_fresh else _aliases(program, uses, here):
+        others = program.uses(program.variable(alias))
+        if recurring(each for each in others if _is_filled(program, each)):
+            raise _CarriedError
     if fillers and any(_may_be_older(getattr(each, "value", None)) for each in makers):
         raise _CarriedError
     yield from fillers if is_written(use) else [*earlier, *fillers]
+
+
+def _aliases(program: Program, uses: list[ast.expr], here: ast.stmt) -> Iterator[ast.Name]:
+    """The variables that it was taken out of or put into before the loop, and the reverse."""
+    for statement in dict.fromkeys(map(program.statement, uses)):
+        is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
+        if not is_assignment or _may_recur(program, statement, here):
+            continue
+        for target in filter(is_written, ast.walk(statement)):
+            left, right = _shared(target), _shared(assigned(program, target))
+            yield from right if any(each in uses for each in left) else ()
+            yield from left if any(each in uses for each in right) else ()
+
+
+def _shared(node: ast.AST | None) -> list[ast.Name]:
+    """The variables whose objects the expression hands on, in whole or in part."""
+    if isinstance(node, ast.Attribute | ast.Subscript):
+        return _shared(node.value)
+    if isinstance(node, ast.Call) and name_of(node.func) in _LOOKING_UP:
+        return _shared(node.func)
+    if isinstance(node, ast.Dict | ast.List | ast.Tuple) and not is_written(node):
+        return [name for each in ast.iter_child_nodes(node) for name in _shared(each)]
+    return [node] if isinstance(node, ast.Name) else []
 
 
 def _may_be_older(value: ast.expr | None) -> bool:
