@@ -118,6 +118,14 @@ PROGRAMS = {
         for _ in range(4):
             trial()
         """,
+    "collection_not_reached": """
+        def trial():
+            net = torch.nn.Linear(1024, 1024)
+            net.itself = [net]
+        def tidy():
+            gc.collect()
+        trial(); trial(); trial(); trial()
+        """,
     "returned_sum": """
         def trial(count):
             total = 0
@@ -191,6 +199,11 @@ def test_a_collection_comes_once_and_after_the_variables_are_dropped(jobs, name)
     assert "    trainer = None\n    model = None\n    gc.collect()\n" in script.read_text()
     assert script.read_text().count("gc.collect()") == 1
     assert (after.exit_code, after.stdout) == (0, printed)
+
+
+def test_a_collection_that_may_not_have_run_is_not_said_to_have(jobs):
+    (cycle,) = [each for each in jobs["collection_not_reached"][1] if each["verdict"] == "cycle"]
+    assert "too early, too late or not at all" in cycle["advice"]
 
 
 @pytest.mark.parametrize("name", ["steps", "steps_in_runs"])

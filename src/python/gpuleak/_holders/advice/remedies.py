@@ -229,8 +229,9 @@ def _collectable(subject: Subject) -> list[Remedy]:
     )
     if place := subject.called_at("collect", "gc"):
         unplaced = (
-            f"{text} The gc.collect() at {place} does not free them in time. Move it to where "
-            "their variables are gone, such as before the next model is made, but into no step."
+            f"{text} There is a gc.collect() at {place}, but it is reached too early, too late or "
+            "not at all. It must run once their variables are gone, such as before the next model "
+            "is made, and never in each step."
         )
     blocks = subject.ask(lambda program: lifetimes.repeating_blocks(program, subject.case)) or []
     by_step = unplaced if subject.case.has_weights else _cut_in_each_step(subject, reason)
