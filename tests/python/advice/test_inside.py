@@ -90,7 +90,7 @@ def test_only_a_version_passes_for_one(tmp_path, monkeypatch, record, version, s
     assert release_of(str(root / "odd/__init__.py")) == ("odd", shown)
 
 
-def test_an_editable_package_is_the_users(sweep):
+def install_notes(sweep, *how):
     source = """
         kept = []
         def note(loss):
@@ -98,9 +98,31 @@ def test_an_editable_package_is_the_users(sweep):
         """
     module = sweep.write("project/src/notes/__init__.py", source)
     sweep.write("project/pyproject.toml", '[project]\nname = "notes"\nversion = "1"\n')
-    options = ["--no-index", "--no-build-isolation", "--no-deps", "--prefix", sweep.folder / "env"]
-    install = [sys.executable, "-m", "pip", "install", "-q", *options, "-e", module.parents[2]]
+    options = ["--no-index", "--no-build-isolation", "--no-deps", *how, module.parents[2]]
+    install = [sys.executable, "-m", "pip", "install", "-q", *options]
     subprocess.run(install, check=True, capture_output=True)
+    return module
+
+
+def test_a_package_installed_beside_the_script_is_not_edited(sweep):
+    install_notes(sweep, "--target", sweep.folder)
+    program = """
+        import torch
+        from notes import note
+        own, weight = [], torch.ones(256, requires_grad=True)
+        for _ in range(40):
+            note(torch.ones(256, 256) * weight)
+            own.append((torch.ones(256, 256) * weight).mean())
+        """
+    leaks = sweep(program, env={"CUDA_VISIBLE_DEVICES": ""}).findings("leak")
+    installed, own = sorted(leaks, key=lambda leak: "own" in leak["held_by"][0])
+    assert installed["stored_at"]["file"] == str(sweep.folder / "notes/__init__.py")
+    assert ".detach()" in installed["advice"] and not installed.get("edits")
+    assert own["edits"]
+
+
+def test_an_editable_package_is_the_users(sweep):
+    module = install_notes(sweep, "--prefix", sweep.folder / "env", "-e")
     (packages,) = sweep.folder.glob("env/lib*/*/site-packages")
     program = f"""
         import site, torch

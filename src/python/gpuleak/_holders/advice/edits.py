@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpuleak import _heap
 from gpuleak._holders.advice.case import Edit, Location
 from gpuleak._holders.advice.comments import keep_reason
+from gpuleak._holders.advice.installed import is_installed
 from gpuleak._holders.advice.program import (
     Function,
     Program,
@@ -167,6 +168,8 @@ def whole_lines(insertions: Iterable[Insertion]) -> tuple[Edit, ...]:
         by_source[insertion.source][insertion.line].append(insertion)
     edits = []
     for source, by_line in by_source.items():
+        if is_installed(source.path):
+            raise UnsureError
         lines = source.text.split("\n")
         shown = _heap.hide_secrets_in_code(source.text).split("\n")
         encoding = codecs.lookup(source.encoding).name.removesuffix("-sig").replace("_", "-")

@@ -56,6 +56,18 @@ def release_of(path: str) -> tuple[str, str]:
     return package, version
 
 
+@functools.lru_cache(64)
+def is_installed(path: str) -> bool:
+    """Whether an installer put it there, in whatever folder, as `pip install --target` does."""
+    folders = {os.path.join(os.path.abspath(each), "") for each in sys.path if type(each) is str}
+    for root in filter(path.startswith, folders):
+        with suppress(OSError):
+            records = filter(_RELEASE.fullmatch, os.listdir(root))
+            if any(_lists(root + each, path.removeprefix(root)) for each in records):
+                return True
+    return False
+
+
 def _lists(folder: str, path: str) -> bool:
     if not os.path.isfile(f"{folder}/RECORD"):  # Opening a pipe might block.
         return False
