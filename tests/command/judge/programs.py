@@ -66,6 +66,14 @@ for size in range(400, 6401, 400):
         step(optimizer)
     print(part.mean())
 """
+PART = """
+class Part:
+    seen = []
+    def __init__(self, size):
+        %s
+    def mean(self):
+        return self.rows.mean()
+"""
 COUNTED_CURVE = CURVE.replace(
     "for size in range(400, 6401, 400):", "size = 0\nwhile size < len(data):\n    size += 400"
 )
@@ -103,6 +111,16 @@ LEAKS = {
     ),
     "rebuilt_from_a_growing_list_under_a_counter": (
         COUNTED_CURVE % "log.extend([7] * 400); part = data[log[:size]]",
+        ["part"],
+    ),
+    "rebuilt_from_a_list_of_its_class": (
+        PART % "self.seen.extend([7] * 400); self.rows = data[self.seen[:size]]"
+        + CURVE % "part = Part(size)",
+        ["part"],
+    ),
+    "rebuilt_from_the_object_before_it": (
+        PART % "self.rows = data.new_ones(len(part.rows) + 400 if size > 400 else 400, 512)"
+        + CURVE % "part = Part(size)",
         ["part"],
     ),
     "models_kept_as_a_teacher_goes": (
@@ -544,6 +562,11 @@ HEALTHY = {
     "learning_curve": (CURVE % "part = data[:size].clone()", "its loop asks for"),
     "learning_curve_by_a_counter": (
         COUNTED_CURVE % "part = data[:size].clone()",
+        "its loop asks for",
+    ),
+    "learning_curve_in_an_object": (
+        PART % "self.count = size; self.rows = data[: self.count].clone()"
+        + CURVE % "part = Part(size)",
         "its loop asks for",
     ),
     "learning_curve_beside_a_log": (

@@ -17,7 +17,8 @@ LIVE = [
     *("sized_by_a_function", "optimizers_of_plain_tensors", "rebuilt_from_an_item_that_grows"),
     *("rebuilt_from_a_part_of_what_grows", "rebuilt_from_the_owner_of_what_grows"),
     *("learning_curve_by_a_counter", "learning_curve_beside_a_log"),
-    "rebuilt_from_a_growing_list_under_a_counter",
+    *("rebuilt_from_a_growing_list_under_a_counter", "learning_curve_in_an_object"),
+    *("rebuilt_from_a_list_of_its_class", "rebuilt_from_the_object_before_it"),
 ]
 
 # OpenMP hangs in a fork of a process that has used its threads.

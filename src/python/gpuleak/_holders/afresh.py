@@ -38,22 +38,37 @@ def _comes_from_item(program: Program, statement: ast.stmt, seen: set[ast.stmt])
         return False
     seen.add(statement)
     found = isinstance(statement, ast.For)
-    for node in ast.walk(statement.iter if isinstance(statement, ast.For) else statement):
+    roots = [statement.iter] if isinstance(statement, ast.For) else ast.iter_child_nodes(statement)
+    for node in (each for root in roots for each in ast.walk(root) if isinstance(each, ast.expr)):
         if isinstance(node, ast.Call):
             for part in (part for each in program.callees(node) for part in ast.walk(each)):
                 if isinstance(part, ast.Return | ast.Yield | ast.YieldFrom):
                     _comes_from_item(program, program.statement(part), seen)
         elif isinstance(node, ast.Attribute) and not program.is_imported(node):
-            for use in program.attributes(node.attr):
-                is_changed = is_written(use) or _is_filled(program, use)
-                if is_changed and _may_recur(program, use, statement):
-                    raise _CarriedError
+            if any(_may_recur(program, use, statement) for use in _changes(program, node)):
+                raise _CarriedError
+        elif isinstance(above := program.parent(node), ast.Attribute) and is_written(above):
+            continue  # To set an attribute reads nothing of its owner.
         elif isinstance(node, ast.Name) and _is_counter(program, node):
             found = True
         elif isinstance(node, ast.Name) and not program.is_imported(node):
             for source in _sources(program, node):
                 found |= _comes_from_item(program, source, seen)
     return found
+
+
+def _changes(program: Program, node: ast.Attribute) -> Iterator[ast.Attribute]:
+    """The mentions that may have left something in the attribute."""
+    for use in program.attributes(node.attr):
+        is_same_call = _is_new(program, node.value) and program.scope(use) is program.scope(node)
+        is_hidden = is_written(node) or (is_same_call and _is_new(program, use.value))
+        if _is_filled(program, use) or (is_written(use) and not is_hidden):
+            yield use
+
+
+def _is_new(program: Program, node: ast.expr) -> bool:
+    """Whether it is the object that a constructor is making."""
+    return name_of(program.scope(node)) == "__init__" and bool(program.class_of_self(node))
 
 
 def _is_counter(program: Program, use: ast.Name) -> bool:
@@ -80,6 +95,7 @@ def _sources(program: Program, use: ast.Name) -> Iterator[ast.stmt]:
     # What runs in each round, ahead of the use, hides whatever the round before left.
     around = loops[0] if loops else program.scope(use)
     is_fresh = is_written(use) or any(around in (each, program.parent(each)) for each in earlier)
+    is_fresh = is_fresh or (not loops and _is_new(program, use))
     if not is_fresh and (fillers or earlier != makers):
         raise _CarriedError
     for alias in () if is_fresh else _aliases(program, uses, here):
