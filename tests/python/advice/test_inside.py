@@ -104,11 +104,11 @@ def install_notes(sweep, *how):
     return module
 
 
-def test_a_package_installed_beside_the_script_is_not_edited(sweep):
-    install_notes(sweep, "--target", sweep.folder)
+def test_a_package_installed_below_the_script_is_not_edited(sweep):
+    install_notes(sweep, "--target", sweep.folder / "vendor")
     program = """
         import torch
-        from notes import note
+        from vendor.notes import note
         own, weight = [], torch.ones(256, requires_grad=True)
         for _ in range(40):
             note(torch.ones(256, 256) * weight)
@@ -116,7 +116,7 @@ def test_a_package_installed_beside_the_script_is_not_edited(sweep):
         """
     leaks = sweep(program, env={"CUDA_VISIBLE_DEVICES": ""}).findings("leak")
     installed, own = sorted(leaks, key=lambda leak: "own" in leak["held_by"][0])
-    assert installed["stored_at"]["file"] == str(sweep.folder / "notes/__init__.py")
+    assert installed["stored_at"]["file"] == str(sweep.folder / "vendor/notes/__init__.py")
     assert ".detach()" in installed["advice"] and not installed.get("edits")
     assert own["edits"]
 

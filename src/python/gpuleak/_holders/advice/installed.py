@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import PurePath
 
 from gpuleak._holders import inspecting
 from gpuleak._holders.advice.program import (
@@ -59,11 +60,11 @@ def release_of(path: str) -> tuple[str, str]:
 @functools.lru_cache(64)
 def is_installed(path: str) -> bool:
     """Whether an installer put it there, in whatever folder, as `pip install --target` does."""
-    folders = {os.path.join(os.path.abspath(each), "") for each in sys.path if type(each) is str}
-    for root in filter(path.startswith, folders):
+    # Not by sys.path, which may have changed since the import.
+    for root in map(str, PurePath(path).parents):
         with suppress(OSError):
             records = filter(_RELEASE.fullmatch, os.listdir(root))
-            if any(_lists(root + each, path.removeprefix(root)) for each in records):
+            if any(_lists(f"{root}/{each}", os.path.relpath(path, root)) for each in records):
                 return True
     return False
 
