@@ -98,11 +98,12 @@ def test_arrows_objects_are_weighed_unless_they_are_half_built(sweep):
 
 @pytest.mark.parametrize(
     ("start", "store"),
-    [("0", "kept += loss%s"), ("[]", "kept.append({'loss': loss%s})")],
+    [("0", "kept += loss%s"), ("[]", "kept.append(Record(scores={'loss': (step, loss%s)}))")],
 )
 def test_losses_that_keep_their_graphs_are_named_and_cured(sweep, start, store):
     set_up = f"""
         import torch
+        from types import SimpleNamespace as Record
         class Twice(torch.autograd.Function):
             forward = backward = staticmethod(lambda _, x: x * 2)
         net = torch.nn.Sequential(*(torch.nn.Linear(2, 2) for _ in range(100)))

@@ -3,10 +3,11 @@
 import collections
 import os
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from types import ModuleType
 from typing import Any
 
 from gpuleak import _heap
@@ -20,7 +21,7 @@ from gpuleak._holders.evidence import Evidence
 from gpuleak._holders.host.buffers import Buffers, value_types
 from gpuleak._holders.host.growth import GARBAGE, Comparison, Grown, Weights, length_of
 from gpuleak._holders.host.weighing import Weighing
-from gpuleak._holders.inspecting import is_a
+from gpuleak._holders.inspecting import attributes, is_a
 from gpuleak._holders.names import CACHE, title_of, title_step
 from gpuleak._holders.paths import Hop, Link, Paths
 from gpuleak._holders.results import Bounds
@@ -32,7 +33,7 @@ from gpuleak._holders.steps import ITEM, NATIVE, Kind, Step
 from gpuleak._holders.usage import Items, Questions, Reads, Usage
 
 _MOST_HOLDERS = 16
-_MOST_FIELDS = 32
+_MOST_FIELDS = 64
 # A holder of less than this part of the growth, or so many bytes, is not worth reading source for.
 _TRIFLE_DIVISOR = 64
 _TRIFLE_BYTES = 2 << 20
@@ -134,6 +135,13 @@ def _latest_item(collection: Any) -> Any:
     return next(set.__iter__(collection)) if is_a(collection, set) else None
 
 
+def _contents(container: Any) -> Iterable[Any]:
+    for cls in (list, tuple):
+        if is_a(container, cls):
+            return cls.__iter__(container)
+    return dict.values(container) if is_a(container, dict) else ()
+
+
 class _Describer:
     def __init__(self, paths: Paths, weighing: Weighing, is_worker: bool) -> None:
         self._paths = paths
@@ -201,12 +209,13 @@ class _Describer:
         )
 
     def _is_graph(self, item: Any, size: int) -> bool:
-        """Whether half of that size is the graphs of the item, or of its first fields."""
-        fields = (
-            item.values() if type(item) is dict else item if type(item) in (list, tuple) else ()
-        )
+        """Whether half of that size is the graphs of the item, or of the first things in it."""
+        # Another object among its attributes may be shared, so only containers are looked into.
+        things = [item] if is_a(item, (type, ModuleType)) else [item, attributes(item)]
+        for each in things:  # It grows meanwhile.
+            things += islice(_contents(each), _MOST_FIELDS - len(things))
         met: dict[int, Any] = {}
-        for each in (item, *islice(fields, _MOST_FIELDS)):
+        for each in things:
             reader = self._snapshot.reader_of(each)
             with suppress(*UNREADABLE):
                 for more in reader.graph_bytes(each, met) if reader else ():
