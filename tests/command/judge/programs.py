@@ -123,6 +123,20 @@ LEAKS = {
         + CURVE % "part = Part(size)",
         ["part"],
     ),
+    "rebuilt_from_what_a_library_fills": (
+        "import heapq\n"
+        + CURVE % "[heapq.heappush(log, 7) for _ in range(400)]; part = data[log] / size",
+        ["part"],
+    ),
+    "only_scaled_by_a_counter": (
+        "rounds = (range(400 * number) for number in range(1, 99))\n"
+        + COUNTED_CURVE % "part = data[list(next(rounds))] / size",
+        ["part"],
+    ),
+    "counted_by_what_grows": (
+        COUNTED_CURVE % "log.extend([7] * 400); size = len(log); part = data[:size].clone()",
+        ["part"],
+    ),
     "models_kept_as_a_teacher_goes": (
         "teacher = [nn.Linear(2048, 2048)]\n"
         + FOLDS
@@ -570,9 +584,40 @@ HEALTHY = {
         "its loop asks for",
     ),
     "learning_curve_beside_a_log": (
-        "parts = {0: torch.ones(6400, 512), 1: []}\nsource, notes = parts[0], parts[1]\n"
-        + CURVE % "notes.append(size); part = source[:size].clone()",
+        "parts = {0: torch.ones(6400, 512), 1: []}\nsource = parts[0]\n"
+        + CURVE % "parts[1].append(size); part = source[:size].clone()",
         "its loop asks for",
+    ),
+    "learning_curve_shuffled_and_mended": (
+        "order, options = [], {}\norder.extend(range(6400))\n"
+        + CURVE % "part = data[torch.tensor(order[:size], **options)]\n    part[part < 0] = 0",
+        "its loop asks for",
+    ),
+    "learning_curve_until_a_break": (
+        COUNTED_CURVE.replace("size < len(data)", "True")
+        % "if size - 1 >= len(data):\n        break\n    part = data[:size].clone()",
+        "its loop asks for",
+    ),
+    "models_of_which_the_best_is_copied": (
+        """
+        models = [nn.Sequential(nn.Linear(512, 1024), nn.Linear(1024, 512)) for _ in range(6)]
+        optimizers = [torch.optim.Adam(model.parameters()) for model in models]
+        for model, optimizer in zip(models, optimizers):
+            for _ in range(12):
+                optimizer.zero_grad()
+                model(torch.ones(16, 512)).square().mean().backward()
+                optimizer.step()
+            best = copy.deepcopy(model)
+        """,
+        "the number of weights",
+    ),
+    "models_that_each_get_a_new_head": (
+        FOLDS.replace("{}, []", "[copy.deepcopy(net) for _ in range(6)], []")
+        % (
+            "models[fold][2] = nn.Linear(512, 512)",
+            "models[fold], torch.optim.Adam(models[fold].parameters())",
+        ),
+        "the number of weights",
     ),
     "learning_curve_joined_and_mended": (
         CURVE % "part = torch.cat([data[:size], data[:9]])\n    part[part < 0] = 0",

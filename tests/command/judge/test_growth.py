@@ -18,6 +18,8 @@ LIVE = [
     *("rebuilt_from_a_part_of_what_grows", "rebuilt_from_the_owner_of_what_grows"),
     *("learning_curve_by_a_counter", "learning_curve_beside_a_log"),
     *("rebuilt_from_a_growing_list_under_a_counter", "learning_curve_in_an_object"),
+    *("rebuilt_from_what_a_library_fills", "only_scaled_by_a_counter", "counted_by_what_grows"),
+    *("learning_curve_shuffled_and_mended", "learning_curve_until_a_break"),
     *("rebuilt_from_a_list_of_its_class", "rebuilt_from_the_object_before_it"),
 ]
 

@@ -177,42 +177,61 @@ static int64_t growth_of(const cause *subject, peak_kind kind) {
     return growth;
 }
 
-// By how much a site of weights really changed between two moments. The slices cannot tell, since a
-// run is charged with its model's weights whenever they were made.
-static int64_t change_at(const cause *subject, size_t site, size_t from, size_t to) {
+// What a site of weights really had at each moment up to the rise's end. NULL for any other site.
+// The slices cannot tell, since a run is charged with its model's weights whenever they were made.
+static int64_t *weights_at(const cause *subject, size_t site) {
     const alloc_site *place = &subject->owner->sites.items[site];
     const gauge *total = site_gauge(subject->owner, site);
     if (!place->kinds[KIND_WEIGHTS] || total != site_gauge(subject->owner, subject->main_site))
-        return 0;
-    int64_t before = 0;
-    int64_t after = 0;
-    ARRAY_EACH (level, place->levels) {
-        if (level->checkpoint >= total->checkpoints.count)
-            break;
-        int64_t time_us = total->checkpoints.items[level->checkpoint].time_us;
-        before = time_us <= cause_moment(subject, from)->time_us ? level->bytes : before;
-        after = time_us <= cause_moment(subject, to)->time_us ? level->bytes : after;
+        return NULL;
+    int64_t *bytes = memory_new(subject->rise.last + 1, sizeof *bytes);
+    for (size_t i = 0, next = 0; i <= subject->rise.last; i++) {
+        for (; next < place->levels.count; next++) {
+            size_t checkpoint = place->levels.items[next].checkpoint;
+            if (checkpoint >= total->checkpoints.count ||
+                total->checkpoints.items[checkpoint].time_us > cause_moment(subject, i)->time_us)
+                break;
+        }
+        bytes[i] = next ? place->levels.items[next - 1].bytes : 0;
     }
-    return llabs(after - before);
+    return bytes;
 }
 
-// Weights that pile up are a fifth of a rise or more. They are the cause's own, or come in both
-// halves of the rise, as a copy of the best model does not.
-static bool weights_change(const cause *subject, int64_t risen) {
+// From any low point, so that a teacher that goes meanwhile hides nothing.
+static int64_t most_gained(const int64_t *bytes, size_t from, size_t to) {
+    int64_t most = 0;
+    int64_t lowest = bytes[from];
+    for (size_t i = from; i <= to; i++) {
+        lowest = smaller(lowest, bytes[i]);
+        most = larger(most, bytes[i] - lowest);
+    }
+    return most;
+}
+
+// Weights that pile up are a fifth of a rise or more, and replace no others. They are the cause's
+// own, or come in both halves of the rise, as a copy of the best model does not.
+static bool weights_pile_up(const cause *subject, int64_t risen) {
     rise span = subject->rise;
+    SCOPED int64_t *all = memory_new(span.last + 1, sizeof *all);
     int64_t own = 0;
-    ARRAY_EACH (cut, subject->slices)
-        if (slice_growth(cut, span.first, span.last) > 0 &&
-            change_at(subject, cut->site, span.first, span.last))
-            own += cut->bytes;
     int64_t early = 0;
     int64_t late = 0;
     for (size_t site = 0; site < subject->owner->sites.count; site++) {
-        early += change_at(subject, site, span.first, span.middle);
-        late += change_at(subject, site, span.middle, span.last);
+        SCOPED int64_t *bytes = weights_at(subject, site);
+        if (!bytes)
+            continue;
+        for (size_t i = span.first; i <= span.last; i++)
+            all[i] += bytes[i];
+        early += llabs(bytes[span.middle] - bytes[span.first]);
+        late += llabs(bytes[span.last] - bytes[span.middle]);
+        ARRAY_EACH (cut, subject->slices)
+            if (cut->site == site && bytes[span.last] != bytes[span.first] &&
+                slice_growth(cut, span.first, span.last) > 0)
+                own += cut->bytes;
     }
     int64_t least = risen / NOTABLE_SHARE_DIVISOR / 2;
-    return own > least || (early > least && (late > least || span.middle == span.last));
+    return most_gained(all, span.first, span.last) > least &&
+           (own > least || (early > least && (late > least || span.middle == span.last)));
 }
 
 // Each of a fixed set of models gets its gradients and its optimizer's state at its first step.
@@ -222,7 +241,7 @@ static cover same_weights(const rising *facts) {
         return NONE;
     rise span = subject->rise;
     int64_t risen = facts->bytes[span.last] - facts->bytes[span.first];
-    if (weights_change(subject, risen))
+    if (weights_pile_up(subject, risen))
         return NONE;
     int64_t rest = risen - growth_of(subject, KIND_GRADIENTS) - growth_of(subject, KIND_STATE) -
                    growth_of(subject, KIND_WEIGHTS);

@@ -13,6 +13,7 @@ from gpuleak._holders.results import Stack
 
 _PLACES = ast.Name | ast.Attribute | ast.Subscript
 _LOOKING_UP = ("get", "setdefault", "pop", "getattr")
+_CONTAINERS = ("list", "dict", "set", "deque")
 
 
 class _CarriedError(Exception):
@@ -26,12 +27,15 @@ def is_made_afresh(stack: Stack, program: Program) -> bool:
         statements = [each for each in takewhile(bool, found) if each]
         while statements and not program.loops(statements[-1]):
             statements.pop()
-        return [False, *(_comes_from_item(program, each, set()) for each in statements)][-1]
+        answers = [_comes_from_item(program, each, set(), statements[0]) for each in statements]
+        return bool(answers) and answers[-1]
     except (_CarriedError, UnsureError, RecursionError):
         return False
 
 
-def _comes_from_item(program: Program, statement: ast.stmt, seen: set[ast.stmt]) -> bool:
+def _comes_from_item(
+    program: Program, statement: ast.stmt, seen: set[ast.stmt], allocating: ast.stmt
+) -> bool:
     if not isinstance(statement, ast.For | ast.Assign | ast.Expr | ast.Return):
         raise _CarriedError
     if statement in seen:
@@ -40,20 +44,22 @@ def _comes_from_item(program: Program, statement: ast.stmt, seen: set[ast.stmt])
     found = isinstance(statement, ast.For)
     roots = [statement.iter] if isinstance(statement, ast.For) else ast.iter_child_nodes(statement)
     for node in (each for root in roots for each in ast.walk(root) if isinstance(each, ast.expr)):
+        if _began_empty(program, node, statement):
+            raise _CarriedError
         if isinstance(node, ast.Call):
             for part in (part for each in program.callees(node) for part in ast.walk(each)):
                 if isinstance(part, ast.Return | ast.Yield | ast.YieldFrom):
-                    _comes_from_item(program, program.statement(part), seen)
+                    _comes_from_item(program, program.statement(part), seen, allocating)
         elif isinstance(node, ast.Attribute) and not program.is_imported(node):
             if any(_may_recur(program, use, statement) for use in _changes(program, node)):
                 raise _CarriedError
         elif isinstance(above := program.parent(node), ast.Attribute) and is_written(above):
             continue  # To set an attribute reads nothing of its owner.
         elif isinstance(node, ast.Name) and _is_counter(program, node):
-            found = True
+            found |= _is_size(program, node)
         elif isinstance(node, ast.Name) and not program.is_imported(node):
-            for source in _sources(program, node):
-                found |= _comes_from_item(program, source, seen)
+            for source in _sources(program, node, allocating):
+                found |= _comes_from_item(program, source, seen, allocating)
     return found
 
 
@@ -72,16 +78,72 @@ def _is_new(program: Program, node: ast.expr) -> bool:
 
 
 def _is_counter(program: Program, use: ast.Name) -> bool:
-    """As in `while size < limit`, which makes it that loop's item."""
-    return any(
-        isinstance(test, ast.Compare)
-        and isinstance(test.ops[0], ast.Lt | ast.LtE)
-        and getattr(test.left, "id", "") == use.id
-        for test in (getattr(loop, "test", None) for loop in program.loops(use))
+    """It only moves by steps, and a `while` loop ends by it. That makes it the loop's item."""
+    uses = program.uses(program.variable(use))
+    for loop in program.loops(use):
+        inside = [each for each in uses if loop in program.loops(each)]
+        writes = [program.parent(each) for each in inside if is_written(each)]
+        is_stepped = bool(writes) and all(isinstance(each, ast.AugAssign) for each in writes)
+        if is_stepped and isinstance(loop, ast.While) and any(_ends(program, n) for n in inside):
+            return True
+    return False
+
+
+def _ends(program: Program, use: ast.expr) -> bool:
+    """Whether it is compared with a limit, in a `while` or for a `break`."""
+    above = next(each for each in program.ancestors(use) if not isinstance(each, ast.BinOp))
+    statement = program.statement(use)
+    breaks = isinstance(statement, ast.If) and isinstance(statement.body[-1], ast.Break)
+    return (
+        isinstance(above, ast.Compare)
+        and isinstance(above.ops[0], ast.Lt | ast.LtE | ast.Gt | ast.GtE)
+        and (breaks or isinstance(statement, ast.While))
     )
 
 
-def _sources(program: Program, use: ast.Name) -> Iterator[ast.stmt]:
+def _is_size(program: Program, use: ast.Name) -> bool:
+    """As against a mere factor, such as a schedule's."""
+    inside = takewhile(lambda each: not isinstance(each, ast.stmt), program.ancestors(use))
+    return any(isinstance(each, ast.Slice | ast.Call) for each in inside)
+
+
+def _began_empty(program: Program, node: ast.expr, here: ast.stmt) -> bool:
+    """Of a container from before the loop that is also used elsewhere, and so is filled there."""
+    mentions: list[int] = []
+    value = _first_value(program, node, here, mentions)
+    if isinstance(value, ast.Call):
+        is_empty = name_of(value.func) in _CONTAINERS and not (value.args or value.keywords)
+    else:
+        is_empty = isinstance(value, ast.List | ast.Dict) and not _parts(value)
+    return is_empty and any(count > 2 for count in mentions)
+
+
+def _first_value(
+    program: Program, node: ast.expr | None, here: ast.stmt, mentions: list[int]
+) -> ast.expr | None:
+    """What it was as the loop began. `mentions` gets the count for each variable on the way."""
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        parts = _parts(_first_value(program, node.value, here, mentions))
+        return _first_value(program, parts.get(node.slice.value), here, mentions)
+    if not isinstance(node, ast.Name) or program.is_imported(node):
+        return node
+    uses = program.uses(program.variable(node))
+    makers = [each for each in uses if is_written(each)]
+    is_prepared = any(_is_filled(program, n) and not _may_recur(program, n, here) for n in uses)
+    if len(makers) != 1 or is_prepared or _may_recur(program, makers[0], here):
+        return None
+    mentions.append(len(uses))
+    return _first_value(program, assigned(program, makers[0]), here, mentions)
+
+
+def _parts(display: ast.expr | None) -> dict[object, ast.expr]:
+    if isinstance(display, ast.Dict):
+        pairs = zip(display.keys, display.values, strict=True)
+        return {getattr(key, "value", key): value for key, value in pairs}
+    return dict(enumerate(getattr(display, "elts", ())))
+
+
+def _sources(program: Program, use: ast.Name, allocating: ast.stmt) -> Iterator[ast.stmt]:
     """What gives it its value in this round, or fills that in."""
     here, loops = program.statement(use), program.loops(use)
 
@@ -98,36 +160,10 @@ def _sources(program: Program, use: ast.Name) -> Iterator[ast.stmt]:
     is_fresh = is_fresh or (not loops and _is_new(program, use))
     if not is_fresh and (fillers or earlier != makers):
         raise _CarriedError
-    for alias in () if is_fresh else _aliases(program, uses, here):
-        others = program.uses(program.variable(alias))
-        if recurring(each for each in others if _is_filled(program, each)):
-            raise _CarriedError
-    if fillers and any(_may_be_older(getattr(each, "value", None)) for each in makers):
+    values = (getattr(each, "value", None) for each in makers if each is not allocating)
+    if fillers and any(map(_may_be_older, values)):
         raise _CarriedError
     yield from fillers if is_written(use) else [*earlier, *fillers]
-
-
-def _aliases(program: Program, uses: list[ast.expr], here: ast.stmt) -> Iterator[ast.Name]:
-    """The variables that it was taken out of or put into before the loop, and the reverse."""
-    for statement in dict.fromkeys(map(program.statement, uses)):
-        is_assignment = isinstance(statement, ast.Assign | ast.AnnAssign)
-        if not is_assignment or _may_recur(program, statement, here):
-            continue
-        for target in filter(is_written, ast.walk(statement)):
-            left, right = _shared(target), _shared(assigned(program, target))
-            yield from right if any(each in uses for each in left) else ()
-            yield from left if any(each in uses for each in right) else ()
-
-
-def _shared(node: ast.AST | None) -> list[ast.Name]:
-    """The variables whose objects the expression hands on, in whole or in part."""
-    if isinstance(node, ast.Attribute | ast.Subscript):
-        return _shared(node.value)
-    if isinstance(node, ast.Call) and name_of(node.func) in _LOOKING_UP:
-        return _shared(node.func)
-    if isinstance(node, ast.Dict | ast.List | ast.Tuple) and not is_written(node):
-        return [name for each in ast.iter_child_nodes(node) for name in _shared(each)]
-    return [node] if isinstance(node, ast.Name) else []
 
 
 def _may_be_older(value: ast.expr | None) -> bool:
