@@ -224,9 +224,10 @@ static bool weights_pile_up(const cause *subject, int64_t risen) {
             all[i] += bytes[i];
         early += llabs(bytes[span.middle] - bytes[span.first]);
         late += llabs(bytes[span.last] - bytes[span.middle]);
+        if (bytes[span.last] == bytes[span.first])
+            continue;
         ARRAY_EACH (cut, subject->slices)
-            if (cut->site == site && bytes[span.last] != bytes[span.first] &&
-                slice_growth(cut, span.first, span.last) > 0)
+            if (cut->site == site && slice_growth(cut, span.first, span.last) > 0)
                 own += cut->bytes;
     }
     int64_t least = risen / NOTABLE_SHARE_DIVISOR / 2;

@@ -65,8 +65,9 @@ def _comes_from_item(
 
 def _changes(program: Program, node: ast.Attribute) -> Iterator[ast.Attribute]:
     """The mentions that may have left something in the attribute."""
+    is_of_new = _is_new(program, node.value)
     for use in program.attributes(node.attr):
-        is_same_call = _is_new(program, node.value) and program.scope(use) is program.scope(node)
+        is_same_call = is_of_new and program.scope(use) is program.scope(node)
         is_hidden = is_written(node) or (is_same_call and _is_new(program, use.value))
         if _is_filled(program, use) or (is_written(use) and not is_hidden):
             yield use
@@ -129,8 +130,9 @@ def _first_value(
         return node
     uses = program.uses(program.variable(node))
     makers = [each for each in uses if is_written(each)]
-    is_prepared = any(_is_filled(program, n) and not _may_recur(program, n, here) for n in uses)
-    if len(makers) != 1 or is_prepared or _may_recur(program, makers[0], here):
+    if len(makers) != 1 or _may_recur(program, makers[0], here):
+        return None
+    if any(_is_filled(program, each) and not _may_recur(program, each, here) for each in uses):
         return None
     mentions.append(len(uses))
     return _first_value(program, assigned(program, makers[0]), here, mentions)
