@@ -36,6 +36,4 @@ enum {
     HOST_CREEP_FACTOR = 2,
     // In a training on the CPU, glibc's heap settles at several times the most that tensors take.
     SLACK_PER_TENSORS = 4,
-    // CUDA loads a kernel as it is first used. All those of the usual libraries come to this.
-    MOST_CODE_BYTES = 1 << 30,
 };

@@ -49,6 +49,10 @@ enum { PEAK_TOLERANCES = 16, PEAK_LOW_DIVISOR = 32 };
 // Late imports, allocators' slack and libraries' caches come and go below this.
 enum { HOST_TOLERANCE = 64 << 20 };
 
+// CUDA loads a kernel as it is first used. All those of the usual libraries come to this, on the
+// GPU and again on the host.
+enum { MOST_CODE_BYTES = 1 << 30 };
+
 // The ledger has the first three. The rest of a process's own memory is only ever a total.
 typedef enum { MEMORY_CPU, MEMORY_PINNED, MEMORY_DEVICE, MEMORY_KINDS, MEMORY_HOST } memory_kind;
 

@@ -74,7 +74,8 @@
     /* In a journal of host memory: by the library, and then by the agent. */ \
     R(host, F(integer, time_us) F(integer, bytes) F(integer, resident) F(integer, copied) \
             F(integer, work) F(integer, steps) F(integer, passes) F(integer, updates) \
-            F(integer, sites) F(integers, busy) F(optional, room) F(integer, limit)) \
+            F(integer, sites) F(flag, with_kernels) F(integers, busy) F(optional, room) \
+            F(integer, limit)) \
     R(host_split, F(integer, in_use) F(integer, taken) F(integer, tensors) \
                   F(integer, most_tensors) F(integer, mapped) F(flag, at_exit)) \
     R(host_search, F(integer, bytes) F(integer, in_malloc) F(holders, holders) F(flag, worker) \

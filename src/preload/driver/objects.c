@@ -10,6 +10,7 @@
 
 static PER_PROCESS table live;
 static PER_PROCESS atomic_uint roles_made;
+static PER_PROCESS _Atomic int64_t modules_loaded;
 static PER_PROCESS pthread_mutex_t pools_lock;
 
 // They go into the journal as set-up, so that they are no run's survivors.
@@ -37,6 +38,7 @@ bool objects_add(const void *made, memory_role role, int device) {
     if (!made || (uintptr_t)made >> 62 || device < 0 || device >= MOST_DEVICES)
         return false;
     roles_made |= 1U << role;
+    modules_loaded += role == ROLE_MODULE;
     // A new context is current, and each would make its stack a new site.
     bool has_context = role != ROLE_POOL && role != ROLE_CONTEXT;
     site_kind kind = {MEMORY_DEVICE, role, NO_ALLOCATOR, device,
@@ -65,6 +67,10 @@ void objects_end_context(CUcontext context) {
 
 bool objects_has_made(memory_role role) {
     return roles_made >> role & 1;
+}
+
+int64_t objects_modules_loaded(void) {
+    return modules_loaded;
 }
 
 typedef struct {

@@ -20,5 +20,8 @@ void objects_end_context(CUcontext context);
 // Whether there has ever been one.
 bool objects_has_made(memory_role role);
 
+// How many modules and libraries of kernels there have ever been.
+int64_t objects_modules_loaded(void);
+
 // Those that were made for this device. None is destroyed meanwhile.
 void objects_each_pool(int device, void (*visit)(CUmemoryPool pool, void *context), void *context);

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
+#include "driver/objects.h"
 #include "host/room.h"
 #include "host/usage.h"
 #include "journal/writer.h"
@@ -29,6 +30,10 @@ enum { RECENT_SAMPLES = 16 };
 // all the growth.
 enum { FREE_SPLITS = 8, GROWTH_DIVISOR = 16 };
 
+// A loop may load a kernel for each new shape, and leak as well. So this share of the growth that
+// comes with those kernels still brings on a search.
+enum { BESIDE_KERNELS_DIVISOR = 4 };
+
 // Growth is worth an early warning once it is this share of the room that is left.
 enum { URGENT_DIVISOR = 8 };
 
@@ -40,7 +45,16 @@ typedef struct {
     host_record told;
     int64_t busy[BUSY_SITES];
     int64_t tensors;
+    int64_t doubtful; // The level, less what CUDA's code explains. Splits go by this.
 } sample;
+
+// What has come with new code, since CUDA loaded its first kernel.
+typedef struct {
+    int64_t sites; // These two are as of the latest sample.
+    int64_t modules;
+    int64_t bytes;
+    int64_t explained_bytes;
+} code_growth;
 
 typedef struct {
     sample samples[KEPT_SAMPLES];
@@ -57,10 +71,11 @@ typedef struct {
     int64_t copied_at_search;
     int64_t by_tensor_searches; // Part of `by_searches`.
     int64_t by_largest_search;
+    code_growth code;
 
     unsigned splits;
     int64_t first_split_level;
-    host_record at_split; // The latest.
+    sample at_split; // The latest.
     int64_t lowest_since;
     int64_t gap;
     int64_t warned_growth;
@@ -94,15 +109,33 @@ static int64_t copied(bool must_be_fresh) {
     return usage_copied(past->resident, must_be_fresh) - past->copied_by_searches;
 }
 
-static host_record *add_sample(const int64_t *busy, size_t count, bool must_be_fresh) {
+// The first step on a GPU takes some 600 MiB for its libraries, and no search would find anything
+// there. Returns whether this growth is excused for the kernels that it came with.
+static bool follow_code(code_growth *code, int64_t growth) {
+    int64_t sites = sites_count();
+    int64_t modules = objects_modules_loaded();
+    bool has_room = modules && code->bytes < MOST_CODE_BYTES;
+    bool has_loaded = has_room && modules != code->modules;
+    bool is_new_code = has_room && sites != code->sites;
+    if (has_loaded || is_new_code) {
+        code->bytes += growth;
+        code->explained_bytes += is_new_code ? growth : growth - growth / BESIDE_KERNELS_DIVISOR;
+    }
+    code->sites = sites;
+    code->modules = modules;
+    return has_loaded;
+}
+
+static sample *add_sample(const int64_t *busy, size_t count, bool must_be_fresh) {
     past = past ? past : calloc(1, sizeof *past);
     if (!past || !(past->resident = usage_resident()))
         return NULL;
     if (past->count == KEPT_SAMPLES) {
         past->count--;
         past->written -= past->written > 0;
-        past->samples[1].told.bytes =
-            smaller(past->samples[0].told.bytes, past->samples[1].told.bytes);
+        sample *oldest = past->samples;
+        oldest[1].told.bytes = smaller(oldest[0].told.bytes, oldest[1].told.bytes);
+        oldest[1].doubtful = smaller(oldest[0].doubtful, oldest[1].doubtful);
         memmove(past->samples, past->samples + 1, past->count * sizeof *past->samples);
     }
     sample *next = &past->samples[past->count];
@@ -114,21 +147,25 @@ static host_record *add_sample(const int64_t *busy, size_t count, bool must_be_f
     for (size_t i = 0; i < count; i++)
         next->busy[i] = busy[i];
     int64_t now_copied = copied(must_be_fresh);
+    int64_t level = past->own + now_copied - past->by_searches;
+    bool with_kernels = follow_code(&past->code, past->count ? level - next[-1].told.bytes : 0);
+    next->doubtful = level - larger(0, past->code.explained_bytes);
     next->told = (host_record){
         .time_us = clock_microseconds(),
-        .bytes = past->own + now_copied - past->by_searches,
+        .bytes = level,
         .resident = past->resident,
         .copied = now_copied,
         .work = ledger_work() + tasks,
         .steps = backward_count(),
         .passes = progress.passes,
         .updates = backward_updates(),
-        .sites = sites_count(),
+        .sites = past->code.sites,
+        .with_kernels = with_kernels,
         .room = -1,
     };
-    past->lowest_since = smaller(past->lowest_since, next->told.bytes);
+    past->lowest_since = smaller(past->lowest_since, next->doubtful);
     past->count++;
-    return &next->told;
+    return next;
 }
 
 // What the process began with is no growth.
@@ -139,11 +176,11 @@ static bool rises_since(size_t first) {
     int64_t earlier_work = first ? kept[-1].told.work : 0;
     int64_t least = INT64_MAX;
     for (size_t i = 0; i < count; i++)
-        least = smaller(least, kept[i].told.bytes);
-    if (kept[count - 1].told.bytes - least < least_gap()) // As it nearly always is, and quicker.
+        least = smaller(least, kept[i].doubtful);
+    if (kept[count - 1].doubtful - least < least_gap()) // As it nearly always is, and quicker.
         return false;
     for (size_t i = 0; i < count; i++)
-        added[i] = (trend_point){kept[i].told.work - earlier_work, kept[i].told.bytes - least};
+        added[i] = (trend_point){kept[i].told.work - earlier_work, kept[i].doubtful - least};
     return trend_of(added, count, least_gap()).kind == TREND_RISING;
 }
 
@@ -172,17 +209,17 @@ static void note_room(host_record *now) {
     now->limit = room.limit;
 }
 
-static bool is_split_due(const host_record *now) {
+static bool is_split_due(const sample *now) {
     if (past->splits == 0)
         return true;
-    int64_t last = past->at_split.bytes;
-    if (now->sites == past->at_split.sites)
-        return now->bytes - last >= past->gap;
+    int64_t last = past->at_split.doubtful;
+    if (now->told.sites == past->at_split.told.sites)
+        return now->doubtful - last >= past->gap;
     // Once most of the growth has gone, what new code piles up in its place may be anyone's.
     bool has_gone =
         last - past->lowest_since >= larger(least_gap(), (last - past->first_split_level) / 2);
-    int64_t share = (now->bytes - past->first_split_level) / GROWTH_DIVISOR;
-    return now->bytes - (has_gone ? past->lowest_since : last) >=
+    int64_t share = (now->doubtful - past->first_split_level) / GROWTH_DIVISOR;
+    return now->doubtful - (has_gone ? past->lowest_since : last) >=
            larger(least_gap(), past->splits < FREE_SPLITS ? 0 : share);
 }
 
@@ -197,17 +234,18 @@ static void write_split(bool at_exit) {
 }
 
 static bool split(void) {
-    host_record *now = add_sample(NULL, 0, true);
+    sample *now = add_sample(NULL, 0, true);
     if (!now)
         return false;
-    note_room(now);
-    bool is_same_code = past->splits > 0 && now->sites == past->at_split.sites;
-    past->first_split_level = past->splits++ ? past->first_split_level : now->bytes;
+    note_room(&now->told);
+    bool is_same_code = past->splits > 0 && now->told.sites == past->at_split.told.sites;
+    past->first_split_level = past->splits++ ? past->first_split_level : now->doubtful;
     past->gap = is_same_code ? 2 * past->gap : least_gap();
     past->at_split = *now;
-    past->lowest_since = now->bytes;
-    int64_t growth = now->bytes - past->first_split_level;
-    if (now->room >= 0 && growth > now->room / URGENT_DIVISOR && growth / 2 > past->warned_growth) {
+    past->lowest_since = now->doubtful;
+    int64_t growth = now->doubtful - past->first_split_level;
+    int64_t room = now->told.room;
+    if (room >= 0 && growth > room / URGENT_DIVISOR && growth / 2 > past->warned_growth) {
         past->warned_growth = growth;
         pending_add_warning();
     }
@@ -216,13 +254,13 @@ static bool split(void) {
 }
 
 void host_memory_sample(const int64_t *busy, size_t count) {
-    host_record *now = state_is_finished() ? NULL : add_sample(busy, count, false);
+    sample *now = state_is_finished() ? NULL : add_sample(busy, count, false);
     if (!now)
         return;
     bool rises = is_rising();
     past->has_risen |= rises;
     if (rises)
-        note_room(now);
+        note_room(&now->told);
     if (past->has_risen) {
         put_samples();
         journal_commit_host();
@@ -321,7 +359,8 @@ bool host_memory_begin_search(bool at_exit) {
 void host_memory_end_search(const char *line) {
     state_lock();
     if (has_split_for_search) {
-        disown(larger(0, usage_resident() - past->at_split.resident), past->at_split.copied);
+        const host_record *began = &past->at_split.told;
+        disown(larger(0, usage_resident() - began->resident), began->copied);
         journal_begin_host();
         journal_put_line(line);
         journal_commit_host();

@@ -42,6 +42,39 @@ def test_freeing_something_older_does_not_hide_a_native_leak(sweep):
     assert leak["held_by"] == ["native", "memory from malloc"]
 
 
+LOAD_KERNEL = """
+    def load_kernel(size):
+        device.check(device.cuda.cuModuleLoadData(ctypes.byref(ctypes.c_void_p()), b"1"))
+        lose(size)
+    kept = []
+    """
+
+
+def searches(outcome):
+    return sum(record["type"] == "host_search" for record in outcome.records)
+
+
+def test_cudas_libraries_bring_on_no_search_as_they_are_loaded(sweep):
+    first_step = "exec('\\n' * step + 'load_kernel(16 << 20); work()') if step < 40 else None"
+    outcome = sweep(job(LOAD_KERNEL, first_step), "--fail-on", "host")
+    assert_silent(outcome)
+    assert int(outcome.stdout) > 600 * MIB and searches(outcome) == 0
+
+
+def test_a_kernel_for_each_shape_is_excused_up_to_a_limit(sweep):
+    assert_silent(sweep(job(LOAD_KERNEL, "load_kernel(2 << 20)"), "--fail-on", "host"))
+    (leak,) = on_host(sweep(job(LOAD_KERNEL, "load_kernel(4 << 20)", steps=400)))
+    assert leak["held_by"] == ["native", "memory from malloc"]
+    assert leak["bytes"] == pytest.approx((1600 - 1024) * MIB, rel=0.2)
+
+
+def test_a_holder_is_found_beside_kernels(sweep):
+    step = "load_kernel(1 << 20); kept.append(b'x' * (1 << 20) + b'%d' % step)"
+    (leak,) = on_host(sweep(job(LOAD_KERNEL, step)))
+    assert leak["held_by"][0] == "__main__.kept"
+    assert leak["bytes"] == pytest.approx(200 * MIB, rel=0.2)
+
+
 def test_mappings_are_told_from_malloc(sweep):
     step = "maps.append(mmap.mmap(-1, 1 << 20, mmap.MAP_PRIVATE)); maps[-1].write(b'x' * (1 << 20))"
     (leak,) = on_host(sweep(job("import mmap; maps = []", step)))

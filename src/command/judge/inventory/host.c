@@ -199,7 +199,8 @@ static void add_cause(inventory *table, const apportioning *work, const series *
     int64_t charged = 0; // Without the falls that no split saw.
     int64_t highest = 0;
     for (uint32_t i = 1; i < work->count; i++) {
-        int64_t added = !kind || is_same_code(work, i) ? own->added[i] : 0;
+        bool is_of_code = !is_same_code(work, i) || work->samples[i].with_kernels;
+        int64_t added = kind && is_of_code ? 0 : own->added[i];
         charged = own->most[i] ? smaller(charged + added, own->most[i] - 1) : charged + added;
         int64_t level = levels[i - 1] + added;
         if (level > 0 && total_at(work, i) < total_at(work, i - 1))
