@@ -24,7 +24,7 @@ enum { NOTABLE_GROWTH = 256 << 20 };
 enum { PATIENCE_MS = 100, ATTEMPTS_IF_ASKED = 3 };
 
 static PER_PROCESS atomic_bool busy;
-static PER_PROCESS _Atomic int64_t checkpoints;
+static PER_PROCESS atomic_int checkpoints[MOST_GAUGES]; // Since they last brought on an entry.
 static PER_PROCESS _Atomic int64_t objects;
 static PER_PROCESS _Atomic int64_t objects_due;
 static PER_PROCESS _Atomic uint32_t run_due;
@@ -144,9 +144,13 @@ void books_after_run(uint32_t number) {
     books_take();
 }
 
-void books_count_checkpoint(void) {
-    if (checkpoints++ % CHECKPOINTS_APART == 0)
-        take(0, false);
+// By the busiest total alone, as NVML takes ten times as long as the rest of a checkpoint.
+void books_count_checkpoint(unsigned gauge) {
+    if (++checkpoints[gauge] < CHECKPOINTS_APART && opened)
+        return;
+    for (unsigned each = 0; each < MOST_GAUGES; each++)
+        checkpoints[each] = 0;
+    take(0, false);
 }
 
 void books_count_object(void) {

@@ -21,5 +21,5 @@ void books_take_for_question(bool may_wait);
 int64_t books_pass_time(void);
 
 // For hooks, and these wait for no other thread's books.
-void books_count_checkpoint(void);
+void books_count_checkpoint(unsigned gauge);
 void books_count_object(void);

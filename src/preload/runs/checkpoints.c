@@ -206,7 +206,7 @@ __attribute__((noinline)) void checkpoints_end_window(memory_kind memory, int de
         take_checkpoint(*past, ended, memory, device, place, size);
     state_unlock();
     questions_attend();
-    books_count_checkpoint();
+    books_count_checkpoint(gauge_index(memory, device));
     pending_pass_on();
 }
 

@@ -1,8 +1,7 @@
 // A table from address to node would cost a cache miss per reference. So, as the collector does,
-// the scan borrows the `previous` word of each object's header, and rebuilds it from the list
-// order.
+// the scan borrows the `previous` word of each object's header, as it first meets the object.
 //
-// That is safe because, from borrow_headers to return_headers:
+// That is safe because, until return_headers:
 //  1. the GIL is held, and nothing runs but tp_traverse, which the collector calls in the same
 //  state;
 //  2. no object is created, freed, tracked or untracked;
@@ -18,10 +17,11 @@
 // No pointer has the top bit set.
 #define WORD_BORROWED (UINT64_C(1) << 63)
 #define WORD_ANCHORED (UINT64_C(1) << 62)
+#define WORD_OF_OUTSIDER WORD_BORROWED // What it had at first, as no header can have.
 enum { NODE_SHIFT = 2, EDGE_SHIFT = NODE_SHIFT + GRAPH_ID_BITS };
 
-enum { CLOCK_INTERVAL = 1 << 14, PREFETCH_DISTANCE = 16, KIND_SLOTS = 1024, SMALL_CONTAINER = 16 };
-enum { RING_SLOTS = 32, LIST_PREFETCH_BYTES = 512 };
+enum { CLOCK_INTERVAL = 1 << 14, KIND_SLOTS = 1024, SMALL_CONTAINER = 16 };
+enum { RING_SLOTS = 32, LOOK_AHEAD = 8, CACHE_LINE = 64 };
 // Any other kind is KIND_HOLDING plus a `holding`.
 enum { KIND_PLAIN, KIND_WATCHED, KIND_ARRAY, KIND_GREENLET, KIND_SUSPECT, KIND_HOLDING };
 
@@ -42,8 +42,9 @@ typedef struct {
     double deadline;
     PyObject *failure; // The type of exception to raise.
 
-    gc_generation *generations[GC_LISTS];
-    node_id list_end[GC_LISTS];
+    region borrowed;       // By node, the word that its header had.
+    size_t unlisted_count; // The queue has the nodes that are on none of the collector's lists.
+    size_t visits;
 
     // Nearly every reference costs a cache miss. Each waits in this ring while its target is
     // fetched, so that many misses overlap.
@@ -69,8 +70,8 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-static bool may_continue(scan *state, node_id node) {
-    if (node % CLOCK_INTERVAL < 2 && now() > state->deadline)
+static bool may_continue(scan *state) {
+    if (++state->visits % CLOCK_INTERVAL == 1 && now() > state->deadline)
         state->failure = PyExc_TimeoutError;
     return !state->failure;
 }
@@ -124,22 +125,31 @@ static inline bool has_header(scan *state, PyObject *object) {
            (state->request->greenlet_type && kind_of(state, object) == KIND_GREENLET);
 }
 
-static inline bool make_room(scan *state, node_id count) {
+static bool make_room(scan *state) {
     graph *heap = state->heap;
-    if (heap->node_end + count <= heap->node_capacity ||
-        graph_fit_nodes(heap, heap->node_end + count))
+    if (graph_fit_nodes(heap, heap->node_end + 1) &&
+        region_fit(&state->borrowed, heap->node_capacity * sizeof(uintptr_t), &heap->account))
         return true;
     state->failure = PyExc_MemoryError;
     return false;
 }
 
-static inline bool add_node(scan *state, PyObject *object, uintptr_t *word) {
+// Each returns the word, or NULL on failure.
+static inline uintptr_t *add_node(scan *state, PyObject *object, uintptr_t *word) {
     graph *heap = state->heap;
-    if (!make_room(state, 1))
-        return false;
+    if (state->failure || (heap->node_end >= heap->node_capacity && !make_room(state)))
+        return NULL;
     heap->objects[heap->node_end] = object;
+    ((uintptr_t *)state->borrowed.start)[heap->node_end] = *word;
     *word = WORD_BORROWED | (uintptr_t)heap->node_end++ << NODE_SHIFT | (*word & GC_FLAG_BITS);
-    return true;
+    return word;
+}
+
+static uintptr_t *add_unlisted(scan *state, PyObject *object, uintptr_t *word) {
+    if (!add_node(state, object, word))
+        return NULL;
+    state->heap->queue[state->unlisted_count++] = node_in(*word);
+    return word;
 }
 
 static outsider *outsider_slot(outsider *table, size_t slots, const PyObject *object) {
@@ -171,7 +181,8 @@ static uintptr_t *outsider_word(scan *state, PyObject *object) {
         return NULL;
     outsider *slot = outsider_slot(state->outsiders.start, state->outsider_slots, object);
     if (!slot->object) {
-        if (!add_node(state, object, &slot->word))
+        slot->word = WORD_OF_OUTSIDER;
+        if (!add_unlisted(state, object, &slot->word))
             return NULL;
         slot->object = object;
         state->outsider_count++;
@@ -215,22 +226,30 @@ static inline bool is_any_tuple(PyObject *object) {
 static uintptr_t *untracked_word(scan *state, PyObject *object) {
     gc_header *header = header_of(object);
     bool is_tuple = is_any_tuple(object);
-    if ((!is_tuple && Py_TYPE(object) != &PyDict_Type) || header->next ||
-        header->previous > GC_FLAG_BITS || reference_count(object) <= 0)
+    if ((!is_tuple && Py_TYPE(object) != &PyDict_Type) || header->previous > GC_FLAG_BITS ||
+        reference_count(object) <= 0)
         return NULL;
     // Most are small and hold only text and numbers: looking is cheaper than making a node.
     if ((is_tuple ? Py_SIZE(object) : PyDict_Size(object)) <= SMALL_CONTAINER &&
         !fields_of(Py_TYPE(object))->traverse(object, stop_if_it_matters, state))
         return NULL;
-    return add_node(state, object, &header->previous) ? &header->previous : NULL;
+    return add_unlisted(state, object, &header->previous);
+}
+
+// A tracked object is visited only when a list comes to it. One that a collection under way has set
+// aside is on none, and so leads nowhere.
+static inline uintptr_t *header_word(scan *state, PyObject *object) {
+    gc_header *header = header_of(object);
+    if (header->previous & WORD_BORROWED)
+        return &header->previous;
+    return header->next ? add_node(state, object, &header->previous)
+                        : untracked_word(state, object);
 }
 
 static inline void record(scan *state, PyObject *object, node_id source) {
     uintptr_t *word = NULL;
     if (has_header(state, object)) {
-        word = &header_of(object)->previous;
-        if (!(*word & WORD_BORROWED))
-            word = untracked_word(state, object);
+        word = header_word(state, object);
     } else if (outsider_matters(state, object)) {
         word = outsider_word(state, object);
     }
@@ -305,12 +324,8 @@ static inline void visit_children(scan *state, node_id node) {
 }
 
 static node_id anchor(scan *state, PyObject *object) {
-    if (!object || !has_gc_header(object))
-        return 0;
-    uintptr_t *word = &header_of(object)->previous;
-    if (!(*word & WORD_BORROWED) && !untracked_word(state, object))
-        return 0;
-    if (*word & WORD_ANCHORED)
+    uintptr_t *word = object && has_gc_header(object) ? header_word(state, object) : NULL;
+    if (!word || (*word & WORD_ANCHORED))
         return 0;
     *word |= WORD_ANCHORED;
     state->heap->flags[node_in(*word)] |= NODE_ANCHORED;
@@ -324,25 +339,22 @@ static void visit_modules(scan *state) {
     graph *heap = state->heap;
     PyObject *modules = PyImport_GetModuleDict();
     PyObject *module = NULL;
-    size_t count = 0;
     for (Py_ssize_t at = 0; PyDict_Next(modules, &at, NULL, &module);) {
         if (!PyModule_Check(module) || !anchor(state, module))
             continue;
         node_id globals = anchor(state, PyModule_GetDict(module));
-        if (globals) {
+        if (globals)
             heap->flags[globals] |= NODE_NAMESPACE;
-            heap->queue[count++] = globals;
-        }
     }
-    for (size_t i = 0; i < count; i++)
-        visit_children(state, heap->queue[i]);
+    node_id end = heap->node_end;
+    for (node_id node = 1; node < end; node++)
+        if (heap->flags[node] & NODE_NAMESPACE)
+            visit_children(state, node);
     record_all_waiting(state);
-    for (size_t i = 0; i < count; i++) {
-        PyObject *value = NULL;
-        for (Py_ssize_t at = 0; PyDict_Next(heap->objects[heap->queue[i]], &at, NULL, &value);)
-            if (fields_of(Py_TYPE(value))->flags & Py_TPFLAGS_TYPE_SUBCLASS)
-                anchor(state, value);
-    }
+    // The new nodes are just what those name.
+    for (node_id node = end; node < heap->node_end; node++)
+        if (fields_of(Py_TYPE(heap->objects[node]))->flags & Py_TPFLAGS_TYPE_SUBCLASS)
+            anchor(state, heap->objects[node]);
 }
 
 // No object need refer to a struct sequence that a running function has in a variable.
@@ -353,107 +365,81 @@ static void add_variables(scan *state) {
         for (Py_ssize_t at = 0; at < Py_SIZE(variables); at++) {
             PyObject *value = PyLong_AsVoidPtr(PyList_GetItem(variables, at));
             if (value && is_any_tuple(value) && has_gc_header(value))
-                untracked_word(state, value);
+                header_word(state, value);
         }
     }
 }
 
-static void visit_the_rest(scan *state) {
-    graph *heap = state->heap;
-    for (node_id node = 1; node < heap->node_end && may_continue(state, node); node++) {
-        if (node + PREFETCH_DISTANCE < heap->node_end)
-            __builtin_prefetch(heap->objects[node + PREFETCH_DISTANCE]);
-        if (!(heap->flags[node] & NODE_NAMESPACE))
-            visit_children(state, node);
-        if (node + 1 == heap->node_end)
-            record_all_waiting(state); // Which may add nodes.
+static inline void visit_in_turn(scan *state, node_id node) {
+    if (node && !(state->heap->flags[node] & NODE_NAMESPACE))
+        visit_children(state, node);
+}
+
+// Following a list costs a cache miss per object. So it keeps a few objects ahead of the visits,
+// and each step waits for memory while one of those is made.
+static void visit_list(scan *state, const gc_header *head, uint16_t flags) {
+    node_id ahead[LOOK_AHEAD] = {0};
+    size_t count = 0;
+    for (gc_header *at = header_after(head); at != head && may_continue(state);
+         at = header_after(at)) {
+        __builtin_prefetch(header_after(at), 1);
+        __builtin_prefetch((char *)at + CACHE_LINE);
+        const uintptr_t *word = header_word(state, (PyObject *)(at + 1));
+        if (!word)
+            return;
+        if (flags)
+            state->heap->flags[node_in(*word)] |= flags;
+        node_id *slot = &ahead[count++ % LOOK_AHEAD];
+        visit_in_turn(state, *slot);
+        *slot = node_in(*word);
     }
+    for (size_t i = 0; i < LOOK_AHEAD; i++)
+        visit_in_turn(state, ahead[(count + i) % LOOK_AHEAD]);
 }
 
-// Following a list costs a cache miss per object, so each is followed from both ends at once. Its
-// nodes alternate: the first object, the last, the second, the last but one, and so on.
-static void borrow_list(scan *state, gc_header *head) {
-    gc_header *front = header_after(head);
-    gc_header *back = header_before(head);
-    while (front != head && may_continue(state, state->heap->node_end) && make_room(state, 2)) {
-        // A guess: objects are listed much as they were allocated.
-        __builtin_prefetch((char *)front + LIST_PREFETCH_BYTES, 1);
-        __builtin_prefetch((char *)back - LIST_PREFETCH_BYTES, 1);
-        gc_header *next = header_after(front);
-        gc_header *previous = header_before(back);
-        add_node(state, (PyObject *)(front + 1), &front->previous);
-        if (front == back)
-            break;
-        add_node(state, (PyObject *)(back + 1), &back->previous);
-        if (next == back)
-            break;
-        front = next;
-        back = previous;
-    }
-}
-
-static void borrow_headers(scan *state) {
-    for (int i = 0; i < GC_LISTS; i++) {
-        node_id start = state->heap->node_end;
-        borrow_list(state, &state->generations[i]->list);
-        state->list_end[i] = state->heap->node_end;
-        for (node_id node = start; i == GC_FROZEN_LIST && node < state->list_end[i]; node++)
-            state->heap->flags[node] |= NODE_FROZEN;
-    }
-}
-
-static void return_header(graph *heap, node_id node, const gc_header *previous) {
-    gc_header *header = header_of(heap->objects[node]);
-    heap->first[node] = edge_in(header->previous);
-    header->previous = (uintptr_t)previous | (header->previous & GC_FLAG_BITS);
-}
-
-static void return_list(graph *heap, const gc_header *head, node_id start, node_id end) {
-    const gc_header *front = head;
-    for (node_id node = start; node < end; node += 2) {
-        for (node_id ahead = node + RING_SLOTS; ahead < node + RING_SLOTS + 2 && ahead < end;
-             ahead++)
-            __builtin_prefetch(header_of(heap->objects[ahead]), 1);
-        return_header(heap, node, front);
-        front = header_of(heap->objects[node]);
-        if (node + 3 < end) {
-            return_header(heap, node + 1, header_of(heap->objects[node + 3]));
-        } else if (node + 1 < end) {
-            // The innermost from the back. If the walk was cut short, others lie before it.
-            const gc_header *previous = front;
-            while (header_after(previous) != header_of(heap->objects[node + 1]))
-                previous = header_after(previous);
-            return_header(heap, node + 1, previous);
-        }
+static void visit_unlisted(scan *state) {
+    record_all_waiting(state);
+    for (size_t i = 0; i < state->unlisted_count && may_continue(state); i++) {
+        visit_in_turn(state, state->heap->queue[i]);
+        if (i + 1 == state->unlisted_count)
+            record_all_waiting(state); // Which may add more.
     }
 }
 
 static void return_headers(scan *state) {
     graph *heap = state->heap;
-    node_id node = 1;
-    for (int i = 0; i < GC_LISTS; node = state->list_end[i++])
-        return_list(heap, &state->generations[i]->list, node, state->list_end[i]);
-    for (; node < heap->node_end; node++)
-        if (has_gc_header(heap->objects[node]))
-            return_header(heap, node, NULL);
-
     const outsider *table = state->outsiders.start;
     for (size_t i = 0; i < state->outsider_slots; i++)
         if (table[i].object)
             heap->first[node_in(table[i].word)] = edge_in(table[i].word);
+
+    const uintptr_t *words = state->borrowed.start;
+    for (node_id node = 1; node < heap->node_end; node++) {
+        if (node + RING_SLOTS < heap->node_end)
+            __builtin_prefetch(header_of(heap->objects[node + RING_SLOTS]), 1);
+        if (words[node] == WORD_OF_OUTSIDER)
+            continue;
+        gc_header *header = header_of(heap->objects[node]);
+        heap->first[node] = edge_in(header->previous);
+        header->previous = words[node];
+    }
     region_free(&state->outsiders, &heap->account);
+    region_free(&state->borrowed, &heap->account);
 }
 
 bool scan_heap(graph *heap, const scan_request *request) {
-    scan state = {.heap = heap, .request = request, .deadline = now() + request->seconds};
-    if (!interpreter_generations(state.generations))
+    scan state = {.heap = heap,
+                  .request = request,
+                  .deadline = now() + request->seconds,
+                  .borrowed.dense = true};
+    gc_generation *generations[GC_LISTS];
+    if (!interpreter_generations(generations))
         return false;
-    borrow_headers(&state);
-    if (!state.failure) {
-        visit_modules(&state);
-        add_variables(&state);
-    }
-    visit_the_rest(&state);
+    visit_modules(&state);
+    add_variables(&state);
+    for (int i = 0; i < GC_LISTS; i++)
+        visit_list(&state, &generations[i]->list, i == GC_FROZEN_LIST ? NODE_FROZEN : 0);
+    visit_unlisted(&state);
     return_headers(&state);
     if (state.failure)
         PyErr_SetNone(state.failure);
