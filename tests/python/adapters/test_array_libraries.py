@@ -71,6 +71,24 @@ def test_pools_and_deferred_frees_are_no_findings(sweep, name):
     assert all(run["peak_bytes"] >= 16 * MIB for run in outcome.runs)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("is_missed", [False, True])
+def test_cupys_arrays_are_checked_against_its_own_count(sweep, is_missed):
+    if not importlib.util.find_spec("cupy"):
+        pytest.skip("cupy is not installed")
+    program = f"""
+        import cupy, _gpuleak
+        seen, other = cupy.empty(512, "u1"), cupy.empty(1000, "u1")
+        if {is_missed}:
+            _gpuleak.array_freed(other.data.ptr)
+    """
+    outcome = sweep(program, "--fail-on-leak")
+    assert outcome.exit_code == (24 if is_missed else 0), outcome
+    check = [record for record in outcome.records if record["type"] == "check"][-1]
+    assert (check["allocator"], check["allocated"]) == ("CuPy", 1536)
+    assert check["tracked"] == (512 if is_missed else 1536)
+
+
 ASKS_THE_DRIVER = """
 int cuMemAlloc_v2(unsigned long long *address, unsigned long size);
 unsigned long long take(void) {

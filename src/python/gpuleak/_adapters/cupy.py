@@ -3,15 +3,19 @@
 With no pool, or with the driver's own, an array is a driver block and needs nothing from here.
 """
 
+import os
+import sys
 import threading
+import traceback
 from typing import Any
 
 import _gpuleak
+from gpuleak._agent import counts, scopes
 from gpuleak._agent.records import blind_spot, guarded
 from gpuleak._agent.wrapping import Function, replaces
 
 
-def _hook_class(base: type) -> type:
+def _hook_class(base: type, devices: set[int]) -> type:
     # Bound here, since arrays are still being freed after this module's globals are gone.
     filling_pool = _gpuleak.filling_pool
     allocated, freed = _gpuleak.array_allocated, _gpuleak.array_freed
@@ -19,7 +23,8 @@ def _hook_class(base: type) -> type:
     class Hook(base):  # type: ignore[misc]
         name = "gpuleak"
 
-        def alloc_preprocess(self, **_: int) -> None:
+        def alloc_preprocess(self, device_id: int, **_: int) -> None:
+            devices.add(device_id)
             filling_pool(True)
 
         def alloc_postprocess(self, **_: int) -> None:
@@ -35,8 +40,41 @@ def _hook_class(base: type) -> type:
     return Hook
 
 
+def _is_in_hook() -> bool:
+    """A thread that is there has changed one count, and not yet the other."""
+    return any(
+        frame.f_code.co_name in ("malloc_postprocess", "free_preprocess")
+        for innermost in sys._current_frames().values()
+        for frame, _ in traceback.walk_stack(innermost)
+    )
+
+
+def _add_check(cupy: Any, devices: set[int]) -> None:
+    count, pid = counts.Check("CuPy", cupy.__version__), os.getpid()
+    pool = cupy.get_default_memory_pool()
+
+    def used_bytes() -> int | None:
+        used = int(pool.used_bytes())
+        return None if _is_in_hook() else used
+
+    @guarded("check its count against CuPy's", unjudged=True)
+    def check() -> None:
+        # To ask before a pool has grown would start CUDA. A pool of the program's own may take
+        # from the default one, and only the current device's figure can be had.
+        if not devices or os.getpid() != pid:
+            return
+        if getattr(cupy.cuda.get_allocator(), "__self__", None) is pool:
+            device = cupy.cuda.runtime.getDevice()
+            if device in devices:
+                count.compare(device, used_bytes, is_partial=True)
+
+    scopes.checks.append(check)
+
+
 def _adapt(cupy: Any) -> None:
-    hook = _hook_class(cupy.cuda.MemoryHook)()
+    devices: set[int] = set()
+    hook = _hook_class(cupy.cuda.MemoryHook, devices)()
+    _add_check(cupy, devices)
     # CuPy keeps its hooks per thread.
     join = guarded("watch CuPy in a thread", unjudged=True)(hook.__enter__)
     join()
