@@ -54,16 +54,34 @@ static const char *freeing_call(const report_frame *frame) {
 // The outermost such call is the one that the program made: cublasCreate calls cudaMalloc.
 static const report_frame *making_call(frame_list frames, const report_frame *found) {
     ARRAY_EACH (frame, frames) {
-        // PyTorch frees what it makes itself, and its user has no handle to give to the call.
+        // PyTorch and RMM free what they make themselves, and nobody else may.
         if (frame > frames.items && found == frame - 1 && frame->module &&
-            TEXT_HAS(frame->module, "/libtorch", "/libc10"))
+            (TEXT_HAS(frame->module, "/libtorch", "/libc10", "/librmm", "/rmm/") ||
+             TEXT_HAS(frame->function, "rmm::")))
             found = NULL;
         found = freeing_call(frame) ? frame : found;
     }
     return found;
 }
 
+static bool is_for_rmm_pool(frame_list frames) {
+    ARRAY_EACH (frame, frames)
+        if (frame->module && TEXT_HAS(frame->function, "rmm::") &&
+            TEXT_HAS(frame->function, "from_upstream", "try_to_expand", "global_arena::global"))
+            return true;
+    return false;
+}
+
+static const char FOR_RMM_POOL[] =
+    "This is what RMM's pools have taken. Each keeps it all until its resource, and every buffer "
+    "from it, are gone. Make one pool, before the loop, and use it throughout.";
+
 const char *freeing_advice(const report_finding *finding, arena *kept) {
+    if (finding->verdict != VERDICT_KEPT &&
+        (is_for_rmm_pool(finding->allocated_inside) || is_for_rmm_pool(finding->allocated_at)))
+        return finding->holder == HOLDER_OBJECT
+                   ? arena_format(kept, "%s\n%s", FOR_RMM_POOL, finding->advice)
+                   : FOR_RMM_POOL;
     const report_frame *call =
         making_call(finding->allocated_at, making_call(finding->allocated_inside, NULL));
     // An object that owns its memory for certain, as CuPy's arrays do, frees it itself.

@@ -29,6 +29,8 @@ enum {
     LIMIT_PERCENT = 200,
     // A native program may fill a pool of so many blocks as it starts, and then allocate no more.
     LARGEST_LIKELY_POOL = 32,
+    // A pool that doubles, and cannot join its blocks, takes up to so many times what is needed.
+    POOL_SLACK_FACTOR = 4,
 
     // Healthy programs creep by tens of MiB where no hook sees, and so does their garbage.
     CREEP_BYTES = 64 << 20,

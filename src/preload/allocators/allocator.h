@@ -16,11 +16,13 @@
 // has no reserve either needs no row.
 #pragma once
 
+#include <stdint.h>
+
 #include "records/format.h"
 
 typedef enum {
     IS_ARENA = 1 << 0,    // Its reserve is kept even when it is empty.
-    MANY_POOLS = 1 << 1,  // The program makes as many as it likes, with no holder to be found.
+    MANY_POOLS = 1 << 1,  // The program makes as many as it likes.
     SERVES_CPP = 1 << 2,  // Also in programs with no Python, which have only native frames.
     TELLS_AGENT = 1 << 3, // Its adapter hears of a failed request, and reports it after a search.
 } allocator_trait;
@@ -64,5 +66,14 @@ typedef struct {
     memory_role (*role_of)(const block_request *request);
 } allocator;
 
-#define ALLOCATOR_DECLARATION(name, traits) extern const allocator name##_allocator;
+// NAME_listener is optional: its address is NULL unless the allocator's file defines it.
+typedef struct {
+    void (*note_free)(uint64_t address); // Before the program gives any block back to CUDA.
+    // Whether its hooks call record_confirm_failure once a failed request's error has been handled.
+    bool (*confirms_failures)(void);
+} allocator_listener;
+
+#define ALLOCATOR_DECLARATION(name, traits)  \
+    extern const allocator name##_allocator; \
+    extern const allocator_listener name##_listener __attribute__((weak, visibility("hidden")));
 ALLOCATORS(ALLOCATOR_DECLARATION)

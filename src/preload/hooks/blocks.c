@@ -30,6 +30,7 @@ static CUresult pinned_block(CUresult result, void *const *address, size_t size)
 }
 
 #define FREE_WITH(layer, key, call)                                   \
+    record_note_block_free((uintptr_t)(key));                         \
     table_value allocation;                                           \
     bool known = ledger_remove(layer, (uintptr_t)(key), &allocation); \
     CUresult result = call;                                           \

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "allocators/rmm.h"
 #include "hooks/block_notes.h"
 #include "hooks/segments.h"
 #include "runs/books.h"
@@ -30,8 +29,6 @@ CUresult driver_record(CUresult result, ledger_layer layer, uint64_t key, uint64
     ledger_remove(layer, key, &stale);
     record_allocation(layer, key, size, kind);
     segments_note(layer, key);
-    if (layer == LAYER_BLOCKS)
-        rmm_note_block(key);
     block_notes_add(layer, key);
     if (kind.device >= 0 && kind.device < MOST_DEVICES && devices_is_new(kind.device)) {
         // Registered after the CUDA runtime's own handler, so it runs before that one.

@@ -10,11 +10,26 @@
 #include "runs/runs.h"
 #include "stack/backward.h"
 #include "stack/capture.h"
+#include "stack/pools.h"
 #include "support/blind_spots.h"
+#include "support/loaded.h"
 #include "support/settings.h"
 #include "support/thread_local.h"
 
 static THREAD_LOCAL thread_activity activity;
+
+#define ROW(name, traits) [ALLOCATOR_##name] = {&name##_allocator, &name##_listener},
+static const struct {
+    const allocator *owner;
+    const allocator_listener *listener;
+} rows[ALLOCATOR_COUNT] = {ALLOCATORS(ROW)};
+
+static THREAD_LOCAL struct {
+    const site *place; // NULL if there is none.
+    uint64_t size;
+    uint32_t run;
+    device_space space;
+} unconfirmed;
 
 // Its site is zero when there is no memory.
 static inline table_value locate(site_kind kind, uint64_t size) {
@@ -118,15 +133,60 @@ bool record_take_to_recast(uint64_t address, role_trait trait, memory_role role,
     return true;
 }
 
+static bool will_be_confirmed(const site *place) {
+    for (allocator_id id = NO_ALLOCATOR + 1; settings.python && id < ALLOCATOR_COUNT; id++) {
+        if (!rows[id].listener)
+            continue;
+        bool asked = place->kind.allocator == id;
+        for (const char *const *library = rows[id].owner->libraries; *library; library++)
+            asked |= pools_caller_in(*library, place->frames, place->depth) != NULL;
+        if (asked && rows[id].listener->confirms_failures())
+            return true;
+    }
+    return false;
+}
+
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     if (!can_watch(kind))
         return;
     int saved_errno = errno;
     table_value request = locate(kind, 0);
     const site *place = request.site ? site_at(request.site) : NULL;
-    if (!place || !role_is(place->kind.role, POOL_BACKING))
+    bool counts = !place || !role_is(place->kind.role, POOL_BACKING);
+    if (counts && place && will_be_confirmed(place))
+        unconfirmed = (__typeof__(unconfirmed)){place, size, request.run, space};
+    else if (counts)
         devices_record_out_of_memory(kind.device, size, place, request.run, space);
     errno = saved_errno;
+}
+
+void record_confirm_failure(void) {
+    const site *place = unconfirmed.place;
+    if (!place)
+        return;
+    int saved_errno = errno;
+    unconfirmed.place = NULL;
+    devices_record_out_of_memory(place->kind.device, unconfirmed.size, place, unconfirmed.run,
+                                 unconfirmed.space);
+    errno = saved_errno;
+}
+
+// An error that unwinds the stack has got past any adaptor. What it frees was in use at the
+// failure.
+void record_note_free(void) {
+    if (USUALLY(!unconfirmed.place))
+        return;
+    bool (*is_unwinding)(void) = loaded_find_function("_ZSt18uncaught_exceptionv").address;
+    if (!is_unwinding || is_unwinding())
+        record_confirm_failure();
+    unconfirmed.place = NULL;
+}
+
+void record_note_block_free(uint64_t address) {
+    record_note_free();
+    for (allocator_id id = NO_ALLOCATOR + 1; id < ALLOCATOR_COUNT; id++)
+        if (rows[id].listener)
+            rows[id].listener->note_free(address);
 }
 
 thread_activity record_activity(void) {

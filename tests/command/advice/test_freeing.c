@@ -38,6 +38,9 @@ static void what_has_an_owner_is_left_to_it(void **state) {
     (void)state;
     check("cublasCreate_v2", "/lib/libtorch_cuda.so", HOLDER_HANDLE, "");
     check("allocate", "/lib/cupy.so", HOLDER_OBJECT, "");
+    check("rmm::mr::cuda_memory_resource::allocate", "/bin/job", HOLDER_NATIVE_PROGRAM, "");
+    check("rmm::mr::pool_memory_resource::try_to_expand", "/bin/job", HOLDER_NATIVE_PROGRAM,
+          "Make one pool");
 }
 
 int main(void) {

@@ -16,6 +16,7 @@ TORCH = Path(importlib.util.find_spec("torch").origin).parent
 needs_cuda_build = pytest.mark.skipif(
     not (TORCH / "lib/libtorch_cuda.so").exists(), reason="this PyTorch has no CUDA"
 )
+RELEASES = pytest.mark.parametrize("older", [(), ("rmm-25.12",)], ids=["26.10", "25.12"])
 
 
 @pytest.fixture(params=["stand-in", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -65,7 +66,7 @@ EVERY_RESOURCE = """
 """
 
 
-@pytest.mark.parametrize("older", [(), ("rmm-25.12",)], ids=["26.10", "25.12"])
+@RELEASES
 def test_each_resources_buffers_are_counted_once(run, older):
     outcome = run(EVERY_RESOURCE.replace("LEAKS", "True"), *older)
     assert list(leaks(outcome).values()) == [24] * 9, outcome
@@ -122,6 +123,72 @@ def test_a_count_below_rmms_own_is_no_pass(run):
     assert "but RMM counts 768" in outcome.report["unjudged_because"][0]
 
 
+def test_what_other_resources_take_through_the_statistics_is_no_miscount(run):
+    outcome = run(
+        POOL + "import rmm.statistics\n"
+        "rmm.statistics.enable_statistics()\n"
+        "small = rmm.mr.FixedSizeMemoryResource(rmm.mr.get_current_device_resource(), 1024, 16)\n"
+        "buffer = rmm.DeviceBuffer(size=256, mr=small)\n"
+    )
+    assert (outcome.exit_code, outcome.report["unjudged_because"]) == (0, []), outcome
+
+
+SPILLS = """
+    from rmm import mr
+    cache = []
+    def spill(size):
+        had_any = bool(cache)
+        cache.clear()
+        return had_any
+    def fill(upstream, size):
+        adaptor = mr.FailureCallbackResourceAdaptor(upstream, spill)
+        for _ in range(8):
+            cache.append(rmm.DeviceBuffer(size=size, mr=adaptor))
+        print(len(cache))
+        cache.clear()
+        return adaptor
+    if ON_STAND_IN:  # A real GPU is left its room.
+        fill(mr.CudaMemoryResource(), 600 << 20)
+    adaptor = fill(mr.PoolMemoryResource(mr.CudaMemoryResource(), 64 << 20, 64 << 20), 20 << 20)
+    kept = rmm.DeviceBuffer(size=48 << 20, mr=adaptor)
+    try:
+        rmm.DeviceBuffer(size=32 << 20, mr=adaptor)
+    except MemoryError:
+        pass
+""".replace("ON_STAND_IN", '"runtime" in globals()')
+
+
+@RELEASES
+def test_only_a_failure_that_spilling_cannot_mend_is_out_of_memory(run, older):
+    outcome = run(SPILLS, *older)
+    assert {line for line in outcome.stdout.splitlines() if line.isdigit()} == {"2"}, outcome
+    (failure,) = outcome.report["out_of_memory"]
+    assert (failure["requested_bytes"], failure["limit_bytes"]) == (32 * MIB, 64 * MIB)
+
+
+UNWINDS = """
+#include <new>
+extern "C" int cuMemAlloc_v2(void **address, unsigned long size), cuMemFree_v2(void *address);
+namespace rmm {
+struct out_of_memory : std::bad_alloc { ~out_of_memory(); };
+out_of_memory::~out_of_memory() {}
+struct buffer {
+    void *data;
+    buffer(unsigned long size) { if (cuMemAlloc_v2(&data, size)) throw out_of_memory(); }
+    ~buffer() { cuMemFree_v2(data); }
+};
+}
+extern "C" void work() { try { rmm::buffer first(768 << 20), second(1ul << 31); } catch (...) {} }
+"""
+
+
+def test_what_an_error_frees_on_its_way_out_was_in_use(sweep, stand_in):
+    build_rmm(sweep, UNWINDS)
+    outcome = sweep('import ctypes, device; ctypes.CDLL("./librmm.so").work()')
+    (failure,) = outcome.report["out_of_memory"]
+    assert failure["this_run_bytes"] == 768 * MIB, outcome
+
+
 def test_a_pool_of_cupys_on_rmm_is_not_counted_twice(run):
     """As CuPy's adapter speaks for MemoryPool(rmm_cupy_allocator), since CuPy needs a GPU."""
     outcome = run(
@@ -147,6 +214,7 @@ def test_what_pools_take_for_themselves_is_not_in_use(run):
         for _ in range(4):
             with gpuleak.run():
                 bins = mr.BinningMemoryResource(large, 15, 18)
+                part = mr.PoolMemoryResource(large, 96 << 20)
                 # For the second, it asks for 64 MiB more than there is, and then for less.
                 both = [rmm.DeviceBuffer(size=mib << 20, mr=stacked) for mib in (64, 1)]
                 del both
@@ -224,14 +292,15 @@ def build_plug(sweep, name="plug.so"):
 
 
 @needs_cuda_build
-def test_a_plug_that_never_frees_is_no_pass(sweep, stand_in):
+@pytest.mark.parametrize(("count", "scope"), [(6, "gpuleak.run()"), (60, "torch.no_grad()")])
+def test_a_plug_that_never_frees_is_no_pass(sweep, stand_in, count, scope):
     build_plug(sweep)
-    program = """
+    program = f"""
         import runtime, gpuleak, torch
         plug = torch.cuda.memory.CUDAPluggableAllocator("./plug.so", "take", "lose")
         torch.cuda.memory.change_current_allocator(plug)
-        for _ in range(6):
-            with gpuleak.run():
+        for _ in range({count}):
+            with {scope}:
                 torch.empty(4 << 20, device="cuda")
     """
     outcome = sweep(program, "--fail-on-leak")
@@ -268,17 +337,21 @@ extern "C" void *take() { return rmm::_RMM_26_12::mr::detail::pool_memory_resour
 """
 
 
-def test_a_release_that_is_not_hooked_is_no_pass(sweep, stand_in):
-    source = sweep.write("later.cpp", LATER_RMM)
+def build_rmm(sweep, text):
+    source = sweep.write("rmm.cpp", text)
     build = ["c++", "-std=c++17", "-shared", "-fPIC", source, "-o", sweep.folder / "librmm.so"]
     subprocess.run(build, check=True)
+
+
+def test_a_release_that_is_not_hooked_is_no_pass(sweep, stand_in):
+    build_rmm(sweep, LATER_RMM)
     outcome = sweep('import ctypes, device; ctypes.CDLL("./librmm.so").take()', "--fail-on-leak")
     assert (outcome.exit_code, outcome.verdicts) == (24, []), outcome
     assert "pool_allocator=False" in outcome.report["unjudged_because"][0]
 
 
 @pytest.mark.parametrize(
-    ("initial", "keeps", "code"), [(32 << 20, True, 23), (32 << 20, False, 0), (0, True, 24)]
+    ("initial", "keeps", "code"), [(32 << 20, True, 23), (32 << 20, False, 0), (0, True, 23)]
 )
 def test_a_small_buffer_that_keeps_each_runs_pool_is_no_pass(run, initial, keeps, code):
     outcome = run(f"""
@@ -292,6 +365,58 @@ def test_a_small_buffer_that_keeps_each_runs_pool_is_no_pass(run, initial, keeps
     """)
     assert outcome.exit_code == code, outcome
     if code == 23:
-        assert leaks(outcome) == {"__main__.results": pytest.approx(6 * 32, abs=0.1)}
+        assert leaks(outcome) == {
+            "__main__.results": pytest.approx(7 * (initial / MIB or 16), abs=0.1)
+        }
     if code == 0:
         assert all(past["peak_bytes"] < 17 * MIB for past in outcome.runs)
+
+
+@RELEASES
+def test_pools_that_pile_up_with_no_runs_are_put_down_to_their_holder(run, older):
+    program = """
+        from rmm import mr
+        pools, arenas = [], []
+        def serve():
+            pools.append(mr.PoolMemoryResource(mr.CudaMemoryResource(), 0))
+            arenas.append(mr.ArenaMemoryResource(mr.CudaMemoryResource(), 4 << 20))
+            for size in 2 << 20, 4 << 20:
+                rmm.DeviceBuffer(size=size, mr=pools[-1])
+            rmm.DeviceBuffer(size=256, mr=arenas[-1])
+        for request in range(80):
+            serve()
+    """
+    outcome = run(program, *older)
+    assert leaks(outcome) == {"__main__.pools": 79 * 6, "__main__.arenas": 79 * 4}, outcome
+    assert all("Make one pool" in leak["advice"] for leak in outcome.findings("leak"))
+    assert "cudaFree" not in outcome.stderr
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "code"), [(20, "16", 24), (33, "16", 24), (20, "request", 0)]
+)
+def test_reserve_that_grows_with_no_runs_needs_use_to_explain_it(run, count, size, code):
+    outcome = run(f"""
+        results = []
+        for request in range(1, {count} + 1):
+            if {code} or request == 1:
+                rmm.reinitialize(pool_allocator=True, initial_pool_size=0)
+            rmm.DeviceBuffer(size={size} << 20)
+            results.append(rmm.DeviceBuffer(size=256))
+    """)
+    assert (outcome.exit_code, leaks(outcome)) == (code, {}), outcome
+
+
+@pytest.mark.parametrize("count", [8, 40])
+def test_a_pool_for_each_worker_is_no_leak_and_no_part_of_the_peak(run, count):
+    outcome = run(f"""
+        models = []
+        for _ in range({count}):
+            pool = rmm.mr.PoolMemoryResource(rmm.mr.CudaMemoryResource(), 8 << 20)
+            models.append((pool, rmm.DeviceBuffer(size=1 << 20, mr=pool)))
+        for request in range(2000):
+            pool, weights = models[request % {count}]
+            rmm.DeviceBuffer(size=4 << 20, mr=pool)
+    """)
+    assert (outcome.exit_code, leaks(outcome)) == (0, {}), outcome
+    assert outcome.report["peaks"][0]["bytes"] == (count + 4) * MIB

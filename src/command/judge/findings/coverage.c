@@ -2,6 +2,7 @@
 #include "earlier/replayed.h"
 #include "judge/findings/sections.h"
 #include "judge/thresholds.h"
+#include "util/memory.h"
 
 static void check_run_function(sweep *all) {
     const char *name = all->settings.run_function;
@@ -105,14 +106,37 @@ static int64_t unexplained_growth(process *one, int kind) {
                : 0;
 }
 
+// The same along the work, whatever its runs. The most that has been in use explains the reserve
+// if it keeps rising too, or has risen enough in the later half by more than idle pools.
+static bool piles_up(const process *one, const gauge *device) {
+    size_t count = device->checkpoints.count;
+    SCOPED trend_point *reserve = memory_new(count, sizeof *reserve);
+    SCOPED trend_point *need = memory_new(count, sizeof *need);
+    size_t half = 0;
+    for (size_t i = 0; i < count; i++) {
+        const moment *at = &device->checkpoints.items[i];
+        int64_t work = at->clocks[ON_WORK];
+        reserve[i] = (trend_point){work, at->pile};
+        need[i] = (trend_point){work, larger(at->peak, i ? need[i - 1].bytes : 0)};
+        half = work <= gauge_latest(device).clocks[ON_WORK] / 2 ? i : half;
+    }
+    return trend_of(reserve, count, one->settings->tolerance).kind == TREND_RISING &&
+           trend_of(need, count, one->settings->tolerance).kind != TREND_RISING &&
+           (reserve[count - 1].bytes - reserve[half].bytes) / POOL_SLACK_FACTOR >
+               need[count - 1].bytes - need[half].bytes - device->in_use[BOOKS_HELD];
+}
+
 static void check_reserve(sweep *all, process *one) {
     bool has_books = !earlier_lacks_books(one);
     bool sees_pools = has_books && one->header.python;
-    if (exceeds_tolerance(one, unexplained_growth(one, RESERVE_THAT_PILES_UP)))
+    bool has_pile = exceeds_tolerance(one, unexplained_growth(one, RESERVE_THAT_PILES_UP));
+    ARRAY_EACH (device, one->gauges)
+        has_pile |= piles_up(one, device);
+    if (has_pile)
         sweep_add_blind_spot(all, true,
-                             "RMM's pools, or a pluggable allocator, took more of the GPU from run "
-                             "to run while what is in use did not grow. Make one pool, before the "
-                             "first run, and check that it frees or reuses what it gets back.");
+                             "RMM's pools, or a pluggable allocator, kept taking more of the GPU "
+                             "while what is in use did not grow. Make one pool, before the work "
+                             "begins, and check that it frees or reuses what it gets back.");
     else if (!sees_pools && exceeds_tolerance(one, unexplained_growth(one, MEMORY_DEVICE)))
         sweep_add_blind_spot(all, false,
                              "The allocator's reserve on the GPU kept growing while tensors did "

@@ -10,6 +10,7 @@ void levels_change(process *one, size_t site, int64_t count, int64_t bytes) {
     alloc_site *place = &one->sites.items[site];
     gauge *total = site_gauge(one, site);
     *(role_is(place->role, POOL_BACKING) ? &total->reserve : &total->live) += bytes;
+    total->pile += place->may_pile_up ? bytes : 0;
     if (role_is(place->role, POOL_BACKING))
         return;
     total->in_use[place->part] += bytes;
@@ -56,6 +57,7 @@ bool levels_add_checkpoint(process *one, gauge *total, const checkpoint_record *
         .floor = told->floor,
         .peak = told->peak,
         .taken = total->live + larger(0, total->reserve - total->pooled),
+        .pile = total->pile,
     };
     for (size_t i = 0; i < BUSY_SITES && i < told->busy.count; i++)
         next.busy[i] = told->busy.items[i];

@@ -36,6 +36,7 @@ typedef struct {
     int64_t floor;
     int64_t peak;
     int64_t taken;            // From the driver, so with the reserve that is not in use.
+    int64_t pile;             // The reserve that may pile up.
     int64_t busy[BUSY_SITES]; // Some of the sites that allocated in it, and then zeroes.
 } moment;
 typedef ARRAY(moment) moment_list;
@@ -209,6 +210,7 @@ typedef struct {
     int64_t outside; // What other processes and CUDA's own contexts took at the start.
     int64_t live;    // Reserve aside.
     int64_t reserve;
+    int64_t pile;   // The part of that which may pile up.
     int64_t pooled; // The part of `live` that lies within `reserve`.
     int64_t latest_peak;
     int64_t in_use[BOOKS_PARTS]; // `live`, in parts.

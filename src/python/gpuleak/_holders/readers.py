@@ -128,8 +128,10 @@ READERS: list[tuple[str, str, Callable[[type], Reader]]] = [
     ("cupy.cuda.memory", "MemoryPointer", _in_file("cupy", "pointers")),
     ("numba.cuda.cudadrv.devicearray", "DeviceNDArrayBase", _in_file("numba", "arrays")),
     ("rmm", "DeviceBuffer", _in_file("rmm", "buffers")),
+    ("rmm.mr", "PoolMemoryResource", _in_file("rmm", "pools")),
     ("tensorflow.python.framework.ops", "EagerTensor", _in_file("tensorflow", "tensors")),
     ("jax._src.array", "ArrayImpl", _in_file("jax", "arrays")),
+    ("jax._src.array", "ArrayImpl", _in_file("dlpack", "capsules")),
 ]
 
 

@@ -1,9 +1,10 @@
-"""RMM's buffers. cuDF's columns, and CuPy's and Numba's arrays on RMM, each keep one."""
+"""RMM's pools and buffers. cuDF's columns, and CuPy's and Numba's arrays on RMM, keep buffers."""
 
+from collections.abc import Iterable
 from typing import Any
 
-from gpuleak._holders.cpp import words_at
-from gpuleak._holders.inspecting import class_attribute
+from gpuleak._holders.cpp import AFTER_HEADER, WORD, word_at, words_at
+from gpuleak._holders.inspecting import class_attribute, loaded
 from gpuleak._holders.readers import ClassReader, Extent, Reader, field
 
 
@@ -15,6 +16,31 @@ def _buffer(cls: type, buffer: Any) -> list[Extent]:
         return []
     size = class_attribute(cls, "capacity")(buffer)
     return [Extent(field(cls, "ptr", buffer), size, "cuda")] if size else []
+
+
+class _PoolReader(Reader):
+    """For what is idle in a pool that has piled up: see preload/allocators/rmm_piles.c."""
+
+    to_host = ""
+
+    def __init__(self, pool: type) -> None:
+        others = (loaded("rmm.mr", f"{kind}MemoryResource") for kind in ("Arena", "FixedSize"))
+        self.types = (pool, *filter(None, others))
+        # From 26.6 each class adds a pointer to a resource, which points to the pool itself.
+        size = pool.__basicsize__
+        self._handle_at = size - WORD if size > pool.__mro__[1].__basicsize__ else 0
+
+    def extents(self, _: Any) -> Iterable[Extent]:
+        return ()
+
+    def addresses(self, thing: Any) -> Iterable[int]:
+        holder = word_at(id(thing) + self._handle_at) if self._handle_at else 0
+        pool = word_at(holder if self._handle_at else id(thing) + AFTER_HEADER + WORD)
+        return [(1 << 58) + (pool // 16 % 6291449 << 37)]
+
+
+def pools(cls: type) -> Reader:
+    return _PoolReader(cls)
 
 
 def buffers(cls: type) -> Reader:
