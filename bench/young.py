@@ -1,41 +1,40 @@
 """Short jobs from start to exit, with no warm-up, as a test or a CI job meets gpuleak.
 
 The subjects of a round run one after another, in a random order. The time to the exit includes
-starting the command, the last search and the report.
+starting the command, the last search and the report. With --copies, so many rounds run at once.
 """
 
 import json
 import os
 import random
-import resource
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from costs import HERE, Setting
 from results import Row, compare_rounds
-from turns import Samples
 
 JOBS = {"decode": "Llama's generate()", "train": "a short training of BERT"}
-ROUNDS = 11
-
-
-def _children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+ROUNDS = 12
 
 
 def _run(command: list[str], environment: dict[str, str]) -> dict[str, float]:
-    began, used = time.perf_counter(), _children_seconds()
+    began = time.perf_counter()
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    whole = {
-        "start to exit": time.perf_counter() - began,
-        "start to exit, CPU time": _children_seconds() - used,
-    }
+    whole = time.perf_counter() - began
     if done.returncode:
         raise SystemExit(f"bench: {' '.join(command)} failed:\n{done.stderr[-2000:]}")
-    return {**json.loads(done.stdout.splitlines()[-1]), **whole}
+    return {**json.loads(done.stdout.splitlines()[-1]), "start to exit": whole}
+
+
+def _round(
+    subjects: dict[str, list[str]], environment: dict[str, str], number: int
+) -> dict[str, dict[str, float]]:
+    order = random.Random(number).sample(list(subjects), len(subjects))
+    return {name: _run(subjects[name], environment) for name in order}
 
 
 def rows(setting: Setting, device: str) -> Iterator[Row]:
@@ -46,17 +45,15 @@ def rows(setting: Setting, device: str) -> Iterator[Row]:
         "PYTHONDONTWRITEBYTECODE": "",
         "OMP_NUM_THREADS": "1",
     }
-    order = random.Random(0)
     for job, title in JOBS.items():
         bare = [sys.executable, str(HERE / "young_job.py"), job, device]
         subjects = {"bare": bare, "gpuleak": [str(setting.build / "gpuleak"), *bare]}
         if device == "cuda":  # The recorder does not see CPU tensors.
             subjects["recorder, python stacks"] = [*bare, "python"]
         _run(subjects["gpuleak"], environment)  # Writes the bytecode, and fills the file cache.
-        samples: dict[str, Samples] = {}
-        for _ in range(3 if setting.quick else ROUNDS):
-            for name in order.sample(list(subjects), len(subjects)):
-                for age, seconds in _run(subjects[name], environment).items():
-                    samples.setdefault(age, {each: [] for each in subjects})[name].append(seconds)
-        for age, times in samples.items():
+        with ThreadPoolExecutor(setting.copies) as pool:
+            numbers = range(3 if setting.quick else ROUNDS)
+            rounds = list(pool.map(partial(_round, subjects, environment), numbers))
+        for age in rounds[0]["bare"]:
+            times = {name: [each[name][age] for each in rounds] for name in subjects}
             yield from compare_rounds(f"{title} on {device}, {age}", "s", times)

@@ -51,6 +51,10 @@ bool figures_know_of_cuda(void) {
     return devices > 0;
 }
 
+int64_t figures_modules_loaded(void) {
+    return objects_made_count(ROLE_MODULE);
+}
+
 // NVML counts its users, so the program may start and stop it as it likes.
 void figures_prepare(void) {
     if (state != NVML_UNTRIED || figures_device_count() == 0 ||
@@ -132,7 +136,7 @@ static void account(int device, device_figures *figures) {
     objects_each_pool(device, add_pool, &figures->in_pools);
     CUmemoryPool pool = default_pool(device);
     cuuint64_t for_graphs = 0;
-    if (objects_has_made(ROLE_GRAPH))
+    if (objects_made_count(ROLE_GRAPH))
         ASK(cuDeviceGetGraphMemAttribute, device, CU_GRAPH_MEM_ATTR_RESERVED_MEM_CURRENT,
             &for_graphs);
     block_sum blocks = allocated_on(device);
@@ -189,7 +193,7 @@ static bool has_context(int device) {
     int active = 0;
     return ASK(cuDevicePrimaryCtxGetState, device, &flags, &active) == CUDA_SUCCESS &&
            (active ||
-            (objects_has_made(ROLE_CONTEXT) && driver_context() && driver_device() == device));
+            (objects_made_count(ROLE_CONTEXT) && driver_context() && driver_device() == device));
 }
 
 // In any other mode, a question could spoil a capture that is under way, on any thread.

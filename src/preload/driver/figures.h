@@ -16,6 +16,9 @@ typedef struct {
     char uuid[UUID_TEXT_SIZE]; // Empty once NVML knows the device.
 } device_figures;
 
+// How many modules and libraries of kernels there have ever been.
+int64_t figures_modules_loaded(void);
+
 // Opens NVML, if the program has started CUDA. It loads a library, so it is not for hooks on
 // allocations, nor for under the boundary lock.
 void figures_prepare(void);

@@ -9,8 +9,7 @@
 #include "support/per_process.h"
 
 static PER_PROCESS table live;
-static PER_PROCESS atomic_uint roles_made;
-static PER_PROCESS _Atomic int64_t modules_loaded;
+static PER_PROCESS _Atomic int64_t made_counts[ROLE_COUNT];
 static PER_PROCESS pthread_mutex_t pools_lock;
 
 // They go into the journal as set-up, so that they are no run's survivors.
@@ -37,8 +36,7 @@ void objects_put_back(const void *handle, table_value object) {
 bool objects_add(const void *made, memory_role role, int device) {
     if (!made || (uintptr_t)made >> 62 || device < 0 || device >= MOST_DEVICES)
         return false;
-    roles_made |= 1U << role;
-    modules_loaded += role == ROLE_MODULE;
+    made_counts[role]++;
     // A new context is current, and each would make its stack a new site.
     bool has_context = role != ROLE_POOL && role != ROLE_CONTEXT;
     site_kind kind = {MEMORY_DEVICE, role, NO_ALLOCATOR, device,
@@ -65,12 +63,8 @@ void objects_end_context(CUcontext context) {
         table_scan(&live, take_if_in_context, context);
 }
 
-bool objects_has_made(memory_role role) {
-    return roles_made >> role & 1;
-}
-
-int64_t objects_modules_loaded(void) {
-    return modules_loaded;
+int64_t objects_made_count(memory_role role) {
+    return made_counts[role];
 }
 
 typedef struct {

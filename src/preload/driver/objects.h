@@ -17,11 +17,8 @@ bool objects_take_to_destroy(const void *handle, table_value *object);
 
 void objects_end_context(CUcontext context);
 
-// Whether there has ever been one.
-bool objects_has_made(memory_role role);
-
-// How many modules and libraries of kernels there have ever been.
-int64_t objects_modules_loaded(void);
+// How many there have ever been.
+int64_t objects_made_count(memory_role role);
 
 // Those that were made for this device. None is destroyed meanwhile.
 void objects_each_pool(int device, void (*visit)(CUmemoryPool pool, void *context), void *context);

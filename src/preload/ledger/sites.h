@@ -40,7 +40,7 @@ static inline bool kind_is_arena(site_kind kind) {
     return role_is(kind.role, POOL_BACKING) && allocator_has(kind.allocator, IS_ARENA);
 }
 
-// Reserve in pools that the program makes itself, as many as it likes, with no holder to be found.
+// Reserve in pools that the program makes itself, as many as it likes.
 static inline bool kind_may_pile_up(site_kind kind) {
     return role_is(kind.role, POOL_BACKING) && kind.memory == MEMORY_DEVICE &&
            allocator_has(kind.allocator, MANY_POOLS);

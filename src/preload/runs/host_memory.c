@@ -6,13 +6,14 @@
 
 #include "base/clock.h"
 #include "base/numbers.h"
-#include "driver/objects.h"
+#include "driver/figures.h"
 #include "host/room.h"
 #include "host/usage.h"
 #include "journal/writer.h"
 #include "ledger/ledger.h"
 #include "runs/pending.h"
 #include "runs/progress.h"
+#include "runs/runs.h"
 #include "runs/state.h"
 #include "stack/backward.h"
 #include "support/per_process.h"
@@ -32,7 +33,7 @@ enum { FREE_SPLITS = 8, GROWTH_DIVISOR = 16 };
 
 // A loop may load a kernel for each new shape, and leak as well. So this share of the growth that
 // comes with those kernels still brings on a search.
-enum { BESIDE_KERNELS_DIVISOR = 4 };
+enum { BESIDE_KERNELS_DIVISOR = 8 };
 
 // Growth is worth an early warning once it is this share of the room that is left.
 enum { URGENT_DIVISOR = 8 };
@@ -113,10 +114,11 @@ static int64_t copied(bool must_be_fresh) {
 // there. Returns whether this growth is excused for the kernels that it came with.
 static bool follow_code(code_growth *code, int64_t growth) {
     int64_t sites = sites_count();
-    int64_t modules = objects_modules_loaded();
+    int64_t modules = figures_modules_loaded();
     bool has_room = modules && code->bytes < MOST_CODE_BYTES;
     bool has_loaded = has_room && modules != code->modules;
-    bool is_new_code = has_room && sites != code->sites;
+    // In a suite of tests, every run has new sites.
+    bool is_new_code = has_room && sites != code->sites && (has_loaded || runs_begun() <= 1);
     if (has_loaded || is_new_code) {
         code->bytes += growth;
         code->explained_bytes += is_new_code ? growth : growth - growth / BESIDE_KERNELS_DIVISOR;

@@ -48,7 +48,9 @@ class Graph:
         """Only before `link`."""
 
     def release(self) -> None: ...
-    def watched(self) -> list[tuple[int, Any]]: ...
+    def watched(self) -> tuple[list[int], list[Any]]:
+        """Their nodes, and the objects."""
+
     def object(self, node: int, /) -> Any:
         """None for a node that `link` added, and for a tuple that only C refers to."""
 

@@ -151,11 +151,15 @@ static PyObject *release(PyObject *self, PyObject *Py_UNUSED(unused)) {
 
 static PyObject *watched(PyObject *self, PyObject *Py_UNUSED(unused)) {
     const graph *heap = graph_of(self);
-    PyObject *list = PyList_New(0);
-    for (node_id node = 1; list && node < heap->scanned_node_end; node++)
-        if ((heap->flags[node] & NODE_WATCHED) && (heap->flags[node] & NODE_OWNED))
-            list = with_item(list, Py_BuildValue("IO", node, heap->objects[node]));
-    return list;
+    PyObject *nodes = PyList_New(0);
+    PyObject *things = PyList_New(0);
+    for (node_id node = 1; nodes && things && node < heap->scanned_node_end; node++) {
+        if (!(heap->flags[node] & NODE_WATCHED) || !(heap->flags[node] & NODE_OWNED))
+            continue;
+        nodes = with_item(nodes, PyLong_FromUnsignedLong(node));
+        things = with_item(things, Py_NewRef(heap->objects[node]));
+    }
+    return Py_BuildValue("NN", nodes, things);
 }
 
 static PyObject *suspects(PyObject *self, PyObject *Py_UNUSED(unused)) {

@@ -70,9 +70,15 @@ def test_a_kernel_for_each_shape_is_excused_up_to_a_limit(sweep):
 
 def test_a_holder_is_found_beside_kernels(sweep):
     step = "load_kernel(1 << 20); kept.append(b'x' * (1 << 20) + b'%d' % step)"
-    (leak,) = on_host(sweep(job(LOAD_KERNEL, step)))
+    (leak,) = on_host(sweep(job(LOAD_KERNEL, step, steps=400)))
     assert leak["held_by"][0] == "__main__.kept"
-    assert leak["bytes"] == pytest.approx(200 * MIB, rel=0.2)
+    assert leak["bytes"] == pytest.approx(400 * MIB, rel=0.2)
+
+
+def test_runs_that_each_have_new_code_are_searched(sweep):
+    step = "with gpuleak.run(): exec('\\n' * step + 'work()'); kept.append(b'x' * (step + 8 << 19))"
+    (leak,) = on_host(sweep(job(f"{LOAD_KERNEL}import gpuleak; load_kernel(1)", step, steps=24)))
+    assert leak["held_by"][0] == "__main__.kept"
 
 
 def test_mappings_are_told_from_malloc(sweep):

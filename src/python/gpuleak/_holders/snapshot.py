@@ -3,17 +3,18 @@
 import time
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import chain, repeat
-from operator import itemgetter
+from itertools import chain, compress, repeat
+from operator import itemgetter, not_
 from typing import Any
 
 from gpuleak import _heap
 from gpuleak._holders import inspecting, models
 from gpuleak._holders.alone import check_alone
 from gpuleak._holders.greenlets import references_of_frames
+from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.owners import Owner, Owners
 from gpuleak._holders.readers import Extent, Reader, address_of
 from gpuleak._holders.results import Block, NativeBlock
@@ -197,42 +198,47 @@ class Snapshot:
         self._node_end += 1
         return self._node_end - 1
 
+    def _list_watched(self) -> list[tuple[int, Any, Reader]]:
+        """There may be millions, so each class is looked at once, and the loops are left to C."""
+        nodes, things = self.graph.watched()
+        kinds = list(map(id, map(type, things)))
+        samples = dict(zip(kinds, things, strict=True))
+        # Only the scan can tell a family's members, and only one reader has families.
+        kin = next((reader for reader in self.readers if reader.families), None)
+        readers = {kind: self.reader_of(thing) or kin for kind, thing in samples.items()}
+        self._reader_by_type |= readers
+
+        def where(fits: Callable[[Any], object]) -> list[int]:
+            fitting = {kind for kind, thing in samples.items() if fits(thing)}
+            return list(compress(nodes, map(fitting.__contains__, kinds))) if fitting else []
+
+        parameter = inspecting.loaded("torch.nn", "Parameter") or ()
+        tensor = inspecting.loaded("torch", "Tensor") or ()
+        variable = models.variable_classes()
+        self.arrays.update(where(lambda t: (own := self.reader_of(t)) and own.is_array(t)))
+        self.subclassed = where(
+            lambda t: is_a(t, tensor) and type(t) is not tensor and type(t) is not parameter
+        )
+        self.roles = dict.fromkeys(where(lambda t: is_a(t, parameter)), WEIGHT)
+        for node in where(lambda t: is_a(t, variable)):
+            if models.is_trainable(self.graph.object(node)):
+                self.roles[node] = WEIGHT
+        rows: Any = zip(nodes, things, map(readers.__getitem__, kinds), strict=True)
+        return list(filter(itemgetter(2), rows))
+
     def _follow_hidden_references(
         self, unexplained: dict[int, int]
     ) -> list[tuple[int, Any, Reader]]:
         """Returns the watched objects, with those that only such a reference leads to."""
-        # Only the scan can tell a family's members, and only one reader has families.
-        kin = next((reader for reader in self.readers if reader.families), None)
-        parameter = inspecting.loaded("torch.nn", "Parameter") or ()
-        tensor = inspecting.loaded("torch", "Tensor") or ()
-        variable = models.variable_classes()
-        watched = []
-        cls, reader = None, None
-        is_weight = is_variable = is_array = is_subclassed = False
-        for node, thing in self.graph.watched():
-            if type(thing) is not cls:
-                cls = type(thing)
-                reader = self._reader_by_type[id(cls)] = self.reader_of(thing) or kin
-                is_weight, is_variable = issubclass(cls, parameter), issubclass(cls, variable)
-                is_array = reader is not None and reader.is_array(thing)
-                is_subclassed = issubclass(cls, tensor) and not (cls is tensor or cls is parameter)
-            if reader:
-                watched.append((node, thing, reader))
-            if is_array:
-                self.arrays.add(node)
-            if is_subclassed:
-                self.subclassed.append(node)
-            if is_weight or (is_variable and models.is_trainable(thing)):
-                self.roles[node] = WEIGHT
+        watched = self._list_watched()
         nodes = {id(thing): node for node, thing, _ in watched}
         others: list[tuple[int, str, Any]] = []
         self._plain = self._read_plain(watched)
-        rows = zip(watched, chain(self._plain, repeat(0)), strict=False)
-        for count, ((node, thing, reader), is_plain) in enumerate(rows):  # It grows meanwhile.
+        rows = compress(watched, chain(map(not_, self._plain), repeat(True)))  # It grows meanwhile.
+        plain_roots = [row for row in compress(watched, self._plain) if row[0] in unexplained]
+        for count, (node, thing, reader) in enumerate(chain(plain_roots, rows)):
             if count % 1024 == 0:
                 self.check_time()
-            if is_plain and node not in unexplained:
-                continue
             try:
                 if node in unexplained and reader.holds_itself(thing):
                     unexplained[node] -= 1
@@ -296,7 +302,7 @@ class Snapshot:
         natives = {graph.address(node): node for node in self.thing(self.native_root).nodes}
         # Any node may have a dict of hooks or of metadata, to which no Python object refers.
         has_table = any(
-            inspecting.is_a(graph.object(node), dict) and not graph.is_referred(node)
+            is_a(graph.object(node), dict) and not graph.is_referred(node)
             for node in natives.values()
         )
         if not has_table and not self._opaque:
@@ -356,7 +362,7 @@ class Snapshot:
         level = [node] if type(self.graph.object(node)) is tuple else []
         for _ in range(3):  # The list, the wrapper's __dict__ if it has been made, the wrapper.
             level = [up for each in level for up in self.graph.referrers(each, 1)]
-            if any(inspecting.is_a(self.graph.object(each), wrapper) for each in level):
+            if any(is_a(self.graph.object(each), wrapper) for each in level):
                 return True
         return False
 

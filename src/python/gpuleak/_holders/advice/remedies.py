@@ -417,7 +417,10 @@ def _native(subject: Subject) -> list[Remedy] | None:
     held = subject.case.path[0]
     how = "Look for the call that releases it, in the library that it was given to."
     if subject.case.target == "array" and len(subject.case.growing) == 1:
-        how = "A framework does so for a graph or a callback that has it, and in its caches."
+        how = (
+            "A framework does so for a graph or a callback that has it, in its caches, and for "
+            "what from_dlpack() made of it."
+        )
     text = (
         f"C or C++ holds a reference to this {held.step.text}, and no Python object explains it. "
     )
