@@ -48,12 +48,18 @@ int cudaDeviceGetStreamPriorityRange(int *least, int *greatest) { *least = *grea
 
 #define DOES_NOTHING(name) int name(void) { return 0; }
 DOES_NOTHING(__cudaGetKernel)
+DOES_NOTHING(__cudaInitModule)
 DOES_NOTHING(__cudaLaunchKernel)
 DOES_NOTHING(__cudaPopCallConfiguration)
 DOES_NOTHING(__cudaPushCallConfiguration)
+DOES_NOTHING(__cudaRegisterFatBinary)
+DOES_NOTHING(__cudaRegisterFatBinaryEnd)
+DOES_NOTHING(__cudaRegisterVar)
+DOES_NOTHING(__cudaUnregisterFatBinary)
 DOES_NOTHING(cudaLaunchKernel)
 DOES_NOTHING(cudaDeviceSynchronize)
 DOES_NOTHING(cudaEventDestroy)
+DOES_NOTHING(cudaEventQuery)
 DOES_NOTHING(cudaEventRecord)
 DOES_NOTHING(cudaEventSynchronize)
 DOES_NOTHING(cudaGetDeviceProperties)

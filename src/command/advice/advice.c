@@ -71,7 +71,8 @@ static void advise_finding(report_finding *finding, arena *kept) {
         return;
     }
     adopt(finding, chosen);
-    if (finding->memory == MEMORY_PINNED && finding->verdict == VERDICT_LEAK)
+    if (finding->memory == MEMORY_PINNED && finding->verdict == VERDICT_LEAK &&
+        !finding->inferred_from)
         finding->advice = arena_format(kept,
                                        "%s\nA copy to the host with non_blocking=True is pinned "
                                        "too. One from a plain .cpu() is not.",

@@ -51,13 +51,19 @@ static const char *freeing_call(const report_frame *frame) {
     return NULL;
 }
 
+// A library frees what it makes itself, and nobody else may. A binding only passes the call on.
+static bool is_owner(const report_frame *caller) {
+    if (!caller->module || TEXT_HAS(caller->module, "/libffi", "/_ctypes.", "/_cffi_backend",
+                                    "/cuda/bindings/", "/cupy_backends/"))
+        return false;
+    bool is_stripped_program = !*caller->file && !strstr(basename(caller->module), ".so");
+    return (caller->library && !is_stripped_program) || TEXT_HAS(caller->function, "rmm::");
+}
+
 // The outermost such call is the one that the program made: cublasCreate calls cudaMalloc.
 static const report_frame *making_call(frame_list frames, const report_frame *found) {
     ARRAY_EACH (frame, frames) {
-        // PyTorch and RMM free what they make themselves, and nobody else may.
-        if (frame > frames.items && found == frame - 1 && frame->module &&
-            (TEXT_HAS(frame->module, "/libtorch", "/libc10", "/librmm", "/rmm/") ||
-             TEXT_HAS(frame->function, "rmm::")))
+        if (frame > frames.items && found == frame - 1 && is_owner(frame))
             found = NULL;
         found = freeing_call(frame) ? frame : found;
     }

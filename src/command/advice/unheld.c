@@ -49,7 +49,7 @@ static const char *for_tensors(const report_finding *finding, bool grows) {
 
 static const char FOR_GLIBC[] =
     "This is free, but lies between blocks that stay, so glibc has not given it back. "
-    "Have it do so now and then, such as every hundred steps:\n"
+    "Call malloc_trim(0) now and then, such as every hundred steps. From Python:\n"
     "    ctypes.CDLL(None).malloc_trim(0)\n"
     "If many threads allocate, start the job with MALLOC_ARENA_MAX=1.";
 

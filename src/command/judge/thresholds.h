@@ -31,6 +31,8 @@ enum {
     LARGEST_LIKELY_POOL = 32,
     // A pool that doubles, and cannot join its blocks, takes up to so many times what is needed.
     POOL_SLACK_FACTOR = 4,
+    // A cache with a bin for each size has a block and its successor from one stack in each.
+    CACHED_PER_SIZE = 2,
 
     // Healthy programs creep by tens of MiB where no hook sees, and so does their garbage.
     CREEP_BYTES = 64 << 20,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/size.h"
+#include "report/cpp_name.h"
 #include "util/memory.h"
 #include "util/steps.h"
 
@@ -302,7 +303,8 @@ static const char *short_path(const char *path) {
 char *describe_frame(const report_frame *frame) {
     phrase words;
     FILE *out = phrase_begin(&words);
-    const char *function = strcmp(frame->function, "?") == 0 ? "" : frame->function;
+    const char *whole = strcmp(frame->function, "?") == 0 ? "" : frame->function;
+    SCOPED char *function = frame->module ? cpp_name_shorten(whole) : memory_copy_text(whole);
     const char *place =
         *frame->file ? short_path(frame->file) : basename(frame->module ? frame->module : "");
     fputs(place, out);

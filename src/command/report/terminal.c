@@ -113,16 +113,30 @@ void terminal_fix(layout *page, const report_finding *finding) {
     write_advice(page, fix);
 }
 
+static bool is_in_one_module(const report_frame *a, const report_frame *b) {
+    return strcmp(a->module ? a->module : "", b->module ? b->module : "") == 0;
+}
+
+// A helper that builds every model says little without its callers. Where it is deep in a shared
+// library, those are the function that the program called, and the program's line.
+static void write_callers(layout *page, const report_frame *own, const report_frame *end) {
+    const report_frame *outermost = own;
+    for (const report_frame *frame = own; frame < end; frame++)
+        outermost = frame->library ? outermost : frame;
+    const report_frame *first = own + 1;
+    for (const report_frame *frame = own; !is_in_one_module(frame, outermost); frame++)
+        first = frame->library || frame == own ? first : frame;
+    int callers = 0;
+    for (const report_frame *frame = first; frame < end && callers < 2; frame++)
+        if (!frame->library || own->library)
+            terminal_row(page, callers++ ? "" : "called from", describe_frame(frame));
+}
+
 static void write_stack(layout *page, const char *label, frame_list frames, frame_list inside) {
     const report_frame *own = describe_own_frame(frames);
     if (own) {
         terminal_frame(page, label, own);
-        // A helper that builds every model says little without its caller.
-        const report_frame *end = frames.items + frames.count;
-        int callers = 0;
-        for (const report_frame *frame = own + 1; frame < end && callers < 2; frame++)
-            if (!frame->library || own->library)
-                terminal_row(page, callers++ ? "" : "called from", describe_frame(frame));
+        write_callers(page, own, frames.items + frames.count);
     }
     if (inside.count)
         terminal_row(page, own ? "inside" : label, describe_frame(inside.items));

@@ -31,12 +31,13 @@ static void the_outermost_call_counts(void **state) {
           "from cublasCreate(), and the call that frees it is cublasDestroy().");
     check("cufftPlan2d", "/bin/job", HOLDER_NATIVE_PROGRAM, "cufftDestroy()");
     check("cudaMallocHost", "/bin/job", HOLDER_NATIVE_PROGRAM, "cudaFreeHost()");
-    check("make_buffer", "/lib/libffi.so", HOLDER_EXTENSION, "cudaFree()");
+    check("cudaMalloc<float>", "/lib/libffi.so", HOLDER_EXTENSION, "cudaFree()");
 }
 
 static void what_has_an_owner_is_left_to_it(void **state) {
     (void)state;
     check("cublasCreate_v2", "/lib/libtorch_cuda.so", HOLDER_HANDLE, "");
+    check("thrust::cuda_cub::malloc", "/lib/libxgboost.so", HOLDER_EXTENSION, "");
     check("allocate", "/lib/cupy.so", HOLDER_OBJECT, "");
     check("rmm::mr::cuda_memory_resource::allocate", "/bin/job", HOLDER_NATIVE_PROGRAM, "");
     check("rmm::mr::pool_memory_resource::try_to_expand", "/bin/job", HOLDER_NATIVE_PROGRAM,

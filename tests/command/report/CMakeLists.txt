@@ -1,2 +1,3 @@
 add_executable(render_report render_report.c)
 target_link_libraries(render_report PRIVATE reporting)
+gpuleak_unit_test(test_cpp_name reporting)

@@ -1,6 +1,7 @@
 #include "base/size.h"
 #include "earlier/replayed.h"
 #include "judge/findings/sections.h"
+#include "judge/replay/workspaces.h"
 #include "judge/thresholds.h"
 #include "util/memory.h"
 
@@ -153,6 +154,22 @@ static void check_reserve(sweep *all, process *one) {
                              "so none of them is accused.");
 }
 
+static void check_cubs_cache(sweep *all, const process *one) {
+    int64_t bytes = 0;
+    for (size_t site = 0; site < one->sites.count; site++) {
+        const alloc_site *place = &one->sites.items[site];
+        int64_t most = place->now.bytes;
+        ARRAY_EACH (level, place->levels)
+            most = larger(most, level->bytes);
+        bytes += workspace_is_cubs_cache(one, site) ? most : 0;
+    }
+    if (exceeds_tolerance(one, bytes))
+        sweep_add_blind_spot(all, false,
+                             "CUB's caching allocator keeps blocks that gpuleak cannot see into. "
+                             "Up to two of each size from each stack were taken for its cache, and "
+                             "any more were judged.");
+}
+
 static void check_watch(sweep *all, const roster_header *roster) {
     identity first = identity_parse(roster->record.first);
     if (*roster->undecided)
@@ -186,6 +203,7 @@ void coverage_check(sweep *all) {
         check_interrupted_sweep(all, *one);
         check_overlap(all, *one);
         check_reserve(all, *one);
+        check_cubs_cache(all, *one);
         check_roster(all, *one);
     }
     ARRAY_EACH (one, all->members.all)

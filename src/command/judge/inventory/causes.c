@@ -38,8 +38,9 @@ cause *causes_claim(inventory *table, size_t site, size_t holder, bool apart) {
 }
 
 bool causes_is_in_use(const process *one, size_t site, size_t holder) {
-    return !role_is(one->sites.items[site].role, MAYBE_IDLE) ||
-           (holder != NO_INDEX && !one->holders.items[holder].unexplained);
+    return role_is(one->sites.items[site].role, MAYBE_IDLE)
+               ? holder != NO_INDEX && !one->holders.items[holder].unexplained
+               : !workspace_is_cubs_cache(one, site);
 }
 
 int64_t *slices_add_up(const inventory *table, slice_list slices, bool counts) {

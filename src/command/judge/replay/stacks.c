@@ -77,6 +77,18 @@ uint64_t stacks_fingerprint(process *one, size_t site) {
                      stacks_hash_own_frames(one, site, true));
 }
 
+bool stacks_is_asked_by(const process *one, size_t site, const char *function) {
+    enum { NEAR_FRAMES = 4 }; // The runtime has up to three. Naming a frame may be slow.
+    const alloc_site *place = &one->sites.items[site];
+    for (size_t i = 0; i < place->frames.count && i < NEAR_FRAMES; i++) {
+        frame_list calls = named(one, &one->frames.items[place->frames.items[i]]);
+        ARRAY_EACH (frame, calls)
+            if (frame->module && strstr(frame->function, function))
+                return true;
+    }
+    return false;
+}
+
 const framework *stacks_framework(const process *one, size_t site) {
     const framework *found = NULL;
     ARRAY_EACH (index, one->sites.items[site].frames)

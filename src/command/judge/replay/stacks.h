@@ -18,6 +18,9 @@ uint64_t stacks_hash_own_frames(process *one, size_t site, bool portable);
 // Of memory that has no holder to be known by.
 uint64_t stacks_fingerprint(process *one, size_t site);
 
+// Whether the native function that called CUDA has this in its name.
+bool stacks_is_asked_by(const process *one, size_t site, const char *function);
+
 // The innermost on its stack that has advice of its own, or NULL.
 const framework *stacks_framework(const process *one, size_t site);
 

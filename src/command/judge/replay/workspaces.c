@@ -1,6 +1,8 @@
 #include "judge/replay/workspaces.h"
 
 #include "base/files.h"
+#include "judge/replay/stacks.h"
+#include "judge/thresholds.h"
 
 static const workspace_kind per_stream = {"cuBLAS workspace", HOLDER_STREAM_WORKSPACE};
 static const workspace_kind plans = {"cuFFT plans", HOLDER_PLAN_CACHE};
@@ -35,6 +37,24 @@ bool workspace_is_librarys_object(const process *one, size_t site) {
     for (size_t i = 0; i < sizeof by_library / sizeof *by_library; i++)
         found |= passes_through(one, place, by_library[i].library);
     return found && place->role == ROLE_MODULE;
+}
+
+// Blocks that are lost would be many of one size, and a buffer that grows would fill the peak.
+bool workspace_is_cubs_cache(const process *one, size_t site) {
+    const alloc_site *place = &one->sites.items[site];
+    if (place->part != BOOKS_ALLOCATIONS ||
+        !stacks_is_asked_by(one, site, "::CachingDeviceAllocator::DeviceAllocate"))
+        return false;
+    site_level most = place->now;
+    ARRAY_EACH (level, place->levels) {
+        most.count = larger(most.count, level->count);
+        most.bytes = larger(most.bytes, level->bytes);
+    }
+    int64_t peak = 0;
+    ARRAY_EACH (point, site_gauge(one, site)->checkpoints)
+        peak = larger(peak, point->peak);
+    return most.count <= CACHED_PER_SIZE * (int64_t)(place->sizes.count + 1) &&
+           most.bytes <= peak / MINOR_SHARE_DIVISOR;
 }
 
 const workspace_kind *workspace_at(const process *one, size_t site) {
