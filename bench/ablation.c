@@ -170,5 +170,5 @@ EXPORTED void gpuleak_take_checkpoint(void) {
 }
 
 EXPORTED void gpuleak_count_for_books(void) {
-    books_count_checkpoint();
+    books_count_checkpoint(gauge_index(MEMORY_DEVICE, 0));
 }

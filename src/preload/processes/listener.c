@@ -1,11 +1,10 @@
 #include "processes/listener.h"
 
 #include <errno.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "base/thread.h"
 #include "support/per_process.h"
 #include "support/settings.h"
 
@@ -55,16 +54,6 @@ static void *listen_for_rings(void *unused) {
     return NULL;
 }
 
-static bool start_thread(void) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&listener.thread, NULL, listen_for_rings, NULL) == 0;
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    return started;
-}
-
 // The kernel counts a thread for a moment after it has been joined.
 static void join_thread(void) {
     enum { PATIENCE = 10000, PAUSE_US = 100 };
@@ -78,7 +67,8 @@ static void join_thread(void) {
 static void start_if_beside_others(void) {
     listener.must_leave = listener.has_left = false;
     listener.box->has_listener = true; // Before the thread can say otherwise.
-    bool started = !listener.first_thread_ended && count_threads() > 1 && start_thread();
+    bool started = !listener.first_thread_ended && count_threads() > 1 &&
+                   thread_start(&listener.thread, listen_for_rings);
     if (!started)
         listener.box->has_listener = false;
     listener.state = started ? RUNNING : ABSENT;

@@ -7,10 +7,10 @@
 // for a search waits for it, as the main thread would.
 #include "bridge/module.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
+
+#include "base/thread.h"
 
 enum { CLOSED = -1, PATIENCE_AT_EXIT_MS = 35000, LONGEST_WAIT_MS = 2000 };
 
@@ -68,14 +68,8 @@ static void *on_own_thread(void *unused) {
 }
 
 static bool start_thread(void) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
-    bool started = pthread_create(&thread, NULL, on_own_thread, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return started && pthread_detach(thread) == 0;
+    return thread_start(&thread, on_own_thread) && pthread_detach(thread) == 0;
 }
 
 static bool is_main_thread(void) {

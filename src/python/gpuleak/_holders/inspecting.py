@@ -5,6 +5,7 @@ hashes, compares and gives its name. So everything goes through the built-in typ
 """
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -50,6 +51,14 @@ def attributes(thing: object) -> dict[Any, Any]:
 
 def entries(mapping: dict[Any, Any]) -> list[tuple[Any, Any]]:
     return list(dict.items(mapping))
+
+
+def items(collection: Any) -> Iterable[Any]:
+    """Of a built-in collection, or a dict's values. It copies nothing, so take them at once."""
+    if is_a(collection, dict):
+        return dict.values(collection)
+    kinds: tuple[Any, ...] = (list, tuple, set, deque)
+    return next((cls.__iter__(collection) for cls in kinds if is_a(collection, cls)), ())
 
 
 def loaded(module: str, name: str) -> Any:

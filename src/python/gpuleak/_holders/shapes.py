@@ -1,6 +1,5 @@
 """Reads what a link stores: where its tensors are, and whether each keeps more than it shows."""
 
-import collections
 import types
 from contextlib import suppress
 from typing import Any
@@ -20,10 +19,7 @@ _NUMBERS = {id(cls) for cls in (int, float, bool, str, bytes, type(None))}
 
 
 def _items(collection: Any) -> list[Any]:
-    if is_a(collection, dict):
-        return list(dict.values(collection))
-    kinds: tuple[Any, ...] = (list, tuple, set, collections.deque)
-    return next((list(cls.__iter__(collection)) for cls in kinds if is_a(collection, cls)), [])
+    return list(inspecting.items(collection))
 
 
 def _parts(value: Any) -> tuple[Form, list[tuple[Any, Any]]]:

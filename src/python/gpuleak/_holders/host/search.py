@@ -3,7 +3,7 @@
 import collections
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -21,7 +21,7 @@ from gpuleak._holders.evidence import Evidence
 from gpuleak._holders.host.buffers import Buffers, value_types
 from gpuleak._holders.host.growth import GARBAGE, Comparison, Grown, Weights, length_of
 from gpuleak._holders.host.weighing import Weighing
-from gpuleak._holders.inspecting import attributes, is_a
+from gpuleak._holders.inspecting import attributes, is_a, items
 from gpuleak._holders.names import CACHE, title_of, title_step
 from gpuleak._holders.paths import Hop, Link, Paths
 from gpuleak._holders.results import Bounds
@@ -115,8 +115,8 @@ def search_host(begin: Callable[[], Collection[int]], is_worker: bool) -> HostSe
             check_alone()
         _before = comparison.now
         _named.update(holder.key for holder in holders)
-        items, key = comparison.longest
-        longest = key if items >= _LONG_COLLECTION else ""
+        length, key = comparison.longest
+        longest = key if length >= _LONG_COLLECTION else ""
         return HostSearch(weighing.bytes, weighing.in_malloc, holders, longest)
 
     try:
@@ -133,13 +133,6 @@ def _latest_item(collection: Any) -> Any:
     if is_a(collection, dict):
         return next(reversed(dict.values(collection)))
     return next(set.__iter__(collection)) if is_a(collection, set) else None
-
-
-def _contents(container: Any) -> Iterable[Any]:
-    for cls in (list, tuple):
-        if is_a(container, cls):
-            return cls.__iter__(container)
-    return dict.values(container) if is_a(container, dict) else ()
 
 
 class _Describer:
@@ -183,8 +176,8 @@ class _Describer:
         if path[-1].step.kind is Kind.CACHED or host.is_figures(case):
             usage = Usage(Reads.ITEMS)
         else:
-            items = Items(has_plain_keys(thing) if grown.gained else False)
-            usage = self._questions.usage(case.growing, items, tuple)
+            known = Items(has_plain_keys(thing) if grown.gained else False)
+            usage = self._questions.usage(case.growing, known, tuple)
         bounds = Bounds(collection=grown.gained > 0, items=grown.items, graph=has_graph)
         declared_bounds(bounds, self._paths, path, holder.bytes)
         subject = Subject(self._program, case)
@@ -213,7 +206,7 @@ class _Describer:
         # Another object among its attributes may be shared, so only containers are looked into.
         things = [item] if is_a(item, (type, ModuleType)) else [item, attributes(item)]
         for each in things:  # It grows meanwhile.
-            things += islice(_contents(each), _MOST_FIELDS - len(things))
+            things += islice(items(each), _MOST_FIELDS - len(things))
         met: dict[int, Any] = {}
         for each in things:
             reader = self._snapshot.reader_of(each)
