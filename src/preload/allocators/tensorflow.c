@@ -73,6 +73,7 @@ static struct {
     _Atomic enum { UNKNOWN, ABSENT, AS_TEXT, AS_VIEW } state;
     _Atomic(const node_name *(*)(void)) current;
 } names;
+static THREAD_LOCAL const node_name *own_name;
 
 // Another release may lack any of these. They are set with the names.
 static struct {
@@ -100,16 +101,31 @@ static bool knows_arenas(void) {
     return false;
 }
 
-// With one site for all of a tf.function, a leak would hide among the variables' new values.
-static inline void record(void *address, size_t size, site_kind kind) {
-    if (RARELY(names.state == UNKNOWN))
+RARE_PATH static void find_own_name(void) {
+    static const node_name none;
+    if (names.state == UNKNOWN)
         find_functions();
-    graph_node node = {.file = "/site-packages/tensorflow/<graph>"};
-    if (USUALLY(names.state != ABSENT)) {
-        const node_name *name = names.current();
-        node.name = names.state == AS_TEXT ? name->text : name->start;
-        node.length = names.state == AS_VIEW ? name->length : node.name ? strlen(node.name) : 0;
+    own_name = names.state == ABSENT ? &none : names.current();
+}
+
+// With one site for all of a tf.function, a leak would hide among the variables' new values.
+// Nothing else reads a node's name in a step, so it is fetched while the allocator works.
+static inline graph_node current_node(void) {
+    if (RARELY(!own_name))
+        find_own_name();
+    graph_node node = {"/site-packages/tensorflow/<graph>", own_name->start, own_name->length};
+    if (RARELY(names.state == AS_TEXT)) {
+        node.name = own_name->text;
+        node.length = node.name ? strlen(node.name) : 0;
     }
+    if (node.length) {
+        __builtin_prefetch(node.name);
+        __builtin_prefetch(node.name + node.length - 1);
+    }
+    return node;
+}
+
+static inline void record(void *address, size_t size, site_kind kind, graph_node node) {
     capture_within(node.length ? &node : NULL);
     if (kind.memory == MEMORY_CPU)
         record_tensor((uintptr_t)address, size, kind);
@@ -162,6 +178,7 @@ void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *att
         return allocate(arena, alignment, size, attributes);
     if (RARELY(!has_met_arena))
         has_met_arena = true;
+    graph_node node = current_node();
     tensorflow_find_caller();
     is_in_arena = true;
     void *address = allocate(arena, alignment, size, attributes);
@@ -173,7 +190,7 @@ void *arena_allocate(void *arena, size_t alignment, size_t size, const bool *att
         array_kind(ALLOCATOR_tensorflow, memory == ON_DEVICE ? device_of(arena, address) : -1);
     kind.memory = memory == PINNED ? MEMORY_PINNED : kind.memory;
     if (USUALLY(address)) // The arena counts the whole chunk, which may be twice what was asked.
-        record(address, methods.size(arena, address), kind);
+        record(address, methods.size(arena, address), kind, node);
     else if (memory == ON_DEVICE && *attributes) // Or it is scratch space that can be done without.
         record_out_of_memory(size, kind, driver_space(kind.device));
     errno = saved_errno;
@@ -190,10 +207,12 @@ void arena_free(void *arena, void *address) {
 // No figure of TensorFlow's covers these, so they are entered under no allocator. Their only check
 // is that no address is given out twice.
 HOT_PATH static void *allocate_aligned(real_copy real, size_t size, size_t alignment) {
-    void *address = ((void *(*)(size_t, size_t))real.function)(size, alignment);
+    void *(*allocate)(size_t, size_t) = real.function;
     if (RARELY(real.is_foreign || !size || !settings_watching()) ||
         (!is_in_arena && (uint32_t)alignment < TENSOR_ALIGNMENT))
-        return address;
+        return allocate(size, alignment);
+    graph_node node = current_node();
+    void *address = allocate(size, alignment);
     site_kind kind = array_kind(NO_ALLOCATOR, -1);
     if (RARELY(is_in_arena)) {
         kind.role = ROLE_RESERVE;
@@ -205,14 +224,15 @@ HOT_PATH static void *allocate_aligned(real_copy real, size_t size, size_t align
         blind_spot_warn(UNJUDGED, "This TensorFlow frees tensors in a way that gpuleak does not "
                                   "see. Update gpuleak, or set TF_CPU_ALLOCATOR_USE_BFC=true.");
     tensorflow_find_caller();
-    record(address, size, kind);
+    record(address, size, kind, node);
     return address;
 }
 
 HOT_PATH static void free_aligned(real_copy real, void *address, size_t second, size_t third) {
     table_value freed;
-    if (USUALLY(!real.is_foreign) && !ledger_remove(LAYER_TENSORS, (uintptr_t)address, &freed) &&
-        has_met_arena)
+    if (USUALLY(!real.is_foreign && !has_met_arena)) // This need not read the site for its kind.
+        ledger_remove_tensor((uintptr_t)address, array_kind(NO_ALLOCATOR, -1));
+    else if (!real.is_foreign && !ledger_remove(LAYER_TENSORS, (uintptr_t)address, &freed))
         ledger_remove(LAYER_BLOCKS, (uintptr_t)address, &freed);
     ((void (*)(void *, size_t, size_t))real.function)(address, second, third);
 }

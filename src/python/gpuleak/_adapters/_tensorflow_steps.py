@@ -6,6 +6,7 @@ and each later call of it is a step. Those of one iteration, as in a GAN, are on
 
 import sys
 import weakref
+from functools import partial
 from typing import Any
 
 import _gpuleak
@@ -13,7 +14,7 @@ from gpuleak._agent.wrapping import Function, replaces
 
 _MOST_IN_STEP = 1 << 10
 
-_training_graphs: weakref.WeakSet[Any] = weakref.WeakSet()
+_training_graphs: dict[int, weakref.ref[Any]] = {}  # By ID, as a WeakSet is slow to ask.
 _in_this_step: set[int] = set()  # Optimizers and graphs, by ID.
 _is_eager: Function = bool
 _default_graph: Function = type(None)
@@ -27,7 +28,8 @@ def _note_update(stepper: object, is_eager: bool) -> None:
     if not is_eager:
         graph = _default_graph()
         while graph is not None:  # It may be the branch of a condition, or the body of a loop.
-            _training_graphs.add(graph)
+            forget = partial(_training_graphs.pop, id(graph))
+            _training_graphs[id(graph)] = weakref.ref(graph, forget)
             graph = getattr(graph, "outer_graph", None)
         return
     if id(stepper) in _in_this_step or len(_in_this_step) >= _MOST_IN_STEP:
@@ -47,7 +49,7 @@ def _call_function(real: Function, function: Any, /, *args: Any, **kwargs: Any) 
     if is_eager := _is_eager():
         _gpuleak.count_pass()
     result = real(function, *args, **kwargs)
-    if (graph := function.graph) in _training_graphs:
+    if id(graph := function._func_graph) in _training_graphs:
         _note_update(graph, is_eager)
     return result
 
