@@ -173,8 +173,12 @@ def count_arrays(cls: type, /) -> None:
     """Count its instances as they are made, and take its library's arena as watched. Only once."""
 
 def arrays_made() -> int: ...
-def census_at(made: int, /) -> None:
-    """Ask for a safe point once so many have been made."""
+def count_elements() -> int: ...
+def census_is_due() -> bool: ...
+def census_after(wait: int, quiet_until: int, most_elements: int, /) -> None:
+    """It is due after so many more arrays. Until `quiet_until` have been made, it is put off by as
+    many again whenever the live ones have no more than `most_elements`.
+    """
 
 def census_site(device: int, frames: list[tuple[bytes, str, int]], /) -> int:
     """Of each frame, innermost first: file, function and line. A negative device is the CPU."""

@@ -4,14 +4,11 @@ A census is taken at each boundary, before each search, and as arrays are made, 
 """
 
 import atexit
-import math
 import os
 import sys
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Iterable
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import _gpuleak
@@ -60,10 +57,6 @@ def _shards(array: Any) -> Any:
     return [array] if len(array.sharding.device_set) == 1 else array._arrays
 
 
-def _count_elements(arrays: Iterable[Any]) -> int:
-    return sum(map(math.prod, map(attrgetter("aval.shape"), arrays)))
-
-
 def _list_parts(array: Any) -> list[_Part]:
     parts = []
     for index, shard in enumerate(_shards(array)):
@@ -87,12 +80,13 @@ class _Census:
         self._sites: dict[tuple[object, int], int] = {}
         self._parts: dict[tuple[object, ...], list[_Part]] = {}  # Of this census's arrays.
         self._devices: set[int] = set()
-        self._made = self._due = self._bytes = self._steady = 0
-        self._quiet_until = self._last_quiet = self._most_elements = 0
+        self._made = self._bytes = self._steady = 0
+        self._most_elements = 0
+        self._quiet_until = 0  # Or when the latest quiet time ended.
         self._next_placeholder = _FIRST_PLACEHOLDER
 
     def take_if_due(self) -> None:
-        if _gpuleak.arrays_made() >= self._due:
+        if _gpuleak.census_is_due():
             self.take(is_optional=True)
 
     @guarded("list JAX's arrays", unjudged=True)
@@ -100,7 +94,7 @@ class _Census:
         patience = 0 if is_optional else _PATIENCE_SECONDS
         if self._has_started() and self._lock.acquire(timeout=patience):
             try:
-                _heap.quietly(_heap.alone, self._take_if_needed if is_optional else self._take)
+                _heap.quietly(_heap.alone, self._take)
             finally:
                 self._parts.clear()
                 self._lock.release()
@@ -108,6 +102,7 @@ class _Census:
     def stop_in_child(self) -> None:
         """JAX does not survive a fork once it has started, and its locks may be held for good."""
         self._is_stopped = self._is_stopped or self._has_started()
+        _gpuleak.census_after(0, 0, 0)
 
     def _has_started(self) -> bool:
         return not self._is_stopped and bool(_backends() or self._arrays)
@@ -124,24 +119,16 @@ class _Census:
                     live.update((id(each), each) for each in client.live_arrays())
         return live
 
-    def _take_if_needed(self) -> None:
-        """To count the elements costs little beside asking each array for its memory."""
-        made = _gpuleak.arrays_made()
-        if made < self._quiet_until:
-            live = [array for client in _backends().values() for array in client.live_arrays()]
-            if _count_elements(live) <= self._most_elements:
-                self._schedule(made, len(live))
-                return
-        self._take()
-
     def _schedule(self, made: int, live: int) -> None:
-        if made < self._quiet_until:
-            self._last_quiet, wait = made, live * _MADE_PER_COUNTED
+        """While the job is steady, the bridge counts elements between censuses, which is cheap."""
+        if self._steady >= _STEADY_CENSUSES:
+            self._quiet_until = made + made // _STEADY_SHARE_OF_MADE
+            wait, until = live * _MADE_PER_COUNTED, self._quiet_until
         else:
-            wait = (made - self._last_quiet) // _SHARE_OF_RISE
+            self._quiet_until = min(self._quiet_until, made)
+            wait, until = (made - self._quiet_until) // _SHARE_OF_RISE, 0
         wait = min(max(wait, made // _LEAST_SHARE_OF_MADE), made // _SHARE_OF_MADE)
-        self._due = made + max(1, wait, live // _SHARE_OF_LIVE)
-        _gpuleak.census_at(self._due)
+        _gpuleak.census_after(max(1, wait, live // _SHARE_OF_LIVE), until, self._most_elements)
 
     def _take(self) -> None:
         live = self._list_live()
@@ -172,9 +159,7 @@ class _Census:
         before, self._bytes = self._bytes, sum(self._sizes.values())
         self._steady = self._steady + 1 if self._bytes <= before else 0
         earlier = self._most_elements if self._steady else 0
-        self._most_elements = max(_count_elements(live.values()), earlier)
-        is_steady = self._steady >= _STEADY_CENSUSES
-        self._quiet_until = made + made // _STEADY_SHARE_OF_MADE if is_steady else 0
+        self._most_elements = max(_gpuleak.count_elements(), earlier)
         self._schedule(made, len(live))
         for device in self._devices:
             _gpuleak.census_done(device, unseen)
