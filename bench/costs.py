@@ -1,5 +1,6 @@
 """What gpuleak costs a running program, beside no tool and beside its peers."""
 
+import json
 import os
 import subprocess
 import sys
@@ -93,29 +94,38 @@ def pytorch(setting: Setting, device: str) -> Iterator[Row]:
         yield from _rows(f"{title} on {device}, whole processes", unit, samples[workload])
 
 
-def _steps(setting: Setting, worker: str, release: str, titles: dict[str, str]) -> Iterator[Row]:
+def _on_cpu(release: str) -> dict[str, str]:
     folder = Path(sys.prefix) / "releases" / release / "site-packages"
-    env = {"PYTHONPATH": str(folder), "KERAS_BACKEND": release, "CUDA_VISIBLE_DEVICES": ""}
-    command = [sys.executable, str(HERE / "worker.py"), worker]
-    copies = max(2, setting.copies)
+    return {"PYTHONPATH": str(folder), "KERAS_BACKEND": release, "CUDA_VISIBLE_DEVICES": ""}
+
+
+def keras(setting: Setting) -> Iterator[Row]:
+    """Within one process. Whole ones differ by more than the cost, and are slow to start."""
+    models = {"narrow": "eight narrow layers", "convnet": "Keras's MNIST convnet"}
+    plan = [f"{name}:{20 if setting.quick else 80}" for name in models]
+    command = [sys.executable, str(HERE / "keras_ablation.py"), *plan]
+    env = os.environ | _on_cpu("tensorflow") | setting.preload()
+    done = subprocess.run(command, env=env, capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"bench: keras_ablation.py failed:\n{done.stderr}")
+    for name, samples in json.loads(done.stdout).items():
+        scaled = {mode: [1e3 * s for s in times] for mode, times in samples.items()}
+        yield from compare_rounds(f"a step of fit() on the CPU, {models[name]}", "ms", scaled)
+
+
+def jax(setting: Setting, device: str = "cpu") -> Iterator[Row]:
+    """On a GPU it is this Python's own JAX. Each process would take most of the GPU at once."""
+    on_gpu = {"JAX_PLATFORMS": "cuda", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+    env = _on_cpu("jax") if device == "cpu" else on_gpu
+    command = [sys.executable, str(HERE / "worker.py"), "jax"]
+    copies = max(2 if device == "cpu" else 6, setting.copies)
     subjects = [
         Subject("bare", command, copies, env),
         Subject("gpuleak", command, copies, env | setting.preload()),
     ]
     generations = 1 if setting.quick else max(2, 16 // copies)
-    samples = take_turns(subjects, list(titles), rounds=11, generations=generations, cores=2)
-    for workload, title in titles.items():
-        yield from _rows(title, "ms", samples[workload])
-
-
-def keras(setting: Setting) -> Iterator[Row]:
-    models = {"narrow": "eight narrow layers", "convnet": "Keras's MNIST convnet"}
-    titles = {name: f"a step of fit() on the CPU, {model}" for name, model in models.items()}
-    return _steps(setting, "keras", "tensorflow", titles)
-
-
-def jax(setting: Setting) -> Iterator[Row]:
-    return _steps(setting, "jax", "jax", {"step": "a jitted JAX step on the CPU"})
+    samples = take_turns(subjects, ["step"], rounds=11, generations=generations, cores=2)
+    yield from _rows(f"a jitted JAX step on {device}, whole processes", "ms", samples["step"])
 
 
 def driver(setting: Setting) -> Iterator[Row]:

@@ -54,6 +54,7 @@ GPU_PARTS: dict[str, Callable[[Setting], Iterable[Row]]] = {
     "gpu-peak": lambda setting: ablation.peak(setting, "cuda"),
     "books": ablation.books,
     "gpu-tensors": lambda setting: costs.pytorch(setting, "cuda"),
+    "gpu-jax": lambda setting: costs.jax(setting, "cuda"),
     "driver": costs.driver,
     "gpu-runs": lambda setting: costs.boundaries(setting, "cuda"),
 }

@@ -1,7 +1,7 @@
 """The Python workloads that turns.py times.
 
 worker.py python
-worker.py keras|jax
+worker.py jax
 worker.py cpu|cuda [python|all]    PyTorch, with its recorder taking these stacks
 """
 
@@ -16,8 +16,6 @@ from typing import Any
 Workloads = dict[str, Callable[[], float]]
 TENSORS = 2000
 TOKENS = 3
-KERAS_STEPS = 20
-KERAS_EARLIER_STEPS = 2000
 JAX_STEPS = 200
 EARLIER_TENSORS = 1_000_000
 # On the CPU, models are so narrow that PyTorch's dispatch takes the time, as it does on a GPU.
@@ -135,41 +133,6 @@ def torch_workloads(device_name: str, stacks: str = "") -> Workloads:
     }
 
 
-def keras_workloads() -> Workloads:
-    """Steps of fit(). The narrow model has many small tensors, which is the worst case."""
-    import keras  # type: ignore[import-untyped]
-    import numpy
-
-    def steps_of(layers: list[Any], shape: tuple[int, ...], earlier: int) -> Callable[[], float]:
-        model = keras.Sequential([keras.Input(shape), *layers, keras.layers.Dense(10)])
-        model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-        rows = numpy.ones((32 * KERAS_STEPS, *shape), "float32")
-        ends: list[float] = []
-        clock = keras.callbacks.LambdaCallback(
-            on_train_batch_end=lambda *_, **__: ends.append(time.perf_counter())
-        )
-
-        def sample() -> float:
-            ends.clear()
-            model.fit(rows, numpy.zeros(len(rows)), 32, verbose=0, callbacks=[clock])
-            return (ends[-1] - ends[0]) / (len(ends) - 1)
-
-        # Checkpoints grow rarer with the work done, so begin as a job that is under way.
-        model.fit(rows, numpy.zeros(len(rows)), 32, epochs=earlier // KERAS_STEPS, verbose=0)
-        return sample
-
-    kinds = keras.layers
-    convolutions = [
-        layer
-        for width in (32, 64)
-        for layer in (kinds.Conv2D(width, 3, activation="relu"), kinds.MaxPooling2D())
-    ]
-    return {
-        "convnet": steps_of([*convolutions, kinds.Flatten()], (28, 28, 1), KERAS_STEPS),
-        "narrow": steps_of([kinds.Dense(32, "relu") for _ in range(8)], (32,), KERAS_EARLIER_STEPS),
-    }
-
-
 def jax_workloads() -> Workloads:
     """A jitted step of a narrow model, so that dispatch takes the time, as it does on a GPU.
 
@@ -214,5 +177,5 @@ def trial(workloads: Workloads) -> None:
 
 
 if __name__ == "__main__":
-    plain = {"python": python_workloads, "keras": keras_workloads, "jax": jax_workloads}
+    plain = {"python": python_workloads, "jax": jax_workloads}
     trial(plain[sys.argv[1]]() if sys.argv[1] in plain else torch_workloads(*sys.argv[1:]))
