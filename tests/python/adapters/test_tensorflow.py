@@ -67,6 +67,39 @@ for n in range(2, 18):
     # remedy
 """
 
+SHARED_STEP = """
+import gpuleak
+def update(model, optimizer):
+    optimizer.apply_gradients(zip(model.weights, model.weights))
+step = tf.function(update)
+def train(step):
+    model, optimizer = build(), keras.optimizers.Adam()
+    optimizer.build(model.weights)
+    step(model, optimizer)
+    print(int(optimizer.iterations.numpy()))
+    # remedy
+for _ in range(4):
+    with gpuleak.run():
+        train(step)
+        gc.collect()
+"""
+
+CUSTOM_GRADIENT = """
+def train():
+    model = keras.Sequential([keras.Input((512,)), keras.layers.Dense(512, tf.nn.silu)])
+    model.compile("adam", "mse")
+    print(model.fit(rows, rows, verbose=0).epoch)
+for _ in range(4):
+    train()
+    # remedy
+    gc.collect()
+"""
+FORGET_GRADIENTS = """\
+    from tensorflow.python.framework.ops import gradient_registry
+    for name in list(gradient_registry.list()):
+        if name.startswith('CustomGradient'): del gradient_registry._registry[name]
+"""
+
 SESSION = """
 tf.compat.v1.disable_eager_execution()
 fed = tf.compat.v1.placeholder("float32", (256, 256))
@@ -193,6 +226,12 @@ SCRIPTS = {
     + "    with tf.GradientTape(persistent=True) as tape:\n        print(step(tape))\n",
     "traces": TRACES,
     "one_trace": TRACES.replace("Batch()))", "Batch().rows))"),
+    "shared_step": SHARED_STEP,
+    "own_steps": SHARED_STEP.replace("    train(step)", "    train(tf.function(update))").replace(
+        "    # remedy\n", "" if IS_NEWEST else FORGET_GRADIENTS
+    ),
+    "custom_gradient": CUSTOM_GRADIENT,
+    "forgotten": CUSTOM_GRADIENT.replace("    # remedy\n", FORGET_GRADIENTS),
     "constants": CONSTANTS,
     "cleared": CONSTANTS.replace("# remedy", "keras.backend.clear_session()"),
 }
@@ -298,6 +337,21 @@ def test_traces_that_capture_their_arguments(scripts):
     check_remedy("`tf.function`", scripts["traces"], scripts["one_trace"])
 
 
+def test_a_step_that_is_traced_for_each_model_keeps_its_variables(scripts):
+    (leak,) = scripts["shared_step"].findings("leak")
+    assert leak["held_by"][0] == "__main__.step" and "new tf.function for each" in leak["advice"]
+    assert leak["contains"][0]["what"] == "variables (weights or optimizer state)"
+    check_remedy("`tf.function`", scripts["shared_step"], scripts["own_steps"])
+
+
+def test_custom_gradients_keep_the_optimizers_state(scripts):
+    """To empty their registry, as for any other library's, would end all training."""
+    (leak,) = scripts["custom_gradient"].findings("leak")
+    assert FORGET_GRADIENTS in leak["advice"] + "\n" and ".clear()" not in leak["advice"]
+    assert leak["bytes_per_run"] == pytest.approx(3 * MIB, rel=0.02)
+    check_remedy("`tf.custom_gradient`", scripts["custom_gradient"], scripts["forgotten"])
+
+
 def test_constants_that_only_tensorflow_holds(scripts):
     (leak,) = scripts["constants"].findings("leak")
     assert "keras.backend.clear_session()" in leak["advice"]
@@ -352,6 +406,7 @@ def test_a_wandb_sweep_that_keeps_its_histories(sweep, wandb_server):
     (leak,) = before.findings("leak")
     assert leak["held_by"][0] == "__main__.histories"
     assert leak["bytes_per_run"] == pytest.approx(3 * MIB, rel=0.02)
+    assert [path[0] for path in leak["also_held_by"]] == ["Sequential"]  # In its own cycle.
     assert ".history" in leak["advice"] and "gc.collect()" in leak["advice"]
     check_remedy("Keras's `History`", before, after, output=r"(?m)^\d$")
 

@@ -119,6 +119,7 @@ class Contents:
         take(ACTIVATIONS, rest & self._roles[SAVED], {})
         take(VIEWED, self.behind_small_views(rest), {})
         take("buffers and other tensors", self._models.keys() & rest, self._models)
+        take("variables (weights or optimizer state)", self._variables(rest), {})
         take("tensors", self._read_by((TorchReader, TensorFlowReader), rest), {})
         take("private pools", self.private_pools(rest), {})
         take("arrays", set(rest), {})
@@ -177,6 +178,15 @@ class Contents:
 
     def private_pools(self, blocks: set[int]) -> set[int]:
         return self._read_by((PoolReader,), blocks)
+
+    def _variables(self, blocks: set[int]) -> set[int]:
+        snapshot, found = self._snapshot, set()
+        for block in self._read_by((TensorFlowReader,), blocks):
+            for thing in map(snapshot.thing, snapshot.owners[block]):
+                reader = snapshot.reader_of(thing)
+                if isinstance(reader, TensorFlowReader) and reader.is_variable(thing):
+                    found.add(block)
+        return found
 
     def _read_by(self, kind: tuple[type[Reader], ...], blocks: set[int]) -> set[int]:
         read = self._snapshot.blocks_read

@@ -55,7 +55,9 @@ def find_cycles(paths: Paths, contents: Contents, origins: Origins | None = None
         is_named = any(_is_named(paths, hop) for hop in path)
         key += origins.of(tree, root) if origins and not is_named else ""
         # It reads best from an object that has a class of its own.
-        if 0 < _anchor_rank(paths, path[-1].target)[0] < _ANONYMOUS:
+        if start := _traced_model(paths, path):
+            link = Link(key, path[start:], path[:start], cycle=kind)
+        elif 0 < _anchor_rank(paths, path[-1].target)[0] < _ANONYMOUS:
             link = Link(key, path, cycle=kind)
         else:
             link = Link(key, path[-1:], path[:-1], cycle=kind)
@@ -85,6 +87,14 @@ def _anchor_rank(paths: Paths, node: int) -> tuple[int, str]:
         rank = _ANONYMOUS if is_code else _ANONYMOUS + 1
         rank += is_a(thing, (tuple, types.CellType))
     return rank, title_of(thing)
+
+
+def _traced_model(paths: Paths, hops: Path) -> int:
+    """Where the model is, if the cut is in a tf.function, which would read like another holder."""
+    owner = paths.snapshot.thing(hops[-1].owner)
+    if not inspecting.class_module(type(owner)).startswith("tensorflow."):
+        return 0
+    return next((at for at, hop in enumerate(hops) if paths.sort(hop.owner) is Sort.MODEL), 0)
 
 
 def _around(paths: Paths, anchor: int) -> Path:

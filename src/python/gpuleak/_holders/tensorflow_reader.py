@@ -46,6 +46,10 @@ class TensorFlowReader(Reader):
         """Each trace that uses a variable has its handle, but is not why a live one stays."""
         return [] if id(thing) in self._variables_handles else self._tensors(thing)
 
+    def is_variable(self, thing: Any) -> bool:
+        """Or the handle of one, which is all that a trace keeps of it."""
+        return len(self._tensors(thing)) == 2
+
     def addresses(self, thing: Any) -> Iterable[int]:
         return [tensor.data for tensor in self._owned(thing)]
 

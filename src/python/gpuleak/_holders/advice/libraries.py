@@ -282,10 +282,22 @@ KNOWN = (
         TRACES,
         "A tf.function is traced again for each new Python value, object or shape among its "
         "arguments, and keeps every trace with the tensors that it captured. Pass it tensors, and "
-        "if their shapes vary, give it an input_signature.",
+        "if their shapes vary, give it an input_signature. If it is given new models or "
+        "optimizers, it keeps their variables, so make a new tf.function for each.",
         _traces,
         Scope.PATH,
         upstream="https://www.tensorflow.org/guide/function#controlling_retracing",
+    ),
+    Known(
+        "TensorFlow's custom gradients",
+        r"tensorflow\.python\.framework\.ops\._?gradient_registry$",
+        "TensorFlow keeps each graph that has a tf.custom_gradient in it, with its weights and "
+        "optimizer state, even after clear_session(). Keras 2's optimizers have one, and so has "
+        "silu. Between models, unless you will train one that is already loaded or traced, drop "
+        "those graphs:\n"
+        "    from tensorflow.python.framework.ops import gradient_registry\n"
+        "    for name in list(gradient_registry.list()):\n"
+        "        if name.startswith('CustomGradient'): del gradient_registry._registry[name]",
     ),
     Known(
         "TensorFlow's tape",
