@@ -24,7 +24,7 @@ _SHARE_OF_LIVE = 16
 # Once so many in a row have found no more bytes than the one before, it waits for a larger share,
 # unless a count of the arrays' elements comes to more than any of them found.
 _STEADY_CENSUSES = 8
-_STEADY_SHARE_OF_MADE = 8
+_STEADY_SHARE_OF_MADE = 4
 # A brief rise must be seen in several steps. So counts wait for this smaller share, though for so
 # many times the live arrays, and the censuses after them for a share of the rise so far.
 _LEAST_SHARE_OF_MADE = 256
