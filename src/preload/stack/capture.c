@@ -17,10 +17,12 @@ static HOT_DATA atomic_bool reading_python;
 static const void *interpreter_code;
 static THREAD_LOCAL const graph_node *current_node;
 
+enum { SMALL_CACHE_BITS = 10 };
+
 // From a key of raw addresses to its site, so that frames are named only the first time. An entry
 // is the key's high bits above the site's ID, and the key's low bits choose the entry. The small
 // cache spares a step's few sites a page each in the large one.
-static _Atomic uint64_t small_cache[1 << 10];
+static _Atomic uint64_t small_cache[1 << SMALL_CACHE_BITS];
 static _Atomic uint64_t large_cache[1 << 16];
 
 #define ENTRY(cache, key) (&(cache)[(key) % (sizeof(cache) / sizeof *(cache))])
@@ -128,12 +130,14 @@ __attribute__((noinline)) static uint32_t describe(site_kind kind, const native_
 __attribute__((noinline)) static uint32_t look_further(uint64_t key, site_kind kind,
                                                        const native_stack *native, bool in_python,
                                                        uint32_t borrowed, uint64_t workspace_size) {
-    uint32_t found = recall(ENTRY(large_cache, key), key);
+    // By other bits, or two keys that drive each other out of one cache might do so in both.
+    _Atomic uint64_t *in_large = ENTRY(large_cache, key >> SMALL_CACHE_BITS);
+    uint32_t found = recall(in_large, key);
     if (!found) {
         if (workspace_size && workspace_is_asking())
             kind.role = ROLE_WORKSPACE;
         found = describe(kind, native, in_python ? &python : NULL, borrowed);
-        remember(ENTRY(large_cache, key), key, found);
+        remember(in_large, key, found);
     }
     remember(ENTRY(small_cache, key), key, found);
     return found;
