@@ -219,8 +219,9 @@ static const char *failure_advice(const sweep_report *report, const report_failu
     int64_t earlier = event->earlier_runs_bytes;
     int64_t own = work > earlier ? work : earlier;
     // Where the process has met its own limit, it makes no odds what others have.
-    bool is_capped = event->limit_bytes != ABSENT &&
-                     event->limit_bytes + event->other_bytes <= event->capacity_bytes;
+    bool is_capped =
+        event->is_pool_full || (event->limit_bytes != ABSENT &&
+                                event->limit_bytes + event->other_bytes <= event->capacity_bytes);
     int64_t others = is_capped ? 0 : event->other_bytes;
     if (event->requested_bytes > own && event->requested_bytes > event->reserve_bytes &&
         event->requested_bytes > others)
@@ -250,5 +251,10 @@ void advice_choose(sweep_report *report, arena *kept) {
                 holder->advice = full ? full->text : "";
         }
         event->advice = failure_advice(report, event, kept);
+        if (event->is_pool_full)
+            event->advice = arena_format(kept,
+                                         "%s\nThe GPU itself had room, so the pool could be given "
+                                         "more, as with RMM's maximum_pool_size.",
+                                         event->advice);
     }
 }

@@ -1,27 +1,33 @@
 #include "report/cpp_name.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "util/memory.h"
 
-// Of an operator's name, whose sign or space is no bracket and ends no result. Otherwise zero.
+static bool is_in_word(char letter) {
+    return isalnum((unsigned char)letter) || letter == '_';
+}
+
+// Of an operator's name, whose signs and spaces are no brackets and end no result. Otherwise zero.
 static size_t operator_length(const char *at) {
     size_t length = strlen("operator");
-    if (!TEXT_STARTS(at, "operator"))
+    if (!TEXT_STARTS(at, "operator") || is_in_word(at[length]))
         return 0;
     if (TEXT_STARTS(at + length, "()", "[]"))
         return length + 2;
-    return length + (at[length] == ' ' ? 1 : strspn(at + length, "<>-="));
+    return length + (at[length] == ' ' ? strcspn(at + length, "(<") : strspn(at + length, "<>-="));
 }
 
 // Of what says nothing about which function it is. Otherwise zero.
 static size_t filler_length(const char *at) {
-    static const char *const fillers[] = {"(anonymous namespace)::", " const", " &&", " &", " ["};
-    for (size_t i = 0; i < sizeof fillers / sizeof *fillers; i++)
-        if (TEXT_STARTS(at, fillers[i]))
-            return strcspn(fillers[i], "[");
-    return 0;
+    static const char unnamed[] = "(anonymous namespace)::";
+    if (TEXT_STARTS(at, unnamed))
+        return strlen(unnamed);
+    if (TEXT_STARTS(at, " const") && !is_in_word(at[strlen(" const")]))
+        return strlen(" const");
+    return TEXT_STARTS(at, " &", " [", " <") ? 1 + strspn(at + 1, "&") : 0;
 }
 
 char *cpp_name_shorten(const char *function) {
@@ -33,19 +39,20 @@ char *cpp_name_shorten(const char *function) {
             at += filler_length(at);
             continue;
         }
-        size_t length = operator_length(at);
+        size_t length = at > function && is_in_word(at[-1]) ? 0 : operator_length(at);
         if (length)
             end = depth ? end : mempcpy(end, at, length);
         else if (strchr("<([", *at))
             depth++;
         else if (depth)
             depth -= strchr(">)]", *at) != NULL;
-        else if (*at == ' ' && at[1] != '<')
+        else if (*at == ' ')
             end = name; // That was its result.
-        else if (*at != ' ')
+        else
             *end++ = *at;
         at += length ? length : 1;
     }
-    *end = '\0';
+    // The name of one that returns a function is inside brackets.
+    *(end == name ? (char *)mempcpy(name, function, strlen(function)) : end) = '\0';
     return name;
 }

@@ -242,7 +242,9 @@ char *describe_out_of_memory(const run_index *index, const report_failure *event
     phrase words;
     FILE *out = phrase_begin(&words);
     fprintf(out, "GPU %lld", shown_device(event->device, event->smi));
-    if (event->limit_bytes > 0)
+    if (event->is_pool_full)
+        fputs("'s pool", out);
+    else if (event->limit_bytes > 0)
         fprintf(out, " (limited to %s)", size_format(event->limit_bytes).text);
     else if (event->capacity_bytes > 0)
         fprintf(out, " (%s)", size_format(event->capacity_bytes).text);

@@ -331,6 +331,7 @@ typedef struct {
     int64_t reserve_bytes;
     int64_t other_bytes; // These two may be ABSENT.
     int64_t limit_bytes;
+    bool is_pool_full; // The GPU had room to spare, so it was a pool that could grow no further.
     frame_list allocated_at;
     LIST(report_holder) holders;
     report_peak in_use; // At the failed request. Its `bytes` are zero if the journal does not say.

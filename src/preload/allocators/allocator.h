@@ -1,7 +1,8 @@
 // One descriptor for each allocator that stands between a program and its memory.
 //
 // To add one:
-//  1. Add its row to ALLOCATORS, and write allocators/NAME.c, which defines NAME_allocator.
+//  1. Add its row to ALLOCATORS, and write allocators/NAME.c, which defines NAME_allocator, and
+//     NAME_listener if it needs one.
 //  2. Put its hooks in that file, each EXPORTED under the real function's mangled name, and their
 //     pattern in exports.map. A hook gets the real function from REAL (hooks/real.h). It enters
 //     what is handed out with record_allocation(LAYER_TENSORS, ..., array_kind(ALLOCATOR_NAME,
@@ -69,7 +70,7 @@ typedef struct {
 // NAME_listener is optional: its address is NULL unless the allocator's file defines it.
 typedef struct {
     void (*note_free)(uint64_t address); // Before the program gives any block back to CUDA.
-    // Whether its hooks call record_confirm_failure once a failed request's error has been handled.
+    // Whether its hooks call record_end_error once a failed request's error has been handled.
     bool (*confirms_failures)(void);
 } allocator_listener;
 

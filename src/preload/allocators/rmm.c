@@ -94,7 +94,7 @@ static result_words call(real_call asked) {
 #define ERROR(name, destructor) \
     HOOK(end_##name, destructor) { \
         if (!is_for_pool()) \
-            record_confirm_failure(); \
+            record_end_error(); \
         return REAL(end_##name, destructor)(a, b, c, d, e); \
     }
 POOLS

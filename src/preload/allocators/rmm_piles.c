@@ -1,31 +1,40 @@
 #include "allocators/rmm_piles.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "ledger/ledger.h"
 #include "support/blind_spots.h"
 #include "support/per_process.h"
 
 // The live pools of one stack are a pile once they are from so many runs: a successor may overlap
-// with the last run's. Within a run it takes more than a program would make for its workers.
-enum { FEWEST_RUNS = 3, MOST_AT_ONCE = 32 };
+// with the last run's. Within a run it takes more, and most where each thread has its own.
+enum { FEWEST_RUNS = 3, MOST_IN_ONE_THREAD = 4, MOST_AT_ONCE = 32 };
 
 // Guards changes to both tables, and to the ledger's entries that are made here.
 static PER_PROCESS pthread_mutex_t lock;
 static PER_PROCESS table owners; // By block, once it has been used. Its pool is in `word`.
-static PER_PROCESS table pools;  // By pool, the ledger's entry for the first of those blocks.
+// By pool, the ledger's entry for the first of those blocks, with the thread that used it as
+// `size`.
+static PER_PROCESS table pools;
+static PER_PROCESS table full; // The pools that had nothing idle, and have not been used since.
 
-// Beyond all real addresses, and far apart. _holders/rmm_reader.py works out the same.
+// It stands for the pool in the ledger: beyond all real addresses, and further from the next than
+// any pool is large. The prime is the most that leaves it under 2^60. See _holders/rmm_reader.py.
 static uint64_t idle_key(uint64_t pool) {
-    return (UINT64_C(1) << 58) + (pool / 16 % 6291449 << 37);
+    enum { PRIME = 6291449, SPACING_BITS = 37 };
+    return (UINT64_C(1) << 58) + (pool / 16 % PRIME << SPACING_BITS);
 }
 
-static bool is_held(uint64_t pool) {
-    return table_find(ledger_table(LAYER_TENSORS), idle_key(pool), &(table_value){0});
+static bool is_measured(uint64_t pool) {
+    return table_find(ledger_table(LAYER_TENSORS), idle_key(pool), NULL) ||
+           table_find(&full, pool, NULL);
 }
 
 static void release(uint64_t pool) {
     ledger_remove(LAYER_TENSORS, idle_key(pool), &(table_value){0});
+    table_remove(&full, pool, NULL);
 }
 
 typedef struct {
@@ -53,6 +62,8 @@ typedef struct {
     uint32_t runs[FEWEST_RUNS];
     int run_count;
     int pool_count;
+    uint64_t thread;
+    int count_in_thread;
     bool has_held;
 } pile;
 
@@ -62,6 +73,7 @@ static void count_pool(uint64_t pool, table_value first, void *context) {
     if (first.site != alike->place->id)
         return;
     alike->pool_count++;
+    alike->count_in_thread += first.size == alike->thread;
     for (int i = 0; i < alike->run_count; i++)
         if (alike->runs[i] == first.run)
             return;
@@ -72,7 +84,7 @@ static void count_pool(uint64_t pool, table_value first, void *context) {
 static void hold_pool(uint64_t pool, table_value first, void *context) {
     pile *alike = context;
     const site *place = alike->place;
-    if (first.site != place->id || is_held(pool))
+    if (first.site != place->id || is_measured(pool))
         return;
     measure sum = {.pool = pool};
     table_scan(&owners, add_block, &sum);
@@ -80,7 +92,9 @@ static void hold_pool(uint64_t pool, table_value first, void *context) {
         site_intern(kind_on_gpu(ROLE_HELD, place->kind.device), place->frames, place->depth);
     if (!held) {
         blind_spot_no_memory();
-    } else if (sum.idle > 0) {
+    } else if (sum.idle <= 0) {
+        table_insert(&full, pool, first); // Failing that, it is only measured again.
+    } else {
         // With a window it is no new work. Many at once would look like a long pause in the growth.
         table_value idle = {.size = (uint64_t)sum.idle, .run = first.run, .site = held->id};
         idle.window = alike->has_held ? first.window : 0;
@@ -90,10 +104,12 @@ static void hold_pool(uint64_t pool, table_value first, void *context) {
 }
 
 static bool add_pool(uint64_t pool, table_value first) {
-    pile alike = {.place = site_at(first.site)};
+    first.size = (uint64_t)syscall(SYS_gettid);
+    pile alike = {.place = site_at(first.site), .thread = first.size};
     count_pool(pool, first, &alike);
     table_scan(&pools, count_pool, &alike);
-    if (alike.run_count == FEWEST_RUNS || alike.pool_count > MOST_AT_ONCE)
+    if (alike.run_count == FEWEST_RUNS || alike.count_in_thread > MOST_IN_ONE_THREAD ||
+        alike.pool_count > MOST_AT_ONCE)
         table_scan(&pools, hold_pool, &alike);
     return table_insert(&pools, pool, first);
 }
@@ -105,7 +121,7 @@ void rmm_piles_note_use(uint64_t pool, uint64_t address) {
     bool is_new = table_find(ledger_table(LAYER_BLOCKS), address, &block) &&
                   kind_may_pile_up(site_at(block.site)->kind) &&
                   !table_find(&owners, address, &known);
-    if (!is_new && !is_held(pool))
+    if (!is_new && !is_measured(pool))
         return;
     pthread_mutex_lock(&lock);
     release(pool);

@@ -24,6 +24,11 @@
 #include "support/libraries.h"
 #include "support/settings.h"
 
+static bool take_out_of_memory(void) {
+    record_confirm_failure();
+    return devices_take_unexplained_failure();
+}
+
 static void add_blind_spot(const char *text, bool unjudged, bool warn) {
     (warn ? blind_spot_warn : blind_spot)(unjudged ? UNJUDGED : STILL_JUDGED, "%s", text);
 }
@@ -127,7 +132,7 @@ const agent_interface *agent_functions(void) {
         .pluggable_is_hooked = pluggable_is_hooked,
         .default_pool_bytes = figures_default_pool_bytes,
         .defer_out_of_memory = devices_defer_to_agent,
-        .take_out_of_memory = devices_take_unexplained_failure,
+        .take_out_of_memory = take_out_of_memory,
         .report_out_of_memory = report_out_of_memory,
         .filling_pool = filling_pool,
         .array_allocated = array_allocated,

@@ -29,6 +29,7 @@ static THREAD_LOCAL struct {
     uint64_t size;
     uint32_t run;
     device_space space;
+    bool may_be_mended; // Its handler has freed memory.
 } unconfirmed;
 
 // Its site is zero when there is no memory.
@@ -98,6 +99,8 @@ void record_tensor(uint64_t address, uint64_t size, site_kind kind) {
 }
 
 void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kind kind) {
+    if (RARELY(unconfirmed.place) && unconfirmed.may_be_mended && size >= unconfirmed.size)
+        unconfirmed.place = NULL;
     record_new(layer, key, size, kind, false);
 }
 
@@ -149,12 +152,14 @@ static bool will_be_confirmed(const site *place) {
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     if (!can_watch(kind))
         return;
+    if (size != unconfirmed.size) // Or it is the same request again.
+        record_confirm_failure();
     int saved_errno = errno;
     table_value request = locate(kind, 0);
     const site *place = request.site ? site_at(request.site) : NULL;
     bool counts = !place || !role_is(place->kind.role, POOL_BACKING);
     if (counts && place && will_be_confirmed(place))
-        unconfirmed = (__typeof__(unconfirmed)){place, size, request.run, space};
+        unconfirmed = (__typeof__(unconfirmed)){place, size, request.run, space, false};
     else if (counts)
         devices_record_out_of_memory(kind.device, size, place, request.run, space);
     errno = saved_errno;
@@ -171,15 +176,20 @@ void record_confirm_failure(void) {
     errno = saved_errno;
 }
 
+void record_end_error(void) {
+    if (!unconfirmed.may_be_mended)
+        record_confirm_failure();
+}
+
 // An error that unwinds the stack has got past any adaptor. What it frees was in use at the
 // failure.
 void record_note_free(void) {
-    if (USUALLY(!unconfirmed.place))
+    if (USUALLY(!unconfirmed.place) || unconfirmed.may_be_mended)
         return;
     bool (*is_unwinding)(void) = loaded_find_function("_ZSt18uncaught_exceptionv").address;
     if (!is_unwinding || is_unwinding())
         record_confirm_failure();
-    unconfirmed.place = NULL;
+    unconfirmed.may_be_mended = true;
 }
 
 void record_note_block_free(uint64_t address) {

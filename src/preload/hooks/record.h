@@ -25,9 +25,11 @@ bool record_take_to_recast(uint64_t address, role_trait trait, memory_role role,
 // Ignored if the request came from a pool, which will empty its cache and try again.
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space);
 
-// In Python, a request of an allocator that `confirms_failures` is recorded only with the first of
-// these. If memory is freed while its error is being handled, as by spilling, it is not recorded:
-// the request will be made again. So hooks call one of the other two before each free.
+// In Python, a failed request of an allocator that `confirms_failures` is recorded only as its
+// error ends. If memory has been freed by then, as by spilling, it waits: it is dropped once the
+// request succeeds, and recorded at the next other failure or boundary. So hooks note each free
+// beforehand.
+void record_end_error(void);
 void record_confirm_failure(void);
 void record_note_free(void);
 void record_note_block_free(uint64_t address);

@@ -31,9 +31,9 @@ enum { RECENT_SAMPLES = 16 };
 // all the growth.
 enum { FREE_SPLITS = 8, GROWTH_DIVISOR = 16 };
 
-// A loop may load a kernel for each new shape, and leak as well. So this share of the growth that
-// comes with those kernels still brings on a search.
-enum { BESIDE_KERNELS_DIVISOR = 8 };
+// A loop may meet new code or load a kernel in each step, and leak as well. So this share of such
+// growth still brings on the first search, and all of it the later ones.
+enum { BESIDE_CODE_DIVISOR = 8 };
 
 // Growth is worth an early warning once it is this share of the room that is left.
 enum { URGENT_DIVISOR = 8 };
@@ -112,7 +112,8 @@ static int64_t copied(bool must_be_fresh) {
 
 // The first step on a GPU takes some 600 MiB for its libraries, and no search would find anything
 // there. Returns whether this growth is excused for the kernels that it came with.
-static bool follow_code(code_growth *code, int64_t growth) {
+static bool follow_code(int64_t growth) {
+    code_growth *code = &past->code;
     int64_t sites = sites_count();
     int64_t modules = figures_modules_loaded();
     bool has_room = modules && code->bytes < MOST_CODE_BYTES;
@@ -120,8 +121,9 @@ static bool follow_code(code_growth *code, int64_t growth) {
     // In a suite of tests, every run has new sites.
     bool is_new_code = has_room && sites != code->sites && (has_loaded || runs_begun() <= 1);
     if (has_loaded || is_new_code) {
-        code->bytes += growth;
-        code->explained_bytes += is_new_code ? growth : growth - growth / BESIDE_KERNELS_DIVISOR;
+        int64_t in_doubt = past->splits ? growth : growth / BESIDE_CODE_DIVISOR;
+        code->bytes = larger(0, code->bytes + growth);
+        code->explained_bytes += has_loaded && is_new_code ? growth : growth - in_doubt;
     }
     code->sites = sites;
     code->modules = modules;
@@ -150,7 +152,7 @@ static sample *add_sample(const int64_t *busy, size_t count, bool must_be_fresh)
         next->busy[i] = busy[i];
     int64_t now_copied = copied(must_be_fresh);
     int64_t level = past->own + now_copied - past->by_searches;
-    bool with_kernels = follow_code(&past->code, past->count ? level - next[-1].told.bytes : 0);
+    bool with_kernels = follow_code(past->count ? level - next[-1].told.bytes : 0);
     next->doubtful = level - larger(0, past->code.explained_bytes);
     next->told = (host_record){
         .time_us = clock_microseconds(),

@@ -119,9 +119,16 @@ static inline unsigned kind_of(scan *state, PyObject *object) {
     return state->kinds[slot].kind;
 }
 
+// From Python 3.13 a capsule has a header, but is nearly never tracked, and then cannot be
+// traversed.
+static inline bool is_plain_capsule(PyObject *object) {
+    return Py_TYPE(object) == &PyCapsule_Type &&
+           !(has_gc_header(object) && header_of(object)->next);
+}
+
 // A greenlet that has started says that it is not the collector's, and stays on its lists.
 static inline bool has_header(scan *state, PyObject *object) {
-    return has_gc_header(object) ||
+    return (has_gc_header(object) && !is_plain_capsule(object)) ||
            (state->request->greenlet_type && kind_of(state, object) == KIND_GREENLET);
 }
 
@@ -310,9 +317,13 @@ static inline void visit_children(scan *state, node_id node) {
         return; // Another thread is freeing it.
     state->visiting = node;
     const type_fields *type = fields_of(Py_TYPE(object));
-    if (type->flags & Py_TPFLAGS_HAVE_GC)
+    if ((type->flags & Py_TPFLAGS_HAVE_GC) && !is_plain_capsule(object))
         type->traverse(object, visit, state);
     unsigned kind = kind_of(state, object);
+    if (Py_TYPE(object) ==
+            &PyCapsule_Type && // It may be watched for DLPack, and still own a block.
+        is_suspect(state, object, KIND_HOLDING + HOLDS_IN_STRUCT))
+        state->heap->flags[node] |= NODE_SUSPECT;
     if (kind == KIND_WATCHED)
         state->heap->flags[node] |= NODE_WATCHED;
     else if (kind == KIND_GREENLET)

@@ -23,6 +23,10 @@ static void only_the_qualified_name_is_left(void **state) {
         {"operator new(unsigned long)", "operator new"},
         {"call<&box::operator->>(int)", "call"},
         {"cut<int", "cut"},
+        {"void construct<float>(int)", "construct"},
+        {"void apply_operator<float, 3>(float*)", "apply_operator"},
+        {"box::operator unsigned long() const", "box::operator unsigned long"},
+        {"void (*pick<int>())(int)", "void (*pick<int>())(int)"},
     };
     for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
         char *name = cpp_name_shorten(rows[i][0]);

@@ -163,7 +163,21 @@ def test_only_a_failure_that_spilling_cannot_mend_is_out_of_memory(run, older):
     outcome = run(SPILLS, *older)
     assert {line for line in outcome.stdout.splitlines() if line.isdigit()} == {"2"}, outcome
     (failure,) = outcome.report["out_of_memory"]
-    assert (failure["requested_bytes"], failure["limit_bytes"]) == (32 * MIB, 64 * MIB)
+    assert failure["requested_bytes"] == 32 * MIB and "maximum_pool_size" in failure["advice"]
+    assert "GPU 0's pool had no room" in outcome.stderr
+
+
+def test_a_handler_that_frees_too_little_and_gives_up_is_out_of_memory(run):
+    outcome = run("""
+        from rmm import mr
+        pool = mr.PoolMemoryResource(mr.CudaMemoryResource(), 64 << 20, 64 << 20)
+        adaptor = mr.FailureCallbackResourceAdaptor(pool, lambda size: bool(cache.clear()))
+        kept = rmm.DeviceBuffer(size=48 << 20, mr=adaptor)
+        cache = [rmm.DeviceBuffer(size=256, mr=adaptor)]
+        rmm.DeviceBuffer(size=32 << 20, mr=adaptor)
+    """)
+    (failure,) = outcome.report["out_of_memory"]
+    assert failure["requested_bytes"] == 32 * MIB
 
 
 UNWINDS = """
@@ -392,19 +406,18 @@ def test_pools_that_pile_up_with_no_runs_are_put_down_to_their_holder(run, older
     assert "cudaFree" not in outcome.stderr
 
 
-@pytest.mark.parametrize(
-    ("count", "size", "code"), [(20, "16", 24), (33, "16", 24), (20, "request", 0)]
-)
-def test_reserve_that_grows_with_no_runs_needs_use_to_explain_it(run, count, size, code):
+@pytest.mark.parametrize(("size", "code"), [("16", 23), ("8 + request", 23), ("request", 0)])
+def test_reserve_that_grows_with_no_runs_needs_use_to_explain_it(run, size, code):
     outcome = run(f"""
+        rmm.DeviceBuffer(size=200 << 20)  # The peak is in the set-up.
         results = []
-        for request in range(1, {count} + 1):
+        for request in range(1, 21):
             if {code} or request == 1:
                 rmm.reinitialize(pool_allocator=True, initial_pool_size=0)
             rmm.DeviceBuffer(size={size} << 20)
             results.append(rmm.DeviceBuffer(size=256))
     """)
-    assert (outcome.exit_code, leaks(outcome)) == (code, {}), outcome
+    assert (outcome.exit_code, list(leaks(outcome))) == (code, ["__main__.results"] * bool(code))
 
 
 @pytest.mark.parametrize("count", [8, 40])

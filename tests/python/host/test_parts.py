@@ -63,7 +63,9 @@ def test_cudas_libraries_bring_on_no_search_as_they_are_loaded(sweep):
 
 def test_a_kernel_for_each_shape_is_excused_up_to_a_limit(sweep):
     assert_silent(sweep(job(LOAD_KERNEL, "load_kernel(2 << 20)"), "--fail-on", "host"))
-    (leak,) = on_host(sweep(job(LOAD_KERNEL, "load_kernel(4 << 20)", steps=400)))
+    # What is freed beside a kernel makes no room for more of them.
+    set_up = f"{LOAD_KERNEL}data = b'x' * (400 << 20); work(); work(); del data"
+    (leak,) = on_host(sweep(job(set_up, "load_kernel(4 << 20)", steps=400)))
     assert leak["held_by"] == ["native", "memory from malloc"]
     assert leak["bytes"] == pytest.approx((1600 - 1024) * MIB, rel=0.2)
 
@@ -73,6 +75,12 @@ def test_a_holder_is_found_beside_kernels(sweep):
     (leak,) = on_host(sweep(job(LOAD_KERNEL, step, steps=400)))
     assert leak["held_by"][0] == "__main__.kept"
     assert leak["bytes"] == pytest.approx(400 * MIB, rel=0.2)
+
+
+def test_a_holder_is_found_in_a_loop_that_keeps_meeting_new_code(sweep):
+    step = "exec('\\n' * step + 'work()'); kept.append(b'x' * (2 << 20) + b'%d' % step)"
+    (leak,) = on_host(sweep(job(f"{LOAD_KERNEL}load_kernel(1)", step)))
+    assert leak["held_by"][0] == "__main__.kept"
 
 
 def test_runs_that_each_have_new_code_are_searched(sweep):

@@ -118,7 +118,8 @@ static bool piles_up(const process *one, const gauge *device) {
         const moment *at = &device->checkpoints.items[i];
         int64_t work = at->clocks[ON_WORK];
         reserve[i] = (trend_point){work, at->pile};
-        need[i] = (trend_point){work, larger(at->peak, i ? need[i - 1].bytes : 0)};
+        // A peak from before there was a pool would hide how its use rises.
+        need[i] = (trend_point){work, i && at[-1].pile ? larger(at->peak, need[i - 1].bytes) : 0};
         half = work <= gauge_latest(device).clocks[ON_WORK] / 2 ? i : half;
     }
     return trend_of(reserve, count, one->settings->tolerance).kind == TREND_RISING &&

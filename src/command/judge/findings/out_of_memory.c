@@ -34,7 +34,7 @@ static report_failure describe(sweep *all, process *one, const memory_failure *f
         entry.setup_bytes = 0;
     }
     entry.smi = gauge_smi_number(all, process_gauge(one, MEMORY_DEVICE, entry.device));
-    int64_t limit = entry.limit_bytes ?: process_gauge(one, MEMORY_DEVICE, entry.device)->limit;
+    int64_t limit = process_gauge(one, MEMORY_DEVICE, entry.device)->limit;
     entry.limit_bytes = limit > 0 && limit < entry.capacity_bytes ? limit : ABSENT;
     if (failure->site != NO_INDEX) {
         entry.allocated_at = stacks_split(one, failure->site)->allocated_at;

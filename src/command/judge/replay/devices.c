@@ -97,10 +97,8 @@ static void note_failure(process *one, const gauge *device, const out_of_memory_
     size_t number = (size_t)told->run;
     int64_t setup = live_on(one, process_run(one, RUN_SETUP), device);
     int64_t own = number == RUN_SETUP ? 0 : live_on(one, process_run(one, number), device);
-    // With room to spare on the GPU, it was the pool that could grow no further.
-    bool is_pool_full = device->pile > 0 && told->free - told->requested >= CREEP_BYTES;
     report_failure entry = {
-        .limit_bytes = is_pool_full ? device->reserve + device->live - device->pooled : 0,
+        .is_pool_full = device->pile > 0 && told->free - told->requested >= CREEP_BYTES,
         .time_us = told->time_us,
         .device = told->device,
         .requested_bytes = told->requested,

@@ -7,9 +7,11 @@ import os
 import sys
 import threading
 import traceback
+from functools import partial
 from typing import Any
 
 import _gpuleak
+from gpuleak import _heap
 from gpuleak._agent import counts, scopes
 from gpuleak._agent.records import blind_spot, guarded
 from gpuleak._agent.wrapping import Function, replaces
@@ -50,12 +52,14 @@ def _is_in_hook() -> bool:
 
 
 def _add_check(cupy: Any, devices: set[int]) -> None:
-    count, pid = counts.Check("CuPy", cupy.__version__), os.getpid()
+    remedy = "Import CuPy before any thread that uses it is started, or update gpuleak."
+    count, pid = counts.Check("CuPy", cupy.__version__, remedy), os.getpid()
     pool = cupy.get_default_memory_pool()
 
-    def used_bytes() -> int | None:
+    def used_bytes(device: int) -> int | None:
         used = int(pool.used_bytes())
-        return None if _is_in_hook() else used
+        is_more = used > _gpuleak.tensor_bytes(device, "CuPy")
+        return None if is_more and _heap.quietly(_is_in_hook) else used
 
     @guarded("check its count against CuPy's", unjudged=True)
     def check() -> None:
@@ -66,7 +70,7 @@ def _add_check(cupy: Any, devices: set[int]) -> None:
         if getattr(cupy.cuda.get_allocator(), "__self__", None) is pool:
             device = cupy.cuda.runtime.getDevice()
             if device in devices:
-                count.compare(device, used_bytes, is_partial=True)
+                count.compare(device, partial(used_bytes, device), is_partial=True)
 
     scopes.checks.append(check)
 

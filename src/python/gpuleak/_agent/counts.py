@@ -10,9 +10,10 @@ ATTEMPTS = 3
 
 
 class Check:
-    def __init__(self, allocator: str, version: str) -> None:
+    def __init__(self, allocator: str, version: str, remedy: str = "") -> None:
         """`allocator` is the name in its descriptor: see preload/allocators/allocator.h."""
-        self._allocator, self._version = allocator, version
+        self._allocator = allocator
+        self._remedy = remedy or f"Its hooks do not fit {allocator} {version}. Update gpuleak."
         self._disagreed: set[int] = set()
 
     def compare(
@@ -40,7 +41,7 @@ class Check:
             place = "the CPU" if device == CPU else f"GPU {device}"
             blind_spot(
                 f"gpuleak counts {tracked} bytes of tensors on {place}, but {name} counts "
-                f"{allocated}: its hooks do not fit {name} {self._version}. Update gpuleak.",
+                f"{allocated}. {self._remedy}",
                 unjudged=True,
                 warn=True,
             )

@@ -7,6 +7,8 @@ from gpuleak._holders.cpp import AFTER_HEADER, WORD, word_at, words_at
 from gpuleak._holders.inspecting import class_attribute, loaded
 from gpuleak._holders.readers import ClassReader, Extent, Reader, field
 
+_PRIME, _SPACING_BITS = 6291449, 37  # As in idle_key, in rmm_piles.c.
+
 
 def _buffer(cls: type, buffer: Any) -> list[Extent]:
     """It does not say which GPU it is on."""
@@ -36,7 +38,7 @@ class _PoolReader(Reader):
     def addresses(self, thing: Any) -> Iterable[int]:
         holder = word_at(id(thing) + self._handle_at) if self._handle_at else 0
         pool = word_at(holder if self._handle_at else id(thing) + AFTER_HEADER + WORD)
-        return [(1 << 58) + (pool // 16 % 6291449 << 37)]
+        return [(1 << 58) + (pool // 16 % _PRIME << _SPACING_BITS)]
 
 
 def pools(cls: type) -> Reader:
