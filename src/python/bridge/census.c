@@ -7,6 +7,9 @@ enum { TYPE_ALLOC = 304 }; // The same in all supported releases.
 // A request is not answered where that would be unsafe, so it is repeated this many arrays later.
 enum { RETRY_AFTER = 8 };
 
+// Growth may stay below what was once live. So this many rises in a row call for a census too.
+enum { MOST_RISES = 4 };
+
 // In every supported release, though not in the stable ABI.
 PyAPI_FUNC(int) _PyOS_IsMainThread(void); // NOLINT(*-reserved-identifier,cert-dcl*)
 
@@ -17,6 +20,8 @@ static long long made;
 static long long due;
 static long long ask_at;
 static bool is_count_pending;
+static long long last_count;
+static int rises;
 
 // Until then, a census that is due is put off by `wait` if no more elements than these are live.
 static struct { long long until, wait, most_elements; } quiet;
@@ -56,7 +61,10 @@ static long long live_elements(void) {
 static bool is_due(void) {
     if (made < due || made >= quiet.until)
         return made >= due;
-    if (live_elements() > quiet.most_elements || PyErr_Occurred()) {
+    long long elements = live_elements();
+    rises = elements > last_count ? rises + 1 : 0;
+    last_count = elements;
+    if (elements > quiet.most_elements || rises >= MOST_RISES || PyErr_Occurred()) {
         PyErr_Clear(); // The census meets it again, and reports it.
         quiet.until = 0;
         return true;
@@ -69,7 +77,7 @@ static bool is_due(void) {
 static int ask_if_due(void *unused) {
     (void)unused;
     is_count_pending = false;
-    if (is_due())
+    if (Py_IsInitialized() && is_due()) // As Python ends, its modules go.
         safe_points_ask();
     return 0;
 }

@@ -158,6 +158,10 @@ for i in range(2100):
         {keep}
 """
 LISTED = {"start": "outputs = []", "keep": "outputs.append(output)"}
+BELOW_MARK = {
+    "start": "outputs, data = [], jax.numpy.zeros(1 << 26, 'uint8')",
+    "keep": "data = outputs.append(output)",
+}
 JOINED = {
     "start": "outputs = weights + 1",
     "keep": "outputs = jax.numpy.concatenate([outputs, output]).block_until_ready()",
@@ -166,8 +170,8 @@ JOINED = {
 
 @pytest.mark.parametrize(
     ("when", "how"),
-    [("i >= 2000", LISTED), ("i >= 1920 and i % 8 == 0", JOINED)],
-    ids=["a list", "one array"],
+    [("i >= 2000", LISTED), ("i >= 1920 and i % 8 == 0", JOINED), ("i >= 1900", BELOW_MARK)],
+    ids=["a list", "one array", "below what was once live"],
 )
 def test_a_leak_that_begins_late_in_a_steady_job(sweep, when, how):
     sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")

@@ -73,6 +73,7 @@ def update(model, optimizer):
     optimizer.apply_gradients(zip(model.weights, model.weights))
 step = tf.function(update)
 def train(step):
+    # before
     model, optimizer = build(), keras.optimizers.Adam()
     optimizer.build(model.weights)
     step(model, optimizer)
@@ -84,21 +85,50 @@ for _ in range(4):
         gc.collect()
 """
 
+LOCAL_STEP = """
+def main():
+    step = tf.function(lambda net, optimizer: optimizer.apply_gradients(zip(*[net.weights] * 2)))
+    for _ in range(8):
+        model, optimizer = build(), keras.optimizers.Adam()
+        optimizer.build(model.weights)
+        for _ in range(10):
+            step(model, optimizer)
+        del model, optimizer
+        gc.collect()
+main()
+"""
+
 CUSTOM_GRADIENT = """
+earlier, number = tf.function(tf.nn.silu), tf.Variable(1.0)
+earlier(number)
 def train():
     model = keras.Sequential([keras.Input((512,)), keras.layers.Dense(512, tf.nn.silu)])
     model.compile("adam", "mse")
     print(model.fit(rows, rows, verbose=0).epoch)
 for _ in range(4):
+    # before
     train()
     # remedy
     gc.collect()
+with tf.GradientTape() as tape:  # What was traced before must keep its gradient.
+    result = earlier(number)
+print(float(tape.gradient(result, number)))
+"""
+NOTE_GRADIENTS = """\
+    from tensorflow.python.framework.ops import gradient_registry
+    known = set(gradient_registry.list())
 """
 FORGET_GRADIENTS = """\
-    from tensorflow.python.framework.ops import gradient_registry
-    for name in list(gradient_registry.list()):
+    for name in set(gradient_registry.list()) - known:
         if name.startswith('CustomGradient'): del gradient_registry._registry[name]
 """
+
+
+def forgetting_gradients(script):
+    return script.replace("    # before\n", NOTE_GRADIENTS).replace(
+        "    # remedy\n", FORGET_GRADIENTS
+    )
+
 
 SESSION = """
 tf.compat.v1.disable_eager_execution()
@@ -227,11 +257,12 @@ SCRIPTS = {
     "traces": TRACES,
     "one_trace": TRACES.replace("Batch()))", "Batch().rows))"),
     "shared_step": SHARED_STEP,
-    "own_steps": SHARED_STEP.replace("    train(step)", "    train(tf.function(update))").replace(
-        "    # remedy\n", "" if IS_NEWEST else FORGET_GRADIENTS
+    "own_steps": (str if IS_NEWEST else forgetting_gradients)(
+        SHARED_STEP.replace("    train(step)", "    train(tf.function(update))")
     ),
+    "local_step": LOCAL_STEP,
     "custom_gradient": CUSTOM_GRADIENT,
-    "forgotten": CUSTOM_GRADIENT.replace("    # remedy\n", FORGET_GRADIENTS),
+    "forgotten": forgetting_gradients(CUSTOM_GRADIENT),
     "constants": CONSTANTS,
     "cleared": CONSTANTS.replace("# remedy", "keras.backend.clear_session()"),
 }
@@ -342,6 +373,12 @@ def test_a_step_that_is_traced_for_each_model_keeps_its_variables(scripts):
     assert leak["held_by"][0] == "__main__.step" and "new tf.function for each" in leak["advice"]
     assert leak["contains"][0]["what"] == "variables (weights or optimizer state)"
     check_remedy("`tf.function`", scripts["shared_step"], scripts["own_steps"])
+
+
+def test_no_trace_is_to_be_emptied_by_hand(scripts):
+    leaks = scripts["local_step"].findings("leak")
+    assert any("new tf.function for each" in leak["advice"] for leak in leaks)
+    assert ".clear()" not in scripts["local_step"].stderr
 
 
 def test_custom_gradients_keep_the_optimizers_state(scripts):

@@ -40,7 +40,8 @@ class Known(NamedTuple):
     upstream: str = ""
 
 
-TRACES = r"tensorflow\.[\w.]+\.Function\._function_cache"
+_TRACE_FIELDS = ("_function_cache", "_concrete_variable_creation_fn")
+TRACES = rf"tensorflow\.[\w.]+\.Function\.({'|'.join(_TRACE_FIELDS)})"
 KEY_VALUES = "transformers.cache_utils.Cache"
 
 # The methods of an Accelerator that go through all that it has prepared.
@@ -210,7 +211,7 @@ def _jax(subject: Subject, text: str) -> str:
 
 def _traces(subject: Subject, text: str) -> str:
     path = subject.case.growing
-    at = next((n for n, p in enumerate(path) if p.step.name == "_function_cache"), 0)
+    at = next((n for n, p in enumerate(path) if p.step.name in _TRACE_FIELDS), 0)
     subject.made_by(subject.code(path[:at]).rpartition(".")[2] or "?")
     return text
 
@@ -283,7 +284,8 @@ KNOWN = (
         "A tf.function is traced again for each new Python value, object or shape among its "
         "arguments, and keeps every trace with the tensors that it captured. Pass it tensors, and "
         "if their shapes vary, give it an input_signature. If it is given new models or "
-        "optimizers, it keeps their variables, so make a new tf.function for each.",
+        "optimizers, it keeps their variables, so make a new tf.function for each, from the "
+        "undecorated function.",
         _traces,
         Scope.PATH,
         upstream="https://www.tensorflow.org/guide/function#controlling_retracing",
@@ -293,10 +295,13 @@ KNOWN = (
         r"tensorflow\.python\.framework\.ops\._?gradient_registry$",
         "TensorFlow keeps each graph that has a tf.custom_gradient in it, with its weights and "
         "optimizer state, even after clear_session(). Keras 2's optimizers have one, and so has "
-        "silu. Between models, unless you will train one that is already loaded or traced, drop "
-        "those graphs:\n"
+        "silu. Give each model a process of its own. Or drop what each model adds, unless a "
+        "tf.function or saved model that was first used beside it will later run under a "
+        "GradientTape or in fit(). Before the model is built:\n"
         "    from tensorflow.python.framework.ops import gradient_registry\n"
-        "    for name in list(gradient_registry.list()):\n"
+        "    known = set(gradient_registry.list())\n"
+        "And once it has served:\n"
+        "    for name in set(gradient_registry.list()) - known:\n"
         "        if name.startswith('CustomGradient'): del gradient_registry._registry[name]",
     ),
     Known(
