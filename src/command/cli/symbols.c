@@ -11,12 +11,14 @@
 #include "base/files.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "cli/symbol_table.h"
 #include "util/index_map.h"
 #include "util/memory.h"
 
 typedef struct {
     Dwfl *session;
     Dwfl_Module *module; // NULL if the file is gone, or is no longer the one that ran.
+    symbol_table symbols;
 } opened_module;
 
 static ARRAY(opened_module) modules;
@@ -32,23 +34,25 @@ static bool has_build_id(Dwfl_Module *module, const char *expected) {
     return strcmp(actual, expected) == 0;
 }
 
-static Dwfl_Module *open_module(const char *path, const char *build_id) {
+// Valid until the next call.
+static opened_module *open_module(const char *path, const char *build_id) {
     static const Dwfl_Callbacks callbacks = {.find_debuginfo = dwfl_standard_find_debuginfo,
                                              .section_address = dwfl_offline_section_address};
     size_t index = index_map_claim(&module_by_key, hash_text(hash_text(HASH_SEED, path), build_id),
                                    modules.count);
     if (index < modules.count)
-        return modules.items[index].module;
+        return &modules.items[index];
 
     unsetenv("DEBUGINFOD_URLS"); // Or libdw would go to the network.
     opened_module *opened = ARRAY_APPEND(modules);
     struct stat status;
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) ||
         !(opened->session = dwfl_begin(&callbacks)))
-        return NULL;
+        return opened;
     Dwfl_Module *module = dwfl_report_elf(opened->session, path, path, -1, 0, true);
     dwfl_report_end(opened->session, NULL, NULL);
-    return opened->module = module && has_build_id(module, build_id) ? module : NULL;
+    opened->module = module && has_build_id(module, build_id) ? module : NULL;
+    return opened;
 }
 
 // libstdc++ has the only demangler that every machine with CUDA has. The caller frees the result.
@@ -159,7 +163,8 @@ static Dwarf_Die *unit_at(Dwfl_Module *module, Dwarf_Addr address, Dwarf_Addr *b
 
 static void append_all(named_frames *frames, const frame_record *frame) {
     const char *path = frame->module;
-    Dwfl_Module *module = open_module(path, frame->build_id);
+    opened_module *opened = open_module(path, frame->build_id);
+    Dwfl_Module *module = opened->module;
     if (!module) {
         append(frames, path, NULL, NULL, 0);
         return;
@@ -171,7 +176,7 @@ static void append_all(named_frames *frames, const frame_record *frame) {
     source_place place =
         unit ? append_inlined(frames, path, unit, address - bias) : (source_place){0};
     SCOPED char *file = full_path(unit, place.file);
-    append(frames, path, dwfl_module_addrname(module, address), file, place.line);
+    append(frames, path, symbol_table_find(&opened->symbols, module, address), file, place.line);
 }
 
 frame_list symbols_name_frame(const frame_record *frame, arena *kept) {
@@ -181,8 +186,10 @@ frame_list symbols_name_frame(const frame_record *frame, arena *kept) {
 }
 
 void symbols_close(void) {
-    ARRAY_EACH (opened, modules)
+    ARRAY_EACH (opened, modules) {
+        free(opened->symbols.items);
         dwfl_end(opened->session);
+    }
     free(modules.items);
     modules = (__typeof__(modules)){0};
     index_map_free(&module_by_key);

@@ -58,6 +58,7 @@ def test_an_open_descriptor_leaks(run, body):
     assert "create" in {frame["function"] for frame in leak["allocated_at"]}
     books = [record for record in outcome.records if record["type"] == "books"]
     remainders = [entry["driver"] - entry["accounted"] for entry in books]
+    del remainders[0]  # It is from within cuMemCreate, when NVML may not yet charge the handle.
     assert max(remainders) - min(remainders) < 16 * MIB  # So it hides no other leak there.
 
 
