@@ -13,7 +13,6 @@
 #include "ledger/ledger.h"
 #include "runs/pending.h"
 #include "runs/progress.h"
-#include "runs/runs.h"
 #include "runs/state.h"
 #include "stack/backward.h"
 #include "support/per_process.h"
@@ -119,7 +118,9 @@ static bool follow_code(int64_t growth) {
     bool has_room = modules && code->bytes < MOST_CODE_BYTES;
     bool has_loaded = has_room && modules != code->modules;
     // In a suite of tests, every run has new sites.
-    bool is_new_code = has_room && sites != code->sites && (has_loaded || runs_begun() <= 1);
+    const run *second = state_begun_run(2);
+    bool is_first_run = !second || second->phase == RUN_AHEAD;
+    bool is_new_code = has_room && sites != code->sites && (has_loaded || is_first_run);
     if (has_loaded || is_new_code) {
         int64_t in_doubt = past->splits ? growth : growth / BESIDE_CODE_DIVISOR;
         code->bytes = larger(0, code->bytes + growth);

@@ -1,5 +1,6 @@
 """CUB's real caching allocator, in a library that Python calls."""
 
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,7 +19,8 @@ def test_its_cache_is_not_accused_but_its_lost_blocks_are(sweep, where):
         runtime = built("tests/stand_in/libcudart_stand_in.so")
         command += ["--cudart", "none", "-L", runtime.parent, "-lcudart_stand_in"]
         sweep.env.update(environment())
-    subprocess.run([*command, "-o", sweep.folder / "user.so"], check=True)
+    without_sanitizer = {**os.environ, "LD_PRELOAD": ""}  # nvcc crashes under one.
+    subprocess.run([*command, "-o", sweep.folder / "user.so"], env=without_sanitizer, check=True)
 
     def run(size, loses_one):
         program = f"""

@@ -377,7 +377,8 @@ def test_a_step_that_is_traced_for_each_model_keeps_its_variables(scripts):
 
 def test_no_trace_is_to_be_emptied_by_hand(scripts):
     leaks = scripts["local_step"].findings("leak")
-    assert any("new tf.function for each" in leak["advice"] for leak in leaks)
+    words = "new tf.function for each" if IS_NEWEST else "Keras 2's optimizers"
+    assert any(words in leak["advice"] for leak in leaks)
     assert ".clear()" not in scripts["local_step"].stderr
 
 
