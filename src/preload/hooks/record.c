@@ -1,6 +1,7 @@
 #include "hooks/record.h"
 
 #include <errno.h>
+#include <pthread.h>
 
 #include "ledger/threads.h"
 #include "processes/holdings.h"
@@ -13,6 +14,7 @@
 #include "stack/pools.h"
 #include "support/blind_spots.h"
 #include "support/loaded.h"
+#include "support/per_process.h"
 #include "support/settings.h"
 #include "support/thread_local.h"
 
@@ -24,13 +26,32 @@ static const struct {
     const allocator_listener *listener;
 } rows[ALLOCATOR_COUNT] = {ALLOCATORS(ROW)};
 
-static THREAD_LOCAL struct {
-    const site *place; // NULL if there is none.
+typedef struct {
+    const site *place;
     uint64_t size;
     uint32_t run;
     device_space space;
-    bool may_be_mended; // Its handler has freed memory.
+    pthread_t thread;
+} failed_request;
+
+// It is the process's, since another thread may spill for it, and its own may end before a
+// boundary.
+static PER_PROCESS struct {
+    atomic_bool is_waiting;
+    atomic_bool may_be_mended; // Memory has been freed since.
+    pthread_mutex_t lock;      // For the request. Its holder waits for nothing.
+    failed_request request;
 } unconfirmed;
+
+// Drops the failure that waits, if it was this thread's and of a size between these.
+static void drop_failure(uint64_t least, uint64_t most) {
+    pthread_mutex_lock(&unconfirmed.lock);
+    const failed_request *failed = &unconfirmed.request;
+    if (pthread_equal(failed->thread, pthread_self()) && failed->size >= least &&
+        failed->size <= most)
+        unconfirmed.is_waiting = false;
+    pthread_mutex_unlock(&unconfirmed.lock);
+}
 
 // Its site is zero when there is no memory.
 static inline table_value locate(site_kind kind, uint64_t size) {
@@ -99,8 +120,8 @@ void record_tensor(uint64_t address, uint64_t size, site_kind kind) {
 }
 
 void record_allocation(ledger_layer layer, uint64_t key, uint64_t size, site_kind kind) {
-    if (RARELY(unconfirmed.place) && unconfirmed.may_be_mended && size >= unconfirmed.size)
-        unconfirmed.place = NULL;
+    if (RARELY(unconfirmed.is_waiting) && unconfirmed.may_be_mended)
+        drop_failure(0, size);
     record_new(layer, key, size, kind, false);
 }
 
@@ -152,27 +173,37 @@ static bool will_be_confirmed(const site *place) {
 void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     if (!can_watch(kind))
         return;
-    if (size != unconfirmed.size) // Or it is the same request again.
-        record_confirm_failure();
     int saved_errno = errno;
     table_value request = locate(kind, 0);
     const site *place = request.site ? site_at(request.site) : NULL;
     bool counts = !place || !role_is(place->kind.role, POOL_BACKING);
-    if (counts && place && will_be_confirmed(place))
-        unconfirmed = (__typeof__(unconfirmed)){place, size, request.run, space, false};
-    else if (counts)
+    if (counts) {
+        drop_failure(size, size); // It is the same request again.
+        record_confirm_failure();
+    }
+    if (counts && place && will_be_confirmed(place)) {
+        pthread_mutex_lock(&unconfirmed.lock);
+        unconfirmed.request = (failed_request){place, size, request.run, space, pthread_self()};
+        unconfirmed.may_be_mended = false;
+        unconfirmed.is_waiting = true;
+        pthread_mutex_unlock(&unconfirmed.lock);
+    } else if (counts) {
         devices_record_out_of_memory(kind.device, size, place, request.run, space);
+    }
     errno = saved_errno;
 }
 
 void record_confirm_failure(void) {
-    const site *place = unconfirmed.place;
-    if (!place)
+    if (!unconfirmed.is_waiting)
         return;
     int saved_errno = errno;
-    unconfirmed.place = NULL;
-    devices_record_out_of_memory(place->kind.device, unconfirmed.size, place, unconfirmed.run,
-                                 unconfirmed.space);
+    pthread_mutex_lock(&unconfirmed.lock);
+    bool was_waiting = atomic_exchange(&unconfirmed.is_waiting, false);
+    failed_request failed = unconfirmed.request;
+    pthread_mutex_unlock(&unconfirmed.lock);
+    if (was_waiting)
+        devices_record_out_of_memory(failed.place->kind.device, failed.size, failed.place,
+                                     failed.run, failed.space);
     errno = saved_errno;
 }
 
@@ -184,7 +215,7 @@ void record_end_error(void) {
 // An error that unwinds the stack has got past any adaptor. What it frees was in use at the
 // failure.
 void record_note_free(void) {
-    if (USUALLY(!unconfirmed.place) || unconfirmed.may_be_mended)
+    if (USUALLY(!unconfirmed.is_waiting) || unconfirmed.may_be_mended)
         return;
     bool (*is_unwinding)(void) = loaded_find_function("_ZSt18uncaught_exceptionv").address;
     if (!is_unwinding || is_unwinding())

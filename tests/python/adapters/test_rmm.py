@@ -167,17 +167,33 @@ def test_only_a_failure_that_spilling_cannot_mend_is_out_of_memory(run, older):
     assert "GPU 0's pool had no room" in outcome.stderr
 
 
-def test_a_handler_that_frees_too_little_and_gives_up_is_out_of_memory(run):
-    outcome = run("""
+@pytest.mark.parametrize("call", ["", "ThreadPoolExecutor().submit"])
+def test_a_handler_that_frees_too_little_and_gives_up_is_out_of_memory(run, call):
+    outcome = run(f"""
+        from concurrent.futures import ThreadPoolExecutor
         from rmm import mr
         pool = mr.PoolMemoryResource(mr.CudaMemoryResource(), 64 << 20, 64 << 20)
         adaptor = mr.FailureCallbackResourceAdaptor(pool, lambda size: bool(cache.clear()))
         kept = rmm.DeviceBuffer(size=48 << 20, mr=adaptor)
         cache = [rmm.DeviceBuffer(size=256, mr=adaptor)]
-        rmm.DeviceBuffer(size=32 << 20, mr=adaptor)
+        ({call or "lambda work: work()"})(lambda: rmm.DeviceBuffer(size=32 << 20, mr=adaptor))
     """)
     (failure,) = outcome.report["out_of_memory"]
     assert failure["requested_bytes"] == 32 * MIB
+
+
+def test_another_thread_may_do_the_spilling(run):
+    outcome = run("""
+        from concurrent.futures import ThreadPoolExecutor
+        from rmm import mr
+        cache, helper = [], ThreadPoolExecutor()
+        pool = mr.PoolMemoryResource(mr.CudaMemoryResource(), 64 << 20, 64 << 20)
+        spill = lambda size: not helper.submit(cache.clear).result()
+        adaptor = mr.FailureCallbackResourceAdaptor(pool, spill)
+        for _ in range(8):
+            cache.append(rmm.DeviceBuffer(size=20 << 20, mr=adaptor))
+    """)
+    assert (outcome.exit_code, outcome.report["out_of_memory"]) == (0, []), outcome
 
 
 UNWINDS = """
