@@ -35,8 +35,9 @@ char *cpp_name_shorten(const char *function) {
     char *end = name;
     int depth = 0;
     for (const char *at = function; *at;) {
-        if (filler_length(at)) {
-            at += filler_length(at);
+        size_t filler = filler_length(at);
+        if (filler) {
+            at += filler;
             continue;
         }
         size_t length = at > function && is_in_word(at[-1]) ? 0 : operator_length(at);

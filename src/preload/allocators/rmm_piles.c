@@ -12,7 +12,7 @@
 // with the last run's. Within a run it takes more, and most where each thread has its own.
 enum { FEWEST_RUNS = 3, MOST_IN_ONE_THREAD = 4, MOST_AT_ONCE = 32 };
 
-// Guards changes to both tables, and to the ledger's entries that are made here.
+// Guards changes to these tables, and to the ledger's entries that are made here.
 static PER_PROCESS pthread_mutex_t lock;
 static PER_PROCESS table owners; // By block, once it has been used. Its pool is in `word`.
 // By pool, the ledger's entry for the first of those blocks, with the thread that used it as
@@ -117,16 +117,15 @@ static bool add_pool(uint64_t pool, table_value first) {
 // What a pool hands out first from a block is at the start of that block.
 void rmm_piles_note_use(uint64_t pool, uint64_t address) {
     table_value block;
-    table_value known;
     bool is_new = table_find(ledger_table(LAYER_BLOCKS), address, &block) &&
                   kind_may_pile_up(site_at(block.site)->kind) &&
-                  !table_find(&owners, address, &known);
+                  !table_find(&owners, address, NULL);
     if (!is_new && !is_measured(pool))
         return;
     pthread_mutex_lock(&lock);
     release(pool);
     if (is_new && !(table_insert(&owners, address, (table_value){.word = pool}) &&
-                    (table_find(&pools, pool, &known) || add_pool(pool, block))))
+                    (table_find(&pools, pool, NULL) || add_pool(pool, block))))
         blind_spot_no_memory();
     pthread_mutex_unlock(&lock);
 }

@@ -43,6 +43,14 @@ static PER_PROCESS struct {
     failed_request request;
 } unconfirmed;
 
+static void await_confirmation(failed_request request) {
+    pthread_mutex_lock(&unconfirmed.lock);
+    unconfirmed.request = request;
+    unconfirmed.may_be_mended = false;
+    unconfirmed.is_waiting = true;
+    pthread_mutex_unlock(&unconfirmed.lock);
+}
+
 // Drops the failure that waits, if it was this thread's and of a size between these.
 static void drop_failure(uint64_t least, uint64_t most) {
     pthread_mutex_lock(&unconfirmed.lock);
@@ -176,19 +184,13 @@ void record_out_of_memory(uint64_t size, site_kind kind, device_space space) {
     int saved_errno = errno;
     table_value request = locate(kind, 0);
     const site *place = request.site ? site_at(request.site) : NULL;
-    bool counts = !place || !role_is(place->kind.role, POOL_BACKING);
-    if (counts) {
+    if (!place || !role_is(place->kind.role, POOL_BACKING)) {
         drop_failure(size, size); // It is the same request again.
         record_confirm_failure();
-    }
-    if (counts && place && will_be_confirmed(place)) {
-        pthread_mutex_lock(&unconfirmed.lock);
-        unconfirmed.request = (failed_request){place, size, request.run, space, pthread_self()};
-        unconfirmed.may_be_mended = false;
-        unconfirmed.is_waiting = true;
-        pthread_mutex_unlock(&unconfirmed.lock);
-    } else if (counts) {
-        devices_record_out_of_memory(kind.device, size, place, request.run, space);
+        if (place && will_be_confirmed(place))
+            await_confirmation((failed_request){place, size, request.run, space, pthread_self()});
+        else
+            devices_record_out_of_memory(kind.device, size, place, request.run, space);
     }
     errno = saved_errno;
 }

@@ -144,7 +144,7 @@ void books_after_run(uint32_t number) {
     books_take();
 }
 
-// By the busiest total alone, as NVML takes ten times as long as the rest of a checkpoint.
+// By the busiest total alone, as NVML takes several times as long as the rest of a checkpoint.
 void books_count_checkpoint(unsigned gauge) {
     if (++checkpoints[gauge] < CHECKPOINTS_APART && opened)
         return;

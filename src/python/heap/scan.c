@@ -320,8 +320,8 @@ static inline void visit_children(scan *state, node_id node) {
     if ((type->flags & Py_TPFLAGS_HAVE_GC) && !is_plain_capsule(object))
         type->traverse(object, visit, state);
     unsigned kind = kind_of(state, object);
-    if (Py_TYPE(object) ==
-            &PyCapsule_Type && // It may be watched for DLPack, and still own a block.
+    // A capsule may be watched for DLPack, and still own a block.
+    if (Py_TYPE(object) == &PyCapsule_Type &&
         is_suspect(state, object, KIND_HOLDING + HOLDS_IN_STRUCT))
         state->heap->flags[node] |= NODE_SUSPECT;
     if (kind == KIND_WATCHED)

@@ -156,15 +156,7 @@ static void check_reserve(sweep *all, process *one) {
 }
 
 static void check_cubs_cache(sweep *all, const process *one) {
-    int64_t bytes = 0;
-    for (size_t site = 0; site < one->sites.count; site++) {
-        const alloc_site *place = &one->sites.items[site];
-        int64_t most = place->now.bytes;
-        ARRAY_EACH (level, place->levels)
-            most = larger(most, level->bytes);
-        bytes += workspace_is_cubs_cache(one, site) ? most : 0;
-    }
-    if (exceeds_tolerance(one, bytes))
+    if (exceeds_tolerance(one, workspace_cubs_cache_bytes(one)))
         sweep_add_blind_spot(all, false,
                              "CUB's caching allocator keeps blocks that gpuleak cannot see into. "
                              "Up to two of each size from each stack were taken for its cache, and "

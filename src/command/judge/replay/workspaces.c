@@ -39,22 +39,35 @@ bool workspace_is_librarys_object(const process *one, size_t site) {
     return found && place->role == ROLE_MODULE;
 }
 
+static site_level most_held(const alloc_site *place) {
+    site_level most = place->now;
+    ARRAY_EACH (level, place->levels) {
+        most.count = larger(most.count, level->count);
+        most.bytes = larger(most.bytes, level->bytes);
+    }
+    return most;
+}
+
 // Blocks that are lost would be many of one size, and a buffer that grows would fill the peak.
 bool workspace_is_cubs_cache(const process *one, size_t site) {
     const alloc_site *place = &one->sites.items[site];
     if (place->part != BOOKS_ALLOCATIONS ||
         !stacks_is_asked_by(one, site, "::CachingDeviceAllocator::DeviceAllocate"))
         return false;
-    site_level most = place->now;
-    ARRAY_EACH (level, place->levels) {
-        most.count = larger(most.count, level->count);
-        most.bytes = larger(most.bytes, level->bytes);
-    }
+    site_level most = most_held(place);
     int64_t peak = 0;
     ARRAY_EACH (point, site_gauge(one, site)->checkpoints)
         peak = larger(peak, point->peak);
     return most.count <= CACHED_PER_SIZE * (int64_t)(place->sizes.count + 1) &&
            most.bytes <= peak / MINOR_SHARE_DIVISOR;
+}
+
+int64_t workspace_cubs_cache_bytes(const process *one) {
+    int64_t bytes = 0;
+    for (size_t site = 0; site < one->sites.count; site++)
+        if (workspace_is_cubs_cache(one, site))
+            bytes += most_held(&one->sites.items[site]).bytes;
+    return bytes;
 }
 
 const workspace_kind *workspace_at(const process *one, size_t site) {

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpuleak._holders.cpp import AFTER_HEADER, WORD, word_at, words_at
-from gpuleak._holders.inspecting import class_attribute, loaded
+from gpuleak._holders.inspecting import class_attribute, loaded_classes
 from gpuleak._holders.readers import ClassReader, Extent, Reader, field
 
 _PRIME, _SPACING_BITS = 6291449, 37  # As in idle_key, in rmm_piles.c.
@@ -26,8 +26,8 @@ class _PoolReader(Reader):
     to_host = ""
 
     def __init__(self, pool: type) -> None:
-        others = (loaded("rmm.mr", f"{kind}MemoryResource") for kind in ("Arena", "FixedSize"))
-        self.types = (pool, *filter(None, others))
+        others = (("rmm.mr", f"{kind}MemoryResource") for kind in ("Arena", "FixedSize"))
+        self.types = (pool, *loaded_classes(others))
         # From 26.6 each class adds a pointer to a resource, which points to the pool itself.
         size = pool.__basicsize__
         self._handle_at = size - WORD if size > pool.__mro__[1].__basicsize__ else 0
