@@ -29,6 +29,9 @@ void safe_points_ask(void);
 // Waits for a call of the agent on a thread of ours, and allows no more.
 void safe_points_close(void);
 
+// With the GIL held, after all our other work at exit.
+void daemon_threads_prepare_exit(void);
+
 // Some releases' headers leave out the increment, which is wrong for the older ones.
 #undef Py_RETURN_NONE
 #define Py_RETURN_NONE return Py_NewRef(Py_None)

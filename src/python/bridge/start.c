@@ -16,6 +16,7 @@ static PyObject *at_exit(PyObject *bridge, PyObject *unused) {
     PyErr_Clear();
     library->finish_runs(PySys_GetObject("last_value") != NULL);
     library->stop_reading_frames();
+    daemon_threads_prepare_exit();
     // The program's signal handlers have waited, and no bytecode may follow that would run them.
     if (Py_MakePendingCalls() < 0)
         return NULL;

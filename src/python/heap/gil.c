@@ -20,8 +20,6 @@
 extern char _PyRuntime[]; // NOLINT(*-reserved-identifier,cert-dcl*)
 PyAPI_FUNC(PyInterpreterState *) PyInterpreterState_Main(void);
 PyAPI_FUNC(PyInterpreterState *) PyInterpreterState_Head(void);
-PyAPI_FUNC(PyThreadState *) PyInterpreterState_ThreadHead(PyInterpreterState *interpreter);
-PyAPI_FUNC(PyThreadState *) PyThreadState_Next(PyThreadState *thread);
 
 // How struct _gil_runtime_state begins, from 3.10 to 3.15.
 typedef struct {

@@ -6,6 +6,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+// In every supported release, though not in the stable ABI.
+PyAPI_FUNC(PyThreadState *) PyInterpreterState_ThreadHead(PyInterpreterState *interpreter);
+PyAPI_FUNC(PyThreadState *) PyThreadState_Next(PyThreadState *thread);
+
 // Precedes every object that the collector knows. The low bits of both words are its flags.
 typedef struct {
     uintptr_t next; // 0 when the object is not tracked.

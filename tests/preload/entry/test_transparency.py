@@ -88,7 +88,7 @@ def test_the_real_sitecustomize_still_runs(sweep, python, body):
 
 def test_a_daemon_thread_that_allocates_during_shutdown(sweep, stand_in, python):
     source = """
-        import os, sys, threading, time, device
+        import threading, time, device
 
         def churn(depth):
             if depth:
@@ -97,27 +97,61 @@ def test_a_daemon_thread_that_allocates_during_shutdown(sweep, stand_in, python)
             while True:
                 device.free(device.alloc(0.01))
 
-        threads = [threading.Thread(target=churn, args=[n * 9], daemon=True) for n in range(4)]
-        for thread in threads:
-            thread.start()
+        for depth in range(4):
+            threading.Thread(target=churn, args=[depth * 9], daemon=True).start()
         time.sleep(0.02)
         print("done")
-
-        # Python 3.10 reads its freed interpreter if a thread still waits for the GIL at the end.
-        class Linger:
-            tasks = [f"/proc/self/task/{thread.native_id}" for thread in threads]
-
-            def __del__(self, sleep=time.sleep, access=os.access):
-                for task in self.tasks:
-                    while access(task, 0):
-                        sleep(0.01)
-
-        if sys.version_info < (3, 11):
-            time.linger = Linger()
     """
     for _ in range(5):
         outcome = sweep.preloaded(source, python=[python, "-X", "dev"])
         assert (outcome.exit_code, outcome.stdout) == (0, "done\n")
+
+
+def test_daemon_threads_that_wait_for_the_gil_while_the_report_is_made(sweep, stand_in, python):
+    source = """
+        import ctypes, sys, threading, device
+
+        def spin():
+            start.wait()
+            while True:
+                pass
+
+        device.alloc(1)
+        sys.setswitchinterval(0.015)  # Longer than the interpreter takes to end.
+        start = threading.Event()
+        for _ in range(8):
+            threading.Thread(target=spin, daemon=True).start()
+        libc = ctypes.CDLL(None)
+        libc.__cxa_atexit(libc.usleep, ctypes.c_long(60_000), None)  # As a long report would.
+        start.set()
+    """
+    for _ in range(8):
+        assert sweep.preloaded(source, python=[python, "-X", "dev"]).exit_code == 0
+
+
+def test_a_thread_that_asked_for_the_gil_gets_it_before_the_interpreter_ends(
+    sweep, stand_in, python
+):
+    source = """
+        import ctypes, glob, os, sys, threading, device, gpuleak
+
+        def await_last_record(journal):
+            libc = ctypes.PyDLL(None)  # Its calls keep the GIL.
+            text = ctypes.create_string_buffer(1 << 16)
+            while b'"exit"' not in text.value:
+                libc.pread(journal, text, ctypes.c_size_t(len(text) - 1), ctypes.c_long(0))
+            libc.write(1, b"had its turn", 12)
+
+        run = gpuleak.run()
+        run.__enter__()  # It ends with the process, which then waits for a report.
+        device.alloc(1)
+        (path,) = glob.glob(os.environ["GPULEAK_OUT"] + "/*[0-9].jsonl")
+        journal = os.open(path, os.O_RDONLY)
+        sys.setswitchinterval(0.001)
+        threading.Thread(target=await_last_record, args=[journal], daemon=True).start()
+    """
+    # On a busy machine the thread may not have run, and so not have asked.
+    assert any(sweep(source, python=python).stdout == "had its turn" for _ in range(50))
 
 
 def test_pytorch_in_forked_and_spawned_workers(sweep):
