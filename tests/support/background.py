@@ -89,13 +89,13 @@ class Background:
         return [sys.executable, self.sweep.write(name, source)]
 
     def start(self, command, env=None, **keywords):
+        keywords.setdefault("start_new_session", True)
         with (self.folder / "stderr").open("wb") as stderr:
             process = subprocess.Popen(
                 [str(word) for word in command],
                 cwd=self.folder,
                 env=self.sweep._environment(env),
                 **{"stdin": subprocess.DEVNULL, "stderr": stderr, **keywords},
-                start_new_session=True,
             )
         self.sweep._processes.append(process)
         return process

@@ -114,6 +114,17 @@ static bool is_job_control_stop(int number) {
     return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
 }
 
+// A stop discards a pending SIGCONT, and SIGCONT a pending stop. So the witness may have lost a
+// signal that the command got, and passing that on would undo the later one.
+static bool is_overtaken(int number) {
+    sigset_t pending;
+    sigpending(&pending);
+    if (number != SIGCONT)
+        return is_job_control_stop(number) && sigismember(&pending, SIGCONT);
+    return sigismember(&pending, SIGTSTP) || sigismember(&pending, SIGTTIN) ||
+           sigismember(&pending, SIGTTOU);
+}
+
 static void pass_on(relay *self, const siginfo_t *info) {
     int number = info->si_signo;
     if (info->si_code <= 0 && info->si_pid == getpid()) // Such as SIGPIPE from our own write.
@@ -122,6 +133,8 @@ static void pass_on(relay *self, const siginfo_t *info) {
         self->asked_to_stop = number != SIGCONT;
     pid_t group = getpgid(self->child);
     bool to_group = witness_saw(self, number);
+    if (is_overtaken(number))
+        return;
     // Had the command led the group in our place, making itself a leader would have changed
     // nothing.
     if (to_group && group == self->child && getpgrp() == getpid())
@@ -132,25 +145,40 @@ static void pass_on(relay *self, const siginfo_t *info) {
         kill(self->child, number);
 }
 
-// The shell sees only us. A SIGSTOP from elsewhere is not followed: its SIGCONT would miss us.
-static void stop_with_command(const relay *self, int number) {
-    if (!is_job_control_stop(number) && !self->asked_to_stop)
-        return;
+// Stopping would discard a pending SIGCONT, and leave the witness with a stale stop.
+static void pass_on_pending(relay *self) {
+    sigset_t others;
+    sigfillset(&others);
+    sigdelset(&others, SIGCHLD);
+    for (siginfo_t info; sigtimedwait(&others, &info, &(struct timespec){0}) > 0;)
+        pass_on(self, &info);
+}
+
+// The shell sees only us. A SIGCONT after the raise discards it, and one before shows in the
+// command.
+static void stop_with_command(const relay *self) {
     sigset_t one;
     sigemptyset(&one);
-    sigaddset(&one, number);
-    raise(number);
+    sigaddset(&one, WSTOPSIG(self->status));
+    raise(WSTOPSIG(self->status));
+    siginfo_t change = {0};
+    waitid(P_PID, (id_t)self->child, &change, WCONTINUED | WEXITED | WNOHANG | WNOWAIT);
+    if (change.si_pid)
+        sigtimedwait(&one, NULL, &(struct timespec){0});
     sigprocmask(SIG_UNBLOCK, &one, NULL);
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
+// Follows the command if it has stopped. Unless we were asked to stop too, a SIGSTOP from elsewhere
+// is not followed: its SIGCONT would miss us.
 static bool has_ended(relay *self) {
-    if (waitpid(self->child, &self->status, WNOHANG | WUNTRACED) != self->child)
+    pass_on_pending(self);
+    bool is_news = waitpid(self->child, &self->status, WNOHANG | WUNTRACED | WCONTINUED) > 0;
+    if (WIFSTOPPED(self->status) &&
+        (self->asked_to_stop || (is_news && is_job_control_stop(WSTOPSIG(self->status)))))
+        stop_with_command(self);
+    if (!is_news || WIFSTOPPED(self->status) || WIFCONTINUED(self->status))
         return false;
-    if (WIFSTOPPED(self->status)) {
-        stop_with_command(self, WSTOPSIG(self->status));
-        return false;
-    }
     if (self->witness > 0) {
         kill(self->witness, SIGKILL);
         waitpid(self->witness, NULL, 0);
@@ -166,10 +194,10 @@ bool relay_wait(relay *self, double seconds) {
         struct timespec timeout = clock_duration(seconds);
         siginfo_t info;
         int number = sigtimedwait(&all, &info, &timeout);
-        if (number == SIGCHLD && has_ended(self))
-            return false;
         if (number > 0 && number != SIGCHLD)
             pass_on(self, &info);
+        if (number > 0 && has_ended(self))
+            return false;
     }
     return true;
 }

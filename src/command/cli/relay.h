@@ -11,7 +11,7 @@ typedef struct {
     int witness_socket;
     sigset_t original_mask;
     bool asked_to_stop;
-    int status; // As from waitpid, once the command has ended.
+    int status; // The command's latest, as from waitpid.
 } relay;
 
 // Blocks every signal and starts the command. If it cannot be run, exits with 126 or 127.

@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -90,6 +91,73 @@ def test_each_signal_arrives_once_whether_sent_to_it_or_to_its_group(background)
             assert process.stdout.readline() == "SIGWINCH\n"
     process.send_signal(signal.SIGUSR2)
     assert (process.communicate()[0], process.returncode) == ("", 0)
+
+
+class Job:
+    """LISTENER under the launcher, in a group of its own, as a shell would start it."""
+
+    def __init__(self, background):
+        def start_group():
+            os.setpgrp()  # The group of a session's leader cannot be stopped.
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+
+        self.process = background.start(
+            [COMMAND, *background.program(LISTENER)],
+            stdout=subprocess.PIPE,
+            start_new_session=False,
+            preexec_fn=start_group,
+        )
+        self.pid = self.process.pid
+        self.child = int(self.process.stdout.readline().split()[1])
+
+    def await_stop(self):
+        wait_until(lambda: state_of(self.pid) == state_of(self.child) == "T")
+
+    def await_answer(self):
+        """It comes only after the launcher has dealt with every earlier signal."""
+        os.kill(self.pid, signal.SIGWINCH)
+        assert select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]
+        assert self.process.stdout.readline() == b"SIGWINCH\n"
+
+
+@pytest.fixture
+def job(background):
+    started = Job(background)
+    with started.process:
+        try:
+            started.await_answer()
+            yield started
+        finally:
+            os.killpg(started.pid, signal.SIGKILL)
+
+
+@pytest.mark.parametrize("send", [os.killpg, os.kill])
+def test_a_stop_straight_after_sigcont_stops_the_job(job, send):
+    send(job.pid, signal.SIGTSTP)
+    for turns in range(20):
+        job.await_stop()
+        send(job.pid, signal.SIGCONT)
+        for _ in range(turns):
+            os.sched_yield()
+        send(job.pid, signal.SIGTSTP)
+    job.await_stop()
+
+
+def test_sigcont_straight_after_a_stop_lets_the_job_run(job):
+    for _ in range(3):
+        os.kill(job.pid, signal.SIGTSTP)
+        time.sleep(0.005)  # The witness is being asked.
+        os.kill(job.pid, signal.SIGCONT)
+        job.await_answer()
+
+
+def test_a_stop_of_the_group_does_not_hide_a_later_one_of_the_launcher(job):
+    for _ in range(5):
+        for send in os.killpg, os.kill:
+            send(job.pid, signal.SIGTSTP)
+            job.await_stop()
+            os.kill(job.pid, signal.SIGCONT)
+            job.await_answer()
 
 
 def test_killing_it_kills_the_command(background):
