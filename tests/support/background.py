@@ -37,12 +37,12 @@ SURVIVOR = """
 """
 
 
-def wait_until(condition):
+def wait_until(condition, pause=0.02):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (value := condition()):
         assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.02)
+        time.sleep(pause)
     return value
 
 

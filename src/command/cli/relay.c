@@ -23,6 +23,13 @@
 // Slurm and systemd signal a job's processes one by one.
 enum { WITNESS_WAIT_NS = 30 * 1000 * 1000, WITNESS_TIMEOUT_MS = 1000 };
 
+static sigset_t set_of(int number) {
+    sigset_t one;
+    sigemptyset(&one);
+    sigaddset(&one, number);
+    return one;
+}
+
 static void die_with_parent(pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
@@ -62,9 +69,7 @@ static void hide_name(char **command) {
 
 static _Noreturn void bear_witness(int socket) {
     for (int number = 0; recv(socket, &number, sizeof number, 0) == sizeof number;) {
-        sigset_t wanted;
-        sigemptyset(&wanted);
-        sigaddset(&wanted, number);
+        sigset_t wanted = set_of(number);
         int seen = sigtimedwait(&wanted, NULL, &(struct timespec){.tv_nsec = WITNESS_WAIT_NS});
         send(socket, &seen, sizeof seen, MSG_NOSIGNAL);
     }
@@ -114,13 +119,22 @@ static bool is_job_control_stop(int number) {
     return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
 }
 
+// Whether the command has gone on, stopped again or ended since its status was read.
+static bool has_changed(const relay *self) {
+    siginfo_t change = {0};
+    waitid(P_PID, (id_t)self->child, &change, WCONTINUED | WSTOPPED | WEXITED | WNOHANG | WNOWAIT);
+    return change.si_pid != 0;
+}
+
 // A stop discards a pending SIGCONT, and SIGCONT a pending stop. So the witness may have lost a
 // signal that the command got, and passing that on would undo the later one.
-static bool is_overtaken(int number) {
+static bool is_overtaken(const relay *self, int number) {
     sigset_t pending;
     sigpending(&pending);
     if (number != SIGCONT)
         return is_job_control_stop(number) && sigismember(&pending, SIGCONT);
+    if (WIFSTOPPED(self->status) && !has_changed(self)) // Then it did not get this one.
+        return false;
     return sigismember(&pending, SIGTSTP) || sigismember(&pending, SIGTTIN) ||
            sigismember(&pending, SIGTTOU);
 }
@@ -133,7 +147,7 @@ static void pass_on(relay *self, const siginfo_t *info) {
         self->asked_to_stop = number != SIGCONT;
     pid_t group = getpgid(self->child);
     bool to_group = witness_saw(self, number);
-    if (is_overtaken(number))
+    if (is_overtaken(self, number))
         return;
     // Had the command led the group in our place, making itself a leader would have changed
     // nothing.
@@ -146,24 +160,22 @@ static void pass_on(relay *self, const siginfo_t *info) {
 }
 
 // Stopping would discard a pending SIGCONT, and leave the witness with a stale stop.
-static void pass_on_pending(relay *self) {
-    sigset_t others;
-    sigfillset(&others);
-    sigdelset(&others, SIGCHLD);
-    for (siginfo_t info; sigtimedwait(&others, &info, &(struct timespec){0}) > 0;)
-        pass_on(self, &info);
+static void pass_on_job_control(relay *self) {
+    static const int numbers[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        sigset_t one = set_of(numbers[i]);
+        siginfo_t info;
+        if (sigtimedwait(&one, &info, &(struct timespec){0}) > 0)
+            pass_on(self, &info);
+    }
 }
 
-// The shell sees only us. A SIGCONT after the raise discards it, and one before shows in the
-// command.
+// The shell sees only us. Raising discards a SIGCONT that has just come, but the group's still
+// shows in the command, and a blocked stop can be taken back.
 static void stop_with_command(const relay *self) {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, WSTOPSIG(self->status));
+    sigset_t one = set_of(WSTOPSIG(self->status));
     raise(WSTOPSIG(self->status));
-    siginfo_t change = {0};
-    waitid(P_PID, (id_t)self->child, &change, WCONTINUED | WEXITED | WNOHANG | WNOWAIT);
-    if (change.si_pid)
+    if (has_changed(self))
         sigtimedwait(&one, NULL, &(struct timespec){0});
     sigprocmask(SIG_UNBLOCK, &one, NULL);
     sigprocmask(SIG_BLOCK, &one, NULL);
@@ -172,7 +184,7 @@ static void stop_with_command(const relay *self) {
 // Follows the command if it has stopped. Unless we were asked to stop too, a SIGSTOP from elsewhere
 // is not followed: its SIGCONT would miss us.
 static bool has_ended(relay *self) {
-    pass_on_pending(self);
+    pass_on_job_control(self);
     bool is_news = waitpid(self->child, &self->status, WNOHANG | WUNTRACED | WCONTINUED) > 0;
     if (WIFSTOPPED(self->status) &&
         (self->asked_to_stop || (is_news && is_job_control_stop(WSTOPSIG(self->status)))))

@@ -1,16 +1,20 @@
-// Keeps our work at exit from setting off two faults of CPython's. Both need a daemon thread that
-// is waiting for the GIL as the interpreter ends, and are rare in a program that exits promptly.
+// Keeps our work at exit from setting off faults of CPython's. Each needs a daemon thread that is
+// waiting for the GIL as the interpreter ends, and is rare in a program that exits promptly.
 //
-//  1. A thread that has waited for a switch interval asks for the GIL. Our handler runs that long,
-//     and no bytecode follows it to answer. Before 3.10.8 the thread then ends with its request
-//     standing, and the main thread waits for it for ever.
-//  2. Before 3.14, such a thread may read its own state, or the interpreter's, after it is freed.
-//     It gets the time to, as the process lives on until the report is written.
+//  1. Threads queue for the GIL while we hold it. One may have stdout's lock, which aborts the last
+//     flush. Before 3.10.8 one may end while it is asking for the GIL, which hangs the main thread.
+//     So they get time to finish what they were kept from.
+//  2. Before 3.14 such a thread may read its own state, or the interpreter's, after it is freed. It
+//     gets the time to, as the process lives on until the report is written. So those are kept.
+//     tracemalloc puts back its own saved allocator as it stops, and then the interpreter's goes.
 #include "bridge/module.h"
 
 #include <stdlib.h>
 
+#include "heap/gil.h"
 #include "heap/interpreter.h"
+
+enum { CATCH_UP_US = 5000 };
 
 // In every supported release, though not in the stable ABI.
 typedef struct {
@@ -40,7 +44,7 @@ static void keep_states(void) {
     size_t threads = 0;
     for (PyThreadState *thread = first; thread; thread = PyThreadState_Next(thread))
         threads++;
-    if (threads < 2 || kept || !(kept = (void **)calloc(threads + 1, sizeof *kept)))
+    if (kept || !(kept = (void **)calloc(threads + 1, sizeof *kept)))
         return;
     kept[kept_count++] = interpreter;
     for (PyThreadState *thread = first; thread; thread = PyThreadState_Next(thread))
@@ -55,7 +59,11 @@ static void keep_states(void) {
 }
 
 void daemon_threads_prepare_exit(void) {
-    PyEval_RestoreThread(PyEval_SaveThread());
+    if (gil_has_one_thread())
+        return;
+    PyThreadState *thread = PyEval_SaveThread();
+    usleep(CATCH_UP_US);
+    PyEval_RestoreThread(thread);
     if (interpreter_minor() < 14)
         keep_states();
 }

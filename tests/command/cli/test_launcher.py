@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -116,8 +117,16 @@ class Job:
     def await_answer(self):
         """It comes only after the launcher has dealt with every earlier signal."""
         os.kill(self.pid, signal.SIGWINCH)
+        assert self.next_line() == b"SIGWINCH\n"
+
+    def next_line(self):
         assert select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]
-        assert self.process.stdout.readline() == b"SIGWINCH\n"
+        return self.process.stdout.readline()
+
+
+def is_pending(pid, number):
+    mask = Path(f"/proc/{pid}/status").read_text().partition("ShdPnd:")[2].split()[0]
+    return int(mask, 16) >> (number - 1) & 1
 
 
 @pytest.fixture
@@ -158,6 +167,25 @@ def test_a_stop_of_the_group_does_not_hide_a_later_one_of_the_launcher(job):
             job.await_stop()
             os.kill(job.pid, signal.SIGCONT)
             job.await_answer()
+
+
+def test_sigcont_reaches_a_stopped_command_though_a_stop_follows_it(job):
+    os.kill(job.child, signal.SIGSTOP)
+    wait_until(lambda: state_of(job.child) == "T")
+    os.kill(job.pid, signal.SIGTTIN)  # The command only names this one.
+    job.await_stop()
+    os.kill(job.pid, signal.SIGCONT)
+    wait_until(lambda: not is_pending(job.pid, signal.SIGCONT), pause=0)
+    os.kill(job.pid, signal.SIGTTIN)
+    assert job.next_line() == b"SIGTTIN\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGWINCH, signal.SIGCONT])
+def test_it_ends_with_the_command_amid_a_stream_of_signals(background, number):
+    script = "trap '' TERM; echo; sleep 0.2"
+    with background.start([COMMAND, "sh", "-c", script], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        wait_until(lambda: process.send_signal(number) or process.poll() is not None, pause=0.002)
 
 
 def test_killing_it_kills_the_command(background):

@@ -129,18 +129,17 @@ def test_daemon_threads_that_wait_for_the_gil_while_the_report_is_made(sweep, st
         assert sweep.preloaded(source, python=[python, "-X", "dev"]).exit_code == 0
 
 
-def test_a_thread_that_asked_for_the_gil_gets_it_before_the_interpreter_ends(
-    sweep, stand_in, python
-):
+def test_a_thread_that_our_exit_held_up_gets_time_to_finish(sweep, stand_in, python):
     source = """
-        import ctypes, glob, os, sys, threading, device, gpuleak
+        import ctypes, glob, os, sys, threading, time, device, gpuleak
 
         def await_last_record(journal):
             libc = ctypes.PyDLL(None)  # Its calls keep the GIL.
             text = ctypes.create_string_buffer(1 << 16)
             while b'"exit"' not in text.value:
                 libc.pread(journal, text, ctypes.c_size_t(len(text) - 1), ctypes.c_long(0))
-            libc.write(1, b"had its turn", 12)
+            time.sleep(0.001)  # As a write would, with stdout's lock.
+            os.write(1, b"had its turn")
 
         run = gpuleak.run()
         run.__enter__()  # It ends with the process, which then waits for a report.
@@ -150,7 +149,7 @@ def test_a_thread_that_asked_for_the_gil_gets_it_before_the_interpreter_ends(
         sys.setswitchinterval(0.001)
         threading.Thread(target=await_last_record, args=[journal], daemon=True).start()
     """
-    # On a busy machine the thread may not have run, and so not have asked.
+    # On a busy machine the thread may not run in that time.
     assert any(sweep(source, python=python).stdout == "had its turn" for _ in range(50))
 
 
