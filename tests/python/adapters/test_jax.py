@@ -120,6 +120,55 @@ def test_a_healthy_loop_over_loaded_data_passes(sweep, memory):
     assert peak["sampled"] and 25 * MIB <= peak["bytes"] <= 28 * MIB
 
 
+CONSTRUCTED = """
+import jax, jax.numpy as jnp
+
+class Layer:
+    def __init__(self, key):
+        self.weight = jax.random.normal(key, (512, 512))
+        self.bias, self.gain = jnp.zeros(512), jnp.ones(512) * 2
+
+layers = [Layer(key) for key in jax.random.split(jax.random.key(0), 24)]
+x = jnp.ones((8, 512))
+for layer in layers:
+    x = jnp.tanh(x @ layer.weight)
+jax.clear_caches()
+
+kept = []
+for seed in range(40):
+    trial = Layer(jax.random.key(seed))
+    float((x @ trial.weight).sum())
+    kept.append(trial)
+"""
+
+
+def test_objects_from_a_constructor_pile_up_though_its_first_call_compiles(sweep):
+    sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
+    (leak,) = sweep(CONSTRUCTED).findings("leak")
+    assert leak["held_by"][0] == "__main__.kept"
+    assert leak["bytes"] == pytest.approx(40 * MIB, rel=0.05)
+
+
+KERAS = """
+import keras, numpy
+
+rows, kept = numpy.ones((8, 512), "float32"), []
+for _ in range(4):
+    model = keras.Sequential([keras.Input((512,)), keras.layers.Dense(512, use_bias=False)])
+    model.compile("adam", "mse")
+    model.fit(rows, rows, verbose=0)
+    kept.append(model)
+"""
+
+
+def test_a_keras_models_weights_are_told_from_its_optimizers_state(sweep):
+    sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu", KERAS_BACKEND="jax")
+    (leak,) = sweep(KERAS, env={"KERAS_HOME": sweep.folder / "keras"}).findings("leak")
+    for what, size in ("weights", 4 * MIB), ("optimizer state", 8 * MIB):
+        parts = [part["bytes"] for part in leak["contains"] if part["what"].endswith(what)]
+        assert sum(parts) == pytest.approx(size, rel=0.01)
+
+
 STATIC = """
 import functools, jax, numpy
 

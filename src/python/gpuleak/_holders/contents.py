@@ -52,7 +52,10 @@ class Contents:
             self._learn(anchors, *self._snapshot.graph.tree(anchors))
 
     def _learn(self, starts: list[int], nodes: list[int], parents: list[int]) -> None:
-        optimizers = self._learn_names(nodes, parents) if self._has_models else []
+        if not self._has_models:
+            return
+        self._learn_jax_weights(nodes)
+        optimizers = self._learn_names(nodes, parents)
         if not optimizers:
             return
         self.optimizers.update(optimizers)
@@ -63,6 +66,13 @@ class Contents:
         self._learn_names(*graph.tree(starts))
         for node in optimizers:
             graph.cut(node, [], False)
+
+    def _learn_jax_weights(self, nodes: list[int]) -> None:
+        snapshot = self._snapshot
+        things = (snapshot.thing(node) for node in nodes if node < snapshot.first_block)
+        if arrays := [id(array) for array in models.jax_weights(things)]:
+            owners = [node for _, node in snapshot.graph.find(arrays)]
+            self._roles[WEIGHT].update(snapshot.graph.reach(owners))
 
     def _learn_names(self, nodes: list[int], parents: list[int]) -> list[int]:
         """Returns the optimizers that it met."""

@@ -1,6 +1,8 @@
 """The classes of models, optimizers and input pipelines, in the frameworks that are loaded."""
 
-from gpuleak._holders.inspecting import attributes, is_a, loaded_classes
+from collections.abc import Iterable
+
+from gpuleak._holders.inspecting import attributes, is_a, loaded, loaded_classes
 
 
 def _classes(*rows: tuple[str, str]) -> tuple[type, ...]:
@@ -41,8 +43,20 @@ def variable_classes() -> tuple[type, ...]:
 
 
 def is_trainable(variable: object) -> bool:
-    """Of TensorFlow's. The others are an optimizer's state, or what PyTorch calls buffers."""
+    """Of TensorFlow's or Keras's. The others are an optimizer's state, or buffers."""
     return attributes(variable).get("_trainable") is True
+
+
+def jax_weights(things: Iterable[object]) -> list[object]:
+    """The arrays of Keras's trainable variables among these. An array does not know its role."""
+    array = loaded("jax._src.array", "ArrayImpl")
+    variable = _classes(("keras", "Variable")) if array else ()
+    values = (
+        attributes(thing).get("_value")
+        for thing in (things if variable else ())
+        if is_a(thing, variable) and is_trainable(thing)
+    )
+    return [value for value in values if type(value) is array]
 
 
 def kind_of(thing: object) -> str:
