@@ -170,25 +170,26 @@ static void pass_on_job_control(relay *self) {
     }
 }
 
-// The shell sees only us. Raising discards a SIGCONT that has just come, but the group's still
-// shows in the command, and a blocked stop can be taken back.
-static void stop_with_command(const relay *self) {
-    sigset_t one = set_of(WSTOPSIG(self->status));
-    raise(WSTOPSIG(self->status));
+// The shell sees only us. Unless we were asked to stop too, a SIGSTOP from elsewhere is not
+// followed: its SIGCONT would miss us.
+static void stop_with_command(relay *self, bool is_news) {
+    int number = WSTOPSIG(self->status);
+    pass_on_job_control(self);
+    if (has_changed(self) || !(self->asked_to_stop || (is_news && is_job_control_stop(number))))
+        return;
+    sigset_t one = set_of(number);
+    raise(number);
+    // That discards a SIGCONT that has only just come, but the group's still shows in the command.
     if (has_changed(self))
         sigtimedwait(&one, NULL, &(struct timespec){0});
     sigprocmask(SIG_UNBLOCK, &one, NULL);
     sigprocmask(SIG_BLOCK, &one, NULL);
 }
 
-// Follows the command if it has stopped. Unless we were asked to stop too, a SIGSTOP from elsewhere
-// is not followed: its SIGCONT would miss us.
 static bool has_ended(relay *self) {
-    pass_on_job_control(self);
     bool is_news = waitpid(self->child, &self->status, WNOHANG | WUNTRACED | WCONTINUED) > 0;
-    if (WIFSTOPPED(self->status) &&
-        (self->asked_to_stop || (is_news && is_job_control_stop(WSTOPSIG(self->status)))))
-        stop_with_command(self);
+    if (WIFSTOPPED(self->status))
+        stop_with_command(self, is_news);
     if (!is_news || WIFSTOPPED(self->status) || WIFCONTINUED(self->status))
         return false;
     if (self->witness > 0) {
