@@ -77,6 +77,9 @@ typedef enum {
     ORIGIN_COUNT,
 } site_origin;
 
+// A call that has been made this often is no longer set-up.
+enum { FEWEST_CALLS = 6 };
+
 static inline const char *origin_name(site_origin origin) {
     return (const char *const[]){"direct", "forward", "constructor", "batch"}[origin];
 }

@@ -8,9 +8,9 @@
 #include "support/per_process.h"
 #include "support/settings.h"
 
-// A site repeats once it has allocated in this many steps or passes, or its call has been made this
-// often. A layer's site is reached many times in one pass, but not this many.
-enum { FEWEST_STAGES = 4, FEWEST_CALLS = 6, MORE_THAN_ONE_CALL = 256, FEWEST_HIGHS = 4 };
+// A site repeats once it has allocated in this many steps or passes, or after FEWEST_CALLS. A
+// layer's site is reached many times in one pass, but not this many.
+enum { FEWEST_STAGES = 4, MORE_THAN_ONE_CALL = 256, FEWEST_HIGHS = 4 };
 
 // A site that grows is searched at once. It is searched again at so many times the size, when its
 // holder stands out from the step's variables, and so on while it has few blocks, since another

@@ -39,7 +39,7 @@ static void free_unless_kept(void *context, void *block) {
 
 static void keep_states(void) {
     PyInterpreterState *interpreter = PyInterpreterState_Get();
-    // New threads go in front, so the list from here on does not grow.
+    // A native thread may join the list meanwhile, without the GIL.
     PyThreadState *first = PyInterpreterState_ThreadHead(interpreter);
     size_t threads = 0;
     for (PyThreadState *thread = first; thread; thread = PyThreadState_Next(thread))
@@ -47,7 +47,7 @@ static void keep_states(void) {
     if (kept || !(kept = (void **)calloc(threads + 1, sizeof *kept)))
         return;
     kept[kept_count++] = interpreter;
-    for (PyThreadState *thread = first; thread; thread = PyThreadState_Next(thread))
+    for (PyThreadState *thread = first; thread && threads--; thread = PyThreadState_Next(thread))
         kept[kept_count++] = thread;
 
     // Only one pointer changes, so a thread that allocates meanwhile sees a whole allocator.

@@ -121,24 +121,16 @@ def test_a_healthy_loop_over_loaded_data_passes(sweep, memory):
 
 
 CONSTRUCTED = """
-import jax, jax.numpy as jnp
+import sys, jax, jax.numpy as jnp
 
 class Layer:
     def __init__(self, key):
         self.weight = jax.random.normal(key, (512, 512))
         self.bias, self.gain = jnp.zeros(512), jnp.ones(512) * 2
 
-layers = [Layer(key) for key in jax.random.split(jax.random.key(0), 24)]
-x = jnp.ones((8, 512))
-for layer in layers:
-    x = jnp.tanh(x @ layer.weight)
-jax.clear_caches()
-
 kept = []
 for seed in range(40):
-    trial = Layer(jax.random.key(seed))
-    float((x @ trial.weight).sum())
-    kept.append(trial)
+    kept.append(Layer(jax.random.key(seed)))
 """
 
 
@@ -147,6 +139,8 @@ def test_objects_from_a_constructor_pile_up_though_its_first_call_compiles(sweep
     (leak,) = sweep(CONSTRUCTED).findings("leak")
     assert leak["held_by"][0] == "__main__.kept"
     assert leak["bytes"] == pytest.approx(40 * MIB, rel=0.05)
+    routed = CONSTRUCTED + "print(kept[len(sys.argv)].weight.sum())"
+    assert sweep(routed, "--fail-on-leak").exit_code == 0
 
 
 KERAS = """

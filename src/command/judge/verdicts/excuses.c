@@ -347,9 +347,18 @@ static cover replaces_other_memory(const rising *facts) {
     return is_level ? (cover){COVERS_ALL, "the memory that it replaces"} : NONE;
 }
 
+// A constructor's calls are counted at its first stacks. JAX compiles under those, and never comes
+// back to them. Then the items count the calls, unless they are read, as a model's layers are.
+static bool items_show_calls(const cause *subject) {
+    const holder_record *keeper = subject->by == BY_HOLDER ? subject->keeper : NULL;
+    const alloc_site *site = cause_site(subject);
+    return keeper && site->role == ROLE_ARRAY && site->origin == ORIGIN_CONSTRUCTOR &&
+           keeper->items >= FEWEST_CALLS && keeper->reads && strcmp(keeper->reads, "never") == 0;
+}
+
 bool excuses_is_seldom(const cause *subject) {
     if (!subject->repeats)
-        return true;
+        return !items_show_calls(subject);
     if (subject->table->at_run_ends || subject->owner->header.python || !subject->rise.accumulates)
         return false;
     SCOPED int64_t *counts = cause_counts(subject);

@@ -68,17 +68,6 @@ def _list_parts(array: Any) -> list[_Part]:
     return [part for part in parts if part.size]
 
 
-def _without_first_call(frames: list[Any]) -> list[Any]:
-    """Only a compiled function's first call goes through Python. Its site would never repeat."""
-    start = 0
-    for index, frame in enumerate(frames):
-        if "/jax/_src/" not in frame.file_name:
-            break
-        if frame.function_name.endswith(".cache_miss"):
-            start = index + 2  # Its caller only filters tracebacks.
-    return frames[start:]
-
-
 class _Census:
     """Between censuses it refers to no client, array or device, so that each can be freed."""
 
@@ -237,7 +226,7 @@ class _Census:
         if site is None:
             frames = [
                 (os.fsencode(f.file_name), f.function_name.rpartition(".")[2], max(f.line_num, 0))
-                for f in _without_first_call(traceback.frames if traceback else [])
+                for f in (traceback.frames if traceback else ())
             ]
             site = self._sites[traceback, device] = _gpuleak.census_site(device, frames)
         return site

@@ -17,6 +17,7 @@ class Sources(Program):
         self.ran_out = False  # It has refused to parse more.
         self._libraries: dict[str, str] = {}  # Their files, by module.
         self._loaded: dict[str, str] | None = None  # Every module's name, by its file.
+        self._scanned: dict[str, int] = {}  # By name, how many sources have been read for it.
 
     def _may_read(self, path: str) -> bool:
         return not inspecting.is_own_file(path)
@@ -76,11 +77,16 @@ class Sources(Program):
         return wider
 
     def definitions(self, name: str) -> list[Definition]:
+        if self._scanned.get(name) != len(self._sources):
+            self._parse_definers(name)
+            self._scanned[name] = len(self._sources)
+        return [node for node in self.seen(name) if isinstance(node, Definition)]
+
+    def _parse_definers(self, name: str) -> None:
         for source in self.sources():
             if f"def {name}(" in source.text or f"class {name}" in source.text:
                 with suppress(UnsureError):
                     self.tree(source.path)
-        return [node for node in self.seen(name) if isinstance(node, Definition)]
 
     def import_names(self, node: ast.AST) -> list[str]:
         """The words by which the node's module, or a package around it, may be imported."""
