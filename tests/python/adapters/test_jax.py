@@ -143,6 +143,36 @@ def test_objects_from_a_constructor_pile_up_though_its_first_call_compiles(sweep
     assert sweep(routed, "--fail-on-leak").exit_code == 0
 
 
+PYTREE = """
+import dataclasses, jax, jax.numpy as jnp
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass
+class Stack:
+    blocks: list
+
+@jax.tree_util.register_pytree_node_class
+class Layer:
+    def __init__(self, key):
+        self.weight = jax.random.normal(key, (512, 512))
+        self.bias, self.gain = jnp.zeros(512), jnp.ones(512) * 2
+    def tree_flatten(self):
+        return (self.weight, self.bias, self.gain), None
+    def tree_unflatten(*_):
+        raise NotImplementedError
+
+model = Stack([])
+for seed in range(24):
+    model.blocks.append(Layer(jax.random.key(seed)))
+print(sum(leaf.size for leaf in jax.tree.leaves(model)))
+"""
+
+
+def test_layers_that_are_read_only_as_a_pytree_pass(sweep):
+    sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
+    assert sweep(PYTREE, "--fail-on-leak").exit_code == 0
+
+
 KERAS = """
 import keras, numpy
 

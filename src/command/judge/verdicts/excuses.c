@@ -347,13 +347,23 @@ static cover replaces_other_memory(const rising *facts) {
     return is_level ? (cover){COVERS_ALL, "the memory that it replaces"} : NONE;
 }
 
+static bool is_collection_a_variable(const holder_record *keeper) {
+    for (size_t i = 1; i < keeper->held_by.count; i++)
+        if (keeper->held_by.items[i].kind == STEP_ITEM)
+            return keeper->held_by.items[i - 1].kind == STEP_GLOBAL ||
+                   keeper->held_by.items[i - 1].kind == STEP_LOCAL;
+    return false;
+}
+
 // A constructor's calls are counted at its first stacks. JAX compiles under those, and never comes
-// back to them. Then the items count the calls, unless they are read, as a model's layers are.
+// back to them. Then the items count the calls, unless they are read, as a model's layers are. An
+// attribute may be read unseen, as part of a pytree.
 static bool items_show_calls(const cause *subject) {
     const holder_record *keeper = subject->by == BY_HOLDER ? subject->keeper : NULL;
     const alloc_site *site = cause_site(subject);
     return keeper && site->role == ROLE_ARRAY && site->origin == ORIGIN_CONSTRUCTOR &&
-           keeper->items >= FEWEST_CALLS && keeper->reads && strcmp(keeper->reads, "never") == 0;
+           keeper->items >= FEWEST_CALLS && is_collection_a_variable(keeper) && keeper->reads &&
+           strcmp(keeper->reads, "never") == 0;
 }
 
 bool excuses_is_seldom(const cause *subject) {
