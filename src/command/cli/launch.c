@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/environment.h"
 #include "base/exit_codes.h"
+#include "base/signal_set.h"
 #include "cli/arguments.h"
 #include "cli/files.h"
 #include "cli/home.h"
@@ -88,9 +89,7 @@ static int die_of(int number) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0});
     prctl(PR_SET_DUMPABLE, 0);
     signal(number, SIG_DFL);
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, number);
+    sigset_t one = signal_set_of(number);
     sigprocmask(SIG_UNBLOCK, &one, NULL);
     raise(number);
     return 128 + number; // Only pid 1 comes here.

@@ -16,19 +16,13 @@
 
 #include "base/clock.h"
 #include "base/exit_codes.h"
+#include "base/signal_set.h"
 #include "base/warn.h"
 #include "cli/arguments.h"
 #include "cli/descriptors.h"
 
 // Slurm and systemd signal a job's processes one by one.
 enum { WITNESS_WAIT_NS = 30 * 1000 * 1000, WITNESS_TIMEOUT_MS = 1000 };
-
-static sigset_t set_of(int number) {
-    sigset_t one;
-    sigemptyset(&one);
-    sigaddset(&one, number);
-    return one;
-}
 
 static void die_with_parent(pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -69,7 +63,7 @@ static void hide_name(char **command) {
 
 static _Noreturn void bear_witness(int socket) {
     for (int number = 0; recv(socket, &number, sizeof number, 0) == sizeof number;) {
-        sigset_t wanted = set_of(number);
+        sigset_t wanted = signal_set_of(number);
         int seen = sigtimedwait(&wanted, NULL, &(struct timespec){.tv_nsec = WITNESS_WAIT_NS});
         send(socket, &seen, sizeof seen, MSG_NOSIGNAL);
     }
@@ -163,7 +157,7 @@ static void pass_on(relay *self, const siginfo_t *info) {
 static void pass_on_job_control(relay *self) {
     static const int numbers[] = {SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
-        sigset_t one = set_of(numbers[i]);
+        sigset_t one = signal_set_of(numbers[i]);
         siginfo_t info;
         if (sigtimedwait(&one, &info, &(struct timespec){0}) > 0)
             pass_on(self, &info);
@@ -177,7 +171,7 @@ static void stop_with_command(relay *self, bool is_news) {
     pass_on_job_control(self);
     if (has_changed(self) || !(self->asked_to_stop || (is_news && is_job_control_stop(number))))
         return;
-    sigset_t one = set_of(number);
+    sigset_t one = signal_set_of(number);
     raise(number);
     // That discards a SIGCONT that has only just come, but the group's still shows in the command.
     if (has_changed(self))

@@ -61,9 +61,7 @@ static void keep_states(void) {
 void daemon_threads_prepare_exit(void) {
     if (gil_has_one_thread())
         return;
-    PyThreadState *thread = PyEval_SaveThread();
-    usleep(CATCH_UP_US);
-    PyEval_RestoreThread(thread);
+    gil_nap(CATCH_UP_US);
     if (interpreter_minor() < 14)
         keep_states();
 }

@@ -3,6 +3,7 @@
 // run. A watching thread would not do: only its owner can safely unlock the GIL's mutex.
 #include "heap/alone.h"
 
+#include "base/signal_set.h"
 #include "heap/frames.h"
 #include "heap/gil.h"
 
@@ -78,9 +79,7 @@ static bool borrow_signal(bool only_unused) {
         if (sigaction(number, &action, NULL) != 0)
             continue;
         own.signal_number = number;
-        sigset_t only;
-        sigemptyset(&only);
-        sigaddset(&only, number);
+        sigset_t only = signal_set_of(number);
         sigprocmask(SIG_UNBLOCK, &only, &own.mask_before);
         return true;
     }
@@ -158,9 +157,7 @@ static const char *stop_others_safely(void) {
             !frames_others_may_be_at("grad"))
             return problem;
         let_others_run(true);
-        PyThreadState *thread = PyEval_SaveThread();
-        usleep(NAP_US);
-        PyEval_RestoreThread(thread);
+        gil_nap(NAP_US);
     }
 }
 

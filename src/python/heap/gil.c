@@ -100,3 +100,9 @@ void gil_prepare(void) {
 bool gil_is_idle(void) {
     return !gil->locked && gil->mutex.__data.__count == 1;
 }
+
+void gil_nap(unsigned microseconds) {
+    PyThreadState *thread = PyEval_SaveThread();
+    usleep(microseconds);
+    PyEval_RestoreThread(thread);
+}

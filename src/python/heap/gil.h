@@ -21,5 +21,8 @@ void gil_unreserve(void);
 // Whether the thread that reserved it has let go of it, and is not in the middle of that.
 bool gil_is_idle(void);
 
+// With the GIL held. Sleeps without it.
+void gil_nap(unsigned microseconds);
+
 // Whether this is the only thread that Python knows of.
 bool gil_has_one_thread(void);

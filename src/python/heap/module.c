@@ -17,6 +17,7 @@
 #include "base/files.h"
 #include "base/secrets.h"
 #include "base/size.h"
+#include "heap/gil.h"
 #include "records/holder_key.h"
 #include "records/vocabulary.h"
 
@@ -38,9 +39,7 @@ static PyObject *thread_id(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unus
 
 static PyObject *nap(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     enum { NAP_US = 2000 };
-    PyThreadState *thread = PyEval_SaveThread();
-    usleep(NAP_US);
-    PyEval_RestoreThread(thread);
+    gil_nap(NAP_US);
     return Py_NewRef(Py_None);
 }
 

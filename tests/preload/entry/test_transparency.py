@@ -144,7 +144,7 @@ def test_a_thread_that_our_exit_held_up_gets_time_to_finish(sweep, stand_in, pyt
         run = gpuleak.run()
         run.__enter__()  # It ends with the process, which then waits for a report.
         device.alloc(1)
-        (path,) = glob.glob(os.environ["GPULEAK_OUT"] + "/*[0-9].jsonl")
+        (path,) = glob.glob(os.environ["GPULEAK_OUT"] + "/*[0-9a-f].jsonl")
         journal = os.open(path, os.O_RDONLY)
         sys.setswitchinterval(0.001)
         threading.Thread(target=await_last_record, args=[journal], daemon=True).start()
