@@ -141,6 +141,9 @@ LIVE = {
     ),
 }
 
+# The result's address stays in a slot that the next call is too shallow to overwrite.
+_LOOK_PAST_STALE_SLOT = "len([0, 0, 0, 0, 0, 0, step()]); look()"
+
 CYCLES = {
     "packed_output": (
         _GRAPH
@@ -194,6 +197,29 @@ CYCLES = {
     step(); step(); look()
     """,
         "Tensor.grad_fn.metadata«['output']»",
+    ),
+    "stale_slot_at_metadata": (
+        _GRAPH
+        + """
+    def step():
+        x = activation()
+        x.grad_fn.metadata["output"] = x
+        return x.grad_fn.metadata
+    step()
+    """
+        + _LOOK_PAST_STALE_SLOT,
+        "Tensor.grad_fn.metadata«['output']»",
+    ),
+    "stale_slot_at_hooks": (
+        """
+    def step():
+        weight = new().requires_grad_()
+        weight.register_post_accumulate_grad_hook(lambda _: weight)
+        return weight._post_accumulate_grad_hooks
+    """
+        + _LOOK_PAST_STALE_SLOT,
+        "native → a table of hooks«[*]» → step.<locals>.<lambda>"
+        " → closure variable weight → Tensor",
     ),
     "hooked_weight": (
         """

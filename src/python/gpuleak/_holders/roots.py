@@ -54,6 +54,7 @@ class Root:
     steps: list[tuple[int, Step]] = field(default_factory=list)  # To these addresses.
     code: CodeType | None = None  # Of a frame.
     in_pass: bool = False  # That runs within a call of a model.
+    may_be_stale: bool = False  # A slot outlives its value, whose address another object may get.
 
 
 def root_of(code: CodeType) -> Root:
@@ -90,7 +91,7 @@ class Roots:
         self._by_address = {graph.address(node): node for node in unexplained}
 
     def find(self, namespaces: list[int]) -> list[Root]:
-        """The last is the native one."""
+        """The last is the native one. It also has what only a slot that may be stale explains."""
         found = [
             *self._variables(self._frames),
             self._exit_handlers(),
@@ -98,9 +99,9 @@ class Roots:
             self._handled_exceptions(),
             self._contexts(),
             self._pytest(namespaces),
-            *self._temporaries(self._frames),
         ]
         native = Root(Origin.NATIVE, Tier.NATIVE, "native", nodes=self._remaining())
+        found += self._temporaries(self._frames)
         return [*(root for root in found if root.nodes), native]
 
     def _remaining(self) -> list[int]:
@@ -146,7 +147,7 @@ class Roots:
             if not addresses:
                 continue
             root = self._frame_root(frame)
-            root.tier = Tier.INCIDENTAL
+            root.tier, root.may_be_stale = Tier.INCIDENTAL, True
             for address in addresses:
                 if self._take(root, address):
                     root.steps.append((address, Step("a temporary value", Kind.TEMPORARY)))

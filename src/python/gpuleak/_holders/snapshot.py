@@ -81,6 +81,7 @@ class Snapshot:
         self._deadline = time.monotonic() + seconds
         self._added: dict[int, Any] = {}  # Roots, and objects that came to be by being asked for.
         self._rooted: set[int] = set()
+        self._slots: list[int] = []  # The roots that may be stale.
         self._node_end = 0
         self._pairs: list[int] = []
         self._plain: list[int] = []  # What `plain_addresses` gave for the first watched objects.
@@ -300,9 +301,10 @@ class Snapshot:
         """Looks in native memory for the holders of what is still unexplained."""
         graph = self.graph
         natives = {graph.address(node): node for node in self.thing(self.native_root).nodes}
-        # Any node may have a dict of hooks or of metadata, to which no Python object refers.
+        # Any node may have a dict of hooks or of metadata, to which no Python object refers. One
+        # that a slot explains is too often a call's keywords to be worth reading every node for.
         has_table = any(
-            is_a(graph.object(node), dict) and not graph.is_referred(node)
+            unexplained[node] > 0 and is_a(graph.object(node), dict) and not graph.is_referred(node)
             for node in natives.values()
         )
         if not has_table and not self._opaque:
@@ -367,13 +369,16 @@ class Snapshot:
         return False
 
     def _cut_explained(self, unexplained: dict[int, int]) -> None:
-        """Takes from the native root what has since been explained.
+        """Takes from the native root what has since been explained, and from slots what C++ holds.
 
         A table of hooks that is in a dead cycle stays, since it is the hook that has to go.
         """
         graph, root, tables = self.graph, self.native_root, self._hook_tables
         for source, target in self._copies:
             graph.cut(source, [target], True)
+        for frame in self._slots:
+            if stale := [n for n in self.thing(frame).nodes if unexplained[n] < 0 or n in tables]:
+                graph.cut(frame, stale, True)
         explained = [n for n in self.thing(root).nodes if unexplained[n] <= 0 or n in tables]
         if explained:
             graph.cut(root, explained, True)
@@ -392,6 +397,7 @@ class Snapshot:
             node = self.add(root)
             self.tiers[node] = root.tier
             self._rooted.update(root.nodes)
+            self._slots += [node] * root.may_be_stale
             for child in root.nodes:
                 self._pairs += node, child
         self.native_root = self._node_end - 1
