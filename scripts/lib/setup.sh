@@ -29,7 +29,8 @@ read_lists() {
 }
 
 is_installed() {
-    dpkg-query --show --showformat='${Status}\n' "$@" 2>/dev/null | grep -q ' installed$'
+    # No pipe, since dpkg-query fails if it does not know one of the names.
+    [[ $(dpkg-query --show --showformat='${Status};' "$@" 2>/dev/null) == *" installed;"* ]]
 }
 
 # Of "a|b", the first that apt offers, else the last.
