@@ -110,7 +110,7 @@ inventory *inventory_at_run_ends(process *one, memory_kind memory) {
 
 static void add_site(inventory *table, size_t site, bool apart) {
     const alloc_site *place = &table->owner->sites.items[site];
-    share unseen = {site, NO_INDEX, 0, false};
+    share unseen = {.site = site, .holder = NO_INDEX};
     share_list found =
         place->searched.shares.count ? place->searched.shares : (share_list){&unseen, 1};
     SCOPED int64_t *parts = memory_new(found.count, sizeof *parts);
@@ -121,10 +121,11 @@ static void add_site(inventory *table, size_t site, bool apart) {
             continue;
         cause *subject = causes_claim(table, site, found.items[i].holder, apart);
         causes[i] = (size_t)(subject - table->causes.items);
-        subject->searched_bytes += found.items[i].bytes;
+        subject->searched_bytes += found.items[i].has_gone ? 0 : found.items[i].bytes;
         subject->searched_us = larger(subject->searched_us, place->searched.time_us);
     }
     size_t end = table->moments.count - 1;
+    int64_t lasting = 0;
     for (size_t at = 0; at <= place->levels.count; at++) {
         bool is_last = at == place->levels.count;
         site_level level = is_last ? place->now : place->levels.items[at];
@@ -133,7 +134,8 @@ static void add_site(inventory *table, size_t site, bool apart) {
                      .to = (uint32_t)(at + 1 < place->levels.count
                                           ? place->levels.items[at + 1].checkpoint
                                           : end + is_last)};
-        searches_share(table->owner, found, level.bytes, parts);
+        lasting = at < place->searched_level ? lasting : level.bytes;
+        lasting = searches_share(table->owner, found, level.bytes, lasting, parts);
         for (size_t i = 0; i < found.count; i++) {
             if (causes[i] == NO_INDEX || parts[i] <= 0)
                 continue;

@@ -169,7 +169,7 @@ static void add_pieces(report_peak *peak, const peak_contents *split, size_t row
     share_list found = kind == KIND_IN_FLIGHT || is_models ? (share_list){0} : split->holders[row];
     SCOPED int64_t *parts = memory_new(found.count + 1, sizeof *parts);
     if (found.count)
-        searches_share(one, found, bytes, parts);
+        searches_share(one, found, bytes, 0, parts);
     for (size_t i = 0; i < found.count; i++) {
         const holder_record *keeper = keeper_of(one, &found.items[i]);
         if (!keeper || (kind == KIND_SAVED && !keeper->graph))

@@ -63,6 +63,7 @@ typedef struct {
     size_t holder;
     int64_t bytes;
     bool carried_as_garbage;
+    bool has_gone; // A later search did not find it at this site. Such shares come last.
 } share;
 typedef ARRAY(share) share_list;
 
@@ -109,7 +110,8 @@ typedef struct {
     ARRAY(site_level) levels;
     ARRAY(trend_point) sizes;      // Its largest request each time that rose, by the time.
     ARRAY(trend_point) counts;     // Of CUDA's objects, at each entry of the books that changed it.
-    holdings searched;             // By the search that found the most of it.
+    holdings searched;             // By the search that found the most of it, or of its collection.
+    size_t searched_level;         // The first that came after that search.
     size_t last_holders[2];        // Of runs' memory from here, by whether it had lasted.
     int64_t kinds[SEARCHED_KINDS]; // Of the `kinds_whole` bytes that a search saw.
     int64_t kinds_whole;

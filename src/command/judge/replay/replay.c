@@ -185,7 +185,7 @@ static bool on_holder(process *one, const holder_record *told) {
         if (!can_own_memory(one, row[0]))
             return false;
         // Another thread may have allocated from a new site after the snapshot.
-        share part = {process_site_index(one, row[1]), keeper, row[2], false};
+        share part = {process_site_index(one, row[1]), keeper, .bytes = row[2]};
         if (part.site == NO_INDEX || part.bytes <= 0)
             continue;
         if (!one->search.in_mid_run)
@@ -209,7 +209,7 @@ static bool on_held(process *one, const held_record *held) {
         EACH_ROW (row, told->shares, 3)
             if (process_site_index(one, row[1]) != NO_INDEX && row[2] > 0)
                 *ARENA_APPEND(one->kept, one->arriving.shares) =
-                    (share){process_site_index(one, row[1]), one->holders.count, row[2], false};
+                    (share){process_site_index(one, row[1]), one->holders.count, .bytes = row[2]};
         *ARENA_APPEND(one->kept, one->holders) = *told;
         one->holders.items[one->holders.count - 1].shares = (integer_list){0};
     }

@@ -112,7 +112,7 @@ static void retire(process *one, group *part, int64_t bytes, bool is_freed) {
         bytes -= cut.bytes;
     }
     size_t holder = guess_holder(one, part->site, has_lasted(one, process_run(one, part->run)));
-    add_slice(one, part, (share){part->site, holder, bytes, false}, is_freed);
+    add_slice(one, part, (share){part->site, holder, .bytes = bytes}, is_freed);
 }
 
 void run_memory_change(process *one, size_t number, size_t site, int64_t count, int64_t bytes) {

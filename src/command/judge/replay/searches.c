@@ -59,6 +59,40 @@ static void adopt(const process *one, alloc_site *place, holdings own) {
         *ARENA_APPEND(one->kept, place->searched.shares) = own.shares.items[i];
     place->searched.bytes = own.bytes;
     place->searched.time_us = own.time_us;
+    place->searched_level = place->levels.count;
+}
+
+static int64_t bytes_of(share_list found, size_t holder) {
+    ARRAY_EACH (part, found)
+        if (part->holder == holder)
+            return part->bytes;
+    return 0;
+}
+
+// A jitted step makes a trial's state and the weights that are kept from it at one site. The search
+// that finds the most there then comes within a trial, and a later one shows which of them grew.
+static bool adopt_grown_collection(const process *one, alloc_site *place, holdings own) {
+    share_list earlier = place->searched.shares;
+    const share *top = own.shares.items;
+    const holder_record *keeper = &one->holders.items[top->holder];
+    if (!keeper->collection || keeper->garbage || bytes_of(earlier, top->holder) == 0 ||
+        top->bytes <= earlier.items->bytes)
+        return false;
+    SCOPED share_list gone = {0};
+    int64_t gone_bytes = 0;
+    ARRAY_EACH (part, earlier) {
+        if (bytes_of(own.shares, part->holder) == 0) {
+            *ARRAY_APPEND(gone) = (share){part->site, part->holder, part->bytes, .has_gone = true};
+            gone_bytes += part->bytes;
+        }
+    }
+    if (gone_bytes < top->bytes / MINOR_SHARE_DIVISOR)
+        return false;
+    own.bytes = larger(own.bytes, place->searched.bytes);
+    adopt(one, place, own);
+    for (size_t i = 0; i < gone.count && place->searched.shares.count < MOST_HOLDERS; i++)
+        *ARENA_APPEND(one->kept, place->searched.shares) = gone.items[i];
+    return true;
 }
 
 static bool is_growing(const process *one, size_t site) {
@@ -102,7 +136,7 @@ void searches_end(process *one) {
             top[1] = top[!is_second];
             own.shares = (share_list){top + 1, own.shares.count - 1};
         }
-        if (own.bytes >= place->searched.bytes)
+        if (!adopt_grown_collection(one, place, own) && own.bytes >= place->searched.bytes)
             adopt(one, place, own);
     }
 }
@@ -112,14 +146,15 @@ holdings searches_take_arrived(process *one, int64_t time_us) {
     ARRAY_EACH (place, one->sites)
         if (role_is(place->role, SELF_EXPLAINED) && place->now.bytes > 0)
             *ARENA_APPEND(one->kept, one->arriving.shares) =
-                (share){(size_t)(place - one->sites.items), NO_INDEX, place->now.bytes, false};
+                (share){(size_t)(place - one->sites.items), NO_INDEX, .bytes = place->now.bytes};
     return take_sorted(one, &one->arriving, time_us);
 }
 
 // A search may have come early, when the variable of the current step still had a fair share. So
 // only the largest holder gains and loses, with any other collection that is not much smaller.
 static bool follows_site(const process *one, share_list found, const share *next) {
-    if (next == found.items || next->holder == NO_INDEX || found.items->holder == NO_INDEX)
+    if (next == found.items || next->has_gone || next->holder == NO_INDEX ||
+        found.items->holder == NO_INDEX)
         return next == found.items;
     const holder_record *keeper = &one->holders.items[next->holder];
     bool is_garbage = one->holders.items[found.items->holder].garbage;
@@ -129,9 +164,14 @@ static bool follows_site(const process *one, share_list found, const share *next
            next->bytes >= found.items->bytes / MINOR_SHARE_DIVISOR;
 }
 
-void searches_share(const process *one, share_list found, int64_t bytes, int64_t *parts) {
+int64_t searches_share(const process *one, share_list found, int64_t bytes, int64_t lasting,
+                       int64_t *parts) {
+    for (size_t i = 0; i < found.count; i++)
+        if (found.items[i].has_gone)
+            bytes -= parts[i] = larger(0, smaller(found.items[i].bytes, bytes - lasting));
+    lasting = bytes;
     double following = 0;
-    for (size_t i = 0; i < found.count; i++) {
+    for (size_t i = 0; i < found.count && !found.items[i].has_gone; i++) {
         bool follows = follows_site(one, found, &found.items[i]);
         following += follows ? (double)larger(found.items[i].bytes, 1) : 0;
         bytes -= parts[i] = follows ? 0 : larger(0, smaller(found.items[i].bytes, bytes));
@@ -142,6 +182,7 @@ void searches_share(const process *one, share_list found, int64_t bytes, int64_t
             bytes -= parts[i] =
                 (int64_t)((double)shared * (double)larger(found.items[i].bytes, 1) / following);
     parts[0] = bytes;
+    return lasting;
 }
 
 holdings searches_estimate(const process *one, int64_t time_us) {
@@ -149,7 +190,7 @@ holdings searches_estimate(const process *one, int64_t time_us) {
     const holdings *answer = one->answers;
     for (size_t site = 0, next = 0; site < one->sites.count; site++) {
         const alloc_site *place = &one->sites.items[site];
-        share unseen = {site, NO_INDEX, 0, false};
+        share unseen = {.site = site, .holder = NO_INDEX};
         share_list found = place->searched.shares;
         if (next < answer->shares.count && answer->shares.items[next].site == site) {
             share_list answered = next_site(answer, &next).shares;
@@ -157,11 +198,11 @@ holdings searches_estimate(const process *one, int64_t time_us) {
         }
         found = found.count ? found : (share_list){&unseen, 1};
         SCOPED int64_t *parts = memory_new(found.count, sizeof *parts);
-        searches_share(one, found, place->now.bytes, parts);
+        searches_share(one, found, place->now.bytes, place->now.bytes, parts);
         for (size_t i = 0; i < found.count; i++)
             if (parts[i] > 0)
                 *ARENA_APPEND(one->kept, rows.shares) =
-                    (share){site, found.items[i].holder, parts[i], false};
+                    (share){site, found.items[i].holder, .bytes = parts[i]};
     }
     return take_sorted(one, &rows, time_us);
 }

@@ -14,8 +14,11 @@ void searches_end(process *one);
 holdings searches_take_arrived(process *one, int64_t time_us);
 
 // The one rule that shares a site among its holders. Fills `parts`, which has room for one for each
-// of the shares that a search `found`, with what each has of so many bytes.
-void searches_share(const process *one, share_list found, int64_t bytes, int64_t *parts);
+// of the shares that a search `found`, with what each has of so many bytes. Holders that have since
+// gone get only what is above `lasting`. Returns what the others have, which serves as that for the
+// next level, so that a variable's going does not seem to empty a collection.
+int64_t searches_share(const process *one, share_list found, int64_t bytes, int64_t lasting,
+                       int64_t *parts);
 
 // Who holds what is live now, going by the latest answer and else by the job's own searches.
 holdings searches_estimate(const process *one, int64_t time_us);
