@@ -41,6 +41,9 @@ class Graph:
         The types are given by address, and need not be alive.
         """
 
+    def instances(self, cls: type, /) -> list[object]:
+        """Those that lead to a watched object."""
+
     def suspects(self) -> list[tuple[int, list[int]]]:
         """Their nodes, each with the blocks' addresses that the object holds."""
 

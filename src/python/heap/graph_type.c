@@ -162,6 +162,18 @@ static PyObject *watched(PyObject *self, PyObject *Py_UNUSED(unused)) {
     return Py_BuildValue("NN", nodes, things);
 }
 
+static PyObject *instances(PyObject *self, PyObject *type) {
+    const graph *heap = graph_of(self);
+    if (!PyType_Check(type))
+        return PyErr_Format(PyExc_TypeError, "expected a type");
+    PyObject *list = PyList_New(0);
+    for (node_id node = 1; list && node < heap->scanned_node_end; node++)
+        if ((heap->flags[node] & NODE_OWNED) &&
+            PyType_IsSubtype(Py_TYPE(heap->objects[node]), (PyTypeObject *)type))
+            list = with_item(list, Py_NewRef(heap->objects[node]));
+    return list;
+}
+
 static PyObject *suspects(PyObject *self, PyObject *Py_UNUSED(unused)) {
     const graph *heap = graph_of(self);
     PyObject *list = PyList_New(0);
@@ -363,6 +375,7 @@ static PyMethodDef methods[] = {
     {"scan", scan, METH_VARARGS, NULL},
     {"release", release, METH_NOARGS, NULL},
     {"watched", watched, METH_NOARGS, NULL},
+    {"instances", instances, METH_O, NULL},
     {"suspect", suspect, METH_VARARGS, NULL},
     {"suspects", suspects, METH_NOARGS, NULL},
     {"referrers", referrers, METH_VARARGS, NULL},

@@ -173,6 +173,80 @@ def test_layers_that_are_read_only_as_a_pytree_pass(sweep):
     assert sweep(PYTREE, "--fail-on-leak").exit_code == 0
 
 
+TRIALS = """
+import jax, numpy
+
+@jax.jit
+def step(weights, moments):
+    return weights + 1, [moment + weights for moment in moments]
+
+def train():
+    weights = jax.device_put(numpy.ones(1 << 19, "float32"))
+    moments = [weights] * 3
+    for _ in range(30):
+        weights, moments = jax.block_until_ready(step(weights, moments))
+    return weights
+
+kept = []
+for _ in range(8):
+    kept.append(train())
+"""
+
+
+def test_kept_weights_are_found_though_one_step_also_makes_each_trials_state(sweep):
+    sweep.env.update(releases("jax"), JAX_PLATFORMS="cpu")
+    (leak,) = sweep(TRIALS).findings("leak")
+    assert leak["held_by"][0] == "__main__.kept"
+    replaced = TRIALS.replace("kept.append(train())", "kept[:] = [train()]")
+    assert sweep(replaced, "--fail-on-leak").exit_code == 0
+
+
+NNX = """
+import gpuleak, jax
+from flax import nnx
+
+class Block(nnx.Module):
+    def __init__(self, rngs):
+        self.linear, self.norm = nnx.Linear(512, 512, rngs=rngs), nnx.LayerNorm(512, rngs=rngs)
+
+class Net(nnx.Module):
+    def __init__(self, depth):
+        rngs = nnx.Rngs(0)
+        self.blocks = nnx.List([Block(rngs) for _ in range(depth)])
+    def __call__(self):
+        rows = jax.numpy.ones((16, 512))
+        for block in self.blocks:
+            rows = block.norm(block.linear(rows))
+        return float(rows.sum())
+"""
+BUILT_LAST = "model = Net(4)\nmodel()\nteacher = Net(32)"
+EVER_DEEPER = """
+for depth in range(1, 20, 3):
+    with gpuleak.run():
+        model = Net(depth)
+        model()
+"""
+ADDED_TO = """
+model = Net(1)
+for seed in range(30):
+    model.blocks.append(Block(nnx.Rngs(seed)))
+    model()
+"""
+
+
+@pytest.mark.parametrize("job", [BUILT_LAST, EVER_DEEPER], ids=["built last", "ever deeper"])
+def test_one_nnx_model_is_no_leak(sweep, job):
+    sweep.env.update(releases("flax", "jax"), JAX_PLATFORMS="cpu")
+    assert sweep(NNX + job, "--fail-on-leak").exit_code == 0
+
+
+def test_an_nnx_model_that_gains_layers_while_in_use_is_one(sweep):
+    sweep.env.update(releases("flax", "jax"), JAX_PLATFORMS="cpu")
+    (leak,) = sweep(NNX + ADDED_TO).findings("leak")
+    assert leak["held_by"][0] == "__main__.model"
+    assert [part["what"] for part in leak["contains"]] == ["Net weights"]
+
+
 KERAS = """
 import keras, numpy
 

@@ -155,7 +155,11 @@ static cover emptied_again(const rising *facts) {
     }
     if (subject->rise.kind != TREND_REFILLING && facts->fall == NO_INDEX)
         return NONE;
-    const int64_t *bytes = facts->bytes;
+    // Where the troughs rose, it fell back to no floor.
+    SCOPED int64_t *bytes = cause_bytes(subject);
+    for (size_t i = subject->rise.first;
+         subject->rise.kind == TREND_RISING && i < subject->rise.last; i++)
+        bytes[i + 1] = larger(bytes[i + 1], bytes[i]);
     climbs found = find_climbs(bytes, subject->known, subject->bytes);
     // Few falls show a habit if the program had a use for the memory, or has climbed as far again.
     bool is_habit = found.falls > FEWEST_REPEATS ||
@@ -249,13 +253,38 @@ static cover same_weights(const rising *facts) {
     return (cover){subject->bytes - larger(rest, 0), "the number of weights, which does not rise"};
 }
 
+static bool only_constructs(const cause *subject, size_t from, size_t to) {
+    const process *one = subject->owner;
+    for (size_t i = from; i < to; i++) {
+        for (int at = 0; at < BUSY_SITES; at++) {
+            size_t site = process_site_index(one, cause_moment(subject, i)->busy[at]);
+            if (site != NO_INDEX && one->sites.items[site].origin != ORIGIN_CONSTRUCTOR)
+                return false;
+        }
+    }
+    return true;
+}
+
+// A census counts no passes, so there any work outside a constructor may be one. Either half of the
+// rise may reach into the work before or after it.
+static bool makes_no_pass(const rising *facts) {
+    const cause *subject = facts->subject;
+    rise span = subject->rise;
+    if (!site_gauge(subject->owner, subject->main_site)->peak.told.sampled)
+        return !facts->uses_model;
+    return (span.first + 1 < span.middle &&
+            only_constructs(subject, span.first + 1, span.middle)) ||
+           (span.middle < span.last && only_constructs(subject, span.middle, span.last));
+}
+
 static cover one_model(const rising *facts) {
     if (!facts->keeper.model || facts->keeper.regrown)
         return NONE;
     if (!facts->subject->rise.accumulates)
         return (cover){COVERS_ALL, "one model at a time"};
-    return facts->is_within_run && !facts->uses_model ? (cover){COVERS_ALL, "the size of one model"}
-                                                      : NONE;
+    return facts->is_within_run && makes_no_pass(facts)
+               ? (cover){COVERS_ALL, "the size of one model"}
+               : NONE;
 }
 
 static cover work_in_hand(const rising *facts) {

@@ -54,7 +54,6 @@ class Contents:
     def _learn(self, starts: list[int], nodes: list[int], parents: list[int]) -> None:
         if not self._has_models:
             return
-        self._learn_jax_weights(nodes)
         optimizers = self._learn_names(nodes, parents)
         if not optimizers:
             return
@@ -66,13 +65,6 @@ class Contents:
         self._learn_names(*graph.tree(starts))
         for node in optimizers:
             graph.cut(node, [], False)
-
-    def _learn_jax_weights(self, nodes: list[int]) -> None:
-        snapshot = self._snapshot
-        things = (snapshot.thing(node) for node in nodes if node < snapshot.first_block)
-        if arrays := [id(array) for array in models.jax_weights(things)]:
-            owners = [node for _, node in snapshot.graph.find(arrays)]
-            self._roles[WEIGHT].update(snapshot.graph.reach(owners))
 
     def _learn_names(self, nodes: list[int], parents: list[int]) -> list[int]:
         """Returns the optimizers that it met."""
@@ -128,11 +120,12 @@ class Contents:
         take(STATE, self._optimizers.keys() & rest, self._optimizers)
         take(ACTIVATIONS, rest & self._roles[SAVED], {})
         take(VIEWED, self.behind_small_views(rest), {})
-        take("buffers and other tensors", self._models.keys() & rest, self._models)
+        tensors = self._read_by((TorchReader, TensorFlowReader), rest)
+        take("buffers and other tensors", self._models.keys() & tensors, self._models)
         take("variables (weights or optimizer state)", self._variables(rest), {})
-        take("tensors", self._read_by((TorchReader, TensorFlowReader), rest), {})
+        take("tensors", tensors & rest, {})
         take("private pools", self.private_pools(rest), {})
-        take("arrays", set(rest), {})
+        take("arrays", set(rest), self._models)
         snapshot.check_time()
         parts = sorted(sizes.items(), key=lambda part: (-part[1], part[0]))
         if len(parts) > _MOST_PARTS:

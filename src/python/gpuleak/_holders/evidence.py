@@ -171,7 +171,8 @@ class Evidence:
             return Usage(Reads.ALL, kv_caches.is_carried_on(cache, run, route, questions))
         is_table = len(growing) > 1 and growing[-2].step.text in MODULE_TABLES
         sort = Sort.OTHER if last.step.is_folded else paths.sort(last.target)
-        if is_table and last.step.is_folded:
+        is_numbered = sort is Sort.MODEL and "*" in last.step.text  # As in NNX's lists.
+        if is_numbered or (is_table and last.step.is_folded):
             return Usage(Reads.ITEMS)  # One of ever more modules need not be in each pass.
         if sort is Sort.MODEL or (is_table and sort is not Sort.ARRAY):
             return Usage(Reads.ALL)

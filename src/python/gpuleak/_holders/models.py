@@ -1,8 +1,12 @@
 """The classes of models, optimizers and input pipelines, in the frameworks that are loaded."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Callable
+from itertools import chain
 
-from gpuleak._holders.inspecting import attributes, is_a, loaded, loaded_classes
+from gpuleak._holders.inspecting import attributes, entries, is_a, loaded, loaded_classes
+
+_NNX_MODULE = "flax.nnx", "Module"
 
 
 def _classes(*rows: tuple[str, str]) -> tuple[type, ...]:
@@ -19,6 +23,7 @@ def model_classes() -> tuple[type, ...]:
         ("torch.nn", "Module"),
         ("tensorflow.python.module.module", "Module"),
         ("keras.src.layers.layer", "Layer"),
+        _NNX_MODULE,
     )
 
 
@@ -28,6 +33,7 @@ def optimizer_classes() -> tuple[type, ...]:
         ("keras.src.optimizers.base_optimizer", "BaseOptimizer"),
         ("keras.src.optimizers.optimizer", "_BaseOptimizer"),
         ("keras.src.optimizers.legacy.optimizer_v2", "OptimizerV2"),
+        ("flax.nnx", "Optimizer"),
     )
 
 
@@ -47,15 +53,21 @@ def is_trainable(variable: object) -> bool:
     return attributes(variable).get("_trainable") is True
 
 
-def jax_weights(things: Iterable[object]) -> list[object]:
-    """The arrays of Keras's trainable variables among these. An array does not know its role."""
+def jax_weights(instances: Callable[[type], list[object]]) -> list[object]:
+    """An array does not know its role, so this goes by the objects that have it.
+
+    NNX's gradients are Params too, but in no module. Equinox has none here, since its gradients
+    and its optimizer's state are modules themselves.
+    """
     array = loaded("jax._src.array", "ArrayImpl")
-    variable = _classes(("keras", "Variable")) if array else ()
-    values = (
-        attributes(thing).get("_value")
-        for thing in (things if variable else ())
-        if is_a(thing, variable) and is_trainable(thing)
-    )
+    if not array:
+        return []
+    variables = chain.from_iterable(map(instances, _classes(("keras", "Variable"))))
+    values = [attributes(each).get("_value") for each in variables if is_trainable(each)]
+    parameter = _classes(("flax.nnx", "Param"))
+    for module in chain.from_iterable(map(instances, _classes(_NNX_MODULE))):
+        members = (member for _, member in entries(attributes(module)))
+        values += gc.get_referents(*(member for member in members if is_a(member, parameter)))
     return [value for value in values if type(value) is array]
 
 

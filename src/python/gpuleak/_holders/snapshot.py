@@ -224,6 +224,8 @@ class Snapshot:
         for node in where(lambda t: is_a(t, variable)):
             if models.is_trainable(self.graph.object(node)):
                 self.roles[node] = WEIGHT
+        if weights := list(map(id, models.jax_weights(self.graph.instances))):
+            self.roles |= {node: WEIGHT for _, node in self.graph.find(weights)}
         rows: Any = zip(nodes, things, map(readers.__getitem__, kinds), strict=True)
         return list(filter(itemgetter(2), rows))
 
