@@ -71,7 +71,7 @@ static void advance(player *play, int index, int step) {
     const part *own = &play->made->parts[index];
     double share = (double)step / play->made->steps;
     if (own->emptied && step % own->emptied == 0)
-        drop_beyond(play, index, 0);
+        drop_beyond(play, index, own->left);
     if (own->every ? step % own->every || share < own->from || (own->until && share >= own->until)
                    : step > 0)
         return;

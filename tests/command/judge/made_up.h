@@ -14,7 +14,8 @@ typedef struct {
     double from;   // from this share of the loop on,
     double until;  // until this one, or if it is zero, the loop's end.
     int most;      // It drops its oldest beyond so many pieces. Zero for no limit.
-    int emptied;   // It drops all, each time that so many steps have passed.
+    int emptied;   // It drops all, each time that so many steps have passed,
+    int left;      // but for so many pieces.
     bool replaced; // It is one block, which is replaced by a larger one.
     bool unsearched;
     holder_record evidence; // What a search says besides its path and its bytes.

@@ -914,6 +914,36 @@ HEALTHY = {
         """,
         "",
     ),
+    "a_full_bank_beside_each_epochs_lists": (
+        """
+        optimizer, bank = adam(), []
+        def epoch():
+            positives, negatives = [], []
+            for i in range(30):
+                step(optimizer)
+                features = torch.ones(256, 512)
+                if len(bank) < 14 and i % 6 == 0:
+                    bank.append(features)
+                elif i % 3 < 2:
+                    (positives, negatives)[i % 3].append(features)
+            print(torch.stack(positives + negatives + bank).mean())
+        for _ in range(30):
+            epoch()
+        """,
+        "",
+    ),
+    "trimmed_to_its_newer_half": (
+        """
+        optimizer, recent = adam(), []
+        for i in range(300):
+            step(optimizer)
+            recent.append(torch.ones(256, 512))
+            if len(recent) > 40:
+                recent = recent[-20:]
+            print(recent[i % len(recent)].sum())
+        """,
+        "",
+    ),
 }
 
 SCRIPTS = {

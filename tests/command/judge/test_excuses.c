@@ -46,6 +46,17 @@ static void emptying_covers_about_the_level_before(void **state) {
     assert_leaks(made);
 }
 
+static void a_cache_that_evicts_down_to_a_high_floor_is_emptied_too(void **state) {
+    (void)state;
+    job made = beside_model(GATHERED, true);
+    made.parts[1].emptied = 15;
+    made.parts[1].left = 20;
+    for (made.steps = 150; made.steps <= 400; made.steps += 7)
+        assert_int_equal(judge_job(&made).leaks, 0);
+    made.parts[1].left = made.steps;
+    assert_leaks(made);
+}
+
 static void one_model_does_not_cover_a_model_that_gains_tensors_as_it_trains(void **state) {
     (void)state;
     job made = beside_model(REPLACED, true);
@@ -144,6 +155,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_declared_limit_covers_items_that_would_fit),
         cmocka_unit_test(emptying_covers_about_the_level_before),
+        cmocka_unit_test(a_cache_that_evicts_down_to_a_high_floor_is_emptied_too),
         cmocka_unit_test(one_model_does_not_cover_a_model_that_gains_tensors_as_it_trains),
         cmocka_unit_test(the_work_in_hand_must_grow_too_and_not_be_made_from_itself),
         cmocka_unit_test(a_result_is_read_whole_with_no_training_beside_it),

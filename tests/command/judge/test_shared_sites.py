@@ -24,7 +24,7 @@ def holder(name, size, items=0):
     }
 
 
-def journal(searched_trial, sees_gaps, keeps=True, trials=TRIALS):
+def journal(searched_trial, sees_gaps, keeps=True):
     """A census may not come between two trials. A search comes within one, and at the end."""
     yield {"type": "process", "format": 1, "pid": 100, "python": True, "tolerance": MIB}
     yield {"type": "seen", "memory": "cpu"}
@@ -37,7 +37,7 @@ def journal(searched_trial, sees_gaps, keeps=True, trials=TRIALS):
         clocks = {"time_us": 1000 * work, "work": work, "floor": live, "peak": live}
         return {"type": "checkpoint", "memory": "cpu", "repeats": True, "busy": [1], **clocks}
 
-    for trial in range(trials):
+    for trial in range(TRIALS):
         yield {"type": "changes", "values": [0, 1, 5, STATE]}
         for _ in range(STEPS):
             work += 10
@@ -68,8 +68,3 @@ def leaks(sweep, records):
 def test_the_list_has_its_own_bytes_whenever_it_was_searched(sweep, searched_trial, sees_gaps):
     assert leaks(sweep, journal(searched_trial, sees_gaps)) == [("local kept", TRIALS * RESULT)]
     assert leaks(sweep, journal(searched_trial, sees_gaps, keeps=False)) == []
-
-
-def test_falls_to_ever_higher_troughs_are_no_emptying(sweep):
-    ((name, _),) = leaks(sweep, journal(None, sees_gaps=True, trials=4))
-    assert name == "local kept"

@@ -227,10 +227,14 @@ for depth in range(1, 20, 3):
         model()
 """
 ADDED_TO = """
+class Session:  # Not the model's own constructor.
+    def __init__(self, seed):
+        model.blocks.append(Block(nnx.Rngs(seed)))
+        model()
+
 model = Net(1)
 for seed in range(30):
-    model.blocks.append(Block(nnx.Rngs(seed)))
-    model()
+    Session(seed)
 """
 
 

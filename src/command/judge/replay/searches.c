@@ -86,7 +86,9 @@ static bool adopt_grown_collection(const process *one, alloc_site *place, holdin
             gone_bytes += part->bytes;
         }
     }
-    if (gone_bytes < top->bytes / MINOR_SHARE_DIVISOR)
+    // One search says what a variable has in each trial, but not how long another list gets.
+    if (!gone.count || gone_bytes < top->bytes / MINOR_SHARE_DIVISOR ||
+        one->holders.items[gone.items->holder].collection)
         return false;
     own.bytes = larger(own.bytes, place->searched.bytes);
     adopt(one, place, own);
@@ -166,12 +168,18 @@ static bool follows_site(const process *one, share_list found, const share *next
 
 int64_t searches_share(const process *one, share_list found, int64_t bytes, int64_t lasting,
                        int64_t *parts) {
-    for (size_t i = 0; i < found.count; i++)
-        if (found.items[i].has_gone)
-            bytes -= parts[i] = larger(0, smaller(found.items[i].bytes, bytes - lasting));
+    size_t first_gone = 0;
+    int64_t searched = 0;
+    while (first_gone < found.count && !found.items[first_gone].has_gone)
+        searched += found.items[first_gone++].bytes;
+    for (size_t i = found.count; i-- > first_gone;) {
+        // What is above the level that the later search found was not the collection's.
+        int64_t most = larger(found.items[i].bytes, i == first_gone ? bytes - searched : 0);
+        bytes -= parts[i] = larger(0, smaller(most, bytes - lasting));
+    }
     lasting = bytes;
     double following = 0;
-    for (size_t i = 0; i < found.count && !found.items[i].has_gone; i++) {
+    for (size_t i = 0; i < first_gone; i++) {
         bool follows = follows_site(one, found, &found.items[i]);
         following += follows ? (double)larger(found.items[i].bytes, 1) : 0;
         bytes -= parts[i] = follows ? 0 : larger(0, smaller(found.items[i].bytes, bytes));

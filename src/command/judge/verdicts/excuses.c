@@ -122,11 +122,11 @@ typedef struct {
     size_t last;    // And of that.
 } climbs;
 
-// Those of some size.
-static climbs find_climbs(const int64_t *bytes, size_t count, int64_t size) {
+// Those of some size. Each ends once over half of it has gone, or `enough`.
+static climbs find_climbs(const int64_t *bytes, size_t count, int64_t size, int64_t enough) {
     climbs found = {0};
     for (size_t i = 1, low = 0, top = 0; i <= count; i++) {
-        if (i < count && (bytes[top] - bytes[i]) * 2 <= bytes[top] - bytes[low]) {
+        if (i < count && bytes[top] - bytes[i] <= smaller((bytes[top] - bytes[low]) / 2, enough)) {
             top = bytes[i] > bytes[top] ? i : top;
             continue;
         }
@@ -149,18 +149,17 @@ static cover emptied_again(const rising *facts) {
         SCOPED int64_t *levels = memory_new(count, sizeof *levels);
         for (size_t i = 0; i < count; i++)
             levels[i] = cause_site(subject)->levels.items[i].bytes;
-        climbs found = find_climbs(levels, count, subject->bytes);
+        climbs found = find_climbs(levels, count, subject->bytes, INT64_MAX);
         if (found.falls >= FEWEST_REPEATS)
             return (cover){scaled(levels[found.highest], REFILL_PERCENT / 100.0), words};
     }
     if (subject->rise.kind != TREND_REFILLING && facts->fall == NO_INDEX)
         return NONE;
-    // Where the troughs rose, it fell back to no floor.
-    SCOPED int64_t *bytes = cause_bytes(subject);
-    for (size_t i = subject->rise.first;
-         subject->rise.kind == TREND_RISING && i < subject->rise.last; i++)
-        bytes[i + 1] = larger(bytes[i + 1], bytes[i]);
-    climbs found = find_climbs(bytes, subject->known, subject->bytes);
+    const int64_t *bytes = facts->bytes;
+    // Where the troughs do not rise they may be high, as in a cache that evicts its older half.
+    bool has_floor = subject->rise.kind == TREND_REFILLING && subject->rise.accumulates;
+    climbs found = find_climbs(bytes, subject->known, subject->bytes,
+                               has_floor ? subject->bytes / NOTABLE_SHARE_DIVISOR : INT64_MAX);
     // Few falls show a habit if the program had a use for the memory, or has climbed as far again.
     bool is_habit = found.falls > FEWEST_REPEATS ||
                     (found.falls > 0 &&
@@ -253,38 +252,16 @@ static cover same_weights(const rising *facts) {
     return (cover){subject->bytes - larger(rest, 0), "the number of weights, which does not rise"};
 }
 
-static bool only_constructs(const cause *subject, size_t from, size_t to) {
-    const process *one = subject->owner;
-    for (size_t i = from; i < to; i++) {
-        for (int at = 0; at < BUSY_SITES; at++) {
-            size_t site = process_site_index(one, cause_moment(subject, i)->busy[at]);
-            if (site != NO_INDEX && one->sites.items[site].origin != ORIGIN_CONSTRUCTOR)
-                return false;
-        }
-    }
-    return true;
-}
-
-// A census counts no passes, so there any work outside a constructor may be one. Either half of the
-// rise may reach into the work before or after it.
-static bool makes_no_pass(const rising *facts) {
-    const cause *subject = facts->subject;
-    rise span = subject->rise;
-    if (!site_gauge(subject->owner, subject->main_site)->peak.told.sampled)
-        return !facts->uses_model;
-    return (span.first + 1 < span.middle &&
-            only_constructs(subject, span.first + 1, span.middle)) ||
-           (span.middle < span.last && only_constructs(subject, span.middle, span.last));
-}
-
 static cover one_model(const rising *facts) {
+    const cause *subject = facts->subject;
     if (!facts->keeper.model || facts->keeper.regrown)
         return NONE;
-    if (!facts->subject->rise.accumulates)
+    if (!subject->rise.accumulates)
         return (cover){COVERS_ALL, "one model at a time"};
-    return facts->is_within_run && makes_no_pass(facts)
-               ? (cover){COVERS_ALL, "the size of one model"}
-               : NONE;
+    // A census counts no passes, so it cannot show that none was made.
+    bool is_idle =
+        !facts->uses_model && !site_gauge(subject->owner, subject->main_site)->peak.told.sampled;
+    return facts->is_within_run && is_idle ? (cover){COVERS_ALL, "the size of one model"} : NONE;
 }
 
 static cover work_in_hand(const rising *facts) {

@@ -2,6 +2,7 @@
 
 import collections
 import queue
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 from typing import Any
@@ -11,7 +12,7 @@ from gpuleak._holders.contents import Contents
 from gpuleak._holders.inspecting import is_a
 from gpuleak._holders.names import CACHE
 from gpuleak._holders.paths import Link, Path, Paths, Sort
-from gpuleak._holders.results import Bounds
+from gpuleak._holders.results import Bounds, Stack
 from gpuleak._holders.snapshot import UNREADABLE, Snapshot
 from gpuleak._holders.steps import Kind
 from gpuleak._holders.torch_reader import GRAD, GRAD_FN, WEIGHT
@@ -25,7 +26,13 @@ _MOST = 0.75  # The rest of a model is its buffers.
 _LARGEST_NUMBER = 1 << 53  # That a reader of JSON keeps exactly.
 
 
-def find_bounds(paths: Paths, contents: Contents, link: Link, blocks: set[int]) -> Bounds:
+def find_bounds(
+    paths: Paths,
+    contents: Contents,
+    link: Link,
+    blocks: set[int],
+    stack_of: Callable[[int], Stack] | None,
+) -> Bounds:
     snapshot = paths.snapshot
     # Past the first collection, a bound is that of one item among ever more.
     single = tuple(takewhile(lambda hop: not hop.step.is_folded, link.hops))
@@ -50,6 +57,12 @@ def find_bounds(paths: Paths, contents: Contents, link: Link, blocks: set[int]) 
         return found
     if _is_in_pipeline(snapshot, single, blocks):
         found.bound = "the cache and the buffers of one tf.data pipeline"
+    elif (
+        found.model
+        and stack_of
+        and _is_constructed(snapshot, outermost.get(Sort.MODEL), blocks, stack_of)
+    ):
+        found.bound = "the size of one model"
     elif history := _lbfgs_history(optimizer):
         found.items, longest = history
         found.bound = _at_most("an L-BFGS history", longest)
@@ -95,6 +108,14 @@ def _per_weight(snapshot: Snapshot, contents: Contents, blocks: set[int]) -> int
     most = _STATE_PER_PARAMETER * _size_of(snapshot, [w for node in sole for w in weights[node]])
     own_state = snapshot.size_of(state.intersection(snapshot.graph.reach(sole)))
     return size + min(own_state, most)
+
+
+def _is_constructed(
+    snapshot: Snapshot, model: object, blocks: set[int], stack_of: Callable[[int], Stack]
+) -> bool:
+    """Whether its own constructor made all of it. Elsewhere the judge sees that no pass is made."""
+    stacks = (stack_of(block - snapshot.first_block) for block in blocks)
+    return all(models.is_in_nnx_constructor(model, stack) for stack in stacks)
 
 
 def _is_in_pipeline(snapshot: Snapshot, hops: Path, blocks: set[int]) -> bool:

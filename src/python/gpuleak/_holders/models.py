@@ -4,7 +4,16 @@ import gc
 from collections.abc import Callable
 from itertools import chain
 
-from gpuleak._holders.inspecting import attributes, entries, is_a, loaded, loaded_classes
+from gpuleak._holders.inspecting import (
+    attributes,
+    class_attribute,
+    entries,
+    function_of,
+    is_a,
+    loaded,
+    loaded_classes,
+)
+from gpuleak._holders.results import Stack
 
 _NNX_MODULE = "flax.nnx", "Module"
 
@@ -33,7 +42,6 @@ def optimizer_classes() -> tuple[type, ...]:
         ("keras.src.optimizers.base_optimizer", "BaseOptimizer"),
         ("keras.src.optimizers.optimizer", "_BaseOptimizer"),
         ("keras.src.optimizers.legacy.optimizer_v2", "OptimizerV2"),
-        ("flax.nnx", "Optimizer"),
     )
 
 
@@ -69,6 +77,16 @@ def jax_weights(instances: Callable[[type], list[object]]) -> list[object]:
         members = (member for _, member in entries(attributes(module)))
         values += gc.get_referents(*(member for member in members if is_a(member, parameter)))
     return [value for value in values if type(value) is array]
+
+
+def is_in_nnx_constructor(model: object, stack: Stack) -> bool:
+    """Whether the stack is inside an NNX model's own __init__, which runs only once for it."""
+    is_nnx = is_a(model, _classes(_NNX_MODULE))
+    constructor = function_of(class_attribute(type(model), "__init__")) if is_nnx else None
+    if constructor is None:
+        return False
+    code = constructor.__code__
+    return not set(stack).isdisjoint((code.co_filename, line) for _, _, line in code.co_lines())
 
 
 def kind_of(thing: object) -> str:

@@ -274,7 +274,7 @@ class _Explainer:
             contains=self._contents.of(blocks),
             frees_bytes=frees,
             gc_helps=link.cycle is Cycle.COLLECTABLE,
-            bounds=find_bounds(self._paths, self._contents, link, blocks),
+            bounds=find_bounds(self._paths, self._contents, link, blocks, self._stack_of),
             advice=self._advise(case, with_source=fully and self._needs_edits),
             aliases=self._aliases(cause, displaced, others),
             reads=usage.reads.name.lower(),
