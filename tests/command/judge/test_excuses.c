@@ -53,7 +53,9 @@ static void a_cache_that_evicts_down_to_a_high_floor_is_emptied_too(void **state
     made.parts[1].left = 20;
     for (made.steps = 150; made.steps <= 400; made.steps += 7)
         assert_int_equal(judge_job(&made).leaks, 0);
-    made.parts[1].left = made.steps;
+    made.steps = 300;
+    made.parts[1].emptied = 220; // One such fall shows no ceiling.
+    made.parts[1].left = 125;
     assert_leaks(made);
 }
 

@@ -238,17 +238,31 @@ for seed in range(30):
 """
 
 
+HANDED_ON = """
+class Predictor(nnx.Module):
+    def __init__(self, name, loaded):
+        loaded[name] = Net(1)
+        self.loaded = nnx.data(loaded)
+
+model = Predictor(0, {})
+for name in range(1, 8):
+    with gpuleak.run():
+        model = Predictor(name, model.loaded)
+"""
+
+
 @pytest.mark.parametrize("job", [BUILT_LAST, EVER_DEEPER], ids=["built last", "ever deeper"])
 def test_one_nnx_model_is_no_leak(sweep, job):
     sweep.env.update(releases("flax", "jax"), JAX_PLATFORMS="cpu")
     assert sweep(NNX + job, "--fail-on-leak").exit_code == 0
 
 
-def test_an_nnx_model_that_gains_layers_while_in_use_is_one(sweep):
+@pytest.mark.parametrize("job", [ADDED_TO, HANDED_ON], ids=["added to", "handed on"])
+def test_an_nnx_model_that_gains_weights_is_a_leak(sweep, job):
     sweep.env.update(releases("flax", "jax"), JAX_PLATFORMS="cpu")
-    (leak,) = sweep(NNX + ADDED_TO).findings("leak")
+    (leak,) = sweep(NNX + job).findings("leak")
     assert leak["held_by"][0] == "__main__.model"
-    assert [part["what"] for part in leak["contains"]] == ["Net weights"]
+    assert leak["contains"][0]["what"].endswith(" weights")
 
 
 KERAS = """

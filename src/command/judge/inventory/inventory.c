@@ -141,7 +141,9 @@ static void add_site(inventory *table, size_t site, bool apart) {
                 continue;
             cut.holder = found.items[i].holder;
             cut.bytes = parts[i];
-            cut.count = larger(1, level.count * (parts[i] >> 8) / larger(level.bytes >> 8, 1));
+            // The blocks that pile up there are the collection's, not a passing variable's.
+            int64_t count = found.items[i].has_gone ? 0 : level.count;
+            cut.count = larger(1, count * (parts[i] >> 8) / larger(level.bytes >> 8, 1));
             *ARENA_APPEND(table->kept, table->causes.items[causes[i]].slices) = cut;
         }
     }

@@ -5,6 +5,7 @@
 #include "judge/inventory/host_parts.h"
 #include "judge/peak/contents.h"
 #include "judge/thresholds.h"
+#include "judge/verdicts/rises.h"
 
 static const cover NONE = {0, NULL};
 
@@ -122,11 +123,11 @@ typedef struct {
     size_t last;    // And of that.
 } climbs;
 
-// Those of some size. Each ends once over half of it has gone, or `enough`.
-static climbs find_climbs(const int64_t *bytes, size_t count, int64_t size, int64_t enough) {
+// Those of some size.
+static climbs find_climbs(const int64_t *bytes, size_t count, int64_t size) {
     climbs found = {0};
     for (size_t i = 1, low = 0, top = 0; i <= count; i++) {
-        if (i < count && bytes[top] - bytes[i] <= smaller((bytes[top] - bytes[low]) / 2, enough)) {
+        if (i < count && (bytes[top] - bytes[i]) * 2 <= bytes[top] - bytes[low]) {
             top = bytes[i] > bytes[top] ? i : top;
             continue;
         }
@@ -140,6 +141,20 @@ static climbs find_climbs(const int64_t *bytes, size_t count, int64_t size, int6
     return found;
 }
 
+// How often it came close to the ceiling and fell well below it, as a cache that evicts a part
+// does.
+static int falls_from(int64_t ceiling, const int64_t *bytes, size_t count) {
+    int64_t margin = ceiling / NOTABLE_SHARE_DIVISOR;
+    int falls = 0;
+    bool is_close = false;
+    for (size_t i = 0; i < count; i++) {
+        bool is_below = bytes[i] < ceiling - 2 * margin;
+        falls += is_close && is_below;
+        is_close = is_close ? !is_below : bytes[i] >= ceiling - margin;
+    }
+    return falls;
+}
+
 static cover emptied_again(const rising *facts) {
     static const char words[] = "the program, which has emptied it before";
     const cause *subject = facts->subject;
@@ -149,17 +164,18 @@ static cover emptied_again(const rising *facts) {
         SCOPED int64_t *levels = memory_new(count, sizeof *levels);
         for (size_t i = 0; i < count; i++)
             levels[i] = cause_site(subject)->levels.items[i].bytes;
-        climbs found = find_climbs(levels, count, subject->bytes, INT64_MAX);
+        climbs found = find_climbs(levels, count, subject->bytes);
         if (found.falls >= FEWEST_REPEATS)
             return (cover){scaled(levels[found.highest], REFILL_PERCENT / 100.0), words};
     }
     if (subject->rise.kind != TREND_REFILLING && facts->fall == NO_INDEX)
         return NONE;
     const int64_t *bytes = facts->bytes;
-    // Where the troughs do not rise they may be high, as in a cache that evicts its older half.
-    bool has_floor = subject->rise.kind == TREND_REFILLING && subject->rise.accumulates;
-    climbs found = find_climbs(bytes, subject->known, subject->bytes,
-                               has_floor ? subject->bytes / NOTABLE_SHARE_DIVISOR : INT64_MAX);
+    int64_t ceiling = bytes[rises_top(subject, bytes)];
+    if (subject->rise.kind == TREND_REFILLING && subject->rise.accumulates &&
+        falls_from(ceiling, bytes, subject->known) > FEWEST_REPEATS)
+        return (cover){scaled(ceiling, REFILL_PERCENT / 100.0), words};
+    climbs found = find_climbs(bytes, subject->known, subject->bytes);
     // Few falls show a habit if the program had a use for the memory, or has climbed as far again.
     bool is_habit = found.falls > FEWEST_REPEATS ||
                     (found.falls > 0 &&

@@ -57,11 +57,7 @@ def find_bounds(
         return found
     if _is_in_pipeline(snapshot, single, blocks):
         found.bound = "the cache and the buffers of one tf.data pipeline"
-    elif (
-        found.model
-        and stack_of
-        and _is_constructed(snapshot, outermost.get(Sort.MODEL), blocks, stack_of)
-    ):
+    elif found.model and stack_of and _is_constructed(paths, contents, link, blocks, stack_of):
         found.bound = "the size of one model"
     elif history := _lbfgs_history(optimizer):
         found.items, longest = history
@@ -111,11 +107,22 @@ def _per_weight(snapshot: Snapshot, contents: Contents, blocks: set[int]) -> int
 
 
 def _is_constructed(
-    snapshot: Snapshot, model: object, blocks: set[int], stack_of: Callable[[int], Stack]
+    paths: Paths, contents: Contents, link: Link, blocks: set[int], stack_of: Callable[[int], Stack]
 ) -> bool:
-    """Whether its own constructor made all of it. Elsewhere the judge sees that no pass is made."""
-    stacks = (stack_of(block - snapshot.first_block) for block in blocks)
-    return all(models.is_in_nnx_constructor(model, stack) for stack in stacks)
+    """Whether it is weights that one call of their model's constructor made.
+
+    Only JAX needs this. Elsewhere the judge sees that no pass is made meanwhile.
+    """
+    snapshot = paths.snapshot
+    node = next((hop.target for hop in link.hops if paths.sort(hop.target) is Sort.MODEL), 0)
+    lines = models.nnx_constructor_lines(snapshot.thing(node)) if node else set()
+    return (
+        bool(lines)
+        and not link.is_chain
+        and len({run % snapshot.first_age for run in snapshot.runs_of(blocks)}) == 1
+        and snapshot.size_of(contents.weights(blocks)) > _MOST * snapshot.size_of(blocks)
+        and not any(lines.isdisjoint(stack_of(block - snapshot.first_block)) for block in blocks)
+    )
 
 
 def _is_in_pipeline(snapshot: Snapshot, hops: Path, blocks: set[int]) -> bool:

@@ -13,7 +13,6 @@ from gpuleak._holders.inspecting import (
     loaded,
     loaded_classes,
 )
-from gpuleak._holders.results import Stack
 
 _NNX_MODULE = "flax.nnx", "Module"
 
@@ -79,14 +78,14 @@ def jax_weights(instances: Callable[[type], list[object]]) -> list[object]:
     return [value for value in values if type(value) is array]
 
 
-def is_in_nnx_constructor(model: object, stack: Stack) -> bool:
-    """Whether the stack is inside an NNX model's own __init__, which runs only once for it."""
+def nnx_constructor_lines(model: object) -> set[tuple[str, int | None]]:
+    """Each with its file. There are none for any other kind of model."""
     is_nnx = is_a(model, _classes(_NNX_MODULE))
     constructor = function_of(class_attribute(type(model), "__init__")) if is_nnx else None
     if constructor is None:
-        return False
+        return set()
     code = constructor.__code__
-    return not set(stack).isdisjoint((code.co_filename, line) for _, _, line in code.co_lines())
+    return {(code.co_filename, line) for _, _, line in code.co_lines()}
 
 
 def kind_of(thing: object) -> str:
