@@ -155,8 +155,7 @@ holdings searches_take_arrived(process *one, int64_t time_us) {
 // A search may have come early, when the variable of the current step still had a fair share. So
 // only the largest holder gains and loses, with any other collection that is not much smaller.
 static bool follows_site(const process *one, share_list found, const share *next) {
-    if (next == found.items || next->has_gone || next->holder == NO_INDEX ||
-        found.items->holder == NO_INDEX)
+    if (next == found.items || next->holder == NO_INDEX || found.items->holder == NO_INDEX)
         return next == found.items;
     const holder_record *keeper = &one->holders.items[next->holder];
     bool is_garbage = one->holders.items[found.items->holder].garbage;
@@ -185,7 +184,7 @@ int64_t searches_share(const process *one, share_list found, int64_t bytes, int6
         bytes -= parts[i] = follows ? 0 : larger(0, smaller(found.items[i].bytes, bytes));
     }
     int64_t shared = bytes = larger(bytes, 0) % (INT64_C(1) << 53);
-    for (size_t i = 1; i < found.count; i++)
+    for (size_t i = 1; i < first_gone; i++)
         if (follows_site(one, found, &found.items[i]))
             bytes -= parts[i] =
                 (int64_t)((double)shared * (double)larger(found.items[i].bytes, 1) / following);

@@ -119,7 +119,7 @@ def _is_constructed(
     return (
         bool(lines)
         and not link.is_chain
-        and len({run % snapshot.first_age for run in snapshot.runs_of(blocks)}) == 1
+        and len(snapshot.runs_without_ages(blocks)) == 1
         and snapshot.size_of(contents.weights(blocks)) > _MOST * snapshot.size_of(blocks)
         and not any(lines.isdisjoint(stack_of(block - snapshot.first_block)) for block in blocks)
     )

@@ -166,7 +166,7 @@ class Evidence:
         # What a collection has, and all after it, is only an item.
         around = growing[:-1] if last.step.is_folded else growing
         for cache in filter(kv_caches.is_cache, (self._thing(hop.target) for hop in around[::-1])):
-            run = max(each % self._snapshot.first_age for each in self._snapshot.runs_of(blocks))
+            run = max(self._snapshot.runs_without_ages(blocks))
             route = self._route(link.hops + link.onward)
             return Usage(Reads.ALL, kv_caches.is_carried_on(cache, run, route, questions))
         is_table = len(growing) > 1 and growing[-2].step.text in MODULE_TABLES

@@ -192,10 +192,7 @@ class _Explainer:
     def _is_trifle(self, blocks: set[int], limit: int) -> bool:
         """What several runs have added to may grow unseen, as searches between runs get rare."""
         snapshot = self._snapshot
-        return (
-            snapshot.size_of(blocks) < limit
-            and len({run % snapshot.first_age for run in snapshot.runs_of(blocks)}) == 1
-        )
+        return snapshot.size_of(blocks) < limit and len(snapshot.runs_without_ages(blocks)) == 1
 
     def _by_evidence(self, blocks: set[int]) -> list[set[int]]:
         """What is only inferred is kept apart, so that it casts no doubt on the rest."""

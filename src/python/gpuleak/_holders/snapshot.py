@@ -124,6 +124,9 @@ class Snapshot:
     def runs_of(self, nodes: set[int]) -> set[int]:
         return set(map(self.runs.__getitem__, nodes))
 
+    def runs_without_ages(self, nodes: set[int]) -> set[int]:
+        return {run % self.first_age for run in self.runs_of(nodes)}
+
     def largest(self, nodes: set[int]) -> int:
         """Zero if there are none."""
         return max(nodes, key=self.sizes.__getitem__, default=0)
